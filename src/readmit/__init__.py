@@ -1,0 +1,20 @@
+"""From a hospital's raw records to a validated forecast of when each discharged patient will be back."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from readmit.api import load, prepare, run, simulate
+    from readmit.curves import Curves
+    from readmit.errors import InputError
+
+__all__ = ["Curves", "InputError", "load", "prepare", "run", "simulate"]
+
+_HOMES = {"Curves": "curves", "InputError": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `readmit --help` answers at once.
+    if name not in __all__:
+        raise AttributeError(f"module 'readmit' has no attribute {name!r}")
+    return getattr(import_module(f"readmit.{_HOMES.get(name, 'api')}"), name)

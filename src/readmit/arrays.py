@@ -1,0 +1,42 @@
+"""Array types and the outcome codes, shared by every layer."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+CENSORED, READMITTED, DIED, PLANNED = 0, 1, 2, 3
+
+
+class Outcome(NamedTuple):
+    """How long each row was followed, and what ended it: 0 nothing, 1 readmission, above 1 a competing event."""
+
+    time: Array
+    event: Array
+
+    @classmethod
+    def of(cls, time: ArrayLike, event: ArrayLike) -> "Outcome":
+        time, event = np.asarray(time, dtype=float), np.asarray(event, dtype=float)
+        if time.ndim != 1 or time.shape != event.shape:
+            raise ValueError("time and event must be flat and of one length.")
+        if not (np.isfinite(time) & (time >= 0)).all():
+            raise ValueError("Every time must be a number, zero or more.")
+        if not (np.isfinite(event) & (event >= 0) & (event == np.round(event))).all():
+            raise ValueError("Every event must be 0 (censored), 1 (the outcome) or a higher whole number.")
+        return cls(time, event.astype(np.int64))
+
+    def take(self, rows: Array) -> "Outcome":
+        return Outcome(self.time[rows], self.event[rows])
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Array:
+    """`top / bottom`, with `otherwise` where the bottom is zero."""
+    top, bottom = np.broadcast_arrays(np.asarray(top, dtype=float), np.asarray(bottom, dtype=float))
+    return np.divide(top, bottom, out=np.full(top.shape, float(otherwise)), where=bottom != 0)
+
+
+def packed(patient: Array, day: Array) -> Array:
+    """One integer that sorts by patient and then by day, so that a binary search finds a patient's window."""
+    return (patient.astype(np.int64) << 24) + day + (1 << 23)

@@ -1,0 +1,129 @@
+"""A table of numbers and categories as a matrix, by what the training rows showed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from readmit.arrays import Array
+from readmit.errors import InputError, listed
+from readmit.features.inputs import Inputs
+
+BLANK = "(blank)"
+MAX_LEVELS = 100
+MIN_PATIENTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """Columns of the matrix: the numbers, a flag for each number that had blanks, a flag for each level.
+
+    A level is kept only if several patients share it, so a saved model holds nobody's name.
+    With `tame`, long-tailed numbers are taken on a log scale and outliers are clipped, as networks need.
+    """
+
+    numbers: list[str]
+    blanks: list[str]
+    levels: dict[str, list[str]]
+    fill: Array
+    stretch: Array
+    centre: Array
+    scale: Array
+    tame: bool
+
+    @classmethod
+    def fit(cls, inputs: Inputs, tame: bool = False) -> "Encoding":
+        table = inputs.table
+        numbers = [column.name for column in table if _is_number(column) and _floats(column).count()]
+        least = MIN_PATIENTS if len(inputs) >= 100 else 1
+        blanks = [name for name in numbers if _floats(table[name]).null_count() >= least]
+        levels = {column.name: _levels(column, inputs.patient, least) for column in table if not _is_number(column)}
+        fill = np.array([_floats(table[name]).median() for name in numbers], dtype=float)
+        stretch = np.array([_stretch(_floats(table[name])) if tame else 0.0 for name in numbers])
+        unscaled = cls(numbers, blanks, levels, fill, stretch, np.zeros(1), np.ones(1), tame)._filled(table)
+        centre, spread = unscaled.mean(axis=0), unscaled.std(axis=0)
+        # A rare flag scaled by its own tiny spread would escape every penalty.
+        flag = ((unscaled == 0) | (unscaled == 1)).all(axis=0)
+        scale = np.where(flag, np.maximum(spread, 0.3), np.where(spread > 1e-9 * np.abs(centre), spread, 1))
+        return cls(numbers, blanks, levels, fill, stretch, centre, scale, tame)
+
+    @property
+    def names(self) -> list[str]:
+        flags = [f"{name}={level}" for name, levels in self.levels.items() for level in levels]
+        return [*self.numbers, *(f"{name}={BLANK}" for name in self.blanks), *flags]
+
+    @property
+    def width(self) -> int:
+        """Columns of `dense` and `for_trees`. A table of constants still gets one, as torch and XGBoost need."""
+        return max(1, len(self.names))
+
+    def unseen(self, column: pl.Series) -> pl.Series:
+        return ~_words(column).is_in(self.levels[column.name])
+
+    def dense(self, table: pl.DataFrame) -> Array:
+        return self._single(self.scaled(table))
+
+    def for_trees(self, table: pl.DataFrame) -> Array:
+        return self._single(self.with_gaps(table).clip(-1e30, 1e30))
+
+    def with_gaps(self, table: pl.DataFrame) -> Array:
+        """The matrix in the table's own units, with NaN for a blank number."""
+        if missing := [name for name in (*self.numbers, *self.levels) if name not in table.columns]:
+            raise InputError(f"The model was trained with columns that are missing here: {listed(missing)}. Add them.")
+        matrix = np.zeros((table.height, len(self.names)), order="F")
+        count = len(self.numbers)
+        if count:
+            matrix[:, :count] = table.select(pl.col(self.numbers).cast(pl.Float64, strict=False)).to_numpy()
+        matrix[np.isinf(matrix)] = np.nan
+        start = count + len(self.blanks)
+        matrix[:, count:start] = np.isnan(matrix[:, [self.numbers.index(name) for name in self.blanks]])
+        for name, levels in self.levels.items():
+            level = _words(table[name]).cast(pl.Enum(levels), strict=False).to_physical()
+            matrix[level.is_not_null().to_numpy(), start + level.drop_nulls().to_numpy().astype(int)] = 1
+            start += len(levels)
+        return matrix
+
+    def scaled(self, table: pl.DataFrame) -> Array:
+        """The matrix with blanks filled by the training median, centred and scaled."""
+        matrix = self._filled(table)
+        matrix -= self.centre
+        matrix /= self.scale
+        return matrix.clip(-5, 5, out=matrix) if self.tame else matrix
+
+    def _single(self, matrix: Array) -> Array:
+        return np.ascontiguousarray(matrix if self.names else np.zeros((len(matrix), 1)), dtype=np.float32)
+
+    def _filled(self, table: pl.DataFrame) -> Array:
+        matrix = self.with_gaps(table)
+        numbers = matrix[:, : len(self.numbers)]
+        np.copyto(numbers, self.fill, where=np.isnan(numbers))
+        long = self.stretch > 0
+        numbers[:, long] = np.arcsinh(numbers[:, long] / self.stretch[long])
+        return matrix
+
+
+def _is_number(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
+
+
+def _floats(column: pl.Series) -> pl.Series:
+    floats = column.cast(pl.Float64)
+    return floats.set(~floats.is_finite().fill_null(False), None)
+
+
+def _words(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).fill_null(BLANK)
+
+
+def _levels(column: pl.Series, patient: Array, least: int) -> list[str]:
+    counts = pl.DataFrame({"level": _words(column), "patient": patient}).unique()["level"].value_counts()
+    common = counts.filter(pl.col("count") >= least).sort("count", "level", descending=[True, False])
+    return sorted(common["level"].head(MAX_LEVELS))
+
+
+def _stretch(column: pl.Series) -> float:
+    """Where a long right tail starts to be logged: half the typical positive value. 0 for other columns."""
+    values = column.drop_nulls().to_numpy()
+    if values.min() < 0 or len(np.unique(values)) < 5 or (column.skew() or 0) < 1:
+        return 0.0
+    return float(np.median(values[values > 0])) / 2

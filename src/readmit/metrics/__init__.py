@@ -1,0 +1,12 @@
+"""Measures of a forecast, as plain functions on arrays.
+
+`event` is 0 for censored, 1 for the outcome and higher for a competing event. What cannot be estimated
+is NaN. docs/metrics.md gives the definitions.
+"""
+
+from readmit.metrics.accuracy import brier, ibs
+from readmit.metrics.calibration import calibration_slope, observed_expected
+from readmit.metrics.discrimination import auprc, auroc, concordance
+from readmit.metrics.population import aalen_johansen
+
+__all__ = ["aalen_johansen", "auprc", "auroc", "brier", "calibration_slope", "concordance", "ibs", "observed_expected"]

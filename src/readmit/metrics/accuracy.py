@@ -1,0 +1,57 @@
+"""How far predicted risks lie from what happened."""
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike
+
+from readmit.arrays import CENSORED, READMITTED, Array, Outcome, ratio
+from readmit.curves import Curves
+from readmit.metrics.population import Statistic, Status, at_horizon, still_followed
+
+IBS_POINTS = 101
+
+
+def brier(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
+    """The mean squared error of the risk at the horizon, weighted for censoring (Graf et al. 1999).
+
+    >>> round(brier([5, 20, 30, 30], [1, 1, 0, 0], [0.8, 0.4, 0.2, 0.1], horizon=30), 4)
+    0.1125
+    """
+    return at_horizon(brier_of, time, event, risk, horizon)
+
+
+def ibs(time: ArrayLike, event: ArrayLike, curves: Curves, until: float) -> float:
+    """The Brier score averaged from day 0 to `until`, by the trapezoid rule on 101 even points."""
+    return float(integrated_errors(Outcome.of(time, event), curves, until).mean())
+
+
+def brier_of(status: Status, risk: Array) -> Statistic:
+    return mean_of((status.case - risk) ** 2, status.weight)
+
+
+def mean_of(values: Array, weight: Array | float = 1.0) -> Statistic:
+    weighted = values * weight
+    return lambda counts: float(ratio((counts * weighted).sum(), (counts * weight).sum()))
+
+
+def integrated_errors(outcome: Outcome, curves: Curves, until: float) -> Array:
+    """Each row's share of the IBS. NaN when censoring leaves nobody to stand for `until`."""
+    time, event = outcome
+    if len(curves) != len(time):
+        raise ValueError("There must be one curve for each row.")
+    days, followed = np.linspace(0, until, IBS_POINTS), still_followed(outcome)
+    if followed(until) == 0:
+        return np.full(len(time), np.nan)
+    share = np.r_[0.5, np.ones(IBS_POINTS - 2), 0.5] / (IBS_POINTS - 1)
+    after = ratio(event != CENSORED, followed(time), otherwise=0)
+    return _errors(time, event, curves.risk(days), days, share, 1 / followed(days), after)
+
+
+@numba.njit(cache=True, nogil=True)
+def _errors(time: Array, event: Array, risk: Array, days: Array, share: Array, before: Array, after: Array) -> Array:
+    errors = np.zeros(len(time))
+    for i in range(len(time)):
+        for j, day in enumerate(days):
+            case = event[i] == READMITTED and time[i] <= day
+            errors[i] += share[j] * (before[j] if day <= time[i] else after[i]) * (case - risk[i, j]) ** 2
+    return errors

@@ -1,0 +1,74 @@
+"""What the outcomes alone say: the population's curve, and the weights that make up for censoring."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from readmit.arrays import CENSORED, READMITTED, Array, Outcome, ratio
+from readmit.curves import Curves
+
+Statistic = Callable[[Array], float]
+"""A measure as a function of how many times each row counts. Sorting is done once, so resampling is cheap."""
+
+
+def causes_of(event: Array) -> tuple[int, ...]:
+    return tuple(int(cause) for cause in np.union1d(event[event != CENSORED], [READMITTED]))
+
+
+def aalen_johansen(time: ArrayLike, event: ArrayLike) -> Curves:
+    """One curve for everybody: cumulative incidence, which is 1 - Kaplan-Meier when nothing competes.
+
+    >>> aalen_johansen([5, 5, 10, 30], [1, 2, 1, 0]).risk(29)
+    array([0.5])
+    """
+    time, event = Outcome.of(time, event)
+    times = np.union1d(time, [0])
+    slot = np.searchsorted(times, time)
+    at_risk = np.bincount(slot)[::-1].cumsum()[::-1]
+    causes = causes_of(event)
+    hazard = np.stack([np.bincount(slot, event == cause) for cause in causes]) / at_risk
+    free_before = np.r_[1, np.cumprod(1 - hazard.sum(axis=0))[:-1]]
+    return Curves(times, np.cumsum(hazard * free_before, axis=1)[:, None], causes, steps=True)
+
+
+def still_followed(outcome: Outcome) -> Callable[[ArrayLike], Array]:
+    """The chance of not being censored before a time: reverse Kaplan-Meier, with a day's events first."""
+    times, slot = np.unique(outcome.time, return_inverse=True)
+    censored = np.bincount(slot, outcome.event == CENSORED)
+    later = len(slot) - np.bincount(slot).cumsum()
+    followed = np.r_[1, np.cumprod(1 - ratio(censored, censored + later, otherwise=0))]
+    return lambda at: followed[np.searchsorted(times, at, side="left")]
+
+
+class Status(NamedTuple):
+    """Each row at a horizon: whether it is a case, and its weight, which is 0 if it was censored earlier."""
+
+    case: Array
+    weight: Array
+
+
+def status(outcome: Outcome, horizon: float) -> Status:
+    """Weights are NaN when censoring leaves nobody to stand for the horizon."""
+    time, event = outcome
+    followed = still_followed(outcome)
+    known = (event != CENSORED) | (time >= horizon)
+    weight = ratio(known, followed(np.minimum(time, horizon)), otherwise=0)
+    if followed(horizon) == 0:
+        weight[:] = np.nan
+    return Status((event == READMITTED) & (time <= horizon), weight)
+
+
+def checked(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> tuple[Outcome, Array]:
+    outcome, risk = Outcome.of(time, event), np.asarray(risk, dtype=float)
+    if risk.shape != outcome.time.shape or np.isnan(risk).any():
+        raise ValueError("risk must hold one number for each row.")
+    return outcome, risk
+
+
+def at_horizon(
+    measure: Callable[[Status, Array], Statistic], time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float
+) -> float:
+    outcome, risk = checked(time, event, risk)
+    return measure(status(outcome, horizon), risk)(np.ones(len(risk)))

@@ -1,0 +1,134 @@
+"""Writing results: whole or not at all, and never over something that readmit did not write.
+
+A hidden ledger beside the outputs holds the checksum of each. A file that is not in it, or has been
+edited since, is the user's.
+"""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from readmit.errors import InputError, listed
+
+FOLDER_LEDGER = ".readmit-folder"
+FILE_LEDGER = ".readmit-files"
+LITTER = {".DS_Store", "Thumbs.db"}
+
+
+@contextmanager
+def new_folder(path: Path, kind: str) -> Iterator[Path]:
+    """Yields an empty folder that takes the place of `path` once the block ends without error."""
+    path = path.expanduser().resolve()
+    if Path.cwd().is_relative_to(path):
+        raise InputError(f"The output folder {path} is, or holds, the current folder. Name a new one.")
+    _check_folder(path, kind)
+    with _beside(path) as scratch:
+        staged = scratch / "new"
+        staged.mkdir(mode=0o700)
+        yield staged
+        (staged / FOLDER_LEDGER).write_text(json.dumps({"kind": kind, "files": _checksums(staged)}))
+        _check_folder(path, kind)
+        try:
+            if path.exists():
+                path.rename(scratch / "old")
+            staged.rename(path)
+        finally:
+            if not path.exists() and (scratch / "old").exists():
+                (scratch / "old").rename(path)
+
+
+@contextmanager
+def new_file(path: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """Yields a path to write, which takes the place of `path` once the block ends without error."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"The output file {path} must end in {' or '.join(suffixes)}.")
+    path = path.expanduser().resolve()
+    ledger = path.parent / FILE_LEDGER
+    if path.exists() and (path.is_dir() or _read(ledger).get(path.name) != checksum(path)):
+        raise InputError(
+            f"{path} exists, and readmit did not write it or it has been edited since. Move it, or choose another name."
+        )
+    with _beside(path) as scratch:
+        staged = scratch / path.name
+        yield staged
+        staged.chmod(0o600)
+        (scratch / FILE_LEDGER).write_text(json.dumps(_read(ledger) | {path.name: checksum(staged)}))
+        staged.replace(path)
+        (scratch / FILE_LEDGER).replace(ledger)
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Parquet as it is; CSV with an apostrophe before any text that a spreadsheet would run as a formula."""
+    if path.suffix.lower() == ".parquet":
+        table.write_parquet(path)
+        return
+    names = pl.DataFrame({"name": table.columns}).select(_inert(pl.col("name")))["name"]
+    table = table.with_columns(_inert(pl.col(pl.String)))
+    table.rename(dict(zip(table.columns, names, strict=True))).write_csv(path)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _inert(text: pl.Expr) -> pl.Expr:
+    # A plain negative number, such as an OMOP id, is no formula.
+    return text.str.replace(r"^([=+@\t\r]|-.*[^\d.])", "'$1")
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.partial-", dir=path.parent))
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch)
+
+
+def _check_folder(path: Path, kind: str) -> None:
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise InputError(f"{path} is a file. Name a folder for the output.")
+    ledger = _read(path / FOLDER_LEDGER)
+    ours = ledger.get("files", {})
+    theirs = [
+        name
+        for name, file in _files(path).items()
+        if name not in ours or not file.is_file() or ours[name] != checksum(file)
+    ]
+    if theirs:
+        raise InputError(
+            f"{path} holds files that readmit did not write there, or that have been edited: "
+            f"{listed(theirs, most=3)}. Move them, or choose another folder."
+        )
+    if ledger.get("kind", kind) != kind:
+        raise InputError(f"{path} holds the output of `readmit {ledger['kind']}`. Choose another folder.")
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    return {
+        file.relative_to(folder).as_posix(): file
+        for file in sorted(folder.rglob("*"))
+        if (file.is_symlink() or not file.is_dir()) and file.name not in {FOLDER_LEDGER, *LITTER}
+    }
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    return {name: checksum(file) for name, file in _files(folder).items()}
+
+
+def _read(ledger: Path) -> dict[str, Any]:
+    try:
+        return json.loads(ledger.read_text())
+    except (FileNotFoundError, ValueError):
+        return {}

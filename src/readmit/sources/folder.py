@@ -1,0 +1,46 @@
+"""A folder of the four tables, found by their names or by the settings."""
+
+from pathlib import Path
+
+from readmit.errors import InputError, listed
+from readmit.records import Log
+from readmit.settings import EventsSettings, FileSettings, Study, WeatherSettings
+from readmit.sources.files import read_cells, stem, table_files
+from readmit.sources.names import known_names
+from readmit.sources.standard import Tables
+from readmit.sources.table import Table
+
+
+def read(folder: Path, study: Study) -> Tables:
+    log, used = Log(), set()
+    present = table_files(folder) + sorted(path for path in folder.iterdir() if path.is_dir())
+
+    def table(section: str, settings: FileSettings) -> Table | None:
+        found = [folder / settings.file] if settings.file else [path for path in present if stem(path) == section]
+        if len(found) > 1:
+            raise InputError(
+                f"{folder} holds {listed(path.name for path in found)}. Keep one, or name it in {section}.file."
+            )
+        used.update(found)
+        return open_table(section, found[0], settings, log) if found else None
+
+    admissions = table("admissions", study.admissions)
+    if admissions is None:
+        raise InputError(
+            f"{folder} has no admissions table. Call it admissions.csv (or .xlsx, .parquet), "
+            "or name it in study.toml with admissions.file."
+        )
+    tables = Tables(
+        admissions,
+        table("patients", study.patients),
+        [found for each in study.events or [EventsSettings()] if (found := table("events", each))],
+        [found for each in study.weather or [WeatherSettings()] if (found := table("weather", each))],
+    )
+    if unused := [path.name for path in table_files(folder) if path not in used]:
+        log.note(f"Files not read: {listed(unused)}")
+    return tables
+
+
+def open_table(section: str, path: Path, settings: FileSettings, log: Log) -> Table:
+    cells = read_cells(path, known_names(section, settings.columns), settings.sheet)
+    return Table(section, path.name, cells, settings, log)

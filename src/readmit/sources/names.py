@@ -1,0 +1,129 @@
+"""The names that tables and columns usually go by."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from readmit.errors import InputError, listed, nearest
+from readmit.records import key
+from readmit.sources.table import Table
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+_PATIENT = _names(
+    "mrn, medical record number, patient mrn, pat mrn id, pat id, patid, patient, patient number, patient no, "
+    "patient key, person id, subject id, member id, nhs number, hospital number, unit number, chart number, uli"
+)
+_SEX = _names("gender, patient sex, patient gender")
+_SITE = _names("hospital, facility, campus, hospital name, facility name, hospital site, site name")
+_BIRTH = _names("dob, date of birth, birth dt, birthday, born")
+_DEATH = _names("date of death, death dt, deceased date, died on")
+
+COLUMNS: dict[str, dict[str, list[str]]] = {
+    "admissions": {
+        "patient_id": _PATIENT,
+        "admit": _names(
+            "admit date, adm date, admission date, date of admission, admitted, admitted on, date admitted, "
+            "admission, admit dt, adm dt, admittime, admit datetime, admission datetime, admission time, "
+            "hosp admsn time, admidate, doa"
+        ),
+        "discharge": _names(
+            "discharge date, dis date, disch date, dc date, date of discharge, discharged, discharged on, "
+            "date discharged, discharge dt, disch dt, dischtime, discharge datetime, discharge time, "
+            "hosp disch time, separation date"
+        ),
+        "disposition": _names(
+            "discharge disposition, discharge status, disch disp, disch status, dis status, dispo, "
+            "discharge destination, discharged to, patient discharge status"
+        ),
+        "emergency": _names("emergency admission, is emergency, emergent, urgent"),
+        "planned": _names("planned admission, is planned, elective"),
+        "diagnosis": _names(
+            "principal diagnosis, primary diagnosis, principal dx, primary dx, main diagnosis, "
+            "most responsible diagnosis, diagnosis code, pdx"
+        ),
+        "diagnosis_system": [],
+        "site": _SITE,
+        "age": _names("age years, patient age, age at admission, age at discharge"),
+        "sex": _SEX,
+        "birth_date": _BIRTH,
+        "death_date": _DEATH,
+        "followed_until": [],
+    },
+    "patients": {
+        "patient_id": _PATIENT,
+        "sex": _SEX,
+        "birth_date": _BIRTH,
+        "death_date": [*_DEATH, "dod"],
+        "followed_until": _names("last follow up, end of follow up, follow up end, coverage end, enrollment end"),
+    },
+    "events": {
+        "patient_id": _PATIENT,
+        "date": _names(
+            "event date, service date, date of service, visit date, diagnosis date, procedure date, "
+            "dispense date, fill date, prescription date, order date, recorded date"
+        ),
+        "system": _names("code system, coding system, code type, vocabulary"),
+        "code": _names(
+            "event code, diagnosis code, dx code, procedure code, drug code, icd code, icd9, icd10, icd9 code, "
+            "icd10 code, atc, atc code"
+        ),
+        "known": _names("known date, coded date, date coded"),
+    },
+    "weather": {"date": ["day"], "site": _SITE, "max_temp": [], "min_temp": []},
+}
+REQUIRED = {
+    "admissions": ("patient_id", "admit", "discharge"),
+    "patients": ("patient_id",),
+    "events": ("patient_id", "date", "code"),
+    "weather": ("date",),
+}
+
+
+def known_names(section: str, chosen: Mapping[str, str]) -> list[str]:
+    """Every name that marks a row as this table's header."""
+    return [*chosen.values(), *(name for column, others in COLUMNS[section].items() for name in (column, *others))]
+
+
+def candidates(section: str, columns: Iterable[str]) -> dict[str, list[str]]:
+    """For each standard column, those of the file that could be it. Its own name beats all others."""
+    by_key = {key(column): column for column in columns}
+    return {
+        name: [by_key[key(name)]]
+        if key(name) in by_key
+        else [by_key[k] for k in dict.fromkeys(map(key, others)) if k in by_key]
+        for name, others in COLUMNS[section].items()
+    }
+
+
+def standardise(table: Table, chosen: Mapping[str, str], spoken_for: Collection[str] = ()) -> None:
+    """Rename a table's columns to the standard names: as `chosen` in the settings, else by their usual names.
+
+    A column that the user has listed elsewhere (`spoken_for`) is not taken for a standard one.
+    """
+    section = table.section
+    setting = f"{section}.columns"
+    for name in chosen.keys() - COLUMNS[section].keys():
+        raise InputError(f"{setting} names '{name}', which is no standard column. {nearest(name, COLUMNS[section])}")
+    names = {name: table.require(written, f"Correct {setting}.{name}.") for name, written in chosen.items()}
+    if len(set(names.values())) < len(names):
+        raise InputError(f"{setting} gives one column two meanings. Name each column once.")
+    listed_elsewhere = {key(name) for name in spoken_for}
+    for name, found in candidates(section, table.columns).items():
+        required = name in REQUIRED[section]
+        found = [
+            column
+            for column in found
+            if column not in names.values()
+            and (required or key(column) == key(name) or key(column) not in listed_elsewhere)
+        ]
+        if name in names or not (found or required):
+            continue
+        remedy = f'Name the right one in study.toml, as in {setting} = {{ {name} = "..." }}.'
+        if len(found) > 1:
+            raise InputError(f"In {table.name}, the columns {listed(found)} could each be '{name}'. {remedy}")
+        names[name] = found[0] if found else table.require(name, remedy)
+        if key(names[name]) != key(name):
+            table.log.note(f"{table.name}, column '{names[name]}' is read as {name}")
+    table.rename({name: names[name] for name in COLUMNS[section] if name in names})
