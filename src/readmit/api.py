@@ -1,0 +1,171 @@
+"""What the commands do, as functions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from readmit.cohort import build_cohort
+from readmit.cohort.patient import stays_of
+from readmit.errors import InputError
+from readmit.outputs import new_file, new_folder, write_table
+from readmit.progress import log
+from readmit.records import Log
+from readmit.report import write_report
+from readmit.settings import Layer, merged
+from readmit.sources import find_source
+from readmit.sources.simulation import simulate_hospital
+from readmit.sources.simulation.hospital import Mechanism
+from readmit.study import dataset
+from readmit.study.crossval import metrics_table, predictions_table
+from readmit.study.dataset import Dataset
+from readmit.study.evidence import gather
+from readmit.study.forecaster import Forecaster
+from readmit.study.training import pick_models, train
+
+TABLES = (".csv", ".parquet")
+DEMO_PATIENTS = 5000
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. Its tables are also files in `folder`."""
+
+    folder: Path
+    model: Forecaster
+    metrics: pl.DataFrame
+    predictions: pl.DataFrame
+    cohort: pl.DataFrame
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def summary(self) -> pl.DataFrame:
+        """Each model's mean over the folds, a column for each metric."""
+        return self.metrics.pivot("metric", index="model", values="value", aggregate_function="mean")
+
+
+def prepare(data: str | Path, settings: Layer | None = None) -> Dataset:
+    """The cohort and its features. `X` and `y` on the result suit any model's `fit`."""
+    prepared = dataset.prepare(find_source(data, settings))
+    _tell(prepared.log)
+    return prepared
+
+
+def write_cohort(data: str | Path, out: str | Path, settings: Layer | None = None) -> Dataset:
+    """Write the cohort and, beside it, any rows that were set aside."""
+    out = Path(out)
+    with new_file(out, TABLES) as path:
+        prepared = prepare(data, settings)
+        write_table(prepared.table(), path)
+        if prepared.log.set_aside.height:
+            aside = out.with_name(f"{out.stem}-set-aside.csv")
+            with new_file(aside, TABLES) as second:
+                write_table(prepared.log.set_aside.sort("file", "row"), second)
+            log.info("Rows set aside, with the reasons: %s", aside)
+    return prepared
+
+
+def explain_patient(data: str | Path, patient_id: str, settings: Layer | None = None) -> pl.DataFrame:
+    """One patient's stays, and what the cohort rules made of each."""
+    source = find_source(data, settings)
+    return stays_of(build_cohort(source.records(), source.study.cohort, source.study.run.seed), patient_id)
+
+
+def run(
+    data: str | Path,
+    out: str | Path,
+    *,
+    models: str | Sequence[str] | None = None,
+    folds: int | None = None,
+    seed: int | None = None,
+    horizon: float | None = None,
+    settings: Layer | None = None,
+) -> Run:
+    """Cross-validate models on `data`, and write the report, the figures and the best model to `out`.
+
+    `settings` is shaped like study.toml, and overrides it: `{"cohort": {"end": "2021-12-31"}}`.
+    """
+    settings = merged(settings or {}, {"run": {"models": models, "folds": folds, "seed": seed, "horizon": horizon}})
+    with new_folder(Path(out), "run") as folder:
+        return _run(prepare(data, settings), folder, Path(out))
+
+
+def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
+    """A run on a simulated hospital, whose records are kept in the run's `records` folder."""
+    with new_folder(Path(out), "demo") as folder:
+        (folder / "records").mkdir()
+        _write_records(simulate_hospital(patients).tables, folder / "records", "csv")
+        data = prepare(folder / "records")
+        return _run(replace(data, study=data.study.but({"data": "records"})), folder, Path(out))
+
+
+def load(run: str | Path) -> Forecaster:
+    """The model that a run saved. Name the run's folder, or the `model` folder inside it."""
+    return Forecaster.load(run)
+
+
+def predict(
+    run: str | Path, data: str | Path, out: str | Path, horizons: Sequence[float] = (), settings: Layer | None = None
+) -> pl.DataFrame:
+    """Write each discharge's risks at the `horizons`, and the days by which they reach 25%, 50% and 75%."""
+    with new_file(Path(out), TABLES) as path:
+        model = load(run)
+        scored = model.read(data, settings)
+        table = model.table(scored, horizons)
+        write_table(table, path)
+    _tell(scored.log)
+    return table
+
+
+def simulate(
+    folder: str | Path,
+    patients: int,
+    seed: int = 0,
+    *,
+    mechanism: Mechanism = "additive",
+    format: str = "csv",
+    truth: str | Path | None = None,
+) -> None:
+    """Write a simulated hospital's records and, to the file `truth`, each discharge's true 30-day risk."""
+    if patients < 1 or seed < 0:
+        raise InputError("Simulate one patient or more, with a seed of zero or more.")
+    if truth and Path(truth).resolve().is_relative_to(Path(folder).resolve()):
+        raise InputError("The true risks must stay out of the records. Name a file outside that folder.")
+    with new_folder(Path(folder), "simulate") as staged:
+        simulation = simulate_hospital(patients, seed, mechanism)
+        _write_records(simulation.tables, staged, format)
+        if truth:
+            with new_file(Path(truth), TABLES) as path:
+                write_table(simulation.truth, path)
+
+
+def _tell(reading: Log) -> None:
+    for note in reading.notes:
+        log.info("%s", note)
+
+
+def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -> None:
+    for name, table in tables.items():
+        write_table(table, folder / f"{name}.{format}")
+    (folder / "study.toml").write_text("simulated = true  # Reports say so.\n")
+
+
+def _run(data: Dataset, folder: Path, out: Path) -> Run:
+    log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.X.patient.max() + 1:,}")
+    models = pick_models(data)
+    data = replace(data, study=data.study.but({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
+    trained = train(data, models)
+    cohort = data.table()
+    done = Run(out, trained.forecaster, metrics_table(trained.tests), predictions_table(trained.tests, cohort), cohort)
+    write_table(done.metrics, folder / "metrics.csv")
+    write_table(done.predictions, folder / "predictions.parquet")
+    write_table(cohort, folder / "cohort.parquet")
+    write_table(data.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
+    (folder / "study.toml").write_text(data.study.toml(), encoding="utf-8")
+    trained.forecaster.save(folder / "model")
+    log.info("Writing the report")
+    write_report(gather(data, trained.tests, trained.forecaster.name), folder)
+    return done

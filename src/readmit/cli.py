@@ -1,0 +1,160 @@
+"""The `readmit` command: arguments in, messages out. Heavy imports wait until a command runs."""
+
+import logging
+import signal
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from readmit.errors import InputError
+
+if TYPE_CHECKING:
+    from readmit.api import Run
+
+app = typer.Typer(
+    help="From a hospital's raw records to a validated forecast of when each discharged patient will be back.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Data = Annotated[Path, Argument(help="A folder of records, a study.toml, or one table.", metavar="DATA")]
+Saved = Annotated[Path, Argument(help="A folder that `run` wrote, or the model folder in it.", metavar="RUN")]
+OutFile = Annotated[Path, Option(help="The file to write: .csv or .parquet.")]
+Set = Annotated[list[str] | None, Option("--set", help="Override a setting, as in cohort.end=2021-12-31.")]
+
+
+@app.command()
+def demo(out: Annotated[Path, Option(help="The folder to write.")] = Path("runs/demo")) -> None:
+    """Simulate a hospital, do a run on it, and say where the report is."""
+    from readmit import api
+
+    _show_run(api.demo(out))
+
+
+@app.command()
+def simulate(
+    folder: Annotated[Path, Argument(help="The folder to write.", metavar="DIR")],
+    patients: Annotated[int, Option(help="How many; each has at least one stay.", min=1, max=2_000_000)] = 5000,
+    seed: int = 0,
+    mechanism: Annotated[Literal["additive", "interacting"], Option(help="How history drives risk.")] = "additive",
+    format: Literal["csv", "parquet"] = "csv",
+    truth: Annotated[Path | None, Option(help="Also write each discharge's true 30-day risk to this file.")] = None,
+) -> None:
+    """Write simulated records."""
+    from readmit import api
+
+    api.simulate(folder, patients, seed, mechanism=mechanism, format=format, truth=truth)
+    print(f"Simulated records of {patients:,} patients: {folder}")
+
+
+@app.command()
+def cohort(
+    data: Data,
+    out: Annotated[Path | None, Option(help="The file to write: .csv or .parquet.")] = None,
+    patient: Annotated[str | None, Option(help="Show this patient's stays, and what became of each.")] = None,
+    overrides: Set = None,
+) -> None:
+    """Write the cohort with its features, and print the attrition table."""
+    from readmit import api
+
+    if out is None and patient is None:
+        raise InputError("Name a file to write with --out, or a patient to show with --patient.")
+    if patient is not None:
+        stays = api.explain_patient(data, patient, _settings(overrides))
+        _show(stays.columns, stays.rows(), left=len(stays.columns))
+    if out is not None:
+        prepared = api.write_cohort(data, out, _settings(overrides))
+        _show(("", "Removed", "Left"), prepared.attrition)
+        print(f"Cohort: {out}")
+
+
+@app.command()
+def run(
+    data: Data,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    models: Annotated[str | None, Option(help="Names with commas, or all. Settings follow: cox:penalty=2.")] = None,
+    folds: Annotated[int | None, Option(help="Folds of patients.  [default: 5]")] = None,
+    seed: Annotated[int | None, Option(help="Fixes the folds and the training.  [default: 0]")] = None,
+    horizon: Annotated[float | None, Option(help="Days after discharge.  [default: 30]")] = None,
+    time: Annotated[str | None, Option(help="One table's column of times.  [default: time]")] = None,
+    event: Annotated[str | None, Option(help="One table's column of events.  [default: event]")] = None,
+    id: Annotated[str | None, Option(help="One table's column of patient ids.")] = None,
+    overrides: Set = None,
+) -> None:
+    """Build the cohort, cross-validate the models, save the best, and write the report."""
+    from readmit import api
+
+    settings = _settings(overrides, table={"time": time, "event": event, "id": id})
+    _show_run(api.run(data, out, models=models, folds=folds, seed=seed, horizon=horizon, settings=settings))
+
+
+@app.command()
+def predict(
+    run: Saved,
+    data: Data,
+    out: OutFile,
+    horizons: Annotated[str, Option(help="Days, with commas.  [default: the run's horizon]")] = "",
+    overrides: Set = None,
+) -> None:
+    """Score every discharge, today's included, with a saved model."""
+    from readmit import api
+
+    try:
+        days = [float(day) for day in horizons.split(",") if day.strip()]
+    except ValueError:
+        raise InputError(f"--horizons {horizons} is not a list of days. Write it as in 7,30,365.") from None
+    print(f"Predictions for {api.predict(run, data, out, days, _settings(overrides)).height:,} rows: {out}")
+
+
+def _settings(overrides: list[str] | None, **more: Any) -> dict[str, Any]:
+    from readmit.settings import assignments, merged
+
+    return merged(assignments(overrides or ()), more)
+
+
+def _show_run(done: "Run") -> None:
+    summary = done.summary()
+    shown = [
+        name
+        for name in summary.columns
+        if name.startswith(("model", "auroc", "observed")) or name in ("concordance", "ibs")
+    ]
+    _show(shown, summary.select(shown).rows())
+    print(f"Saved model: {done.model.name}\nReport: {done.report}")
+
+
+def _show(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -> None:
+    """A plain table, with its first `left` columns set left."""
+    formats = {float: ".3f", int: ","}
+    lines = [
+        header,
+        *([format(cell, formats.get(type(cell), "")) if cell is not None else "" for cell in row] for row in rows),
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(f"{cell:{'<' if i < left else '>'}{widths[i]}}" for i, cell in enumerate(line)).rstrip())
+
+
+def main() -> None:
+    log = logging.getLogger("readmit")
+    log.setLevel(logging.INFO)
+    log.handlers = [logging.StreamHandler()]
+    # Told to stop, unwind as after Ctrl-C, so that half-written output is cleared away.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(prog_name="readmit")
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error}. Check the path, its permissions, and the free space on the disk.")
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

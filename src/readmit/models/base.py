@@ -1,0 +1,127 @@
+"""The contract that every model keeps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+
+import numpy as np
+from pydantic import Field
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from readmit import metrics
+from readmit.arrays import Array, Outcome
+from readmit.curves import Curves
+from readmit.features.inputs import Inputs
+from readmit.models.splits import patient_ranks
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Rate = Annotated[float, Field(gt=0, le=1)]
+Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+T = TypeVar("T")
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def estimator(cls: type[T]) -> type[T]:
+    """Makes a class's fields its scikit-learn parameters, and so its settings in `study.toml`."""
+    return dataclass(kw_only=True, eq=False, repr=False)(cls)
+
+
+class Rows(NamedTuple):
+    inputs: Inputs
+    outcome: Outcome
+
+    @classmethod
+    def of(cls, X: Any, y: Any) -> "Rows":
+        if isinstance(y, Outcome):
+            outcome = y
+        elif isinstance(y, list | np.ndarray) and np.asarray(y).shape[1:] == (2,):
+            outcome = Outcome.of(*np.asarray(y).T)
+        else:
+            try:
+                outcome = Outcome.of(y["time"], y["event"])
+            except (LookupError, TypeError):
+                raise ValueError("y must be a table with the columns `time` and `event`.") from None
+        inputs = Inputs.of(X)
+        if len(inputs) != len(outcome.time) or not len(inputs):
+            raise ValueError(f"X has {len(inputs)} rows and y has {len(outcome.time)}.")
+        return cls(inputs, outcome)
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.inputs[rows], self.outcome.take(rows))
+
+
+@estimator
+class Model(BaseEstimator):
+    """A model ranks rows with `predict` and gives their risk at the horizon with `predict_risk`.
+
+    Everything it learns lies in attributes that end with an underscore, as plain data that can be saved.
+    """
+
+    horizon: float = 30
+    seed: int = 0
+
+    stops_early: ClassVar[bool] = False
+
+    def fit(
+        self, X: Any, y: Any, validation: tuple[Any, Any] | None = None, settled: Mapping[str, float] | None = None
+    ) -> Self:
+        """Learn from `X` (NumPy, pandas, Polars or `Inputs`) and `y` (a table with `time` and `event`).
+
+        A model that stops early watches the `validation` rows, or else holds out a fifth of the patients.
+        It leaves what they decided in `settled_`; pass that as `settled` to train on every row.
+        """
+        train = Rows.of(X, y)
+        stop = Rows.of(*validation) if validation else None
+        if self.stops_early and stop is None and not settled:
+            held = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % 5 == 4
+            train, stop = (train.take(~held), train.take(held)) if held.any() else (train, train)
+        self.until_ = float(np.quantile(train.outcome.time, 0.9))
+        self.settled_ = dict(settled or {})
+        self._fit(train, None if settled else stop)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """A score that is higher for those expected back sooner."""
+        return self.predict_risk(X)
+
+    def predict_risk(self, X: Any) -> Array:
+        """The risk of readmission by the horizon."""
+        check_is_fitted(self)
+        return self._risk(Inputs.of(X))
+
+    def score(self, X: Any, y: Any) -> float:
+        """Harrell's concordance."""
+        return metrics.concordance(*Rows.of(X, y).outcome, self.predict(X))
+
+    def _fit(self, train: Rows, stop: Rows | None) -> None:
+        raise NotImplementedError
+
+    def _risk(self, inputs: Inputs) -> Array:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.target_tags.required = True
+        return tags
+
+
+@estimator
+class CurveModel(Model):
+    """A model that gives each row a whole curve."""
+
+    def predict_curves(self, X: Any) -> Curves:
+        check_is_fitted(self)
+        return self._curves(Inputs.of(X))
+
+    def predict(self, X: Any) -> Array:
+        """The area under the readmission curve, up to the 90th percentile of the training times."""
+        curves = self.predict_curves(X)
+        return curves.area(self.until_ or curves.times[-1])
+
+    def _risk(self, inputs: Inputs) -> Array:
+        return self._curves(inputs).risk(self.horizon)
+
+    def _curves(self, inputs: Inputs) -> Curves:
+        raise NotImplementedError

@@ -1,0 +1,65 @@
+"""Cox regression."""
+
+import numpy as np
+
+from readmit.arrays import Array
+from readmit.curves import Curves
+from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
+from readmit.metrics.population import causes_of
+from readmit.models.base import CurveModel, Penalty, Rows, estimator
+from readmit.models.hazards import Breslow, RiskSets
+
+
+@estimator
+class Cox(CurveModel):
+    """Cause-specific Cox regression (Cox 1972) with Efron's ties and Breslow's baseline.
+
+    The ridge `penalty` is per standardised input. At 1 it expects a log-risk with a spread of about 1, which
+    steadies a small table or a rare cause, and fades as events accumulate.
+
+    >>> model = Cox(penalty=0).fit([[0], [1], [0]], {"time": [1, 2, 3], "event": [1, 1, 0]})
+    >>> model.coef_.round(4)
+    array([0.3466])
+    """
+
+    penalty: Penalty = 1.0
+
+    @property
+    def coef_(self) -> Array:
+        """Log hazard ratios for readmission, per unit of each of `encoding_.names`."""
+        return self.weights_[:, 0] / self.encoding_.scale
+
+    def _fit(self, train: Rows, stop: Rows | None) -> None:
+        self.encoding_ = Encoding.fit(train.inputs)
+        X = np.ascontiguousarray(self.encoding_.scaled(train.inputs.table))
+        time, event = train.outcome
+        sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]
+        self.weights_ = np.column_stack([newton(X, each, self.penalty * X.shape[1]) for each in sets])
+        self.baseline_ = Breslow.fit(X @ self.weights_, train.outcome, self.horizon)
+
+    def _curves(self, inputs: Inputs) -> Curves:
+        return self.baseline_.curves(np.einsum("np,pk->nk", self.encoding_.scaled(inputs.table), self.weights_))
+
+
+def newton(X: Array, sets: RiskSets, ridge: float) -> Array:
+    """The weights that minimise the summed loss plus `ridge / 2` times their squared length."""
+    weights, score = np.zeros(X.shape[1]), np.zeros(len(X))
+    loss, expected = sets.loss(score)
+    for _ in range(50):
+        gradient = (expected - sets.case) @ X + ridge * weights
+        curvature = sets.curvature(X, score, expected) + ridge * np.eye(len(weights))
+        step = np.linalg.lstsq(curvature, gradient, rcond=1e-10)[0]
+        # This close to the minimum the loss is a parabola, and the step lands on it.
+        if gradient @ step < 1e-4:
+            return weights - step
+        for _ in range(30):
+            trial = weights - step
+            score = X @ trial
+            trial_loss, expected = sets.loss(score)
+            trial_loss += ridge * (trial @ trial) / 2
+            if trial_loss <= loss:
+                break
+            step /= 2
+        weights, loss = trial, trial_loss
+    return weights

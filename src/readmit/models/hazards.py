@@ -1,0 +1,114 @@
+"""Proportional hazards: the partial likelihood, and curves from a log-risk for each cause."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from readmit.arrays import CENSORED, Array, Outcome, ratio
+from readmit.curves import Curves
+from readmit.metrics.population import causes_of
+
+MAX_KNOTS = 200
+MAX_LOG_RISK = 30
+
+
+class RiskSets:
+    """Cox's partial likelihood for one cause. Everyone whose time is not yet over is at risk, ties included.
+
+    The loss is the sum over events i of log(sum of exp(score) over i's risk set) - score[i]. Breslow's rule
+    gives tied events one whole risk set each; Efron's takes the tied rows out of it by equal parts.
+    """
+
+    def __init__(self, time: Array, case: Array, efron: bool = False) -> None:
+        self.case = case
+        self.times, counts = np.unique(time[case], return_counts=True)
+        # A row is at risk at the first `slot` event times.
+        self.slot = np.searchsorted(self.times, time, side="right")
+        self.slots = len(self.times) + 1
+        self.group = np.repeat(np.arange(1, self.slots), counts)
+        place = np.arange(len(self.group)) - np.repeat(counts.cumsum() - counts, counts)
+        self.part = place / np.repeat(counts, counts) * efron
+
+    def loss(self, score: Array) -> tuple[float, Array]:
+        """The summed loss, and each row's expected number of events. The gradient is expected minus observed."""
+        score = score.astype(float) - score.max()
+        weight, sizes = self._sizes(score)
+        whole, tied = self._sum(1 / sizes).cumsum(), self._sum(self.part / sizes)
+        expected = weight * (whole[self.slot] - self.case * tied[self.slot])
+        return float(np.log(sizes).sum() - score[self.case].sum()), expected
+
+    def curvature(self, X: Array, score: Array, expected: Array) -> Array:
+        """The loss's second derivative by the coefficients, where `score` is linear in `X`."""
+        weight, sizes = self._sizes(score - score.max())
+        by_slot = (self.slot + self.slots * self.case, np.arange(len(X) + 1))
+        others, tied = np.split(sparse.csc_array((weight, *by_slot), shape=(2 * self.slots, len(X))) @ X, 2)
+        at_risk = (others + tied)[::-1].cumsum(axis=0)[::-1]
+        plain, cross, square = (self._sum(self.part**power / sizes**2) for power in range(3))
+        mixed = (at_risk.T * cross) @ tied
+        means = (at_risk.T * plain) @ at_risk - mixed - mixed.T + (tied.T * square) @ tied
+        spread = X * np.sqrt(np.maximum(expected, 0))[:, None]
+        return spread.T @ spread - means
+
+    def baseline(self, score: Array) -> Array:
+        """The cumulative hazard at a score of 0: before the first of `times`, then at each."""
+        return self._sum(1 / self._sizes(score)[1]).cumsum()
+
+    def _sizes(self, score: Array) -> tuple[Array, Array]:
+        weight = np.exp(np.maximum(score, -300))
+        at_risk = np.bincount(self.slot, weight, self.slots)[::-1].cumsum()[::-1]
+        tied = np.bincount(self.slot, weight * self.case, self.slots)
+        return weight, at_risk[self.group] - self.part * tied[self.group]
+
+    def _sum(self, per_event: Array) -> Array:
+        return np.bincount(self.group, per_event, self.slots)
+
+
+@dataclass(frozen=True, eq=False)
+class Breslow:
+    """Each cause's cumulative baseline hazard at the knots."""
+
+    times: Array
+    hazard: Array
+    causes: tuple[int, ...]
+    steps: bool
+
+    @classmethod
+    def fit(cls, scores: Array, outcome: Outcome, horizon: float) -> "Breslow":
+        """`scores` has a column for each cause of `outcome`, in order."""
+        times, steps = knots(outcome, horizon)
+        causes, hazard = causes_of(outcome.event), []
+        for cause, score in zip(causes, _bounded(scores).T, strict=True):
+            sets = RiskSets(outcome.time, outcome.event == cause)
+            hazard.append(sets.baseline(score)[np.searchsorted(sets.times, times, side="right")])
+        return cls(times, np.stack(hazard), causes, steps)
+
+    def curves(self, scores: Array) -> Curves:
+        hazard = np.exp(_bounded(scores)).T[:, :, None] * np.diff(self.hazard, prepend=0)[:, None, :]
+        return Curves(self.times, incidence(hazard), self.causes, self.steps)
+
+
+def incidence(hazard: Array) -> Array:
+    """Cumulative incidence from each cause's hazard in each interval, shaped (causes, rows, intervals)."""
+    total = hazard.sum(axis=0)
+    fall = -np.diff(np.expm1(-total.cumsum(axis=1)), prepend=0)
+    shares = hazard * ratio(fall, total, otherwise=0)
+    return np.minimum(shares.cumsum(axis=2, out=shares), 1, out=shares)
+
+
+def knots(outcome: Outcome, horizon: float) -> tuple[Array, bool]:
+    """The times at which to keep a curve, and whether they are all of its steps.
+
+    With too many steps to keep for every patient, the earliest are all kept, and the rest thinned out.
+    """
+    times, last = outcome.time[outcome.event != CENSORED], outcome.time.max()
+    distinct = np.unique(times)
+    if len(distinct) <= MAX_KNOTS:
+        return np.union1d(distinct, [0, last]), True
+    later = np.quantile(times[times > distinct[90]], np.linspace(0, 1, 60), method="nearest")
+    usual = np.r_[horizon, 3 * horizon, 180, 365 * np.arange(1, 6), np.linspace(0, last, 40)]
+    return np.unique(np.r_[distinct[:91], later, usual[usual <= last]]), False
+
+
+def _bounded(scores: Array) -> Array:
+    return scores.astype(float).clip(-MAX_LOG_RISK, MAX_LOG_RISK)

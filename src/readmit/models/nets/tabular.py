@@ -1,0 +1,59 @@
+"""Networks on a table of features."""
+
+import polars as pl
+from pydantic import PositiveInt
+from torch import nn
+
+from readmit.arrays import Array, Outcome
+from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
+from readmit.features.weather import weather_columns
+from readmit.models.base import Rows, estimator
+from readmit.models.nets.encoders import maxout_blocks
+from readmit.models.nets.heads import CoxHead, Head
+from readmit.models.nets.training import CurveNetwork
+
+
+@estimator
+class TableNetwork(CurveNetwork):
+    """A Cox head on the table's normalised columns."""
+
+    def _view(self, inputs: Inputs) -> Inputs:
+        return inputs
+
+    def _prepare(self, train: Rows) -> None:
+        self.encoding_ = Encoding.fit(self._view(train.inputs), tame=True)
+
+    def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
+        return (self.encoding_.dense(self._view(inputs).table),)
+
+    def _head(self, outcome: Outcome) -> Head:
+        return CoxHead.of(outcome)
+
+
+@estimator
+class MaxSurv(TableNetwork):
+    """Blocks of maxout, batch norm and dropout under the Cox loss (Zhai et al. 2025), without the weather."""
+
+    pieces: PositiveInt = 3
+
+    def _view(self, inputs: Inputs) -> Inputs:
+        return inputs.drop(weather_columns(inputs.table.columns))
+
+    def _encoder(self) -> nn.Module:
+        return maxout_blocks(self.encoding_.width, self.width, self.depth, self.pieces, self.dropout)
+
+
+@estimator
+class EMaxSurv(MaxSurv):
+    """MaxSurv with the season, the highest and lowest temperature, their difference, and age by decade."""
+
+    def _view(self, inputs: Inputs) -> Inputs:
+        table = inputs.table
+        if "age" in table.columns and table["age"].dtype.is_numeric():
+            table = table.with_columns(
+                age_decade=(pl.col("age").fill_nan(None) // 10 * 10).cast(pl.Int64).cast(pl.String)
+            )
+        if {"max_temp", "min_temp"} <= set(table.columns):
+            table = table.with_columns(temp_range=pl.col("max_temp") - pl.col("min_temp"))
+        return Inputs(table, inputs.patient)

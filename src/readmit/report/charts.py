@@ -1,0 +1,105 @@
+"""Charts, as Matplotlib figures that become inline SVG."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from readmit.metrics.intervals import Estimate
+from readmit.study.evidence import Point, RiskGroup
+
+INK, MUTED, RULE = "#1d2b36", "#5b6b78", "#d9e0e6"
+TEAL, AMBER, RED = "#0b6e7f", "#b97a0a", "#b23a48"
+STYLE: dict[Any, Any] = {
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "readmit",
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": RULE,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "grid.color": "#eef2f5",
+    "xtick.color": RULE,
+    "ytick.color": RULE,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+styled = matplotlib.rc_context(STYLE)
+
+
+@styled
+def svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return re.sub(r"(?s)^.*?(?=<svg)", "", text.getvalue())
+
+
+def canvas(width: float = 4.4, height: float = 3.3) -> tuple[Figure, Axes]:
+    figure = Figure((width, height))
+    return figure, figure.subplots()
+
+
+def as_percent(axis: Any) -> None:
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+
+
+def whiskers(estimates: Sequence[Estimate]) -> tuple[Any, Any]:
+    value, low, high = np.array(estimates).reshape(-1, 3).T
+    return value, np.maximum([value - low, high - value], 0)
+
+
+@styled
+def forest(estimates: Mapping[str, Estimate], label: str, marked: str = "", line: float = 0.5) -> Figure:
+    """One dot and interval a row, against a reference line."""
+    figure, ax = canvas(8.8, 0.75 + 0.28 * len(estimates))
+    for row, (name, estimate) in enumerate(estimates.items()):
+        value, spread = whiskers([estimate])
+        ax.errorbar(value, [row], xerr=spread, fmt="o", color=TEAL if name == marked else MUTED, markersize=5)
+    ax.axvline(line, color=MUTED, linestyle=":", linewidth=1)
+    ax.set_yticks(range(len(estimates)), list(estimates))
+    ax.set(xlabel=label, ylim=(len(estimates) - 0.5, -0.5))
+    return figure
+
+
+@styled
+def calibration(points: Sequence[Point]) -> Figure:
+    figure, ax = canvas()
+    observed, spread = whiskers([point.observed for point in points])
+    predicted = [point.predicted for point in points]
+    top = 1.08 * np.nanmax([*predicted, *(observed + spread[1]), 0.01])
+    ax.plot([0, top], [0, top], color=MUTED, linestyle=":", linewidth=1)
+    ax.errorbar(predicted, observed, yerr=spread, fmt="o", color=TEAL, markersize=4.5, linewidth=1.2)
+    ax.set(xlabel="Predicted", ylabel="Observed", xlim=(0, top), ylim=(0, top))
+    as_percent(ax.xaxis)
+    as_percent(ax.yaxis)
+    return figure
+
+
+@styled
+def risk_groups(groups: Sequence[RiskGroup], time_label: str, share_label: str) -> Figure:
+    figure, ax = canvas()
+    for group, colour in reversed(list(zip(groups, (TEAL, AMBER, RED), strict=True))):
+        ax.plot(group.days, group.observed, color=colour, label=group.name, drawstyle="steps-post")
+        ax.plot(list(group.predicted), list(group.predicted.values()), "o", color=colour, mfc="white", markersize=4)
+    ax.set(xlabel=time_label, ylabel=share_label, xlim=(0, None), ylim=(0, None))
+    as_percent(ax.yaxis)
+    figure.legend(loc="outside upper center", ncols=3, handlelength=1, columnspacing=1.2)
+    return figure

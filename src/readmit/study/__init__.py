@@ -1,0 +1,1 @@
+"""Folds, cross-validation, the evidence for a report, and saved models."""

@@ -1,0 +1,140 @@
+"""Training each model on each fold, and scoring it on patients that it has not seen."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from readmit import metrics
+from readmit.arrays import Array, Outcome
+from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
+from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
+from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
+from readmit.metrics.population import Statistic, status
+from readmit.models import CurveModel, Model
+from readmit.models.base import Rows
+from readmit.progress import steps
+from readmit.study.folds import Fold
+
+AT_HORIZON = {
+    "auroc": auroc_of,
+    "auprc": auprc_of,
+    "brier": brier_of,
+    "calibration_slope": calibration_slope_of,
+    "observed_expected": observed_expected_of,
+}
+USUAL_DAYS = (7, 14, 30, 60, 90, 180, 365)
+
+
+@dataclass(frozen=True)
+class Test:
+    """One fitted model's forecasts for some `rows` of a dataset, with what became of them."""
+
+    fold: int
+    rows: Array
+    outcome: Outcome
+    horizon: float
+    risks: dict[float, Array]
+    rank: Array
+    errors: Array | None
+
+    @classmethod
+    def of(cls, model: Model, data: Rows, rows: Array, fold: int = 1) -> "Test":
+        inputs, outcome = data.take(rows)
+        horizon = model.horizon
+        if not isinstance(model, CurveModel):
+            risk = model.predict_risk(inputs)
+            return cls(fold, rows, outcome, horizon, {horizon: risk}, risk, None)
+        curves = model.predict_curves(inputs)
+        days = sorted(day for day in {horizon, *USUAL_DAYS} if day <= curves.times[-1])
+        until = min(model.until_, outcome.time.max()) or horizon
+        errors = integrated_errors(outcome, curves, until)
+        return cls(fold, rows, outcome, horizon, {day: curves.risk(day) for day in days}, curves.area(until), errors)
+
+    def statistics(self) -> dict[str, Statistic]:
+        at_horizon, risk = status(self.outcome, self.horizon), self.risks[self.horizon]
+        found = {"concordance": concordance_of(self.outcome, self.rank)}
+        if self.errors is not None:
+            found["ibs"] = mean_of(self.errors)
+        return found | {name: measure(at_horizon, risk) for name, measure in AT_HORIZON.items()}
+
+    def metrics(self) -> dict[str, float]:
+        once = np.ones(len(self.rows))
+        return {
+            f"{name}_{self.horizon:g}" if name in AT_HORIZON else name: statistic(once)
+            for name, statistic in self.statistics().items()
+        }
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model on one fold. `validation_ibs` is NaN for a model without a curve."""
+
+    test: Test
+    validation_ibs: float
+    settled: dict[str, float]
+
+
+def try_fold(model: Model, data: Rows, fold: Fold, choose_until: float) -> Trial:
+    validation = data.take(fold.validation)
+    model = clone(model).fit(*data.take(fold.train), validation=validation)
+    score = np.nan
+    if isinstance(model, CurveModel) and len(fold.validation):
+        curves = model.predict_curves(validation.inputs)
+        until = min(choose_until, curves.times[-1], validation.outcome.time.max())
+        score = metrics.ibs(*validation.outcome, curves, until)
+    return Trial(Test.of(model, data, fold.test, fold.number), score, model.settled_)
+
+
+def cross_validate(
+    models: Mapping[str, Model], data: Rows, folds: Sequence[Fold], choose_until: float = np.inf
+) -> dict[str, list[Trial]]:
+    trials: dict[str, list[Trial]] = {name: [] for name in models}
+    with steps("Training", len(models) * len(folds)) as done:
+        for name, model in models.items():
+            for fold in folds:
+                trials[name].append(try_fold(model, data, fold, choose_until))
+                done(f"{name}, fold {fold.number}")
+    return trials
+
+
+def choose(trials: Mapping[str, Sequence[Trial]]) -> str:
+    """The model with the lowest IBS on the validation rows. Test rows have no say."""
+    scores = {name: [t.validation_ibs for t in each if not np.isnan(t.validation_ibs)] for name, each in trials.items()}
+    return min((name for name in scores if scores[name]), key=lambda name: float(np.mean(scores[name])))
+
+
+def refit(model: Model, trials: Sequence[Trial], data: Rows) -> Model:
+    """The model on every row, trained for as long as its folds typically were."""
+    names = {name for trial in trials for name in trial.settled}
+    settled = {name: float(np.median([t.settled[name] for t in trials if name in t.settled])) for name in sorted(names)}
+    return clone(model).fit(*data, settled=settled)
+
+
+def metrics_table(tests: Mapping[str, Iterable[Test]]) -> pl.DataFrame:
+    rows = [
+        (name, test.fold, metric, value)
+        for name, each in tests.items()
+        for test in each
+        for metric, value in test.metrics().items()
+    ]
+    schema = {"model": pl.String, "fold": pl.Int64, "metric": pl.String, "value": pl.Float64}
+    return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+
+def predictions_table(tests: Mapping[str, Iterable[Test]], cohort: pl.DataFrame) -> pl.DataFrame:
+    if "discharge" not in cohort.columns[:3]:
+        cohort = cohort.with_columns(discharge=pl.lit(None, pl.Date))
+    who = cohort.select("patient_id", "discharge", "time", "event")
+    return pl.concat(
+        who[test.rows].select(
+            pl.lit(name).alias("model"),
+            pl.lit(test.fold, pl.Int64).alias("fold"),
+            pl.all(),
+            pl.Series(f"risk_{test.horizon:g}", test.risks[test.horizon], pl.Float64),
+        )
+        for name, each in tests.items()
+        for test in each
+    )

@@ -1,0 +1,118 @@
+from datetime import date, timedelta
+
+import polars as pl
+import pytest
+from helpers import cohort, outcomes, stays, write
+
+import readmit
+from readmit import InputError
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        pytest.param(["A,02-10,02-12", "A,01-01,01-25"], [("01-25", 16, 1), ("02-12", 323, 0)], id="13 out of order"),
+        pytest.param(
+            ["A,01-01,01-05", "A,01-03,01-08", "A,01-20,01-22"], [("01-08", 12, 1), ("01-22", 344, 0)], id="14 overlap"
+        ),
+        pytest.param(["A,01-01,01-05", "A,01-06,01-09"], [("01-09", 357, 0)], id="15 next day"),
+        pytest.param(["A,01-01,01-05", "A,01-07,01-09"], [("01-05", 2, 1), ("01-09", 357, 0)], id="15 two days"),
+        pytest.param(["A,12-01,12-05"], [("12-05", 26, 0)], id="16 only stay"),
+        pytest.param(["A,01-01,01-20", "A,01-03,01-04", "A,01-21,01-22"], [("01-22", 344, 0)], id="nested"),
+        pytest.param(
+            ["A,01-01,01-05", "A,01-09,", "A,12-01,12-30"], [("01-05", 4, 1), ("12-30", 1, 0)], id="blank discharge"
+        ),
+        pytest.param(["A,01-01,01-05", "A,01-09,01-02"], [("01-05", 4, 1)], id="discharge before admission"),
+        pytest.param(["A,01-01,01-05", "A,02-01,02-05", "A,02-05,"], [("01-05", 27, 1)], id="moved and still in"),
+        pytest.param(
+            ["A,01-01 23:00,01-05 01:00", "A,01-06 23:59,01-09 08:00"], [("01-09", 357, 0)], id="calendar days"
+        ),
+    ],
+)
+def test_episodes_and_returns(tmp_path, rows, expected):
+    assert [row[1:] for row in outcomes(cohort(tmp_path, stays(*rows)))] == expected
+
+
+@pytest.mark.parametrize("disposition", ["died", "transfer", "absent"])
+def test_a_stay_that_is_no_index_is_still_a_return(tmp_path, disposition):  # case 17
+    table = cohort(tmp_path, stays("A,01-01,01-05,home", f"A,01-09,01-12,{disposition}", columns="disposition"))
+    assert outcomes(table) == [("A", "01-05", 4, 1)]
+
+
+def test_deaths(tmp_path):
+    admissions = stays(
+        "A,01-01,01-05", "B,01-01,01-05", "B,01-15,01-15", "C,01-01,01-05", "D,01-01,01-05", "D,03-01,03-02"
+    )
+    patients = "patient_id,death_date\nA,2020-01-15\nB,2020-01-15\nC,2020-01-03\nD,2020-02-01"
+    assert outcomes(cohort(tmp_path, admissions, patients=patients)) == [("A", "01-05", 10, 2), ("B", "01-05", 10, 1)]
+
+
+def test_follow_up_ends_at_the_earliest_limit(tmp_path):
+    admissions = stays("A,01-01,01-05", "A,03-01,03-02", "B,01-01,01-05", "C,12-01,12-21", "D,12-01,12-31")
+    table = cohort(
+        tmp_path, admissions, {"cohort": {"max_days": 100}}, patients="patient_id,followed_until\nA,2020-02-04"
+    )
+    assert outcomes(table) == [("A", "01-05", 30, 0), ("B", "01-05", 100, 0), ("C", "12-21", 10, 0)]
+
+
+def test_follow_up_ends_by_default_at_the_latest_admission(tmp_path):
+    write(tmp_path, admissions=stays("A,01-01,01-05", "B,01-25,02-20"))
+    assert outcomes(readmit.prepare(tmp_path).table()) == [("A", "01-05", 20, 0)]
+
+
+def test_a_mistyped_year_does_not_stretch_follow_up(tmp_path):
+    days = [date(2020, 1, 1) + timedelta(i % 300) for i in range(1000)] + [date(2029, 3, 4)]
+    write(tmp_path, admissions=pl.DataFrame({"patient_id": range(1001), "admit": days, "discharge": days}))
+    with pytest.raises(InputError, match=r"2029-03-04.*cohort.end=2020-10-26"):
+        readmit.prepare(tmp_path)
+
+
+def test_excluded_kinds_are_neither_indexes_nor_returns_but_show_death(tmp_path):
+    rows = [
+        "A,01-01,01-05,I50.9,home",
+        "A,01-10,01-20,F20.0,died",
+        "B,01-01,01-02,Z38.00,home",
+        "C,01-01,01-02,V30.00,home",
+        "D,12-01,12-02,F10.2,home",
+    ]
+    admissions = stays(*rows, columns="diagnosis,disposition")
+    assert outcomes(cohort(tmp_path, admissions)) == [("A", "01-05", 5, 1), ("D", "12-02", 29, 0)]
+    both = {"cohort": {"exclude": ["newborn", "psychiatric"]}}
+    assert outcomes(cohort(tmp_path, admissions, both)) == [("A", "01-05", 15, 2), ("D", "12-02", 29, 0)]
+
+
+def test_a_planned_return_competes_when_asked(tmp_path):
+    rows = ["A,01-01,01-05,0", "A,01-10,12-31,1", "B,01-01,01-05,0", "B,01-10,01-12,0", "B,01-12,12-31,1"]
+    table = cohort(tmp_path, stays(*rows, columns="planned"), {"cohort": {"outcome": "unplanned"}})
+    assert outcomes(table) == [("A", "01-05", 5, 3), ("B", "01-05", 5, 1)]
+
+
+def test_an_episode_takes_its_columns_from_the_right_stays(tmp_path):
+    rows = ["A,01-01,01-03,1,transfer,9.5,x", "A,01-03,01-09,0,facility,,y", "A,01-04,01-05,0,home,11.5,z"]
+    table = cohort(tmp_path, stays(*rows, columns="emergency,disposition,hb,ward"))
+    assert table["emergency", "disposition", "hb", "ward", "length_of_stay"].rows() == [(1, "facility", 11.5, "y", 8)]
+
+
+def test_the_index_period_and_one_episode_each(tmp_path):
+    admissions = stays(*(f"{who},0{month}-01,0{month}-05" for who in "ABCDEFGH" for month in (1, 3, 5, 7)))
+    period = {"index_from": "2020-03-05", "index_to": "2020-05-05"}
+    assert cohort(tmp_path, admissions, {"cohort": period}).height == 16
+    drawn = cohort(tmp_path, admissions, {"cohort": period | {"index": "random"}})
+    assert drawn["patient_id"].to_list() == list("ABCDEFGH")
+    assert set(drawn["discharge"].dt.month()) == {3, 5}
+
+
+def test_ids_are_text(tmp_path):  # case 21
+    ids = ["007", "7", "9007199254740992", "9007199254740993"]
+    table = cohort(tmp_path, stays(*(f"{who},0{i}-01,0{i}-05" for i, who in enumerate(ids, 1))))
+    assert table["patient_id", "event"].rows() == [(who, 0) for who in ids]
+
+
+def test_the_command_shows_attrition_and_one_patient(tmp_path, command):
+    rows = ["A,01-01,01-05,transfer", "A,01-05,01-08,home", "A,01-05,01-08,home", "A,02-01,02-03,died", "B,03-01,,"]
+    folder = write(tmp_path / "records", admissions=stays(*rows, columns="disposition"))
+    lines = command("cohort", folder, "--out", tmp_path / "c.csv").out.splitlines()
+    assert [line.split()[-1] for line in lines[1:-1]] == ["5", "4", "3", "2", "1", "1"]
+    assert pl.read_csv(tmp_path / "c-set-aside.csv").rows() == [("admissions.csv", 4, "exact repeat")]
+    shown = command("cohort", folder, "--patient", "A").out
+    assert all(words in shown for words in ("Goes on in the next stay", "readmitted after 24 days", "ended in death"))

@@ -1,0 +1,51 @@
+import logging
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import matplotlib
+import pytest
+from hypothesis import settings
+
+import readmit
+from readmit.cli import main
+
+matplotlib.use("Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not (folder := os.environ.get("READMIT_TEST_DATA")):
+        pytest.skip("READMIT_TEST_DATA does not name the folder of public data sets (see docs/development.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def hospital(tmp_path_factory):
+    """A folder of simulated records. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("simulated") / "records"
+    readmit.simulate(folder, 1500, seed=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def finished_run(hospital, tmp_path_factory):
+    return readmit.run(hospital, tmp_path_factory.mktemp("finished") / "run", models="km,cox,gboost")
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs `readmit` with these arguments, in this process."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["readmit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        logging.getLogger("readmit").handlers.clear()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=out, err=err)
+
+    return call

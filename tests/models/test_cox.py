@@ -1,0 +1,45 @@
+import math
+from itertools import permutations
+
+import numpy as np
+import pytest
+from helpers import subjects
+from lifelines import CoxPHFitter
+from pytest import approx
+
+from readmit.metrics import aalen_johansen
+from readmit.models import Cox
+from readmit.models.hazards import RiskSets
+
+
+def test_three_rows_by_hand():  # case 3
+    model = Cox(penalty=0).fit([[0], [1], [0]], {"time": [1, 2, 3], "event": [1, 1, 0]})
+    assert model.coef_ == approx([math.log(2) / 2], abs=1e-5)
+    assert model.predict_curves([[0]]).survival([0.5, 1.5])[0] == approx([1, 0.746], abs=5e-4)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_tied_events_share_a_true_risk_set(order):  # case 8
+    time, case, score = (
+        np.array(values)[list(order)] for values in ([1, 1, 2], [True, True, False], np.log([2, 1, 1]))
+    )
+    assert RiskSets(time, case).loss(score)[0] == approx(math.log(8))
+    assert RiskSets(time, case, efron=True).loss(score)[0] == approx(math.log(5))
+
+
+def test_coefficients_agree_with_lifelines_for_each_cause():
+    X, y = subjects(deaths=True)
+    X = X.drop("group")
+    model = Cox(penalty=0).fit(X, y)
+    for column, cause in enumerate((1, 2)):
+        peer = CoxPHFitter().fit(X.hstack([y["time"], y["event"] == cause]).to_pandas(), "time", "event")
+        assert model.weights_[:, column] / model.encoding_.scale == approx(peer.params_.to_numpy(), abs=1e-5)
+
+
+def test_thinned_curves_keep_to_the_population():
+    X, y = subjects(4000, deaths=True)
+    y = y.with_columns(y["time"] + np.random.default_rng(0).random(4000))
+    curves, days = Cox().fit(X, y).predict_curves(X), [3, 30, 77.7, 150]
+    assert len(curves.times) <= 200
+    for cause in (1, 2):
+        assert curves.risk(days, cause).mean(axis=0) == approx(aalen_johansen(*y).risk(days, cause)[0], abs=0.01)
