@@ -51,3 +51,12 @@ def test_a_plot_draws_the_chosen_rows():
     ax = curves[[2, 0]].plot()
     assert [line.get_ydata()[-1] for line in ax.lines] == approx([0.3, 0.1])
     pyplot.close(ax.figure)
+
+
+def test_intervals_and_one_patient_against_another():
+    times = np.linspace(0, 2000, 2001)
+    curves = Curves(times, -np.expm1(-np.array([[0.03], [0.01]]) * times)[None])
+    low, high = curves[1].interval(0.5)
+    assert (low, high) == (approx([100 * np.log(4 / 3)], abs=0.01), approx([100 * np.log(4)], abs=0.01))
+    assert curves[0].relative_risk(curves[1], 30) == approx([(1 - np.exp(-0.9)) / (1 - np.exp(-0.3))])
+    assert curves.sooner_than(curves[1]) == approx([0.75, 0.5], abs=1e-3)

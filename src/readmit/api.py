@@ -60,8 +60,8 @@ def write_cohort(data: str | Path, out: str | Path, settings: Layer | None = Non
     with new_file(out, TABLES) as path:
         prepared = prepare(data, settings)
         write_table(prepared.table(), path)
-        if prepared.log.set_aside.height:
-            aside = out.with_name(f"{out.stem}-set-aside.csv")
+        aside = out.with_name(f"{out.stem}-set-aside.csv")
+        if prepared.log.set_aside.height or aside.exists():
             with new_file(aside, TABLES) as second:
                 write_table(prepared.log.set_aside.sort("file", "row"), second)
             log.info("Rows set aside, with the reasons: %s", aside)

@@ -49,13 +49,17 @@ class Curves:
             raise InputError(f"The training data had no event {cause}, so the model has no curve for it.")
         return self._at(self.incidence[self.causes.index(cause)], days)
 
+    def risk_each(self, days: ArrayLike) -> Array:
+        """The chance of readmission by a day that differs from row to row."""
+        return self._at(self.incidence[0], np.broadcast_to(days, len(self)), each=True)
+
     def death(self, days: ArrayLike) -> Array:
         """The chance of dying by that day without having been readmitted."""
         return self.risk(days, DIED)
 
     def survival(self, days: ArrayLike) -> Array:
         """The chance of being alive and not readmitted at the end of that day."""
-        return 1 - sum(self._at(cause, days) for cause in self.incidence)  # type: ignore[return-value]
+        return 1 - self.first_event().risk(days)
 
     def quantile(self, share: float) -> Array:
         """The day on which the risk of readmission reaches `share`; NaN where it never does."""
@@ -74,6 +78,28 @@ class Curves:
     def median(self) -> Array:
         """The day by which readmission is as likely as not; NaN where that day is past the follow-up."""
         return self.quantile(0.5)
+
+    def interval(self, share: float = 0.5) -> tuple[Array, Array]:
+        """The days between which the middle `share` of such patients come back: by default the quartiles."""
+        return self.quantile((1 - share) / 2), self.quantile((1 + share) / 2)
+
+    def relative_risk(self, other: "Curves", days: float) -> Array:
+        """How many times likelier each row is to be back by that day than the matching row (or only row) of `other`."""
+        return ratio(self.risk(days), other.risk(days))
+
+    def sooner_than(self, other: "Curves") -> Array:
+        """The chance that each row is back before the matching row (or only row) of `other`, given that either is."""
+        days = np.union1d(self.times, other.times)
+        days = days[days <= min(self.times[-1], other.times[-1])]
+        ours, theirs = self.risk(days), other.risk(days)
+        still_out = 1 - theirs + np.diff(theirs, prepend=0) / 2  # Two returns in one interval count half.
+        first = (np.diff(ours, prepend=0) * still_out).sum(axis=1)
+        return ratio(first, 1 - (1 - ours[:, -1]) * (1 - theirs[:, -1]))
+
+    def first_event(self) -> "Curves":
+        """The curves for an event of any kind."""
+        whole = self.incidence if len(self.causes) == 1 else self.incidence.sum(axis=0, keepdims=True)
+        return replace(self, incidence=whole, causes=(READMITTED,))
 
     def area(self, until: float) -> Array:
         """The area under the readmission curve: a ranking of rows that needs no single horizon."""
@@ -120,13 +146,15 @@ class Curves:
                 f"{self.times[-1]:g}. Ask for an earlier day."
             )
 
-    def _at(self, values: Array, days: ArrayLike) -> Array:
+    def _at(self, values: Array, days: ArrayLike, each: bool = False) -> Array:
+        def knot(at: Array) -> Array:
+            return values[np.arange(len(values)), at] if each else values.take(at, axis=1)
+
         days = np.asarray(days, dtype=float)
         self._check(days)
         before = np.searchsorted(self.times, days, side="right") - 1
-        low = values.take(before, axis=1)
         if self.steps:
-            return low
-        after = np.minimum(before + 1, len(self.times) - 1)
+            return knot(before)
+        low, after = knot(before), np.minimum(before + 1, len(self.times) - 1)
         part = ratio(days - self.times[before], self.times[after] - self.times[before], otherwise=0)
-        return low + part * (values.take(after, axis=1) - low)
+        return low + part * (knot(after) - low)

@@ -108,7 +108,7 @@ def _check_folder(path: Path, kind: str) -> None:
     ]
     if theirs:
         raise InputError(
-            f"{path} holds files that readmit did not write there, or that have been edited: "
+            f"{path} holds files that are no part of an earlier `readmit {kind}`, or have been edited since: "
             f"{listed(theirs, most=3)}. Move them, or choose another folder."
         )
     if ledger.get("kind", kind) != kind:
@@ -119,7 +119,7 @@ def _files(folder: Path) -> dict[str, Path]:
     return {
         file.relative_to(folder).as_posix(): file
         for file in sorted(folder.rglob("*"))
-        if (file.is_symlink() or not file.is_dir()) and file.name not in {FOLDER_LEDGER, *LITTER}
+        if (file.is_symlink() or not file.is_dir()) and file.name not in {FOLDER_LEDGER, FILE_LEDGER, *LITTER}
     }
 
 

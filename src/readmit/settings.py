@@ -72,7 +72,10 @@ class CohortSettings(Section):
 class FeatureSettings(Section):
     ignore: Names = []
     categories: Names = []
+    numbers: Names = []
     weather: Literal["recent", "month"] = "recent"
+    charlson: bool | None = None
+    ed_visits: bool | None = None
 
 
 class RunSettings(Section):
@@ -101,7 +104,7 @@ class Study(Section):
         try:
             return cls.model_validate(merged(*layers))
         except ValidationError as error:
-            raise InputError(_explained(error.errors()[-1])) from None
+            raise InputError(_explained(max(error.errors(), key=lambda each: len(each["loc"])))) from None
 
     def but(self, layer: Layer) -> "Study":
         return Study.of(self.model_dump(exclude_unset=True), layer)
@@ -157,7 +160,8 @@ def assignments(texts: Iterable[str]) -> dict[str, Any]:
 def _explained(error: Mapping[str, Any]) -> str:
     path = [part for part in error["loc"] if isinstance(part, str) and "[" not in part]
     if error["type"] != "extra_forbidden":
-        return f"The setting {'.'.join(path)} cannot be {error['input']!r}. {error['msg']}."
+        remedy = "Write a date as in 2021-12-31" if error["type"].startswith("date") else error["msg"]
+        return f"The setting {'.'.join(path)} cannot be {error['input']!r}. {remedy}."
     section: Any = Study
     for part in path[:-1]:
         annotation = section.model_fields[part].annotation

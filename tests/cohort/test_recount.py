@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from readmit.cohort import build_cohort
-from readmit.features.history import earlier_admissions
+from readmit.features.earlier import earlier_admissions
 from readmit.records import ADMISSIONS, PATIENTS, Records
 from readmit.settings import CohortSettings
 

@@ -81,6 +81,16 @@ def test_excluded_kinds_are_neither_indexes_nor_returns_but_show_death(tmp_path)
     assert outcomes(cohort(tmp_path, admissions, both)) == [("A", "01-05", 15, 2), ("D", "12-02", 29, 0)]
 
 
+def test_a_patient_who_stays_on_in_an_excluded_stay_was_not_discharged(tmp_path):
+    admissions = stays("A,01-01,01-05,I50", "A,01-05,01-20,F20", "A,01-20,01-25,I50", columns="diagnosis")
+    assert outcomes(cohort(tmp_path, admissions, {"cohort": {"exclude": "psychiatric"}})) == [("A", "01-25", 341, 0)]
+
+
+def test_a_mistyped_discharge_year_swallows_no_later_stay(tmp_path):
+    admissions = stays("A,03-01,03-05", "A,03-10,12-31") + "\nA,2020-01-01,2202-01-05"
+    assert outcomes(cohort(tmp_path, admissions)) == [("A", "03-05", 5, 1)]
+
+
 def test_a_planned_return_competes_when_asked(tmp_path):
     rows = ["A,01-01,01-05,0", "A,01-10,12-31,1", "B,01-01,01-05,0", "B,01-10,01-12,0", "B,01-12,12-31,1"]
     table = cohort(tmp_path, stays(*rows, columns="planned"), {"cohort": {"outcome": "unplanned"}})

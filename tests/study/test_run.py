@@ -106,6 +106,14 @@ def test_one_table_runs_and_scores(tmp_path, command):
     assert risk == approx(readmit.load(run).predict(tmp_path / "trial.csv").risk(30)[:5])
 
 
+def test_a_column_keeps_its_training_kind_whatever_the_other_rows_hold(tmp_path):
+    X, y = subjects(300)
+    smoker = X.select(smoker=pl.when(pl.col("a") > 0).then(pl.lit("Y")).otherwise(pl.lit("N")))
+    write(tmp_path, trial=smoker.hstack(y), clean="smoker\nY\nN", odd="smoker\nY\nN\nunknown")
+    model = readmit.run(tmp_path / "trial.csv", tmp_path / "run", models="cox").model
+    assert model.predict(tmp_path / "odd.csv").risk(30)[:2] == approx(model.predict(tmp_path / "clean.csv").risk(30))
+
+
 def test_a_table_with_nothing_to_estimate_still_runs(tmp_path):  # case 7
     X, y = subjects(100)
     write(tmp_path, trial=X.hstack(y.with_columns(time=70.0, event=1)))

@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from readmit.arrays import CENSORED, DIED, PLANNED, READMITTED
-from readmit.cohort.episodes import death_days, join_stays, mark_stays
+from readmit.cohort.episodes import STRAY_GAP_DAYS, death_days, join_stays, kept_in, mark_stays
 from readmit.errors import InputError
-from readmit.records import Records
+from readmit.records import Log, Records
 from readmit.settings import CohortSettings
 
-STRAY_GAP_DAYS = 90
 NOT_DRAWN = "Not the one episode drawn for the patient"
 # What the rules add to an episode. Much of it is from the future, so none of it may become a feature.
 BOOKKEEPING = ("_episode", "_last", "_died", "_until", "_why", "_time", "_event")
@@ -44,7 +43,7 @@ class Cohort:
 def build_cohort(records: Records, settings: CohortSettings, seed: int = 0, scoring: bool = False) -> Cohort:
     """Apply the rules. For `scoring`, every live discharge is an index, however recent, and has no outcome."""
     stays = mark_stays(records, settings.exclude)
-    end = None if scoring else _end_of_follow_up(stays, settings)
+    end = None if scoring else _end_of_follow_up(stays, settings, records.log)
     episodes = (
         join_stays(stays)
         .join(death_days(stays, records.patients), on="patient_id", how="left", maintain_order="left")
@@ -61,6 +60,7 @@ def build_cohort(records: Records, settings: CohortSettings, seed: int = 0, scor
         "Patient has an admission after their death": (pl.col("admit") > died).any().over("patient_id"),
         "Ended in death": died <= pl.col("_last"),
         "Still in hospital, or no usable discharge date": discharge.is_null(),
+        "Stayed on in hospital, in a stay of an excluded kind": kept_in(episodes, stays),
         "Ended in a transfer": pl.col("disposition") == "transfer",
         "Ended with the patient absent": pl.col("disposition") == "absent",
     }
@@ -77,14 +77,16 @@ def build_cohort(records: Records, settings: CohortSettings, seed: int = 0, scor
     return Cohort(stays, episodes, _attrition(records, stays, episodes, [*reasons, NOT_DRAWN]), end)
 
 
-def _end_of_follow_up(stays: pl.DataFrame, settings: CohortSettings) -> date | None:
+def _end_of_follow_up(stays: pl.DataFrame, settings: CohortSettings, log: Log) -> date | None:
     if settings.shifted_dates:
         if settings.max_days is None:
             raise InputError("Shifted dates have no common end. Set cohort.max_days to the days of follow-up.")
         return None
-    if settings.end:
-        return settings.end
     days = stays["admit"].dt.date().sort()
+    if settings.end:
+        if (settings.end - days[-1]).days > STRAY_GAP_DAYS:
+            log.note(f"Nobody is admitted after {days[-1]}, yet all count as followed until cohort.end, {settings.end}")
+        return settings.end
     if days.len() >= 1000:
         last = days.tail(max(10, days.len() // 200) + 1)
         if (jumps := (last.diff().dt.total_days() > STRAY_GAP_DAYS).arg_true()).len():

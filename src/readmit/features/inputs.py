@@ -7,14 +7,17 @@ import numpy as np
 import polars as pl
 
 from readmit.arrays import Array
+from readmit.errors import InputError
+from readmit.features.histories import Histories
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A table of numbers and categories, and the number of each row's patient. Indexable by rows."""
+    """A table of numbers and categories, the number of each row's patient, and any coded histories."""
 
     table: pl.DataFrame
     patient: Array
+    histories: Histories | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Inputs":
@@ -31,6 +34,12 @@ class Inputs:
         return cls(X, np.arange(X.height))
 
     @property
+    def coded(self) -> Histories:
+        if self.histories is None:
+            raise InputError("This model was trained with coded events. Add an `events` table to the records.")
+        return self.histories
+
+    @property
     def shape(self) -> tuple[int, int]:
         return len(self), self.table.width
 
@@ -39,7 +48,7 @@ class Inputs:
 
     def __getitem__(self, rows: Any) -> "Inputs":
         rows = np.arange(len(self))[rows]
-        return replace(self, table=self.table[rows], patient=self.patient[rows])
+        return Inputs(self.table[rows], self.patient[rows], self.histories and self.histories[rows])
 
     def drop(self, columns: list[str]) -> "Inputs":
         return replace(self, table=self.table.drop(columns))

@@ -8,7 +8,7 @@ from readmit.errors import InputError, listed
 from readmit.records import Log
 from readmit.settings import Study
 
-WINDOW_DAYS = 30
+WINDOW_DAYS, MIN_DAYS = 30, 7
 PAPER = ("season", "max_temp", "min_temp", "temp_range")
 SEASONS = dict(enumerate(["Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov"]))
 
@@ -47,7 +47,10 @@ def weather_features(indexes: pl.DataFrame, weather: pl.DataFrame, study: Study,
             pl.col("min_temp").min(),
             temp_range=(pl.col("max_temp").max() - pl.col("min_temp").min()).round(6),
             **{f"weather_{name}": pl.col(name).mean().round(6) for name in others},
+            _days=pl.len(),
         )
+        .filter(pl.col("_days") >= MIN_DAYS)
+        .drop("_days")
     )
     features = windows.join(summaries, on=windows.columns, how="left", maintain_order="left").drop(windows.columns)
     missing = int(features.select(pl.all_horizontal(pl.all().is_null())).to_series().sum())

@@ -2,10 +2,10 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import special, stats
 
 from readmit.arrays import Array, ratio
-from readmit.metrics.population import Statistic, Status, at_horizon
+from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance
 
 
 def calibration_slope(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
@@ -16,6 +16,25 @@ def calibration_slope(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizo
 def observed_expected(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
     """The observed cumulative incidence at the horizon over the mean predicted risk. Under 1: risks too high."""
     return at_horizon(observed_expected_of, time, event, risk, horizon)
+
+
+def one_calibration_p(
+    time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30, groups: int = 10
+) -> float:
+    """1-calibration: the Greenwood-Nam-D'Agostino test over groups by risk. A small p means a poor fit.
+
+    Equal risks share a group, and there are fewer groups if one of them would have no case or no control.
+    """
+    outcome, risk = checked(time, event, risk)
+    falling = np.sort(-risk)
+    for count in range(min(groups, len(risk)), 0, -1):
+        group = np.searchsorted([part[-1] for part in np.array_split(falling, count)], -risk)
+        members = [np.flatnonzero(group == each) for each in np.unique(group)]
+        observed, variance = np.transpose([incidence_and_variance(outcome.take(rows), horizon) for rows in members])
+        if (variance > 1e-15).all():
+            expected = [risk[rows].mean() for rows in members]
+            return float(stats.chi2.sf(((observed - expected) ** 2 / variance).sum(), len(members)))
+    return np.nan
 
 
 def observed_expected_of(status: Status, risk: Array) -> Statistic:

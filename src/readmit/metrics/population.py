@@ -33,6 +33,24 @@ def aalen_johansen(time: ArrayLike, event: ArrayLike) -> Curves:
     return Curves(times, np.cumsum(hazard * free_before, axis=1)[:, None], causes, steps=True)
 
 
+def incidence_and_variance(outcome: Outcome, horizon: float) -> tuple[float, float]:
+    """Readmission by the horizon and its delta-method variance, which is Greenwood's when nothing competes."""
+    ended = (outcome.event != CENSORED) & (outcome.time <= horizon)
+    times, slot, events = np.unique(outcome.time[ended], return_inverse=True, return_counts=True)
+    back = np.bincount(slot, outcome.event[ended] == READMITTED, len(times))
+    at_risk = (len(ended) - np.searchsorted(np.sort(outcome.time), times)).astype(float)
+    free = np.r_[1, np.cumprod(1 - events / at_risk)]
+    rise = free[:-1] * back / at_risk
+    to_come = rise.sum() - rise.cumsum()
+    variance = (
+        ratio(to_come**2 * events, at_risk * (at_risk - events), otherwise=0)
+        + rise * free[:-1] * (at_risk - back) / at_risk**2
+        - 2 * to_come * rise / at_risk
+    )
+    unfollowed = outcome.time.max() < horizon and free[-1] > 0
+    return (np.nan, np.nan) if unfollowed else (float(rise.sum()), float(variance.sum()))
+
+
 def still_followed(outcome: Outcome) -> Callable[[ArrayLike], Array]:
     """The chance of not being censored before a time: reverse Kaplan-Meier, with a day's events first."""
     times, slot = np.unique(outcome.time, return_inverse=True)
@@ -47,6 +65,10 @@ class Status(NamedTuple):
 
     case: Array
     weight: Array
+
+    def log_odds(self) -> float:
+        """Of being a case; finite even when nobody is."""
+        return float(np.log((self.weight[self.case].sum() + 0.5) / (self.weight[~self.case].sum() + 0.5)))
 
 
 def status(outcome: Outcome, horizon: float) -> Status:

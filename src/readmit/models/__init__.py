@@ -15,6 +15,10 @@ _MODULES = {
     "Population": "population",
     "Cox": "cox",
     "GBoost": "trees",
+    "XGBoost": "trees",
+    "Lace": "lace",
+    "DNN": "nets.sequence",
+    "SMTLR": "nets.sequence",
     "MaxSurv": "nets.tabular",
     "EMaxSurv": "nets.tabular",
 }
@@ -22,10 +26,15 @@ _MODULES = {
 # A name on the command line: its class, and the settings that make it that model.
 PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "km": ("Population", {}),
+    "lace": ("Lace", {}),
     "cox": ("Cox", {}),
     "gboost": ("GBoost", {}),
+    "xgboost": ("XGBoost", {}),
     "maxsurv": ("MaxSurv", {}),
     "emaxsurv": ("EMaxSurv", {}),
+    "dnn": ("DNN", {}),
+    "nmtlr": ("SMTLR", {"inputs": "clinical"}),
+    "smtlr": ("SMTLR", {}),
 }
 
 __all__ = ["PRESETS", "CurveModel", "Model", "make_model"]

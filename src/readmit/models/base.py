@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from readmit import metrics
 from readmit.arrays import Array, Outcome
 from readmit.curves import Curves
+from readmit.errors import InputError
 from readmit.features.inputs import Inputs
+from readmit.metrics.population import Status, status
 from readmit.models.splits import patient_ranks
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -52,6 +54,14 @@ class Rows(NamedTuple):
         return Rows(self.inputs[rows], self.outcome.take(rows))
 
 
+def labels(outcome: Outcome, horizon: float) -> Status:
+    """The yes/no label at the horizon. A row censored earlier has no weight: it is never counted as a no."""
+    found = status(outcome, horizon)
+    if np.isnan(found.weight).any():
+        raise InputError(f"The horizon, {horizon:g}, is past the follow-up in the training data. Choose a shorter one.")
+    return found
+
+
 @estimator
 class Model(BaseEstimator):
     """A model ranks rows with `predict` and gives their risk at the horizon with `predict_risk`.
@@ -73,6 +83,7 @@ class Model(BaseEstimator):
         It leaves what they decided in `settled_`; pass that as `settled` to train on every row.
         """
         train = Rows.of(X, y)
+        self.check(train.inputs)
         stop = Rows.of(*validation) if validation else None
         if self.stops_early and stop is None and not settled:
             held = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % 5 == 4
@@ -94,6 +105,9 @@ class Model(BaseEstimator):
     def score(self, X: Any, y: Any) -> float:
         """Harrell's concordance."""
         return metrics.concordance(*Rows.of(X, y).outcome, self.predict(X))
+
+    def check(self, inputs: Inputs) -> None:
+        """Raise `InputError` if this model cannot be trained on such inputs."""
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         raise NotImplementedError

@@ -16,6 +16,10 @@ from readmit.models.base import Model
 
 ARRAYS = "arrays.safetensors"
 _PARTS = {
+    "BinaryHead": "models.nets.heads",
+    "Bins": "models.bins",
+    "MTLRHead": "models.nets.heads",
+    "Vocabulary": "features.documents",
     "Breslow": "models.hazards",
     "CoxHead": "models.nets.heads",
     "Curves": "curves",

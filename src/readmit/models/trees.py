@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import xgboost
 from pydantic import PositiveInt
+from scipy import special
 
 from readmit.arrays import Array
 from readmit.curves import Curves
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
-from readmit.metrics.population import causes_of
-from readmit.models.base import CurveModel, Model, Rate, Rows, estimator
+from readmit.metrics.population import Status, causes_of, status
+from readmit.models.base import CurveModel, Model, Rate, Rows, estimator, labels
 from readmit.models.hazards import Breslow, RiskSets
 
 Loss = Callable[[Array], tuple[float, Array, Array]]
@@ -76,6 +77,35 @@ class GBoost(Boosted, CurveModel):
 
     def _scores(self, X: Array) -> Array:
         return np.column_stack([booster.inplace_predict(X, predict_type="margin") for booster in self.boosters_])
+
+
+@estimator
+class XGBoost(Boosted):
+    """Gradient-boosted trees on the yes/no label at the horizon. It gives no curve."""
+
+    def _fit(self, train: Rows, stop: Rows | None) -> None:
+        self.encoding_ = Encoding.fit(train.inputs)
+        at_horizon = labels(train.outcome, self.horizon)
+        self.start_ = at_horizon.log_odds()
+        watched = stop and (self.encoding_.for_trees(stop.inputs.table), self._loss(status(stop.outcome, self.horizon)))
+        self.booster_ = self._boost(
+            "rounds", self.encoding_.for_trees(train.inputs.table), self._loss(at_horizon), watched
+        )
+
+    def _risk(self, inputs: Inputs) -> Array:
+        score = self.booster_.inplace_predict(self.encoding_.for_trees(inputs.table), predict_type="margin")
+        return special.expit(self.start_ + score.astype(float))
+
+    def _loss(self, at_horizon: Status) -> Loss:
+        case, weight = at_horizon.case, np.nan_to_num(at_horizon.weight)
+
+        def loss(score: Array) -> tuple[float, Array, Array]:
+            score = score + self.start_
+            risk = special.expit(score)
+            value = (weight * (np.logaddexp(0, score) - case * score)).sum()
+            return value, weight * (risk - case), weight * risk * (1 - risk)
+
+        return loss
 
 
 def _cox(rows: Rows, cause: int) -> Loss:

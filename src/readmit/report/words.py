@@ -7,6 +7,11 @@ from readmit.study.evidence import SMALLEST_COUNT
 
 MODELS = {
     "km": "The same curve for everybody",
+    "lace": "The LACE index",
+    "xgboost": "Boosted trees, yes/no label",
+    "dnn": "Network on codes, yes/no label",
+    "nmtlr": "Survival network on features",
+    "smtlr": "Survival network on codes",
     "cox": "Cox regression",
     "gboost": "Boosted trees, Cox loss",
     "maxsurv": "Maxout network",

@@ -8,7 +8,7 @@ from typing import Any
 from readmit.errors import InputError
 from readmit.records import Log, Records, key
 from readmit.settings import FileSettings, Layer, Study, read_toml
-from readmit.sources import folder, hdhi
+from readmit.sources import desynpuf, folder, hdhi, mimic
 from readmit.sources.files import read_cells
 from readmit.sources.names import REQUIRED, candidates, known_names
 from readmit.sources.standard import Tables, to_records
@@ -17,7 +17,7 @@ from readmit.sources.subjects import Subjects, read_subjects
 __all__ = ["Source", "Subjects", "find_source", "read_subjects"]
 
 # A format is a module with `recognises(folder)`, `read(folder, study)` and `DEFAULTS` for the settings.
-FORMATS: list[ModuleType] = [hdhi]
+FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf]
 
 
 @dataclass(frozen=True)

@@ -41,26 +41,32 @@ def stem(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).stem
 
 
-def read_cells(path: Path, known: Collection[str], sheet: str | None = None, only: bool = False) -> pl.DataFrame:
-    """A file, or a folder of files, as text (Parquet keeps its types), with each row's `FILE` and `ROW`.
+def read_cells(
+    source: Path | Sequence[Path], known: Collection[str], sheet: str | None = None, only: bool = False
+) -> pl.DataFrame:
+    """A file, several, or a folder of them, as text (Parquet keeps its types), with each row's `FILE` and `ROW`.
 
     The header is the row with most of the `known` names. With `only`, other columns are not read.
     """
+    keys = {key(name) for name in known}
+    spelling: dict[str, str] = {}
+    parts, size = [], 0.0
+    for file in _files(source) if isinstance(source, Path) else source:
+        for part in _parts(file, keys, sheet, only):
+            size += part.estimated_size()
+            _check_size(file, size, MAX_TABLE_BYTES)
+            part.columns = [name if name == ROW else spelling.setdefault(key(name), name) for name in part.columns]
+            parts.append(part.with_columns(pl.lit(file.name, pl.Categorical).alias(FILE)))
+    return pl.concat(parts, how="diagonal_relaxed")
+
+
+def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the name and the folder.")
     paths = table_files(path, deep=True) if path.is_dir() else [path]
     if not paths:
         raise InputError(f"{path} holds no table. Put files ending in {listed(SUFFIXES)} there.")
-    keys = {key(name) for name in known}
-    spelling: dict[str, str] = {}
-    parts, size = [], 0.0
-    for file in paths:
-        for part in _parts(file, keys, sheet, only):
-            size += part.estimated_size()
-            _check_size(path, size, MAX_TABLE_BYTES)
-            part.columns = [name if name == ROW else spelling.setdefault(key(name), name) for name in part.columns]
-            parts.append(part.with_columns(pl.lit(file.name, pl.Categorical).alias(FILE)))
-    return pl.concat(parts, how="diagonal_relaxed")
+    return paths
 
 
 def _parts(path: Path, known: set[str], sheet: str | None, only: bool) -> Iterator[pl.DataFrame]:
@@ -208,13 +214,14 @@ def _fit(cells: Sequence[str], known: set[str]) -> tuple[int, int]:
 def _names(path: Path, header: Sequence[str]) -> list[str]:
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{path} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}. Leave some out.")
-    names = [" ".join(cell.strip("\ufeff").split()) or f"unnamed {i}" for i, cell in enumerate(header, 1)]
+    # Leading underscores go, as they mark the columns that readmit adds.
+    names = [" ".join(cell.strip("\ufeff").split()).lstrip("_") or f"unnamed {i}" for i, cell in enumerate(header, 1)]
     seen: dict[str, str] = {}
     for i, name in enumerate(names):
         if key(name) in seen:
             raise InputError(f"{path} has two columns named '{seen[key(name)]}' and '{name}'. Rename one.")
         seen[key(name)] = name
-        if name == "*" or (name.startswith("^") and name.endswith("$")) or name in (FILE, ROW):
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
             names[i] = f"'{name}'"  # Polars would take it for a pattern.
     return names
 

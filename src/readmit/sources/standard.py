@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from readmit.errors import InputError
-from readmit.records import ADMISSIONS, EVENTS, PATIENTS, Records, key
+from readmit.records import ADMISSIONS, EVENTS, PATIENTS, Log, Records, key
 from readmit.settings import AdmissionsSettings, EventsSettings, FeatureSettings, Study
 from readmit.sources import codes, values
 from readmit.sources.dispositions import STILL_IN, read_dispositions
@@ -30,7 +30,7 @@ class Tables:
 
 
 def to_records(tables: Tables, study: Study) -> Records:
-    admissions = _admissions(tables.admissions, study.features)
+    log, admissions = tables.admissions.log, _admissions(tables.admissions, study.features)
     admitted = admissions["patient_id"].unique()
 
     # Dates of birth and death may stand on the admissions' rows, in the patients' table, or in both.
@@ -39,7 +39,9 @@ def to_records(tables: Tables, study: Study) -> Records:
     if tables.patients:
         people.append(_patients(tables.patients, study.features))
         _check_ids_match(admitted, tables.patients, tables.admissions)
-    patients = _one_row_each(pl.concat([PATIENTS.to_frame(), *people], how="diagonal"), admissions)
+        absent = (~admitted.is_in(people[-1]["patient_id"].implode())).sum()
+        log.note(f"Admitted patients with no row in {tables.patients.name}", int(absent))
+    patients = _one_row_each(pl.concat([PATIENTS.to_frame(), *people], how="diagonal"), admissions, log)
 
     events = []
     for table in tables.events:
@@ -50,7 +52,7 @@ def to_records(tables: Tables, study: Study) -> Records:
         patients,
         pl.concat(events) if events else None,
         read_weather(tables.weather, study) if tables.weather else None,
-        tables.admissions.log,
+        log,
         rows_set_aside=tables.admissions.rows - admissions.height,
         given=frozenset(
             name
@@ -63,7 +65,7 @@ def to_records(tables: Tables, study: Study) -> Records:
 
 
 def _standardise(table: Table, features: FeatureSettings | None = None) -> None:
-    spoken_for = [*features.ignore, *features.categories] if features else []
+    spoken_for = [*features.ignore, *features.categories, *features.numbers] if features else []
     standardise(table, getattr(table.settings, "columns", {}), spoken_for)
     table.set_aside_totals("patient_id")
     table.read_ids("patient_id")
@@ -130,7 +132,7 @@ def _patients(table: Table, features: FeatureSettings) -> pl.DataFrame:
     return table.typed(PATIENTS)
 
 
-def _one_row_each(people: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFrame:
+def _one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl.DataFrame:
     others = people.columns[1:]
     if people["patient_id"].is_duplicated().any():
         kinds = people.group_by("patient_id").agg(pl.col(others).drop_nulls().n_unique()).sort("patient_id")
@@ -144,8 +146,9 @@ def _one_row_each(people: pl.DataFrame, admissions: pl.DataFrame) -> pl.DataFram
     # Someone born in '25 and admitted in 2019 was born in 1925.
     first = admissions.group_by("patient_id").agg(_first=pl.col("admit").min().dt.date())
     born = pl.col("birth_date")
-    earlier = pl.when(born.dt.offset_by("-1y") > pl.col("_first")).then(born.dt.offset_by("-100y")).otherwise(born)
-    people = people.join(first, on="patient_id").with_columns(birth_date=earlier)
+    people, late = people.join(first, on="patient_id"), born.dt.offset_by("-1y") > pl.col("_first")
+    log.note("Birth dates over a year after the first admission, moved back a century", people.filter(late).height)
+    people = people.with_columns(birth_date=pl.when(late).then(born.dt.offset_by("-100y")).otherwise(born))
     return people.select(*PATIENTS, *sorted(set(others) - set(PATIENTS), key=key)).sort("patient_id")
 
 

@@ -11,7 +11,10 @@ from readmit.records import Log, key
 from readmit.settings import Study
 from readmit.sources import values
 from readmit.sources.files import FILE, ROW, read_cells
+from readmit.sources.names import COLUMNS
 from readmit.sources.table import Table
+
+ID_NAMES = [*COLUMNS["patients"]["patient_id"], "id"]
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,9 @@ def read_subjects(path: Path, study: Study, to_score: Collection[str] | None = N
         names["event"] = table.require(settings.event, "Name the column with --event.")
     if settings.id and to_score is None:
         names["patient_id"] = table.require(settings.id, "Correct --id.")
-    elif found := table.find(settings.id or "patient_id"):
+    elif found := next(filter(None, map(table.find, [settings.id or "patient_id", *ID_NAMES])), None):
         names["patient_id"] = found
+        table.log.note(f"{table.name}, column '{found}' is read as the patient's id")
     if len(set(names.values())) < len(names):
         raise InputError("--time, --event and --id must name different columns.")
     table.rename(names)
@@ -48,6 +52,10 @@ def read_subjects(path: Path, study: Study, to_score: Collection[str] | None = N
     if to_score is None:
         _read_outcome(table)
     else:
+        # In training, these made way for the outcome.
+        table.rename(
+            {f"{name}_recorded": name for name in ("time", "event") if name in table and f"{name}_recorded" in to_score}
+        )
         table.cells = table.cells.select(FILE, ROW, "patient_id", *filter(None, map(table.find, to_score)))
     table.read_own_columns(["patient_id", *names], study.features)
     if table.cells.is_empty():

@@ -13,7 +13,7 @@ from readmit.sources.dates import DateColumn
 from readmit.sources.files import FILE, ROW
 
 MAX_UNREADABLE = 0.01
-TOTAL = r"(?i)^(grand |sub)?(totals?|sum)\b"
+TOTAL = r"(?i)^(grand |sub)?(totals?|sum)([\s:].*)?$"
 DATE_LIKE = r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d"
 
 
@@ -121,9 +121,14 @@ class Table:
             self.set_aside(self.cells[column].is_null(), f"no readable {column}")
 
     def numbers(self, column: str) -> pl.Series:
-        """A column as floats. Words in it become blanks, and are counted."""
-        numbers = self._numbers(column)
-        written = values.text(self.cells[column])
+        """A column as floats, with yes and no as 1 and 0. Other words become blanks, and are counted."""
+        numbers, written = self._numbers(column), values.text(self.cells[column])
+        if (yes_no := values.flags(written).cast(pl.Float64)).count() > numbers.count():
+            numbers = numbers.fill_null(yes_no)
+        if not numbers.count() and written.drop_nulls().n_unique() > 3:
+            raise InputError(
+                f"{self.where(column)} should hold numbers, and holds text such as '{written.max()!s}'. Correct it."
+            )
         for odd, fate in (
             (written.filter(numbers.is_null()).drop_nulls(), "words read as blank"),
             (written.filter(numbers.is_not_null() & written.str.contains("^[<>≤≥]")), "limits read as their number"),
@@ -143,7 +148,9 @@ class Table:
 
     def read_own_columns(self, standard: Collection[str], features: FeatureSettings) -> None:
         """Type the user's own columns as numbers, dates or lower-case categories, and drop the ignored ones."""
-        ignored, categories = ({key(name) for name in names} for names in (features.ignore, features.categories))
+        ignored, categories, numbers = (
+            set(map(key, names)) for names in (features.ignore, features.categories, features.numbers)
+        )
         dates = []
         for column in (column for column in self.columns if column not in standard):
             cells = self.cells[column]
@@ -157,7 +164,7 @@ class Table:
                 dates.append(column)
             elif values.flags(written).null_count() == written.null_count():
                 self.put(**{column: values.flags(written).cast(pl.Float64)})
-            elif self._holds_numbers(column, written):
+            elif key(column) in numbers or self._holds_numbers(column, written):
                 self.put(**{column: self.numbers(column)})
             else:
                 self.put(**{column: written.str.to_lowercase()})

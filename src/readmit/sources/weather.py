@@ -24,6 +24,8 @@ def read_weather(tables: list[Table], study: Study) -> pl.DataFrame:
 def _read(table: Table, study: Study) -> pl.DataFrame:
     standardise(table, getattr(table.settings, "columns", {}))
     table.read_dates(["date"], needed=["date"])
+    if table.cells.is_empty():
+        raise InputError(f"{table.name} has no rows under its header. Download it again, or remove it.")
     if "site" in table:
         table.put(site=values.text(table.cells["site"]).str.to_lowercase())
     table.put(**{name: table.numbers(name) for name in ("max_temp", "min_temp") if name in table})

@@ -1,7 +1,7 @@
 """Training each model on each fold, and scoring it on patients that it has not seen."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -38,20 +38,26 @@ class Test:
     horizon: float
     risks: dict[float, Array]
     rank: Array
-    errors: Array | None
+    errors: Array | None = None
+    of_curves: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: Model, data: Rows, rows: Array, fold: int = 1) -> "Test":
+    def of(cls, model: Model, data: Rows, rows: Array, trained_on: Outcome, fold: int = 1) -> "Test":
         inputs, outcome = data.take(rows)
         horizon = model.horizon
         if not isinstance(model, CurveModel):
             risk = model.predict_risk(inputs)
-            return cls(fold, rows, outcome, horizon, {horizon: risk}, risk, None)
+            return cls(fold, rows, outcome, horizon, {horizon: risk}, risk)
         curves = model.predict_curves(inputs)
-        days = sorted(day for day in {horizon, *USUAL_DAYS} if day <= curves.times[-1])
+        risks = {day: curves.risk(day) for day in sorted({horizon, *USUAL_DAYS}) if day <= curves.times[-1]}
         until = min(model.until_, outcome.time.max()) or horizon
+        of_curves = {
+            "concordance_median": metrics.concordance_median(*outcome, curves),
+            "mae_po": metrics.mae_po(*outcome, curves, *trained_on),
+            "d_calibration_p": metrics.d_calibration_p(*outcome, curves),
+        }
         errors = integrated_errors(outcome, curves, until)
-        return cls(fold, rows, outcome, horizon, {day: curves.risk(day) for day in days}, curves.area(until), errors)
+        return cls(fold, rows, outcome, horizon, risks, curves.area(until), errors, of_curves)
 
     def statistics(self) -> dict[str, Statistic]:
         at_horizon, risk = status(self.outcome, self.horizon), self.risks[self.horizon]
@@ -62,10 +68,12 @@ class Test:
 
     def metrics(self) -> dict[str, float]:
         once = np.ones(len(self.rows))
-        return {
+        found = {
             f"{name}_{self.horizon:g}" if name in AT_HORIZON else name: statistic(once)
             for name, statistic in self.statistics().items()
         }
+        p = metrics.one_calibration_p(*self.outcome, self.risks[self.horizon], self.horizon)
+        return found | {f"one_calibration_p_{self.horizon:g}": p} | self.of_curves
 
 
 @dataclass(frozen=True)
@@ -85,7 +93,7 @@ def try_fold(model: Model, data: Rows, fold: Fold, choose_until: float) -> Trial
         curves = model.predict_curves(validation.inputs)
         until = min(choose_until, curves.times[-1], validation.outcome.time.max())
         score = metrics.ibs(*validation.outcome, curves, until)
-    return Trial(Test.of(model, data, fold.test, fold.number), score, model.settled_)
+    return Trial(Test.of(model, data, fold.test, data.outcome.take(fold.train), fold.number), score, model.settled_)
 
 
 def cross_validate(

@@ -8,7 +8,7 @@ import polars as pl
 from readmit.arrays import Outcome
 from readmit.cohort import Step, build_cohort
 from readmit.errors import InputError, nearest
-from readmit.features import build_inputs
+from readmit.features import allowed_by, build_inputs
 from readmit.features.inputs import Inputs
 from readmit.models.base import Rows
 from readmit.records import Log, Records, key
@@ -55,6 +55,7 @@ def prepare(source: Source) -> Dataset:
 
 
 def from_records(records: Records, study: Study) -> Dataset:
+    study = allowed_by(records, study)
     cohort = build_cohort(records, study.cohort, study.run.seed)
     indexes = cohort.indexes
     if indexes.is_empty():
@@ -86,7 +87,7 @@ def _from_table(source: Source) -> Dataset:
 def _usable(inputs: Inputs, study: Study, log: Log) -> Inputs:
     """Without the ignored features, and those that the records do not allow."""
     names = {key(name): name for name in inputs.table.columns}
-    for setting in ("ignore", "categories"):
+    for setting in ("ignore", "categories", "numbers"):
         for name in getattr(study.features, setting):
             if key(name) not in names and key(name) not in log.ignored:
                 raise InputError(

@@ -57,7 +57,7 @@ class Forecaster:
     @classmethod
     def of(cls, name: str, model: CurveModel, data: Dataset) -> "Forecaster":
         columns = data.X.table.columns
-        used = {*columns, *(["weather"] if weather_columns(columns) else [])}
+        used = {*columns, *(["weather"] if weather_columns(columns) else []), "events"}
         needs = None if data.contents is None else sorted(data.contents & used)
         return cls(name, model, data.study.model_copy(update={"data": None}), Encoding.fit(data.X), needs)
 
@@ -72,9 +72,11 @@ class Forecaster:
         """`data`, to be read as the training data was, unless its own study.toml says otherwise."""
         trained = self.study
         source = find_source(data, settings, like=trained)
+        # Columns keep the kinds that they had in training, whatever this file alone would suggest.
+        kinds = {"categories": [*self.profile.levels, *trained.features.categories], "numbers": self.profile.numbers}
         fixed = {
             "cohort": trained.cohort.model_dump(include={"exclude", "outcome"}),
-            "features": trained.features.model_dump() | {"categories": self._own_categories()},
+            "features": trained.features.model_dump() | kinds,
             "run": trained.run.model_dump(),
         }
         return replace(source, study=source.study.but(fixed))
@@ -114,13 +116,7 @@ class Forecaster:
         if missing := [name for name in self.features if key(name) not in found]:
             raise InputError(f"The model was trained with columns that are missing here: {listed(missing)}. Add them.")
         table = pl.DataFrame([found[key(name)].alias(name) for name in self.features])
-        for name in self.profile.numbers:
-            if table[name].dtype == pl.String and table[name].n_unique() > 3:
-                raise InputError(
-                    f"'{name}' held numbers in training, and here holds text such as '{table[name].max()!s}'. "
-                    "Write it as numbers."
-                )
-        return replace(inputs, table=table.with_columns(pl.col(self.profile.numbers).cast(pl.Float64, strict=False)))
+        return replace(inputs, table=table)
 
     def table(self, scored: Scored, horizons: Sequence[float] = ()) -> pl.DataFrame:
         """What `readmit predict` writes."""
@@ -171,9 +167,6 @@ class Forecaster:
             raise
         except (LookupError, TypeError, ValueError, AttributeError):
             raise InputError(f"{folder / DESCRIPTION} does not describe a model. Copy the folder again.") from None
-
-    def _own_categories(self) -> list[str]:
-        return [*self.profile.levels, *self.study.features.categories]
 
 
 def _checked_files(folder: Path) -> dict[str, bytes]:

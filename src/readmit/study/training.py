@@ -35,19 +35,24 @@ def train(data: Dataset, models: dict[str, Model]) -> Trained:
 
 
 def pick_models(data: Dataset) -> dict[str, Model]:
-    """The models that the settings ask for, or else the default ones that this data allows."""
+    """The models that the settings ask for, or else those of the default ones that this data allows."""
     study = data.study
-    specs = study.run.models or [
-        "km",
-        "cox",
-        "gboost",
-        "emaxsurv" if weather_columns(data.X.table.columns) else "maxsurv",
-    ]
-    if specs == ["all"]:
-        specs = list(PRESETS)
     for name in study.models:
         make_model(name, study.models)
-    models = {spec: make_model(spec, study.models, horizon=study.run.horizon, seed=study.run.seed) for spec in specs}
+    maxout = "emaxsurv" if weather_columns(data.X.table.columns) else "maxsurv"
+    asked = [] if study.run.models == ["all"] else study.run.models
+    offered = list(PRESETS) if study.run.models else ["km", "lace", "cox", "gboost", maxout, "smtlr"]
+    common = {"horizon": study.run.horizon, "seed": study.run.seed}
+    models = {}
+    for spec in asked or offered:
+        model = make_model(spec, study.models, **common)
+        try:
+            model.check(data.X)
+            models[spec] = model
+        except InputError:
+            if asked:
+                raise
     if not any(isinstance(model, CurveModel) for model in models.values()):
-        raise InputError("None of these models gives a curve, so none could be saved. Add one, such as cox.")
+        log.info("Adding cox: the saved model must give a curve, and none of these does.")
+        models["cox"] = make_model("cox", study.models, **common)
     return models

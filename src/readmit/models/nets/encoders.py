@@ -24,3 +24,12 @@ def maxout_blocks(inputs: int, width: int, depth: int, pieces: int, dropout: flo
             for before, after in pairwise([inputs] + [width] * depth)
         )
     )
+
+
+def perceptron(inputs: int, width: int, depth: int, dropout: float) -> nn.Module:
+    return nn.Sequential(
+        *(
+            nn.Sequential(nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout))
+            for before, after in pairwise([inputs] + [width] * depth)
+        )
+    )

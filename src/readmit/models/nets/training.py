@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -31,7 +32,8 @@ class Network(Model):
     """NAdam (Adam with Nesterov momentum) on the head's loss plus `l2` times the squared weights.
 
     The rate falls as 1 / (1 + `decay` × epoch). Training ends once `patience` epochs have not lowered the
-    validation loss, and keeps the best epoch. Left blank, `batch_size` and `l2` follow the amount of data.
+    validation loss, and keeps the best epoch. An epoch's weights are their mean over its second half,
+    which takes the last batches' jitter out of the risks. Left blank, `batch_size` and `l2` follow the amount of data.
     """
 
     width: PositiveInt = 64
@@ -45,6 +47,7 @@ class Network(Model):
     patience: PositiveInt = 10
 
     stops_early = True
+    prior: ClassVar[float] = 10  # The default `l2`, times the number of terms in the loss.
 
     def _prepare(self, train: Rows) -> None:
         """Learn from the training rows whatever `_arrays` and `_encoder` need."""
@@ -60,6 +63,12 @@ class Network(Model):
     def _head(self, outcome: Outcome) -> Head:
         raise NotImplementedError
 
+    def _optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        return torch.optim.NAdam(groups, self.learning_rate, foreach=True)
+
+    def _start(self, encoder: nn.Module, train: Rows) -> None:
+        """Set any starting weights that do not come by chance."""
+
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.__dict__.pop("_net", None)
         self._prepare(train)
@@ -67,39 +76,46 @@ class Network(Model):
         arrays = self._arrays(train.inputs)
         with torch.random.fork_rng():
             torch.manual_seed(self.seed)
-            net = self._train(Net(self._encoder(), self.head_.layer(self.width)), arrays, train.outcome, stop)
+            net = Net(self._encoder(), self.head_.layer(self.width))
+            self._start(net.encoder, train)
+            self._train(net, arrays, train.outcome, stop)
         self.weights_ = {name: value.cpu().numpy() for name, value in net.state_dict().items()}
         self.head_ = self.head_.finished(_outputs(net, arrays).numpy(), train.outcome, self.horizon)
 
-    def _train(self, net: Net, arrays: tuple[Array, ...], outcome: Outcome, stop: Rows | None) -> Net:
+    def _train(self, net: Net, arrays: tuple[Array, ...], outcome: Outcome, stop: Rows | None) -> None:
         rows, targets = len(outcome.time), self.head_.targets(outcome)
         watched = (self._arrays(stop.inputs), self.head_.targets(stop.outcome)) if stop else None
-        l2 = 10 / max(int(np.count_nonzero(outcome.event)), 100) if self.l2 is None else self.l2
-        optimiser = torch.optim.NAdam(net.parameters(), self.learning_rate, weight_decay=2 * l2, foreach=True)
+        l2 = self.prior / max(self.head_.averaged_over(outcome), 100) if self.l2 is None else self.l2
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in net.parameters() if each.ndim > 1], "weight_decay": 2 * l2},
+            {"params": [each for each in net.parameters() if each.ndim == 1]},
+        ]
+        optimiser = self._optimiser(groups)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda epoch: 1 / (1 + self.decay * epoch))
         # Batches of even size: a last one with a single row would have no spread to normalise by.
-        size = max(2, self.batch_size or int(np.clip(rows // 16, 16, 256 if rows < 100_000 else 1024)))
+        size = max(2, self.batch_size or int(np.clip(rows // 16, 16, 512 if rows < 100_000 else 1024)))
         batches = max(1, rows // size)
         random = np.random.default_rng(self.seed)
         epochs = self.epochs if watched else round(self.settled_["epochs"])
-        best, kept, state = np.inf, epochs, None
+        best, kept, mean = np.inf, epochs, deepcopy(net)
+        state, now, averaged = mean.state_dict(), _numbers(net), _numbers(mean)
         for epoch in range(1, epochs + 1):
             net.train(rows > 1)
-            for batch in np.array_split(random.permutation(rows), batches):
+            for step, batch in enumerate(np.array_split(random.permutation(rows), batches)):
                 optimiser.zero_grad()
                 outputs = net(*(torch.from_numpy(array[batch]) for array in arrays))
                 self.head_.loss(outputs, *(target[batch] for target in targets)).backward()
                 optimiser.step()
+                if step >= batches // 2:
+                    torch._foreach_lerp_(averaged, now, 1 / (step - batches // 2 + 1))
             schedule.step()
             if watched:
-                if (loss := float(self.head_.loss(_outputs(net, watched[0]), *watched[1]))) < best:
-                    best, kept, state = loss, epoch, deepcopy(net.state_dict())
+                if (loss := float(self.head_.loss(_outputs(mean, watched[0]), *watched[1]))) < best:
+                    best, kept, state = loss, epoch, deepcopy(mean.state_dict())
                 if epoch - kept >= self.patience:
                     break
-        if state:
-            net.load_state_dict(state)
+        net.load_state_dict(state)
         self.settled_["epochs"] = kept
-        return net
 
     @cached_property
     def _net(self) -> Net:
@@ -116,6 +132,10 @@ class Network(Model):
 class CurveNetwork(Network, CurveModel):
     def _curves(self, inputs: Inputs) -> Curves:
         return self.head_.curves(self._outputs(inputs))
+
+
+def _numbers(net: Net) -> list[Tensor]:
+    return [each for each in net.state_dict().values() if each.is_floating_point()]
 
 
 @torch.no_grad()

@@ -1,0 +1,40 @@
+"""One S-MTLR training epoch on full 200-token documents: the look-up form against the plain layers."""
+
+from unittest.mock import patch
+
+import numpy as np
+from timing import once
+
+from readmit.features.histories import Histories, Windows
+from readmit.features.inputs import Inputs
+from readmit.models import SMTLR
+from readmit.models.nets.convolution import CodeConvolution
+
+CODES, LENGTH, PATIENTS = 3000, 200, 8192
+
+
+def main():
+    random = np.random.default_rng(0)
+    share = 1 / np.arange(10, CODES + 10)
+    code = random.choice(CODES, PATIENTS * 210, p=share / share.sum()).astype(np.int32)
+    day, start, today = np.zeros(len(code), np.int32), np.arange(PATIENTS) * 210, np.zeros(PATIENTS, np.int32)
+    histories = Histories([f"x:{i}" for i in range(CODES)], Windows(code, day, day, start, start + 210, today, today))
+    X = Inputs(Inputs.of(random.normal(size=(PATIENTS, 10))).table, np.arange(PATIENTS), histories)
+    y = np.c_[random.integers(2, 700, PATIENTS), random.random(PATIENTS) < 0.3]
+
+    def speed(batch, batches, epochs):
+        """Patients a second, from the time that more epochs add to a fit."""
+        model, rows = SMTLR(embeddings="random", batch_size=batch, min_count=1), batch * batches
+        model.fit(X[:batch], y[:batch], settled={"epochs": 1})
+        one, more = (once(model.fit, X[:rows], y[:rows], settled={"epochs": n}) for n in (1, 1 + epochs))
+        return rows * epochs / (more - one)
+
+    for batch, batches in ((256, 6), (512, 3), (1024, 2)):
+        ours = speed(batch, PATIENTS // batch, 8)
+        with patch.object(CodeConvolution, "forward", CodeConvolution.plain):
+            plain = speed(batch, batches, 1)
+        print(f"S-MTLR epoch, batch {batch}: {ours:,.0f} against {plain:,.0f} patients/s, {ours / plain:.1f}x")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""Every patient's coded events, sorted once, with each discharge's window on them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import polars as pl
+
+from readmit.arrays import Array
+from readmit.cohort import Cohort
+from readmit.errors import InputError
+from readmit.records import EVENTS, Records
+
+# Within a day, events go in this order of systems, with all others where the "" stands, and then by code.
+SYSTEM_ORDER = ("visit", "admission", "icd9", "icd10", "", "discharge")
+CODE_BITS, DAY_BITS, DAY_ZERO = 21, 18, 50_000
+
+
+class Windows(NamedTuple):
+    """What compiled code reads. Row r's events are `start[r]` to `stop[r]`, where `visible` allows."""
+
+    code: Array
+    day: Array
+    known: Array
+    start: Array
+    stop: Array
+    admit: Array
+    discharge: Array
+
+
+@numba.njit(cache=True, inline="always")
+def visible(w: Windows, row: int, i: int) -> bool:
+    return w.known[i] <= w.discharge[row]
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """`names` spells each code as "system:code". Taking rows shares the events, and copies only the windows."""
+
+    names: list[str]
+    windows: Windows
+
+    def __getitem__(self, rows: Array) -> "Histories":
+        w = self.windows
+        taken = w._replace(start=w.start[rows], stop=w.stop[rows], admit=w.admit[rows], discharge=w.discharge[rows])
+        return replace(self, windows=taken)
+
+    def latest(self) -> "Histories":
+        """One row for each patient: the last, whose history holds the others'."""
+        order = np.lexsort((self.windows.stop, self.windows.start))
+        return self[order[np.diff(self.windows.start[order], append=-1) != 0]]
+
+    def before(self, day: int) -> "Histories":
+        """As they stood on the eve of that day."""
+        return replace(self, windows=self.windows._replace(discharge=np.minimum(self.windows.discharge, day - 1)))
+
+    def counts(self) -> Array:
+        """How often each code occurs among these rows' patients, up to each one's last discharge."""
+        return _counts(self.latest().windows, len(self.names))
+
+
+def build_histories(records: Records, cohort: Cohort, ignored: Collection[str] = ()) -> Histories:
+    """The records' events, with each stay's admission, principal diagnosis and discharge among them."""
+    indexes = cohort.indexes
+    patients = indexes["patient_id"].unique(maintain_order=True)
+    events = pl.concat([*([] if records.events is None else [records.events]), *_of_stays(cohort, ignored)])
+
+    pair = pl.col("system").to_physical().cast(pl.Int64) * 2**32 + pl.col("code").to_physical()
+    codes = events.select("system", "code").unique().with_columns(pl.all().cast(pl.String), pair=pair)
+    place = {system: i for i, system in enumerate(SYSTEM_ORDER)}
+    codes = codes.sort(pl.col("system").replace_strict(place, default=place[""]), "system", "code")
+    if codes.height >= 2**CODE_BITS:
+        raise InputError(f"The events have over {2**CODE_BITS:,} different codes. Leave out free text and values.")
+
+    # Patient, day and code in one integer: a single sort, and then a binary search for each window.
+    patient = _numbered(pl.col("patient_id").to_physical(), patients.cast(pl.Categorical).to_physical())
+    events = events.select(
+        key=_key(patient, pl.col("date")) + _numbered(pair, codes["pair"]), known=pl.col("known").to_physical()
+    ).drop_nulls("key")
+    late = events["known"].count()
+    events = events.with_columns(pl.col("known").fill_null(-DAY_ZERO)).sort("key", "known") if late else events
+    keys = events["key"].to_numpy() if late else np.sort(events["key"].to_numpy())
+    first = np.diff(keys, prepend=-1) != 0  # A code counts once a day.
+    keys = keys[first]
+    day = ((keys >> CODE_BITS) % 2**DAY_BITS - DAY_ZERO).astype(np.int32)
+
+    patient = pl.col("patient_id").rle_id().cast(pl.Int64)
+    bounds = indexes.select(
+        start=patient * 2 ** (DAY_BITS + CODE_BITS), stop=_key(patient, pl.col("discharge")) + 2**CODE_BITS
+    )
+    windows = Windows(
+        (keys % 2**CODE_BITS).astype(np.int32),
+        day,
+        np.maximum(day, events["known"].to_numpy()[first]) if late else day,
+        np.searchsorted(keys, bounds["start"].to_numpy()),
+        np.searchsorted(keys, bounds["stop"].to_numpy()),
+        indexes["admit"].to_physical().to_numpy().copy(),
+        indexes["discharge"].to_physical().to_numpy().copy(),
+    )
+    return Histories((codes["system"] + ":" + codes["code"]).to_list(), windows)
+
+
+def _of_stays(cohort: Cohort, ignored: Collection[str]) -> list[pl.DataFrame]:
+    def unless_ignored(name: str, code: pl.Expr) -> pl.Expr:
+        return pl.lit("ANY") if name in ignored else code.fill_null("ANY")
+
+    def events(table: pl.DataFrame, date: str, system: pl.Expr, code: pl.Expr) -> pl.DataFrame:
+        found = table.select("patient_id", date=pl.col(date).dt.date(), system=system, code=code).drop_nulls()
+        return found.with_columns(known=None).cast(EVENTS)
+
+    urgency = pl.col("emergency").replace_strict({True: "EMERGENCY", False: "ELECTIVE"}, default=None)
+    disposition = pl.col("disposition").str.to_uppercase()
+    parts = [
+        events(cohort.episodes, "admit", pl.lit("admission"), unless_ignored("emergency", urgency)),
+        events(cohort.episodes, "discharge", pl.lit("discharge"), unless_ignored("disposition", disposition)),
+    ]
+    if "diagnosis" not in ignored:
+        parts.append(events(cohort.stays, "discharge", pl.col("diagnosis_system"), pl.col("diagnosis")))
+    return parts
+
+
+def _numbered(values: pl.Expr, order: pl.Series) -> pl.Expr:
+    return values.replace_strict(order, pl.int_range(order.len(), eager=True), default=None, return_dtype=pl.Int64)
+
+
+def _key(patient: pl.Expr, date: pl.Expr) -> pl.Expr:
+    return (patient * 2**DAY_BITS + date.to_physical() + DAY_ZERO) * 2**CODE_BITS
+
+
+@numba.njit(cache=True, nogil=True)
+def _counts(w: Windows, codes: int) -> Array:
+    counts = np.zeros(codes, np.int64)
+    for row in range(len(w.start)):
+        for i in range(w.start[row], w.stop[row]):
+            counts[w.code[i]] += visible(w, row, i)
+    return counts

@@ -1,0 +1,109 @@
+"""The networks of Davis and Greiner (2024), on clinical features, on the code sequence, or on both."""
+
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from readmit.arrays import Array, Outcome
+from readmit.errors import InputError
+from readmit.features.documents import Vocabulary
+from readmit.features.embeddings import word2vec
+from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
+from readmit.models.base import Rows, Share, estimator
+from readmit.models.nets.convolution import CodeConvolution
+from readmit.models.nets.encoders import perceptron
+from readmit.models.nets.heads import BinaryHead, Head, MTLRHead
+from readmit.models.nets.training import CurveNetwork, Network
+
+
+class Prongs(nn.Module):
+    """The sequence's filters and the clinical features, side by side under a perceptron."""
+
+    def __init__(self, sequence: CodeConvolution, dropout: float, layers: nn.Module) -> None:
+        super().__init__()
+        self.sequence, self.dropout, self.layers = sequence, nn.Dropout(dropout), layers
+
+    def forward(self, documents: Tensor, *clinical: Tensor) -> Tensor:
+        return self.layers(torch.cat([self.dropout(self.sequence(documents)), *clinical], dim=1))
+
+
+@estimator
+class SequenceNetwork(Network):
+    """`embeddings_before`, a date such as "2015-01-01", keeps Word2Vec to the events before it."""
+
+    inputs: Literal["clinical", "sequence", "both"] = "both"
+    embeddings: Literal["word2vec", "random"] = "word2vec"
+    embeddings_before: str | None = None
+    embedding_size: PositiveInt = 100
+    filters: PositiveInt = 96
+    length: PositiveInt = 200
+    min_count: PositiveInt | None = None
+    depth: PositiveInt = 1
+    dropout: Share = 0.15
+    patience: PositiveInt = 5
+
+    prior = 4
+
+    def check(self, inputs: Inputs) -> None:
+        if self.inputs != "clinical" and inputs.histories is None:
+            raise InputError(
+                "A sequence model needs coded events, and this data has none. Add an `events` table "
+                "(patient_id, date, system, code) to the records, or use nmtlr or inputs=clinical."
+            )
+
+    def _prepare(self, train: Rows) -> None:
+        if self.inputs != "sequence":
+            self.encoding_ = Encoding.fit(train.inputs, tame=True)
+        if self.inputs != "clinical":
+            self.vocabulary_ = Vocabulary.fit(train.inputs.coded, self.min_count)
+
+    def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
+        documents = [] if self.inputs == "clinical" else [self.vocabulary_.documents(inputs.coded, self.length)]
+        return *documents, *([] if self.inputs == "sequence" else [self.encoding_.dense(inputs.table)])
+
+    def _encoder(self) -> nn.Module:
+        clinical = 0 if self.inputs == "sequence" else self.encoding_.width
+        if self.inputs == "clinical":
+            return perceptron(clinical, self.width, self.depth, self.dropout)
+        sequence = CodeConvolution(len(self.vocabulary_.tokens), self.embedding_size, self.filters)
+        return Prongs(sequence, self.dropout, perceptron(self.filters + clinical, self.width, self.depth, self.dropout))
+
+    def _optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        return torch.optim.Adam(groups, self.learning_rate, fused=True)  # One pass over the large embedding table.
+
+    def _start(self, encoder: nn.Module, train: Rows) -> None:
+        if not isinstance(encoder, Prongs):
+            return
+        table = encoder.sequence.embedding.weight.data
+        if self.embeddings == "word2vec":
+            histories = train.inputs.coded
+            if self.embeddings_before:
+                histories = histories.before(int(np.datetime64(date.fromisoformat(self.embeddings_before)).astype(int)))
+            table[1:] = torch.from_numpy(word2vec(self.vocabulary_, histories, self.embedding_size, self.seed)[1:])
+        table *= 0.1  # Small enough that the labels can soon reshape it.
+
+
+@estimator
+class SMTLR(SequenceNetwork, CurveNetwork):
+    """Multi-task logistic regression (Yu et al. 2011) on the encoder. With `inputs="clinical"` it is N-MTLR."""
+
+    bins: PositiveInt | None = None
+
+    def _head(self, outcome: Outcome) -> Head:
+        return MTLRHead.of(outcome, self.horizon, self.bins)
+
+
+@estimator
+class DNN(SequenceNetwork):
+    """The same encoder on the yes/no label at the horizon. It gives no curve."""
+
+    def _head(self, outcome: Outcome) -> Head:
+        return BinaryHead.of(outcome, self.horizon)
+
+    def _risk(self, inputs: Inputs) -> Array:
+        return torch.from_numpy(self._outputs(inputs)[:, 0]).sigmoid().numpy()

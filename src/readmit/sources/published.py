@@ -1,0 +1,38 @@
+"""What the readers of published formats share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from readmit.records import Log
+from readmit.settings import FileSettings
+from readmit.sources.files import FILE, ROW, read_cells
+from readmit.sources.table import Table
+
+
+def open_published(
+    section: str, paths: Sequence[Path], needed: Sequence[str], log: Log, optional: Sequence[str] = ()
+) -> Table:
+    """Just these columns of some files, as text, under the format's own spelling of their names."""
+    cells = read_cells(paths, [*needed, *optional], only=True)
+    name = paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    table = Table(section, name, cells.with_columns(pl.exclude(FILE, ROW).cast(pl.String)), FileSettings(), log)
+    names = {column: table.require(column, "Use the file as it is published.") for column in needed}
+    table.rename(names | {column: found for column in optional if (found := table.find(column))})
+    table.cells = table.cells.with_columns(pl.lit("").alias(column) for column in optional if column not in table)
+    return table
+
+
+def coded(table: Table, patient: pl.Expr, date: str, system: str | pl.Expr, codes: Sequence[str] | pl.Expr) -> Table:
+    """A table of events: one for each filled cell of the `codes` columns, or for each row that an expression fills."""
+    system = pl.lit(system) if isinstance(system, str) else system
+    cells = pl.concat(
+        table.cells.select(FILE, ROW, patient_id=patient, date=date, system=system, code=code).filter(
+            pl.col("code") != ""
+        )
+        for code in ([codes] if isinstance(codes, pl.Expr) else map(pl.col, codes))
+    )
+    events = Table("events", table.name, cells, FileSettings(), table.log)
+    events.written["date"] = date
+    return events

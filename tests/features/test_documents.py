@@ -1,0 +1,95 @@
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import stays, write
+
+import readmit
+from readmit.features.documents import Vocabulary, token_of
+from readmit.features.embeddings import word2vec
+
+
+def histories(folder, *events, admissions=("A,12-01,12-05,1,home",)):
+    rows = "\n".join(["patient_id,date,system,code", *events])
+    write(folder, admissions=stays(*admissions, columns="emergency,disposition"), events=rows)
+    return readmit.prepare(folder, {"cohort": {"end": "2020-12-31"}}).X.histories
+
+
+def words(found, min_count=1, length=200):
+    vocabulary = Vocabulary.fit(found, min_count)
+    return vocabulary.spell(vocabulary.documents(found, length)[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "token"),
+    [
+        ("icd10:I509", "icd10:I50"),
+        ("icd9:V420", "icd9:V42"),
+        ("atc:C03CA01", "atc:C03CA"),
+        ("cci:1IJ50GQ", "cci:1IJ50"),
+        ("ccpx:03.04A", "ccpx:03.0"),
+        ("lab:NA.LOW", "lab:NA.LOW"),
+    ],
+)
+def test_codes_are_rounded(name, token):
+    assert token_of(name) == token
+
+
+def test_a_document_by_hand(tmp_path):
+    found = histories(
+        tmp_path,
+        "A,2020-12-05,icd10,V42.0",
+        "A,2020-12-05,icd9,V42.0",
+        "A,2020-12-01,visit,ED",
+        "A,2020-11-23,atc,C03CA01",
+        "A,2020-11-16,atc,C03CA02",
+        "A,2020-08-01,atc,C03CA01",
+        "A,2018-01-01,icd10,I50.9",
+        "A,2020-12-06,icd10,C78.7",
+    )
+    stay = ["visit:ED", "admission:EMERGENCY", "icd9:V42", "icd10:V42", "discharge:HOME"]
+    assert words(found) == ["icd10:I50", "12+m", "atc:C03CA", "3-6m", "atc:C03CA", "0-1m", *stay]
+    assert words(found, length=6) == ["0-1m", *stay]
+    assert words(found, min_count=3) == ["RAREWORD", "12+m", "atc:C03CA", "3-6m", "atc:C03CA", "0-1m", "RAREWORD"]
+
+
+@pytest.mark.parametrize(
+    ("days", "gap"),
+    [(7, []), (8, ["0-1m"]), (30, ["0-1m"]), (31, ["2-3m"]), (91, ["3-6m"]), (365, ["6-12m"]), (366, ["12+m"])],
+)
+def test_gaps(tmp_path, days, gap):
+    assert words(histories(tmp_path, f"A,{date(2020, 12, 1) - timedelta(days)},x,1"))[1:-2] == gap
+
+
+def test_nothing_after_a_discharge_changes_its_document(hospital, tmp_path):  # case 19
+    day, settings = date(2022, 6, 30), {"cohort": {"index_to": "2022-06-30", "end": "2024-12-30"}}
+    admissions, events = (
+        pl.read_csv(hospital / f"{name}.csv", try_parse_dates=True) for name in ("admissions", "events")
+    )
+    write(
+        tmp_path,
+        admissions=admissions.filter(pl.col("admit") <= day + timedelta(1)),
+        events=events.filter(pl.col("date") <= day),
+    )
+    whole, cut = (readmit.prepare(folder, settings).X.histories for folder in (hospital, tmp_path))
+    vocabulary = Vocabulary.fit(whole)
+    assert vocabulary.tokens == Vocabulary.fit(cut).tokens
+    assert (vocabulary.documents(whole) == vocabulary.documents(cut)).all()
+
+
+def test_the_vocabulary_counts_each_training_event_once_and_no_other(tmp_path):
+    admissions = ["A,02-01,02-05,1,home", "A,06-01,06-05,1,home", "B,02-01,02-05,1,home"]
+    found = histories(tmp_path, "A,2020-01-01,x,mine", "B,2020-01-01,x,theirs", admissions=admissions)[np.array([0, 1])]
+    assert "x:MINE" in Vocabulary.fit(found, 1).tokens
+    assert "x:THEIRS" not in Vocabulary.fit(found, 1).tokens
+    assert "x:MINE" not in Vocabulary.fit(found, 2).tokens
+
+
+def test_word2vec_puts_a_drug_near_its_disease(hospital):
+    found = readmit.prepare(hospital).X.histories
+    vocabulary = Vocabulary.fit(found)
+    vectors = dict(zip(vocabulary.tokens, word2vec(vocabulary, found, 32, seed=0), strict=True))
+    drugs = {"icd10:I50": "atc:C03CA", "icd10:J44": "atc:R03BB", "icd10:E03": "atc:H03AA"}
+    for disease, drug in drugs.items():
+        assert max(drugs.values(), key=lambda each: np.corrcoef(vectors[each], vectors[disease])[0, 1]) == drug
