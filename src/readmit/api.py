@@ -11,17 +11,19 @@ from readmit.cohort.patient import stays_of
 from readmit.errors import InputError
 from readmit.outputs import new_file, new_folder, write_table
 from readmit.progress import log
-from readmit.records import Log
 from readmit.report import write_report
+from readmit.report.replication import write_emaxsurv, write_smtlr
 from readmit.settings import Layer, merged
 from readmit.sources import find_source
 from readmit.sources.simulation import simulate_hospital
 from readmit.sources.simulation.hospital import Mechanism
 from readmit.study import dataset
+from readmit.study.audit import audit
 from readmit.study.crossval import metrics_table, predictions_table
 from readmit.study.dataset import Dataset
 from readmit.study.evidence import gather
 from readmit.study.forecaster import Forecaster
+from readmit.study.replication import emaxsurv, smtlr
 from readmit.study.training import pick_models, train
 
 TABLES = (".csv", ".parquet")
@@ -50,7 +52,7 @@ class Run:
 def prepare(data: str | Path, settings: Layer | None = None) -> Dataset:
     """The cohort and its features. `X` and `y` on the result suit any model's `fit`."""
     prepared = dataset.prepare(find_source(data, settings))
-    _tell(prepared.log)
+    prepared.log.tell()
     return prepared
 
 
@@ -102,6 +104,25 @@ def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
         return _run(replace(data, study=data.study.but({"data": "records"})), folder, Path(out))
 
 
+def replicate(paper: str, data: Sequence[str | Path], out: str | Path, settings: Layer | None = None) -> Path:
+    """Run the experiments of "emaxsurv" or "smtlr" on `data`, and return the path of their report."""
+    if paper not in ("emaxsurv", "smtlr") or not data or (paper == "smtlr" and len(data) > 1):
+        raise InputError("Replicate emaxsurv on one data set or more, or smtlr on one.")
+    protocol = emaxsurv.PROTOCOL if paper == "emaxsurv" else smtlr.PROTOCOL
+    sources = [find_source(each, merged(protocol, settings or {})) for each in data]
+    with new_folder(Path(out), "replicate") as folder:
+        if paper == "emaxsurv":
+            readings = emaxsurv.replicate(sources)
+            write_emaxsurv(readings, folder)
+            tests = {f"{each.title}: {setup}": folds for each in readings for setup, folds in each.tests.items()}
+        else:
+            found = smtlr.replicate(sources[0])
+            write_smtlr(found, folder)
+            tests = {smtlr.ENTRIES[name].spec: folds for name, folds in found.tests.items()}
+        write_table(metrics_table(tests), folder / "metrics.csv")
+    return Path(out) / "report.html"
+
+
 def load(run: str | Path) -> Forecaster:
     """The model that a run saved. Name the run's folder, or the `model` folder inside it."""
     return Forecaster.load(run)
@@ -116,7 +137,7 @@ def predict(
         scored = model.read(data, settings)
         table = model.table(scored, horizons)
         write_table(table, path)
-    _tell(scored.log)
+    scored.log.tell()
     return table
 
 
@@ -142,11 +163,6 @@ def simulate(
                 write_table(simulation.truth, path)
 
 
-def _tell(reading: Log) -> None:
-    for note in reading.notes:
-        log.info("%s", note)
-
-
 def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -> None:
     for name, table in tables.items():
         write_table(table, folder / f"{name}.{format}")
@@ -156,6 +172,7 @@ def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -
 def _run(data: Dataset, folder: Path, out: Path) -> Run:
     log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.X.patient.max() + 1:,}")
     models = pick_models(data)
+    audit(data)
     data = replace(data, study=data.study.but({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
     trained = train(data, models)
     cohort = data.table()

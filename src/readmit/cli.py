@@ -112,6 +112,22 @@ def predict(
     print(f"Predictions for {api.predict(run, data, out, days, _settings(overrides)).height:,} rows: {out}")
 
 
+@app.command()
+def replicate(
+    paper: Annotated[Literal["emaxsurv", "smtlr"], Argument(metavar="emaxsurv|smtlr")],
+    data: Annotated[
+        list[Path], Argument(help="Records; for emaxsurv also tables, and more than one.", metavar="DATA...")
+    ],
+    out: Annotated[Path, Option(help="The folder to write.")],
+    seed: Annotated[int | None, Option(help="Fixes the folds and the training.  [default: 0]")] = None,
+    overrides: Set = None,
+) -> None:
+    """Produce a paper's tables and figures, by its own protocol."""
+    from readmit import api
+
+    print(f"Report: {api.replicate(paper, data, out, _settings(overrides, run={'seed': seed}))}")
+
+
 def _settings(overrides: list[str] | None, **more: Any) -> dict[str, Any]:
     from readmit.settings import assignments, merged
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from readmit.progress import log
+
 ADMISSIONS = pl.Schema(
     {
         "patient_id": pl.String(),
@@ -73,6 +75,10 @@ class Log:
     def note(self, text: str, count: int | None = None, examples: tuple[str, ...] = ()) -> None:
         if count != 0:
             self.notes.append(Note(text, count, examples))
+
+    def tell(self) -> None:
+        for note in self.notes:
+            log.info("%s", note)
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,7 @@ class WeatherSettings(FileSettings):
 class TableSettings(Section):
     time: str = "time"
     event: str = "event"
+    event_marks: Literal["event", "censoring"] | None = None
     id: str | None = None
     sheet: str | None = None
     date_order: DateOrder | None = None
@@ -71,6 +72,7 @@ class CohortSettings(Section):
 
 class FeatureSettings(Section):
     ignore: Names = []
+    keep: Names = []
     categories: Names = []
     numbers: Names = []
     weather: Literal["recent", "month"] = "recent"

@@ -7,6 +7,8 @@ import polars as pl
 from readmit.cohort import BOOKKEEPING
 from readmit.records import ADMISSIONS, PATIENTS, key
 
+DAYS_FROM_DISCHARGE = pl.Int32  # No other column of theirs has this type, so the audit can tell a date from a number.
+
 
 def standard_features(indexes: pl.DataFrame, person: pl.DataFrame) -> pl.DataFrame:
     age = (indexes["discharge"] - person["birth_date"]).dt.total_days().clip(0) / 365.25
@@ -35,6 +37,6 @@ def own_features(indexes: pl.DataFrame, person: pl.DataFrame, ours: Iterable[str
             name += "_recorded"
         taken.add(key(name))
         if column.dtype.is_temporal():
-            column = (column.dt.date() - indexes["discharge"]).dt.total_days()
+            column = (column.dt.date() - indexes["discharge"]).dt.total_days().cast(DAYS_FROM_DISCHARGE)
         features.append(column.alias(name))
     return features

@@ -22,6 +22,7 @@ _PARTS = {
     "Vocabulary": "features.documents",
     "Breslow": "models.hazards",
     "CoxHead": "models.nets.heads",
+    "DeepHitHead": "models.nets.heads",
     "Curves": "curves",
     "Encoding": "features.encoding",
 }

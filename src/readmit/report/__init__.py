@@ -1,36 +1,16 @@
 """Results as pages. Everything shown here was computed in `study`."""
 
-from importlib.metadata import version
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from readmit.report import charts, words
-from readmit.study.evidence import SMALLEST_COUNT, Evidence
-
-templates = Environment(
-    loader=PackageLoader("readmit.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-templates.filters |= {
-    "count": words.count,
-    "percent": words.percent,
-    "fixed": words.fixed,
-    "interval": words.interval,
-    "model": words.model,
-}
-templates.globals |= {"version": version("readmit"), "smallest": SMALLEST_COUNT}
+from readmit.report import charts
+from readmit.report.page import write_page
+from readmit.study.evidence import Evidence
 
 
 def write_report(evidence: Evidence, folder: Path) -> None:
-    figures = {name: Markup(charts.svg(figure)) for name, figure in _figures(evidence).items()}
-    page = templates.get_template("report.html").render(e=evidence, data=evidence.data, figures=figures)
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    write_page(folder, "report.html", {}, _figures(evidence), e=evidence, data=evidence.data)
 
 
 def _figures(evidence: Evidence) -> dict[str, Figure]:

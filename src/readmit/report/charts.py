@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -49,6 +50,11 @@ def svg(figure: Figure) -> str:
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return re.sub(r"(?s)^.*?(?=<svg)", "", text.getvalue())
+
+
+@styled
+def png(figure: Figure, path: Path) -> None:
+    figure.savefig(path, dpi=200)
 
 
 def canvas(width: float = 4.4, height: float = 3.3) -> tuple[Figure, Axes]:

@@ -2,8 +2,9 @@
 
 import math
 
+from readmit.features.labels import label
 from readmit.metrics.intervals import Estimate
-from readmit.study.evidence import SMALLEST_COUNT
+from readmit.study.describe import SMALLEST_COUNT
 
 MODELS = {
     "km": "The same curve for everybody",
@@ -14,6 +15,11 @@ MODELS = {
     "smtlr": "Survival network on codes",
     "cox": "Cox regression",
     "gboost": "Boosted trees, Cox loss",
+    "deepsurv": "Network, Cox loss",
+    "resdeeps-elu": "Residual network, ELU",
+    "resdeeps-celu": "Residual network, CELU",
+    "resdeeps-gelu": "Residual network, GELU",
+    "deephit": "Network on time bins",
     "maxsurv": "Maxout network",
     "emaxsurv": "Maxout network with weather",
 }
@@ -41,3 +47,16 @@ def interval(estimate: Estimate, places: int = 3, sign: str = "") -> str:
     if math.isnan(estimate.low):
         return ""
     return f"{fixed(estimate.low, places, sign)} to {fixed(estimate.high, places, sign)}"
+
+
+def figures(value: float) -> str:
+    """About three significant figures."""
+    return fixed(value, 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2)
+
+
+def p(value: float) -> str:
+    return "<0.001" if value < 0.001 else fixed(value)
+
+
+def feature(name: str) -> str:
+    return "All four" if name == "all" else label(name)

@@ -50,7 +50,7 @@ def read_subjects(path: Path, study: Study, to_score: Collection[str] | None = N
         table.rename({"patient_id": ROW})
         table.put(**{ROW: table.cells["patient_id"], "patient_id": table.cells["patient_id"].cast(pl.String)})
     if to_score is None:
-        _read_outcome(table)
+        _read_outcome(table, inverted=settings.event_marks == "censoring")
     else:
         # In training, these made way for the outcome.
         table.rename(
@@ -71,12 +71,13 @@ def read_subjects(path: Path, study: Study, to_score: Collection[str] | None = N
     return Subjects(typed, table.log, table.rows - typed.height)
 
 
-def _read_outcome(table: Table) -> None:
+def _read_outcome(table: Table, inverted: bool) -> None:
     time = table.numbers("time")
     bad_time = ~(time >= 0).fill_null(False)
     table.count_unreadable(bad_time, "time", "no time of zero or more", "Give each row's time as a number.")
     written = values.text(table.cells["event"])
     event = values.flags(written).cast(pl.Float64).fill_null(written.cast(pl.Float64, strict=False))
+    event = 1 - event if inverted else event
     bad_event = ~event.is_in([float(code) for code in range(10)]).fill_null(False)
     remedy = "Write 0 for censored, 1 for the event, and 2 or more for a competing event."
     table.count_unreadable(bad_event & ~bad_time, "event", "no readable event", remedy)

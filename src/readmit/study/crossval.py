@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,13 @@ from readmit.arrays import Array, Outcome
 from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
 from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
 from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
+from readmit.metrics.intervals import Key
 from readmit.metrics.population import Statistic, status
 from readmit.models import CurveModel, Model
 from readmit.models.base import Rows
 from readmit.progress import steps
 from readmit.study.folds import Fold
+from readmit.study.tasks import each
 
 AT_HORIZON = {
     "auroc": auroc_of,
@@ -42,7 +45,10 @@ class Test:
     of_curves: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, model: Model, data: Rows, rows: Array, trained_on: Outcome, fold: int = 1) -> "Test":
+    def of(
+        cls, model: Model, data: Rows, rows: Array, trained_on: Outcome, fold: int = 1, whole_range: bool = False
+    ) -> "Test":
+        """The area and the IBS run to the training times' 90th percentile or, with `whole_range`, to their end."""
         inputs, outcome = data.take(rows)
         horizon = model.horizon
         if not isinstance(model, CurveModel):
@@ -50,7 +56,7 @@ class Test:
             return cls(fold, rows, outcome, horizon, {horizon: risk}, risk)
         curves = model.predict_curves(inputs)
         risks = {day: curves.risk(day) for day in sorted({horizon, *USUAL_DAYS}) if day <= curves.times[-1]}
-        until = min(model.until_, outcome.time.max()) or horizon
+        until = min(curves.times[-1] if whole_range else model.until_, outcome.time.max()) or horizon
         of_curves = {
             "concordance_median": metrics.concordance_median(*outcome, curves),
             "mae_po": metrics.mae_po(*outcome, curves, *trained_on),
@@ -85,32 +91,46 @@ class Trial:
     settled: dict[str, float]
 
 
-def try_fold(model: Model, data: Rows, fold: Fold, choose_until: float) -> Trial:
-    validation = data.take(fold.validation)
-    model = clone(model).fit(*data.take(fold.train), validation=validation)
+class Job(NamedTuple):
+    """A model to try on every fold. Its validation IBS runs to `choose_until`."""
+
+    model: Model
+    data: Rows
+    folds: Sequence[Fold]
+    choose_until: float = np.inf
+    whole_range: bool = False
+
+
+def try_fold(job: Job, fold: Fold) -> Trial:
+    train, validation = job.data.take(fold.train), job.data.take(fold.validation)
+    model = clone(job.model).fit(*train, validation=validation)
     score = np.nan
-    if isinstance(model, CurveModel) and len(fold.validation):
+    if isinstance(model, CurveModel):
         curves = model.predict_curves(validation.inputs)
-        until = min(choose_until, curves.times[-1], validation.outcome.time.max())
-        score = metrics.ibs(*validation.outcome, curves, until)
-    return Trial(Test.of(model, data, fold.test, data.outcome.take(fold.train), fold.number), score, model.settled_)
+        score = metrics.ibs(
+            *validation.outcome, curves, min(job.choose_until, curves.times[-1], validation.outcome.time.max())
+        )
+    return Trial(
+        Test.of(model, job.data, fold.test, train.outcome, fold.number, job.whole_range), score, model.settled_
+    )
 
 
-def cross_validate(
-    models: Mapping[str, Model], data: Rows, folds: Sequence[Fold], choose_until: float = np.inf
-) -> dict[str, list[Trial]]:
-    trials: dict[str, list[Trial]] = {name: [] for name in models}
-    with steps("Training", len(models) * len(folds)) as done:
-        for name, model in models.items():
-            for fold in folds:
-                trials[name].append(try_fold(model, data, fold, choose_until))
-                done(f"{name}, fold {fold.number}")
+def cross_validate(jobs: Mapping[Key, Job], title: str = "Training", processes: int = 1) -> dict[Key, list[Trial]]:
+    tasks = [(name, fold) for name, job in jobs.items() for fold in job.folds]
+    trials: dict[Key, list[Trial]] = {name: [] for name in jobs}
+    with steps(title, len(tasks)) as done:
+        results = each(try_fold, [(jobs[name], fold) for name, fold in tasks], processes)
+        for (name, fold), trial in zip(tasks, results, strict=True):
+            trials[name].append(trial)
+            done(f"{name}, fold {fold.number}")
     return trials
 
 
 def choose(trials: Mapping[str, Sequence[Trial]]) -> str:
     """The model with the lowest IBS on the validation rows. Test rows have no say."""
-    scores = {name: [t.validation_ibs for t in each if not np.isnan(t.validation_ibs)] for name, each in trials.items()}
+    scores = {
+        name: [t.validation_ibs for t in folds if not np.isnan(t.validation_ibs)] for name, folds in trials.items()
+    }
     return min((name for name in scores if scores[name]), key=lambda name: float(np.mean(scores[name])))
 
 
@@ -124,8 +144,8 @@ def refit(model: Model, trials: Sequence[Trial], data: Rows) -> Model:
 def metrics_table(tests: Mapping[str, Iterable[Test]]) -> pl.DataFrame:
     rows = [
         (name, test.fold, metric, value)
-        for name, each in tests.items()
-        for test in each
+        for name, folds in tests.items()
+        for test in folds
         for metric, value in test.metrics().items()
     ]
     schema = {"model": pl.String, "fold": pl.Int64, "metric": pl.String, "value": pl.Float64}
@@ -143,6 +163,6 @@ def predictions_table(tests: Mapping[str, Iterable[Test]], cohort: pl.DataFrame)
             pl.all(),
             pl.Series(f"risk_{test.horizon:g}", test.risks[test.horizon], pl.Float64),
         )
-        for name, each in tests.items()
-        for test in each
+        for name, folds in tests.items()
+        for test in folds
     )

@@ -1,6 +1,6 @@
 """A source as rows to learn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import polars as pl
@@ -9,11 +9,14 @@ from readmit.arrays import Outcome
 from readmit.cohort import Step, build_cohort
 from readmit.errors import InputError, nearest
 from readmit.features import allowed_by, build_inputs
+from readmit.features.identifiers import is_identifier, named_as_id
 from readmit.features.inputs import Inputs
+from readmit.features.labels import LABELS
+from readmit.features.weather import weather_columns
 from readmit.models.base import Rows
 from readmit.records import Log, Records, key
 from readmit.settings import Study
-from readmit.sources import Source, read_subjects
+from readmit.sources import Source, read_subjects, values
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,13 @@ class Dataset:
     def from_records(self) -> bool:
         return self.contents is not None
 
+    @property
+    def own(self) -> list[str]:
+        """The features that the user brought, as against those that readmit computed."""
+        columns = self.X.table.columns
+        computed = {*LABELS, *weather_columns(columns)} if self.from_records else set()
+        return [name for name in columns if name not in computed]
+
     def table(self) -> pl.DataFrame:
         """The cohort: who and when, the outcome, then the features."""
         y = self.y.cast({"time": pl.Int64}) if self.from_records else self.y
@@ -64,10 +74,10 @@ def from_records(records: Records, study: Study) -> Dataset:
             f"The cohort is empty: none of the {cohort.attrition[0].left:,} admissions is an index ({lost}). "
             "Check the dates, the dispositions, and cohort.end, index_from and index_to."
         )
-    inputs = _usable(build_inputs(records, cohort, study), study, records.log)
+    inputs = build_inputs(records, cohort, study)
     outcome = Outcome.of(indexes["_time"], indexes["_event"])
     who = indexes.select("patient_id", "admit", "discharge")
-    return Dataset(who, inputs, outcome, study, cohort.attrition, records.log, records.contents(), cohort.end)
+    return _usable(Dataset(who, inputs, outcome, study, cohort.attrition, records.log, records.contents(), cohort.end))
 
 
 def _from_table(source: Source) -> Dataset:
@@ -78,20 +88,27 @@ def _from_table(source: Source) -> Dataset:
     if aside:
         attrition += [Step("Set aside: unreadable", aside, table.height), Step("Rows used", None, table.height)]
     outcome = Outcome.of(table["time"], table["event"])
-    inputs = _usable(inputs, source.study, subjects.log)
-    if not inputs.table.width:
+    data = _usable(Dataset(table.select("patient_id"), inputs, outcome, source.study, attrition, subjects.log))
+    if not data.X.table.width:
         raise InputError(f"{source.path.name} has no features beside the time and the event. Add some columns.")
-    return Dataset(table.select("patient_id"), inputs, outcome, source.study, attrition, subjects.log)
+    return data
 
 
-def _usable(inputs: Inputs, study: Study, log: Log) -> Inputs:
-    """Without the ignored features, and those that the records do not allow."""
-    names = {key(name): name for name in inputs.table.columns}
-    for setting in ("ignore", "categories", "numbers"):
-        for name in getattr(study.features, setting):
-            if key(name) not in names and key(name) not in log.ignored:
+def _usable(data: Dataset) -> Dataset:
+    """Without the ignored features, those that the records do not allow, and ids."""
+    table, settings = data.X.table, data.study.features
+    names = {key(name): name for name in table.columns}
+    for setting in ("ignore", "keep", "categories", "numbers"):
+        for name in getattr(settings, setting):
+            if key(name) not in names and key(name) not in data.log.ignored:
                 raise InputError(
                     f"features.{setting} names '{name}', which is no feature. {nearest(name, names.values())}"
                 )
-    ignored = {key(name) for name in study.features.ignore}
-    return inputs.drop([column.name for column in inputs.table if key(column.name) in ignored or not column.count()])
+    ignored, kept = set(map(key, settings.ignore)), set(map(key, settings.keep))
+    dropped = [column.name for column in table if key(column.name) in ignored or not column.count()]
+    own = [name for name in data.own if name not in dropped and key(name) not in kept]
+    if ids := [name for name in own if is_identifier(table[name], data.X.patient)]:
+        data.log.note(f"Left out as ids or row numbers (features.keep brings one back): {', '.join(ids)}")
+    # With few values, a column such as ward_id holds labels, whose order means nothing.
+    labels = [values.text(table[name]) for name in own if named_as_id(name)]
+    return replace(data, X=replace(data.X, table=table.with_columns(labels).drop(*dropped, *ids)))

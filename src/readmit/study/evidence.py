@@ -1,6 +1,6 @@
 """The figures of a report, from forecasts for patients that the model had not seen."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,8 +13,8 @@ from readmit.metrics.intervals import Draws, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, status
 from readmit.study.crossval import AT_HORIZON, Test
 from readmit.study.dataset import Dataset
+from readmit.study.describe import SMALLEST_COUNT
 
-SMALLEST_COUNT = 11
 POOLED = ("calibration_slope", "observed_expected")
 
 
@@ -66,7 +66,7 @@ def pooled_risks(tests: Sequence[Test]) -> dict[float, Array]:
     return {day: np.concatenate([test.risks[day] for test in tests])[order] for day in days}
 
 
-def scores(tests: Sequence[Test], outcome: Outcome, patient: Array) -> dict[str, Draws]:
+def scores(tests: Sequence[Test], outcome: Outcome, patient: Array, only: Collection[str] = ()) -> dict[str, Draws]:
     """Means over the folds. Calibration pools them, as one fold seldom has the events to show it.
 
     The resamples depend only on `patient`, so two models' draws are paired.
@@ -80,7 +80,7 @@ def scores(tests: Sequence[Test], outcome: Outcome, patient: Array) -> dict[str,
     statistics |= {name: AT_HORIZON[name](at_horizon, risk) for name in POOLED}
     if all(np.ptp(test.risks[horizon]) == 0 for test in tests):
         statistics["calibration_slope"] = lambda counts: np.nan  # Only the folds differ, not the patients.
-    return resample(statistics, patient)
+    return resample({name: each for name, each in statistics.items() if name in only or not only}, patient)
 
 
 def calibration(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> list[Point]:

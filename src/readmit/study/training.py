@@ -8,7 +8,7 @@ from readmit.errors import InputError
 from readmit.features.weather import weather_columns
 from readmit.models import PRESETS, CurveModel, Model, make_model
 from readmit.progress import log
-from readmit.study.crossval import Test, choose, cross_validate, refit
+from readmit.study.crossval import Job, Test, choose, cross_validate, refit
 from readmit.study.dataset import Dataset
 from readmit.study.folds import make_folds
 from readmit.study.forecaster import Forecaster
@@ -25,7 +25,8 @@ class Trained:
 def train(data: Dataset, models: dict[str, Model]) -> Trained:
     settings = data.study.run
     folds = make_folds(data.rows, settings)
-    trials = cross_validate(models, data.rows, folds, 3 * settings.horizon if data.from_records else np.inf)
+    until = 3 * settings.horizon if data.from_records else np.inf
+    trials = cross_validate({name: Job(model, data.rows, folds, until) for name, model in models.items()})
     chosen = choose(trials)
     log.info("Training %s on every row", chosen)
     final = refit(models[chosen], trials[chosen], data.rows)

@@ -1,5 +1,6 @@
 """Layers from a row's inputs to a vector."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 from torch import Tensor, nn
@@ -26,10 +27,24 @@ def maxout_blocks(inputs: int, width: int, depth: int, pieces: int, dropout: flo
     )
 
 
-def perceptron(inputs: int, width: int, depth: int, dropout: float) -> nn.Module:
+def perceptron(inputs: int, width: int, depth: int, dropout: float, normalised: bool = False) -> nn.Module:
     return nn.Sequential(
         *(
-            nn.Sequential(nn.Linear(before, after), nn.ReLU(), nn.Dropout(dropout))
+            nn.Sequential(
+                nn.Linear(before, after), nn.ReLU(), *[nn.BatchNorm1d(after)] * normalised, nn.Dropout(dropout)
+            )
             for before, after in pairwise([inputs] + [width] * depth)
         )
     )
+
+
+class Residual(nn.Module):
+    """Two layers whose output is added to their input."""
+
+    def __init__(self, width: int, activation: Callable[[], nn.Module], dropout: float) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(width, width), activation(), nn.Dropout(dropout), nn.Linear(width, width))
+        self.after = nn.Sequential(activation(), nn.BatchNorm1d(width), nn.Dropout(dropout))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.after(x + self.layers(x))

@@ -1,7 +1,7 @@
 """What a network's outputs mean: their loss, and the curves they stand for."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -150,6 +150,32 @@ class MTLRHead(DiscreteHead):
 
     def layer(self, width: int) -> nn.Module:
         return _starting_at(-np.diff(self.start, append=0).ravel(), width)
+
+
+@dataclass(frozen=True, eq=False)
+class DeepHitHead(DiscreteHead):
+    """Adds the mean of exp((F[j] - F[i]) / SOFTNESS) over pairs in which row i's event came first.
+
+    F is the incidence of that event's cause by the end of its bin.
+    """
+
+    ranking: float = 0.5
+    SOFTNESS: ClassVar[float] = 0.5
+
+    def targets(self, outcome: Outcome) -> tuple[Array, ...]:
+        seen = self.bins.seen(outcome)
+        cell = np.where(seen.any(axis=1), seen.argmax(axis=1) * len(self.bins) + self.bins.place(outcome.time)[0], -1)
+        return *super().targets(outcome), outcome.time, cell
+
+    def loss(self, outputs: Tensor, *targets: Array) -> Tensor:
+        # Sorted by time, the sum over all later rows is a running sum, so no matrix of pairs is needed.
+        time, cell = targets[1:]
+        order, first = np.argsort(-time, kind="stable"), np.flatnonzero(cell >= 0)
+        later = np.searchsorted(-time[order], -time[first])
+        incidence = self.mass(outputs)[:, :-1].unflatten(1, self.start.shape).cumsum(dim=2).flatten(1) / self.SOFTNESS
+        sums = nn.functional.pad(incidence[order].exp().cumsum(dim=0), (0, 0, 1, 0))
+        pairs = (sums[later, cell[first]] * (-incidence[first, cell[first]]).exp()).sum() / max(1, later.sum())
+        return super().loss(outputs, targets[0]) + self.ranking * pairs
 
 
 def _starting_at(bias: Array, width: int) -> nn.Module:

@@ -1,5 +1,10 @@
 """Networks on a table of features."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Literal
+
 import polars as pl
 from pydantic import PositiveInt
 from torch import nn
@@ -8,9 +13,9 @@ from readmit.arrays import Array, Outcome
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.weather import weather_columns
-from readmit.models.base import Rows, estimator
-from readmit.models.nets.encoders import maxout_blocks
-from readmit.models.nets.heads import CoxHead, Head
+from readmit.models.base import Penalty, Rows, estimator
+from readmit.models.nets.encoders import Residual, maxout_blocks, perceptron
+from readmit.models.nets.heads import CoxHead, DeepHitHead, Head
 from readmit.models.nets.training import CurveNetwork
 
 
@@ -29,6 +34,42 @@ class TableNetwork(CurveNetwork):
 
     def _head(self, outcome: Outcome) -> Head:
         return CoxHead.of(outcome)
+
+
+@estimator
+class DeepSurv(TableNetwork):
+    """A perceptron under the Cox loss (Katzman et al. 2018)."""
+
+    def _encoder(self) -> nn.Module:
+        return perceptron(self.encoding_.width, self.width, self.depth, self.dropout, normalised=True)
+
+
+@estimator
+class ResDeepS(TableNetwork):
+    """DeepSurv with residual blocks."""
+
+    activation: Literal["elu", "celu", "gelu"] = "elu"
+
+    def _encoder(self) -> nn.Module:
+        # At its usual alpha of 1, CELU would be ELU exactly.
+        activations: dict[str, Callable[[], nn.Module]] = {
+            "elu": nn.ELU,
+            "celu": partial(nn.CELU, alpha=0.5),
+            "gelu": nn.GELU,
+        }
+        blocks = (Residual(self.width, activations[self.activation], self.dropout) for _ in range(self.depth))
+        return nn.Sequential(nn.Linear(self.encoding_.width, self.width), *blocks)
+
+
+@estimator
+class DeepHit(DeepSurv):
+    """A chance for each cause and bin, under their likelihood plus `ranking` times a pair loss (Lee et al. 2018)."""
+
+    bins: PositiveInt | None = None
+    ranking: Penalty = 0.5
+
+    def _head(self, outcome: Outcome) -> Head:
+        return replace(DeepHitHead.of(outcome, self.horizon, self.bins), ranking=self.ranking)
 
 
 @estimator

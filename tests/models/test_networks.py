@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import torch
@@ -7,7 +9,7 @@ from pytest import approx
 from readmit.arrays import Outcome
 from readmit.models import Cox, EMaxSurv, MaxSurv
 from readmit.models.nets.encoders import Maxout
-from readmit.models.nets.heads import cox_loss
+from readmit.models.nets.heads import DeepHitHead, cox_loss
 
 
 def test_a_maxout_unit_is_the_largest_of_its_pieces():
@@ -50,3 +52,16 @@ def test_only_emaxsurv_takes_weather_and_age_groups():
     )
     plain, aware = (set(model(epochs=1).fit(X, y).encoding_.names) for model in (MaxSurv, EMaxSurv))
     assert {"max_temp", "min_temp", "temp_range", "season=Dec-Feb", "age_decade=60"} <= aware - plain
+
+
+def test_deephits_ranking_loss_is_its_mean_over_pairs():
+    outcome = Outcome.of(*subjects(40, deaths=True)[1])
+    head = DeepHitHead.of(outcome, 30, None)
+    outputs = torch.randn(40, head.start.size, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    curves, (time, event) = head.curves(outputs.numpy()), outcome
+    pairs = []
+    for i in np.flatnonzero(event):
+        risk = curves.risk(head.bins.edges[np.searchsorted(head.bins.edges, time[i])], event[i])
+        pairs += list(np.exp((risk[time > time[i]] - risk[i]) / 0.5))
+    losses = [replace(head, ranking=weight).loss(outputs, *head.targets(outcome)).item() for weight in (0, 1)]
+    assert losses[1] - losses[0] == approx(np.mean(pairs))

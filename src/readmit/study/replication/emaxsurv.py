@@ -1,0 +1,108 @@
+"""Tables 1 and 2 and Figure 3 of Zhai, Li, He and Luo (2025)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from readmit.arrays import READMITTED, Outcome
+from readmit.features.weather import PAPER, weather_columns
+from readmit.metrics.intervals import Draws
+from readmit.models import make_model
+from readmit.models.base import Rows
+from readmit.sources import Source, hdhi
+from readmit.study.audit import audit
+from readmit.study.crossval import Job, Test, cross_validate
+from readmit.study.dataset import Dataset, prepare
+from readmit.study.evidence import scores
+from readmit.study.folds import make_folds
+
+PROTOCOL = {"run": {"folds": 4}, "features": {"weather": "month"}}
+MODELS = ("cox", "gboost", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu", "deephit", "maxsurv")
+WEATHER = (*PAPER, "all")
+
+# Concordance and IBS in the paper's Tables 1 and 2, in the order of MODELS and then for EMaxSurv.
+PUBLISHED = {
+    "hdhi": (
+        (0.5994, 0.5582, 0.6911, 0.6922, 0.6919, 0.6897, 0.6931, 0.6965, 0.9221),
+        (0.1652, 0.1713, 0.1857, 0.1629, 0.1638, 0.1628, 0.1633, 0.1627, 0.1449),
+    ),
+    "gbsg2": (
+        (0.6941, 0.6761, 0.7612, 0.7418, 0.7355, 0.7630, 0.7884, 0.8182),
+        (0.1105, 0.1383, 0.1064, 0.1066, 0.1051, 0.1049, 0.1048, 0.1045),
+    ),
+    "veteran": (
+        (0.6312, 0.6007, 0.6927, 0.6919, 0.6708, 0.6885, 0.7094, 0.7197),
+        (0.1487, 0.1490, 0.1411, 0.1433, 0.1478, 0.1429, 0.1445, 0.1400),
+    ),
+}
+METRICS = ("concordance", "ibs")
+
+
+class Setup(NamedTuple):
+    """A model and the weather that it is given: none, one feature, or "all"."""
+
+    model: str
+    weather: str = "none"
+
+    def __str__(self) -> str:
+        return self.model if self.weather == "none" else f"{self.model} with {self.weather}"
+
+
+EMAXSURV = Setup("emaxsurv", "all")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One data set with its event flag one way round."""
+
+    name: str
+    data: Dataset
+    inverted: bool
+    tests: dict[Setup, list[Test]]
+    scores: dict[Setup, dict[str, Draws]]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, flag inverted" if self.inverted else self.name
+
+    def published(self, model: str, metric: str) -> float:
+        figures = PUBLISHED[self.name][METRICS.index(metric)] if self.name in PUBLISHED else ()
+        return dict(zip((*MODELS, "emaxsurv"), figures, strict=False)).get(model, np.nan)
+
+
+def replicate(sources: Sequence[Source]) -> list[Reading]:
+    """Every data set as it is and, for HDHI, also with the event flag inverted."""
+    prepared = [(source, prepare(source)) for source in sources]
+    for _, data in prepared:
+        data.log.tell()
+        audit(data)
+    readings = []
+    for source, data in prepared:
+        name = "hdhi" if source.format is hdhi else source.path.name.lower().split(".")[0]
+        readings.append(_read(name, data, inverted=False))
+        if source.format is hdhi:
+            flipped = Outcome.of(data.outcome.time, data.outcome.event != READMITTED)
+            readings.append(_read(name, replace(data, outcome=flipped), inverted=True))
+    return readings
+
+
+def _read(name: str, data: Dataset, inverted: bool) -> Reading:
+    table, study = data.X.table, data.study
+    setups = [Setup(model) for model in MODELS]
+    if set(PAPER) <= set(table.columns):
+        setups += [EMAXSURV, *(Setup(model, weather) for weather in WEATHER for model in MODELS)]
+    plain, folds = table.drop(weather_columns(table.columns)), make_folds(data.rows, study.run)
+    jobs = {}
+    for setup in setups:
+        given = [column for column in PAPER if setup.weather in (column, "all")]
+        # Under other names, so that maxsurv too takes the weather when Figure 3 gives it some.
+        added = [table[column].alias(column if setup == EMAXSURV else f"given {column}") for column in given]
+        model = make_model(setup.model, study.models, horizon=study.run.horizon, seed=study.run.seed)
+        inputs = replace(data.X, table=plain.hstack(added), histories=None)
+        jobs[setup] = Job(model, Rows(inputs, data.outcome), folds, whole_range=True)
+    trials = cross_validate(jobs, f"{name}, inverted" if inverted else name, processes=-1)
+    tests = {setup: [trial.test for trial in each] for setup, each in trials.items()}
+    found = {setup: scores(each, data.outcome, data.X.patient, METRICS) for setup, each in tests.items()}
+    return Reading(name, data, inverted, tests, found)
