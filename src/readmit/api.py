@@ -15,6 +15,7 @@ from readmit.report import write_report
 from readmit.report.replication import write_emaxsurv, write_smtlr
 from readmit.settings import Layer, merged
 from readmit.sources import find_source
+from readmit.sources.draft import TO_SETTLE, draft_study
 from readmit.sources.simulation import simulate_hospital
 from readmit.sources.simulation.hospital import Mechanism
 from readmit.study import dataset
@@ -47,6 +48,22 @@ class Run:
     def summary(self) -> pl.DataFrame:
         """Each model's mean over the folds, a column for each metric."""
         return self.metrics.pivot("metric", index="model", values="value", aggregate_function="mean")
+
+
+def init(data: str | Path) -> tuple[Path, list[str]]:
+    """Write a study.toml for a folder or file. Returns its path, and what the user has yet to settle."""
+    data = Path(data).expanduser()
+    if not data.exists():
+        raise InputError("There is no such file or folder. Name the one that holds the records.")
+    out = (data if data.is_dir() else data.parent) / "study.toml"
+    with new_file(out, (".toml",)) as path:
+        path.write_text(text := draft_study(data), encoding="utf-8")
+    questions = [line.removeprefix(TO_SETTLE).strip() for line in text.splitlines() if line.startswith(TO_SETTLE)]
+    try:
+        prepare(out)
+    except InputError as error:
+        return out, questions or [str(error)]
+    return out, questions
 
 
 def prepare(data: str | Path, settings: Layer | None = None) -> Dataset:

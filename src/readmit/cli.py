@@ -1,6 +1,7 @@
 """The `readmit` command: arguments in, messages out. Heavy imports wait until a command runs."""
 
 import logging
+import shlex
 import signal
 import sys
 from collections.abc import Iterable, Sequence
@@ -23,7 +24,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Data = Annotated[Path, Argument(help="A folder of records, a study.toml, or one table.", metavar="DATA")]
+Data = Annotated[
+    str, Argument(help="A folder of records, a study.toml, one table, or a postgresql:// URL.", metavar="DATA")
+]
 Saved = Annotated[Path, Argument(help="A folder that `run` wrote, or the model folder in it.", metavar="RUN")]
 OutFile = Annotated[Path, Option(help="The file to write: .csv or .parquet.")]
 Set = Annotated[list[str] | None, Option("--set", help="Override a setting, as in cohort.end=2021-12-31.")]
@@ -51,6 +54,16 @@ def simulate(
 
     api.simulate(folder, patients, seed, mechanism=mechanism, format=format, truth=truth)
     print(f"Simulated records of {patients:,} patients: {folder}")
+
+
+@app.command()
+def init(data: Annotated[Path, Argument(help="A folder of exported files, or one file.", metavar="DATA")]) -> None:
+    """Write a commented study.toml with readmit's reading of the files and columns."""
+    from readmit import api
+
+    path, questions = api.init(data)
+    print(f"Wrote {path}", *(f"To settle: {question}" for question in questions), sep="\n")
+    print(f"{'Edit it, then' if questions else 'Next'}: readmit cohort {shlex.quote(str(path))} --out cohort.csv")
 
 
 @app.command()
@@ -116,7 +129,7 @@ def predict(
 def replicate(
     paper: Annotated[Literal["emaxsurv", "smtlr"], Argument(metavar="emaxsurv|smtlr")],
     data: Annotated[
-        list[Path], Argument(help="Records; for emaxsurv also tables, and more than one.", metavar="DATA...")
+        list[str], Argument(help="Records; for emaxsurv also tables, and more than one.", metavar="DATA...")
     ],
     out: Annotated[Path, Option(help="The folder to write.")],
     seed: Annotated[int | None, Option(help="Fixes the folds and the training.  [default: 0]")] = None,

@@ -21,6 +21,7 @@ ADMISSIONS = pl.Schema(
         "site": pl.String(),
         "age": pl.Float64(),
         "sex": pl.String(),
+        "followed_until": pl.Date(),
     }
 )
 PATIENTS = pl.Schema(

@@ -39,6 +39,9 @@ class FileSettings(Section):
 
 class AdmissionsSettings(FileSettings):
     dispositions: Literal["ub04", "dad", "dad2018"] | dict[str, Disposition] | None = None
+    diagnoses: Names | None = None
+    procedures: Names | None = None
+    procedure_system: str | None = None
 
 
 class EventsSettings(FileSettings):
@@ -46,7 +49,24 @@ class EventsSettings(FileSettings):
 
 
 class WeatherSettings(FileSettings):
-    pass
+    unit: Literal["C", "F", "tenths"] | None = None
+    site: str | None = None
+    sites: dict[str, str] = {}
+
+
+class OmopSettings(Section):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    schema_: str = Field(default="public", alias="schema")
+    inpatient: Annotated[list[int], BeforeValidator(_as_list)] = [9201, 262]
+    emergency: Annotated[list[int], BeforeValidator(_as_list)] = [9203, 262]
+    observation_periods: bool | None = None
+
+
+class MedsSettings(Section):
+    admission: str = "HOSPITAL_ADMISSION"
+    discharge: str = "HOSPITAL_DISCHARGE"
+    emergency: str = "ED_REGISTRATION"
 
 
 class TableSettings(Section):
@@ -91,9 +111,11 @@ class Study(Section):
     data: str | None = None
     simulated: bool = False
     admissions: AdmissionsSettings = AdmissionsSettings()
-    patients: FileSettings = FileSettings()
+    patients: Annotated[list[FileSettings], BeforeValidator(_as_list)] = []
     events: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
     weather: Annotated[list[WeatherSettings], BeforeValidator(_as_list)] = []
+    omop: OmopSettings = OmopSettings()
+    meds: MedsSettings = MedsSettings()
     table: TableSettings = TableSettings()
     cohort: CohortSettings = CohortSettings()
     features: FeatureSettings = FeatureSettings()
@@ -168,4 +190,5 @@ def _explained(error: Mapping[str, Any]) -> str:
     for part in path[:-1]:
         annotation = section.model_fields[part].annotation
         section = next(iter(get_args(annotation)), annotation)
-    return f"There is no setting {'.'.join(path)}. {nearest(path[-1], section.model_fields)}"
+    names = (field.alias or name for name, field in section.model_fields.items())
+    return f"There is no setting {'.'.join(path)}. {nearest(path[-1], names)}"

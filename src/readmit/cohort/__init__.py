@@ -53,7 +53,7 @@ def build_cohort(records: Records, settings: CohortSettings, seed: int = 0, scor
             how="left",
             maintain_order="left",
         )
-        .with_columns(_until=pl.min_horizontal("_until", pl.lit(end, pl.Date)))
+        .with_columns(_until=pl.min_horizontal("_until", "followed_until", pl.lit(end, pl.Date)))
     )
     discharge, died = pl.col("discharge"), pl.col("_died")
     reasons = {

@@ -1,5 +1,7 @@
 """One spelling for each medical code and coding system."""
 
+import re
+
 import polars as pl
 
 from readmit.records import key
@@ -41,19 +43,25 @@ def read_codes(cells: pl.Series, systems: pl.Series) -> pl.Series:
     return bare.zip_with(systems.is_in(UNPUNCTUATED).fill_null(False), whole)
 
 
-def principal_systems(cells: pl.Series) -> pl.Series:
-    """ICD-9 or ICD-10, by a principal diagnosis's shape.
+def icd_systems(cells: pl.Series, together: pl.Series | None = None) -> pl.Series:
+    """ICD-9 or ICD-10 by each diagnosis's shape, and null for what is shaped like neither.
 
-    Both have codes that begin with V or E, but ICD-10's V and ICD-9's E are external causes, which are
-    never principal. Anything that is not shaped like an ICD code is taken whole.
+    Both have codes that begin with V or E. Those follow the other codes that they are `together` with. Failing that,
+    they are taken not to be external causes (ICD-10's V, ICD-9's E), which never stand alone.
     """
-    code = pl.first().str.to_uppercase()
-    system = (
-        pl.when(code.str.contains(r"^(\d{1,3}\.\d{1,2}|\d{2,5}|V\d\d\.?\d{0,2})$"))
-        .then(pl.lit("icd9"))
-        .when(code.str.contains(r"^[A-Z]\d[\dA-Z]\b|^[A-Z]\d[\dA-Z]{1,5}$"))
-        .then(pl.lit("icd10"))
-        .when(code.is_not_null())
-        .then(pl.lit("diagnosis"))
-    )
-    return values.text(cells).to_frame().select(system).to_series()
+    code = pl.col("code")
+    nine = code.str.contains(r"^(\d{1,3}\.\d{1,2}|\d{2,5}|V\d\d\.?\d{0,2}|E\d{3}\.?\d?)$")
+    ten = code.str.contains(r"^[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4}|\.)?[+*†]?$")
+    is_ten: pl.Expr = pl.when(nine ^ ten).then(ten)
+    if together is not None:
+        is_ten = pl.coalesce(is_ten, pl.when(nine).then(is_ten.max().over("together")))
+    is_ten = pl.coalesce(is_ten, pl.when(nine).then(code.str.starts_with("E")))
+    table = values.text(cells).str.to_uppercase().to_frame("code").with_columns(together=together)
+    return table.select(is_ten.replace_strict({True: "icd10", False: "icd9"}, default=None)).to_series()
+
+
+def numbered_kind(column: str) -> str | None:
+    """ "diagnoses" for a column named like DX1, and "procedures" for one like PROC_2."""
+    patterns = {"diagnoses": "dx|dgns|diag|diagnosis|icd", "procedures": "pr|px|prcdr|proc|procedure|oper"}
+    around = r"(icd9|icd10|i10|secondary|sec|other)?({})(code|cd)?\d\d?(code|cd)?"
+    return next((kind for kind, words in patterns.items() if re.fullmatch(around.format(words), key(column))), None)

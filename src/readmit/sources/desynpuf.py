@@ -70,7 +70,7 @@ def read(folder: Path, study: Study) -> Tables:
             birth_date=pl.col("BENE_BIRTH_DT").min(),
             death_date=died.min(),
         )
-    return Tables(stays, people, events)
+    return Tables(stays, [people] if people else [], events)
 
 
 def _files(folder: Path, kind: str) -> list[Path]:

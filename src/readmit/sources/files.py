@@ -18,7 +18,7 @@ from readmit.errors import InputError, listed, nearest
 from readmit.records import key
 
 FILE, ROW = "__file", "__row"
-SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".txt", ".dly", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
 
 MAX_COLUMNS = 2_000
 MAX_TABLE_BYTES = 8 * 2**30

@@ -9,6 +9,7 @@ from readmit.sources.files import read_cells, stem, table_files
 from readmit.sources.names import known_names
 from readmit.sources.standard import Tables
 from readmit.sources.table import Table
+from readmit.sources.weather import open_weather
 
 
 def read(folder: Path, study: Study) -> Tables:
@@ -32,7 +33,7 @@ def read(folder: Path, study: Study) -> Tables:
         )
     tables = Tables(
         admissions,
-        table("patients", study.patients),
+        [found for each in study.patients or [FileSettings()] if (found := table("patients", each))],
         [found for each in study.events or [EventsSettings()] if (found := table("events", each))],
         [found for each in study.weather or [WeatherSettings()] if (found := table("weather", each))],
     )
@@ -41,6 +42,13 @@ def read(folder: Path, study: Study) -> Tables:
     return tables
 
 
+def named_weather(folder: Path, study: Study, log: Log) -> list[Table]:
+    """The weather that the settings add to records in a published format."""
+    return [open_weather(folder / each.file, each, log) for each in study.weather if each.file]
+
+
 def open_table(section: str, path: Path, settings: FileSettings, log: Log) -> Table:
+    if isinstance(settings, WeatherSettings):
+        return open_weather(path, settings, log)
     cells = read_cells(path, known_names(section, settings.columns), settings.sheet)
     return Table(section, path.name, cells, settings, log)

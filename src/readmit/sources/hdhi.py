@@ -61,7 +61,7 @@ def read(folder: Path, study: Study) -> Tables:
     if weather:
         log.note(f"{weather.name}: of the pollutants, only the air quality index is used")
         weather.cells = weather.cells.select(FILE, ROW, "DATE", "^M.. TEMP$", "^(AQI|HUMIDITY)$")
-    return Tables(stays, deaths, [events], [weather] if weather else [])
+    return Tables(stays, [deaths] if deaths else [], [events], [weather] if weather else [])
 
 
 def _file(folder: Path, word: str) -> Path | None:

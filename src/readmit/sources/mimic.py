@@ -103,7 +103,7 @@ def read(folder: Path, study: Study) -> Tables:
         )
     )
     people.cells = people.cells.select(FILE, ROW, patient_id=patient, sex="gender", death_date="dod")
-    return Tables(stays, people, events)
+    return Tables(stays, [people], events)
 
 
 def _files(folder: Path) -> dict[str, Path]:

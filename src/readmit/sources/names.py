@@ -71,7 +71,7 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         ),
         "known": _names("known date, coded date, date coded"),
     },
-    "weather": {"date": ["day"], "site": _SITE, "max_temp": [], "min_temp": []},
+    "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
 }
 REQUIRED = {
     "admissions": ("patient_id", "admit", "discharge"),

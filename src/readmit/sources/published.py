@@ -7,18 +7,30 @@ import polars as pl
 
 from readmit.records import Log
 from readmit.settings import FileSettings
+from readmit.sources import values
 from readmit.sources.files import FILE, ROW, read_cells
 from readmit.sources.table import Table
 
 
-def open_published(
-    section: str, paths: Sequence[Path], needed: Sequence[str], log: Log, optional: Sequence[str] = ()
-) -> Table:
-    """Just these columns of some files, as text, under the format's own spelling of their names."""
-    cells = read_cells(paths, [*needed, *optional], only=True)
+def open_published(section: str, paths: Sequence[Path], columns: Sequence[str], log: Log) -> Table:
+    """Just these columns of some files."""
     name = paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    table = Table(section, name, cells.with_columns(pl.exclude(FILE, ROW).cast(pl.String)), FileSettings(), log)
-    names = {column: table.require(column, "Use the file as it is published.") for column in needed}
+    return as_published(section, name, read_cells(paths, columns, only=True), columns, log)
+
+
+def as_published(
+    section: str, name: str, cells: pl.DataFrame, needed: Sequence[str], log: Log, optional: Sequence[str] = ()
+) -> Table:
+    """Cells as text, under the format's own spelling of their columns. An absent `optional` column is blank."""
+    table = Table(
+        section,
+        name,
+        cells.with_columns(values.text(column) for column in cells if column.dtype.is_float()),
+        FileSettings(),
+        log,
+    )
+    table.cells = table.cells.with_columns(pl.exclude(FILE, ROW).cast(pl.String))
+    names = {column: table.require(column, "Use the table as it is published.") for column in needed}
     table.rename(names | {column: found for column in optional if (found := table.find(column))})
     table.cells = table.cells.with_columns(pl.lit("").alias(column) for column in optional if column not in table)
     return table

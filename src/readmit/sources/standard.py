@@ -8,6 +8,7 @@ from readmit.errors import InputError
 from readmit.records import ADMISSIONS, EVENTS, PATIENTS, Log, Records, key
 from readmit.settings import AdmissionsSettings, EventsSettings, FeatureSettings, Study
 from readmit.sources import codes, values
+from readmit.sources.across import code_columns, events_across
 from readmit.sources.dispositions import STILL_IN, read_dispositions
 from readmit.sources.names import COLUMNS, standardise
 from readmit.sources.table import Table
@@ -24,26 +25,26 @@ class Tables:
     """What a source hands over."""
 
     admissions: Table
-    patients: Table | None = None
+    patients: list[Table] = field(default_factory=list)
     events: list[Table] = field(default_factory=list)
     weather: list[Table] = field(default_factory=list)
 
 
 def to_records(tables: Tables, study: Study) -> Records:
-    log, admissions = tables.admissions.log, _admissions(tables.admissions, study.features)
+    log = tables.admissions.log
+    admissions, events = _admissions(tables.admissions, study.features)
     admitted = admissions["patient_id"].unique()
 
-    # Dates of birth and death may stand on the admissions' rows, in the patients' table, or in both.
-    dates = [name for name in LIFE_DATES if name in admissions.columns]
+    # Dates of birth and death may stand on the admissions' rows, in the patients' tables, or in both.
+    dates = [name for name in ("birth_date", "death_date") if name in admissions.columns]
     people = [admissions.select("patient_id", pl.col(dates).cast(pl.Date))] if dates else []
-    if tables.patients:
-        people.append(_patients(tables.patients, study.features))
-        _check_ids_match(admitted, tables.patients, tables.admissions)
+    for table in tables.patients:
+        people.append(_patients(table, study.features))
+        _check_ids_match(admitted, table, tables.admissions)
         absent = (~admitted.is_in(people[-1]["patient_id"].implode())).sum()
-        log.note(f"Admitted patients with no row in {tables.patients.name}", int(absent))
+        log.note(f"Admitted patients with no row in {table.name}", int(absent))
     patients = _one_row_each(pl.concat([PATIENTS.to_frame(), *people], how="diagonal"), admissions, log)
 
-    events = []
     for table in tables.events:
         events.append(_events(table))
         _check_ids_match(admitted, table, tables.admissions)
@@ -56,8 +57,7 @@ def to_records(tables: Tables, study: Study) -> Records:
         rows_set_aside=tables.admissions.rows - admissions.height,
         given=frozenset(
             name
-            for table in (tables.admissions, tables.patients)
-            if table
+            for table in (tables.admissions, *tables.patients)
             for name in table.columns
             if name in ADMISSIONS or name in PATIENTS
         ),
@@ -71,12 +71,16 @@ def _standardise(table: Table, features: FeatureSettings | None = None) -> None:
     table.read_ids("patient_id")
 
 
-def _admissions(table: Table, features: FeatureSettings) -> pl.DataFrame:
+def _admissions(table: Table, features: FeatureSettings) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """The stays, and the events in any columns of codes across their rows."""
+    settings = table.settings if isinstance(table.settings, AdmissionsSettings) else AdmissionsSettings()
     _standardise(table, features)
+    spread = code_columns(table, settings, features)
+    if spread["diagnoses"] and "diagnosis" not in table:
+        table.put(diagnosis=table.cells[spread["diagnoses"][0]])
     table.read_dates(["admit", "discharge", *LIFE_DATES], needed=["admit"])
     if "disposition" in table:
-        system = table.settings.dispositions if isinstance(table.settings, AdmissionsSettings) else None
-        disposition = read_dispositions(table.cells["disposition"], system, table.where("disposition"))
+        disposition = read_dispositions(table.cells["disposition"], settings.dispositions, table.where("disposition"))
         still_in = disposition.eq_missing(STILL_IN)
         table.put(disposition=disposition.set(still_in, None), discharge=table.cells["discharge"].set(still_in, None))
     if "emergency" in table:
@@ -85,7 +89,7 @@ def _admissions(table: Table, features: FeatureSettings) -> pl.DataFrame:
         table.put(planned=table.flags("planned", yes=ELECTIVE, no=URGENT))
     if "diagnosis" in table:
         written = table.cells["diagnosis"]
-        system_of = codes.principal_systems(written)
+        system_of = codes.icd_systems(written).fill_null("diagnosis").set(values.text(written).is_null(), None)
         if "diagnosis_system" in table:
             named = codes.read_systems(table.cells["diagnosis_system"])
             system_of = named.zip_with(named.is_not_null() & system_of.is_not_null(), system_of)
@@ -96,11 +100,13 @@ def _admissions(table: Table, features: FeatureSettings) -> pl.DataFrame:
         table.put(age=_ages(table))
     if "sex" in table:
         table.put(sex=_sexes(table))
-    table.read_own_columns(COLUMNS["admissions"], features)
+    across = [*spread["diagnoses"], *spread["procedures"]]
+    table.read_own_columns([*COLUMNS["admissions"], *across], features)
     table.set_aside_repeats()
     if table.cells.is_empty():
         raise InputError(f"{table.name} has no rows under its header. Export it again.")
-    return table.typed(ADMISSIONS)
+    events = [_events(each) for each in events_across(table, spread, settings)]
+    return table.typed(ADMISSIONS).drop(across), events
 
 
 def _ages(table: Table) -> pl.Series:

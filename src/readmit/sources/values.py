@@ -25,11 +25,12 @@ def per_value(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl
 
 
 def text(cells: pl.Series) -> pl.Series:
-    """Trimmed text, with the usual spellings of nothing as null. A whole number has no `.0`."""
+    """Text with one kind of space and apostrophe, and the usual spellings of nothing as null."""
     if cells.dtype.is_float():
         return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     # ="007" is how exports keep Excel from dropping leading zeros.
-    cell = pl.first().cast(pl.String).str.strip_chars().str.replace(r'^="(.*)"$', "$1")
+    cell = pl.first().cast(pl.String).str.normalize("NFC").str.replace_all(r"[\s\x00]+", " ").str.strip_chars()
+    cell = cell.str.replace_all("’", "'").str.replace(r'^="(.*)"$', "$1")
     return cells.to_frame().select(pl.when(~cell.str.to_lowercase().is_in(BLANKS)).then(cell)).to_series()
 
 

@@ -64,8 +64,18 @@ def prepare(source: Source) -> Dataset:
     return _from_table(source) if source.is_one_table() else from_records(source.records(), source.study)
 
 
+def with_shift_settled(study: Study, records: Records) -> Study:
+    """Records whose dates mostly lie in the future have been shifted, and have no common end."""
+    future = records.admissions["admit"].dt.date() > date.today()
+    if study.cohort.shifted_dates or future.sum() <= future.len() / 2:
+        return study
+    days = study.cohort.max_days or 365
+    records.log.note(f"Most dates lie in the future, so they are taken as shifted, and followed for {days} days")
+    return study.but({"cohort": {"shifted_dates": True, "max_days": days}})
+
+
 def from_records(records: Records, study: Study) -> Dataset:
-    study = allowed_by(records, study)
+    study = allowed_by(records, with_shift_settled(study, records))
     cohort = build_cohort(records, study.cohort, study.run.seed)
     indexes = cohort.indexes
     if indexes.is_empty():

@@ -16,7 +16,7 @@ from readmit.records import Records
 from readmit.settings import Study
 from readmit.sources import Source
 from readmit.study.crossval import Job, Test, cross_validate
-from readmit.study.dataset import Dataset, from_records
+from readmit.study.dataset import Dataset, from_records, with_shift_settled
 from readmit.study.describe import Line, describe
 from readmit.study.folds import make_folds
 
@@ -144,7 +144,7 @@ def replicate(source: Source) -> Replication:
 
 def _with_periods(study: Study, records: Records) -> Study:
     """History, index and follow-up periods in the paper's 4:2:1, as far as the settings leave them open."""
-    if study.cohort.shifted_dates:
+    if (study := with_shift_settled(study, records)).cohort.shifted_dates:
         return study
     assert records.events is not None
     admitted = records.admissions["admit"].dt.date()
