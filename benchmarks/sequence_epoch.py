@@ -18,7 +18,10 @@ def main():
     share = 1 / np.arange(10, CODES + 10)
     code = random.choice(CODES, PATIENTS * 210, p=share / share.sum()).astype(np.int32)
     day, start, today = np.zeros(len(code), np.int32), np.arange(PATIENTS) * 210, np.zeros(PATIENTS, np.int32)
-    histories = Histories([f"x:{i}" for i in range(CODES)], Windows(code, day, day, start, start + 210, today, today))
+    histories = Histories(
+        names := [f"x:{i}" for i in range(CODES)],
+        Windows.of(names, (code, day, day), (start, start + 210, today, today)),
+    )
     X = Inputs(Inputs.of(random.normal(size=(PATIENTS, 10))).table, np.arange(PATIENTS), histories)
     y = np.c_[random.integers(2, 700, PATIENTS), random.random(PATIENTS) < 0.3]
 

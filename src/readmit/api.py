@@ -146,13 +146,18 @@ def load(run: str | Path) -> Forecaster:
 
 
 def predict(
-    run: str | Path, data: str | Path, out: str | Path, horizons: Sequence[float] = (), settings: Layer | None = None
+    run: str | Path,
+    data: str | Path,
+    out: str | Path,
+    horizons: Sequence[float] = (),
+    settings: Layer | None = None,
+    reasons: bool = False,
 ) -> pl.DataFrame:
     """Write each discharge's risks at the `horizons`, and the days by which they reach 25%, 50% and 75%."""
     with new_file(Path(out), TABLES) as path:
         model = load(run)
         scored = model.read(data, settings)
-        table = model.table(scored, horizons)
+        table = model.table(scored, horizons, reasons)
         write_table(table, path)
     scored.log.tell()
     return table

@@ -113,6 +113,7 @@ def predict(
     data: Data,
     out: OutFile,
     horizons: Annotated[str, Option(help="Days, with commas.  [default: the run's horizon]")] = "",
+    reasons: Annotated[bool, Option("--reasons", help="Add what raised each risk most. Slower.")] = False,
     overrides: Set = None,
 ) -> None:
     """Score every discharge, today's included, with a saved model."""
@@ -122,7 +123,8 @@ def predict(
         days = [float(day) for day in horizons.split(",") if day.strip()]
     except ValueError:
         raise InputError(f"--horizons {horizons} is not a list of days. Write it as in 7,30,365.") from None
-    print(f"Predictions for {api.predict(run, data, out, days, _settings(overrides)).height:,} rows: {out}")
+    table = api.predict(run, data, out, days, _settings(overrides), reasons)
+    print(f"Predictions for {table.height:,} rows: {out}")
 
 
 @app.command()

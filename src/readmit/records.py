@@ -86,7 +86,7 @@ class Log:
 class Records:
     """Typed tables. `admissions` and `patients` have all their schema's columns, then the user's own.
 
-    `given` names the schema's columns that the files had; the others are blank.
+    `given` names the schema's columns that the files had; the others are blank. `titles` is by "system:code".
     """
 
     admissions: pl.DataFrame
@@ -96,6 +96,7 @@ class Records:
     log: Log = field(default_factory=Log)
     rows_set_aside: int = 0
     given: frozenset[str] = frozenset()
+    titles: dict[str, str] = field(default_factory=dict)
 
     def contents(self) -> set[str]:
         """The optional tables and standard features that these records came with."""

@@ -114,6 +114,7 @@ class Study(Section):
     patients: Annotated[list[FileSettings], BeforeValidator(_as_list)] = []
     events: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
     weather: Annotated[list[WeatherSettings], BeforeValidator(_as_list)] = []
+    titles: FileSettings = FileSettings()
     omop: OmopSettings = OmopSettings()
     meds: MedsSettings = MedsSettings()
     table: TableSettings = TableSettings()

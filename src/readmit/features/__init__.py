@@ -37,4 +37,4 @@ def build_inputs(records: Records, cohort: Cohort, study: Study) -> Inputs:
         parts.append(weather_features(indexes, records.weather, study, records.log))
     table = pl.concat(parts, how="horizontal")
     table = table.hstack(own_features(indexes, person, table.columns))
-    return Inputs(table, indexes["patient_id"].rle_id().to_numpy(), None if records.events is None else histories)
+    return Inputs(table, indexes["patient_id"].rle_id().to_numpy(), histories)

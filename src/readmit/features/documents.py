@@ -14,6 +14,7 @@ from readmit.features.histories import Histories, Windows, visible
 SPECIAL = ["", "RAREWORD", "0-1m", "2-3m", "3-6m", "6-12m", "12+m"]
 PADDING, RARE, FIRST_GAP = 0, 1, 2
 GAP_OVER_DAYS = np.array([7, 30, 90, 182, 365])
+AGE_DAYS = np.array([0, 2, 4, 7, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 730])
 KEPT_CHARACTERS = {"icd9": 3, "icd10": 3, "icd9proc": 3, "icd10pcs": 3, "atc": 5, "cci": 5}
 
 
@@ -49,7 +50,12 @@ class Vocabulary:
 
     def documents(self, histories: Histories, length: int = 200) -> Array:
         """Each row's last `length` tokens, oldest first, padded on the left with zeros."""
-        return _documents(histories.windows, self.numbers(histories), GAP_OVER_DAYS, length)
+        return _documents(histories.windows, self.numbers(histories), GAP_OVER_DAYS, length, None)
+
+    def dated_documents(self, histories: Histories, length: int) -> tuple[Array, Array]:
+        """The documents, and each token's age as its place among `AGE_DAYS`."""
+        ages = np.zeros((len(histories.windows.start), length), np.uint8)
+        return _documents(histories.windows, self.numbers(histories), GAP_OVER_DAYS, length, ages), ages
 
     def spell(self, document: Array) -> list[str]:
         return [self.tokens[number] for number in document[document != PADDING].tolist()]
@@ -60,7 +66,7 @@ class Vocabulary:
 
 
 @numba.njit(cache=True, nogil=True)
-def _documents(w: Windows, number: Array, gaps: Array, length: int) -> Array:
+def _documents(w: Windows, number: Array, gaps: Array, length: int, ages: Array | None) -> Array:
     """Written from the end backwards, so that a long history costs only as much as is kept."""
     documents = np.zeros((len(w.start), length), np.int32)
     for row in range(len(w.start)):
@@ -68,12 +74,15 @@ def _documents(w: Windows, number: Array, gaps: Array, length: int) -> Array:
         for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
             if not visible(w, row, i):
                 continue
+            was_free = free
             if free < length and later - w.day[i] > gaps[0]:
                 free -= 1
                 documents[row, free] = FIRST_GAP + np.searchsorted(gaps, later - w.day[i]) - 1
             if free and (free == length or documents[row, free] != number[w.code[i]]):
                 free -= 1
                 documents[row, free] = number[w.code[i]]
+            if ages is not None:
+                ages[row, free:was_free] = np.searchsorted(AGE_DAYS, w.discharge[row] - w.day[i])
             if not free:
                 break
             later = w.day[i]

@@ -1,6 +1,7 @@
 """A table of numbers and categories as a matrix, by what the training rows showed."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,7 @@ class Encoding:
     centre: Array
     scale: Array
     tame: bool
+    flags: list[str]
 
     @classmethod
     def fit(cls, inputs: Inputs, tame: bool = False) -> "Encoding":
@@ -40,12 +42,12 @@ class Encoding:
         levels = {column.name: _levels(column, inputs.patient, least) for column in table if not _is_number(column)}
         fill = np.array([_floats(table[name]).median() for name in numbers], dtype=float)
         stretch = np.array([_stretch(_floats(table[name])) if tame else 0.0 for name in numbers])
-        unscaled = cls(numbers, blanks, levels, fill, stretch, np.zeros(1), np.ones(1), tame)._filled(table)
+        unscaled = cls(numbers, blanks, levels, fill, stretch, np.zeros(1), np.ones(1), tame, [])._filled(table)
         centre, spread = unscaled.mean(axis=0), unscaled.std(axis=0)
         # A rare flag scaled by its own tiny spread would escape every penalty.
         flag = ((unscaled == 0) | (unscaled == 1)).all(axis=0)
         scale = np.where(flag, np.maximum(spread, 0.3), np.where(spread > 1e-9 * np.abs(centre), spread, 1))
-        return cls(numbers, blanks, levels, fill, stretch, centre, scale, tame)
+        return cls(numbers, blanks, levels, fill, stretch, centre, scale, tame, list(compress(numbers, flag)))
 
     @property
     def names(self) -> list[str]:
@@ -56,6 +58,18 @@ class Encoding:
     def width(self) -> int:
         """Columns of `dense` and `for_trees`. A table of constants still gets one, as torch and XGBoost need."""
         return max(1, len(self.names))
+
+    def typical(self) -> dict[str, float | str | None]:
+        """Each feature's median or commonest level in training; None if it was mostly blank."""
+        share = dict(zip(self.names, self.centre, strict=True))
+        usual: dict[str, float | str | None] = {
+            name: None if share.get(f"{name}={BLANK}", 0) > 0.5 else float(median)
+            for name, median in zip(self.numbers, self.fill, strict=True)
+        }
+        for name, levels in self.levels.items():
+            commonest = max(levels, key=lambda level: share[f"{name}={level}"], default=BLANK)
+            usual[name] = None if commonest == BLANK else commonest
+        return usual
 
     def unseen(self, column: pl.Series) -> pl.Series:
         return ~_words(column).is_in(self.levels[column.name])

@@ -15,37 +15,70 @@ from readmit.records import EVENTS, Records
 
 # Within a day, events go in this order of systems, with all others where the "" stands, and then by code.
 SYSTEM_ORDER = ("visit", "admission", "icd9", "icd10", "", "discharge")
+DIAGNOSES = ("icd9:", "icd10:", "diagnosis:")
+NEVER = 2**31 - 1
 CODE_BITS, DAY_BITS, DAY_ZERO = 21, 18, 50_000
 
 
 class Windows(NamedTuple):
     """What compiled code reads. Row r's events are `start[r]` to `stop[r]`, where `visible` allows."""
 
+    # For each event
     code: Array
     day: Array
     known: Array
+    # For each code
+    is_diagnosis: Array
+    family: Array
+    # For each row. Diagnoses from the day `uncoded_from` on, and codes of the `muted` family, are hidden.
     start: Array
     stop: Array
     admit: Array
     discharge: Array
+    uncoded_from: Array
+    muted: Array
+
+    @classmethod
+    def of(
+        cls, names: list[str], events: tuple[Array, Array, Array], rows: tuple[Array, Array, Array, Array]
+    ) -> "Windows":
+        """With nothing hidden."""
+        is_diagnosis = np.array([name.startswith(DIAGNOSES) for name in names])
+        never = np.full(len(rows[0]), NEVER, np.int32)
+        return cls(*events, is_diagnosis, np.zeros(len(names), np.int32), *rows, never, never)
 
 
 @numba.njit(cache=True, inline="always")
 def visible(w: Windows, row: int, i: int) -> bool:
-    return w.known[i] <= w.discharge[row]
+    uncoded = w.day[i] >= w.uncoded_from[row] and w.is_diagnosis[w.code[i]]
+    return w.known[i] <= w.discharge[row] and not uncoded and w.family[w.code[i]] != w.muted[row]
 
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """`names` spells each code as "system:code". Taking rows shares the events, and copies only the windows."""
+    """`names` spells each code as "system:code". Taking rows shares the events, and copies only the windows.
+
+    Without an events table (`from_events`), they hold just the stays' own tokens.
+    """
 
     names: list[str]
     windows: Windows
+    from_events: bool = True
 
     def __getitem__(self, rows: Array) -> "Histories":
-        w = self.windows
-        taken = w._replace(start=w.start[rows], stop=w.stop[rows], admit=w.admit[rows], discharge=w.discharge[rows])
-        return replace(self, windows=taken)
+        per_row = Windows._fields[Windows._fields.index("start") :]
+        return replace(
+            self, windows=self.windows._replace(**{name: getattr(self.windows, name)[rows] for name in per_row})
+        )
+
+    def stay_is_coded(self) -> Array:
+        """Whether each row has a diagnosis that is dated in its own stay, and known."""
+        return _stay_is_coded(self.windows)
+
+    def events(self, row: int) -> tuple[Array, Array]:
+        """One row's codes, and how many days before its discharge each was: the oldest first."""
+        found = _events(self.windows, row)
+        return self.windows.code[found], self.windows.discharge[row] - self.windows.day[found]
 
     def latest(self) -> "Histories":
         """One row for each patient: the last, whose history holds the others'."""
@@ -90,16 +123,12 @@ def build_histories(records: Records, cohort: Cohort, ignored: Collection[str] =
     bounds = indexes.select(
         start=patient * 2 ** (DAY_BITS + CODE_BITS), stop=_key(patient, pl.col("discharge")) + 2**CODE_BITS
     )
-    windows = Windows(
-        (keys % 2**CODE_BITS).astype(np.int32),
-        day,
-        np.maximum(day, events["known"].to_numpy()[first]) if late else day,
-        np.searchsorted(keys, bounds["start"].to_numpy()),
-        np.searchsorted(keys, bounds["stop"].to_numpy()),
-        indexes["admit"].to_physical().to_numpy().copy(),
-        indexes["discharge"].to_physical().to_numpy().copy(),
-    )
-    return Histories((codes["system"] + ":" + codes["code"]).to_list(), windows)
+    names = (codes["system"] + ":" + codes["code"]).to_list()
+    known = np.maximum(day, events["known"].to_numpy()[first]) if late else day
+    start, stop = (np.searchsorted(keys, bound.to_numpy()) for bound in bounds)
+    admit, discharge = (indexes[name].to_physical().to_numpy().copy() for name in ("admit", "discharge"))
+    windows = Windows.of(names, ((keys % 2**CODE_BITS).astype(np.int32), day, known), (start, stop, admit, discharge))
+    return Histories(names, windows, records.events is not None)
 
 
 def _of_stays(cohort: Cohort, ignored: Collection[str]) -> list[pl.DataFrame]:
@@ -136,3 +165,19 @@ def _counts(w: Windows, codes: int) -> Array:
         for i in range(w.start[row], w.stop[row]):
             counts[w.code[i]] += visible(w, row, i)
     return counts
+
+
+@numba.njit(cache=True, nogil=True)
+def _stay_is_coded(w: Windows) -> Array:
+    coded = np.zeros(len(w.start), np.bool_)
+    for row in range(len(w.start)):
+        i = w.stop[row] - 1
+        while i >= w.start[row] and w.day[i] >= w.admit[row] and not coded[row]:
+            coded[row] = w.is_diagnosis[w.code[i]] and visible(w, row, i)
+            i -= 1
+    return coded
+
+
+@numba.njit(cache=True, nogil=True)
+def _events(w: Windows, row: int) -> Array:
+    return np.array([i for i in range(w.start[row], w.stop[row]) if visible(w, row, i)], np.int64)

@@ -36,7 +36,9 @@ class Inputs:
     @property
     def coded(self) -> Histories:
         if self.histories is None:
-            raise InputError("This model was trained with coded events. Add an `events` table to the records.")
+            raise InputError(
+                "This model was trained on records. Give it the `X` of `readmit.prepare`, not a plain table."
+            )
         return self.histories
 
     @property

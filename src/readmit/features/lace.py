@@ -46,12 +46,8 @@ _groups: dict[str, int] = {}  # Each code's groups as bits, kept because a serve
 def with_lace(table: pl.DataFrame, histories: Histories, settings: FeatureSettings) -> pl.DataFrame:
     """Add `charlson`, `ed_visits` and `lace`. A part that the records cannot show is blank, and scores no points."""
     names = histories.names
-    groups, visits, through_ed = _scan(
-        histories.windows, _charlson_groups(names), names.index(ED) if ED in names else -1
-    )
-    for severe, mild in REPLACES.items():
-        groups[groups & BIT[severe] != 0] &= ~BIT[mild]
-    charlson = np.sum([weight * (groups & BIT[group] != 0) for group, weight in WEIGHTS.items()], axis=0)
+    visits, through_ed = _ed_visits(histories.windows, names.index(ED) if ED in names else -1)
+    charlson = charlson_index(histories)
     table = table.with_columns(
         emergency=pl.coalesce("emergency", pl.when(bool(settings.ed_visits)).then(pl.Series(through_ed))),
         charlson=pl.when(bool(settings.charlson)).then(pl.Series(charlson)),
@@ -62,10 +58,21 @@ def with_lace(table: pl.DataFrame, histories: Histories, settings: FeatureSettin
         lace=pl.sum_horizontal(
             pl.when(nights >= 14).then(7).when(nights >= 7).then(5).otherwise(nights.clip(0, 4)),
             3 * pl.col("emergency"),
-            pl.when(pl.col("charlson") >= 4).then(5).otherwise("charlson"),
+            charlson_points(pl.col("charlson")),
             pl.col("ed_visits").clip(0, 4),
         )
     )
+
+
+def charlson_index(histories: Histories) -> Array:
+    groups = _groups_seen(histories.windows, _charlson_groups(histories.names))
+    for severe, mild in REPLACES.items():
+        groups[groups & BIT[severe] != 0] &= ~BIT[mild]
+    return np.sum([weight * (groups & BIT[group] != 0) for group, weight in WEIGHTS.items()], axis=0)
+
+
+def charlson_points(index: pl.Expr) -> pl.Expr:
+    return pl.when(index >= 4).then(5).otherwise(index)
 
 
 def _charlson_groups(names: list[str]) -> Array:
@@ -87,18 +94,25 @@ def _charlson_groups(names: list[str]) -> Array:
 
 
 @numba.njit(cache=True, nogil=True)
-def _scan(w: Windows, groups_of: Array, ed: int) -> tuple[Array, Array, Array]:
-    """For each row: its Charlson groups, its ED visits up to the admission, and whether one of those led to it."""
-    groups, visits, through_ed = np.zeros((3, len(w.start)), np.int64)
+def _groups_seen(w: Windows, groups_of: Array) -> Array:
+    groups = np.zeros(len(w.start), np.int64)
     for row in range(len(w.start)):
-        admit, since = w.admit[row], w.discharge[row] - CHARLSON_DAYS
-        for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
-            if w.day[i] < min(since, admit - ED_DAYS):
-                break
-            if visible(w, row, i):
-                if w.day[i] >= since:
-                    groups[row] |= groups_of[w.code[i]]
-                if w.code[i] == ed and admit - ED_DAYS <= w.day[i] <= admit:
-                    visits[row] += 1
-                    through_ed[row] |= w.day[i] >= admit - 1
-    return groups, visits, through_ed
+        i = w.stop[row] - 1
+        while i >= w.start[row] and w.day[i] >= w.discharge[row] - CHARLSON_DAYS:
+            groups[row] |= groups_of[w.code[i]] * visible(w, row, i)
+            i -= 1
+    return groups
+
+
+@numba.njit(cache=True, nogil=True)
+def _ed_visits(w: Windows, ed: int) -> tuple[Array, Array]:
+    """Each row's visits up to its admission, and whether one of those led to it."""
+    visits, through_ed = np.zeros((2, len(w.start)), np.int64)
+    for row in range(len(w.start)):
+        i = w.stop[row] - 1
+        while i >= w.start[row] and w.day[i] >= w.admit[row] - ED_DAYS:
+            if w.code[i] == ed and w.day[i] <= w.admit[row] and visible(w, row, i):
+                visits[row] += 1
+                through_ed[row] |= w.day[i] >= w.admit[row] - 1
+            i -= 1
+    return visits, through_ed

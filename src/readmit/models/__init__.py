@@ -16,6 +16,9 @@ _MODULES = {
     "Cox": "cox",
     "GBoost": "trees",
     "XGBoost": "trees",
+    "BoostedHazards": "trees",
+    "TimeAware": "nets.timed",
+    "Ensemble": "ensemble",
     "Lace": "lace",
     "DNN": "nets.sequence",
     "SMTLR": "nets.sequence",
@@ -43,6 +46,7 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "dnn": ("DNN", {}),
     "nmtlr": ("SMTLR", {"inputs": "clinical"}),
     "smtlr": ("SMTLR", {}),
+    "ensemble": ("Ensemble", {}),
 }
 
 __all__ = ["PRESETS", "CurveModel", "Model", "make_model"]

@@ -106,6 +106,14 @@ class Model(BaseEstimator):
         """Harrell's concordance."""
         return metrics.concordance(*Rows.of(X, y).outcome, self.predict(X))
 
+    @property
+    def reads_codes(self) -> bool:
+        return False
+
+    def refits(self, rows: int) -> bool:
+        """Whether, with so few training rows, it is worth training again with the validation rows among them."""
+        return False
+
     def check(self, inputs: Inputs) -> None:
         """Raise `InputError` if this model cannot be trained on such inputs."""
 

@@ -16,7 +16,7 @@ class Cox(CurveModel):
     """Cause-specific Cox regression (Cox 1972) with Efron's ties and Breslow's baseline.
 
     The ridge `penalty` is per standardised input. At 1 it expects a log-risk with a spread of about 1, which
-    steadies a small table or a rare cause, and fades as events accumulate.
+    steadies a small table or a rare cause, and fades as events accumulate. `tame` logs long tails and clips outliers.
 
     >>> model = Cox(penalty=0).fit([[0], [1], [0]], {"time": [1, 2, 3], "event": [1, 1, 0]})
     >>> model.coef_.round(4)
@@ -24,6 +24,7 @@ class Cox(CurveModel):
     """
 
     penalty: Penalty = 1.0
+    tame: bool = False
 
     @property
     def coef_(self) -> Array:
@@ -31,7 +32,7 @@ class Cox(CurveModel):
         return self.weights_[:, 0] / self.encoding_.scale
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
-        self.encoding_ = Encoding.fit(train.inputs)
+        self.encoding_ = Encoding.fit(train.inputs, self.tame)
         X = np.ascontiguousarray(self.encoding_.scaled(train.inputs.table))
         time, event = train.outcome
         sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]

@@ -83,9 +83,12 @@ class Breslow:
             hazard.append(sets.baseline(score)[np.searchsorted(sets.times, times, side="right")])
         return cls(times, np.stack(hazard), causes, steps)
 
+    def hazards(self, scores: Array) -> Array:
+        """The hazard from each knot's forerunner up to it, shaped (causes, rows, knots)."""
+        return np.exp(_bounded(scores)).T[:, :, None] * np.diff(self.hazard, prepend=0)[:, None, :]
+
     def curves(self, scores: Array) -> Curves:
-        hazard = np.exp(_bounded(scores)).T[:, :, None] * np.diff(self.hazard, prepend=0)[:, None, :]
-        return Curves(self.times, incidence(hazard), self.causes, self.steps)
+        return Curves(self.times, incidence(self.hazards(scores)), self.causes, self.steps)
 
 
 def incidence(hazard: Array) -> Array:

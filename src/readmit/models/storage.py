@@ -21,6 +21,7 @@ _PARTS = {
     "MTLRHead": "models.nets.heads",
     "Vocabulary": "features.documents",
     "Breslow": "models.hazards",
+    "CodeCounts": "features.counts",
     "CoxHead": "models.nets.heads",
     "DeepHitHead": "models.nets.heads",
     "Curves": "curves",

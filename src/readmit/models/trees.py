@@ -8,14 +8,16 @@ import xgboost
 from pydantic import PositiveInt
 from scipy import special
 
-from readmit.arrays import Array
+from readmit.arrays import CENSORED, READMITTED, Array, Outcome
 from readmit.curves import Curves
+from readmit.features.counts import CodeCounts
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.metrics.population import Status, causes_of, status
 from readmit.models.base import CurveModel, Model, Rate, Rows, estimator, labels
-from readmit.models.hazards import Breslow, RiskSets
+from readmit.models.hazards import Breslow, RiskSets, incidence
 
+BINS = 64
 Loss = Callable[[Array], tuple[float, Array, Array]]
 """From scores to the summed loss, its gradient and its curvature."""
 
@@ -29,18 +31,17 @@ class Boosted(Model):
 
     stops_early = True
 
-    def _boost(self, name: str, X: Any, loss: Loss, stop: tuple[Any, Loss] | None) -> xgboost.Booster:
+    def _boost(self, name: str, train: xgboost.DMatrix, loss: Loss, stop: tuple[Any, Loss] | None) -> xgboost.Booster:
         """Add trees until the loss on `stop` no longer falls, or for the rounds already settled under `name`."""
-        train = xgboost.QuantileDMatrix(X, label=np.zeros(X.shape[0]), max_bin=64)
-        watched = xgboost.DMatrix(stop[0]) if stop else None
+        watched = stop[0] if stop else None
         settings = {
             "max_depth": self.depth,
             "eta": self.learning_rate,
             "subsample": 0.8,
-            "colsample_bynode": 0.3 if X.shape[1] > 20 else 0.6,
+            "colsample_bynode": 0.3 if train.num_col() > 20 else 0.6,
             "min_child_weight": 5,
             "lambda": 10,
-            "max_bin": 64,
+            "max_bin": BINS,
             "base_score": 0,
             "seed": self.seed,
         }
@@ -64,19 +65,73 @@ class GBoost(Boosted, CurveModel):
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)
-        X = self.encoding_.for_trees(train.inputs.table)
-        watched = self.encoding_.for_trees(stop.inputs.table) if stop else None
+        X = self._matrix(train.inputs)
+        binned, watched = _binned(X), stop and xgboost.DMatrix(self._matrix(stop.inputs))
         self.boosters_ = [
-            self._boost(f"rounds_{cause}", X, _cox(train, cause), (watched, _cox(stop, cause)) if stop else None)
+            self._boost(
+                f"rounds_{cause}", binned, _cox(train.outcome, cause), stop and (watched, _cox(stop.outcome, cause))
+            )
             for cause in causes_of(train.outcome.event)
         ]
-        self.baseline_ = Breslow.fit(self._scores(X), train.outcome, self.horizon)
+        self.baseline_ = Breslow.fit(_scores(self.boosters_, X), train.outcome, self.horizon)
 
     def _curves(self, inputs: Inputs) -> Curves:
-        return self.baseline_.curves(self._scores(self.encoding_.for_trees(inputs.table)))
+        return self.baseline_.curves(_scores(self.boosters_, self._matrix(inputs)))
 
-    def _scores(self, X: Array) -> Array:
-        return np.column_stack([booster.inplace_predict(X, predict_type="margin") for booster in self.boosters_])
+    def _matrix(self, inputs: Inputs) -> Array:
+        return self.encoding_.for_trees(inputs.table)
+
+
+@estimator
+class BoostedHazards(Boosted, CurveModel):
+    """Boosted hazards for each cause in each time bin, on the features and on the counts and recency of codes.
+
+    What brings a patient back soon is not what brings them back in a year. So beside each cause's trees, a second
+    set adds to the hazard of readmission in the bins up to three times the horizon. Bins in one stage share their
+    trees, which spares making a row for every patient and bin.
+    """
+
+    depth: PositiveInt = 4
+
+    def _fit(self, train: Rows, stop: Rows | None) -> None:
+        histories, outcome = train.inputs.histories, train.outcome
+        self.encoding_ = Encoding.fit(train.inputs)
+        self.counts_ = CodeCounts.fit(histories, outcome.event, most=300) if histories else None
+        X, watched = self._matrix(train.inputs), stop and self._matrix(stop.inputs)
+        binned, held = _binned(X), stop and xgboost.DMatrix(watched)
+        self.boosters_ = [
+            self._boost(f"rounds_{cause}", binned, _cox(outcome, cause), stop and (held, _cox(stop.outcome, cause)))
+            for cause in causes_of(outcome.event)
+        ]
+        scores, first = _scores(self.boosters_, X), self.boosters_[:1]
+        early = _cox(self._early(outcome), READMITTED, scores[:, 0])
+        self.early_ = self._boost(
+            "rounds_early",
+            binned,
+            early,
+            stop and (held, _cox(self._early(stop.outcome), READMITTED, _scores(first, watched)[:, 0])),
+        )
+        self.baselines_ = [Breslow.fit(each, outcome, self.horizon) for each in (self._with_early(scores, X), scores)]
+
+    def _curves(self, inputs: Inputs) -> Curves:
+        X, (early, late) = self._matrix(inputs), self.baselines_
+        scores = _scores(self.boosters_, X)
+        hazard = np.where(
+            late.times <= 3 * self.horizon, early.hazards(self._with_early(scores, X)), late.hazards(scores)
+        )
+        return Curves(late.times, incidence(hazard), late.causes, late.steps)
+
+    def _early(self, outcome: Outcome) -> Outcome:
+        return Outcome(outcome.time, np.where(outcome.time <= 3 * self.horizon, outcome.event, CENSORED))
+
+    def _with_early(self, scores: Array, X: Array) -> Array:
+        return np.column_stack([scores[:, :1] + _scores([self.early_], X), scores[:, 1:]])
+
+    def _matrix(self, inputs: Inputs) -> Array:
+        X = self.encoding_.for_trees(inputs.table)
+        if self.counts_ is None:
+            return X
+        return np.column_stack([X, inputs.coded.stay_is_coded(), self.counts_.for_trees(inputs.coded)])
 
 
 @estimator
@@ -87,13 +142,14 @@ class XGBoost(Boosted):
         self.encoding_ = Encoding.fit(train.inputs)
         at_horizon = labels(train.outcome, self.horizon)
         self.start_ = at_horizon.log_odds()
-        watched = stop and (self.encoding_.for_trees(stop.inputs.table), self._loss(status(stop.outcome, self.horizon)))
+        held = stop and xgboost.DMatrix(self.encoding_.for_trees(stop.inputs.table))
+        watched = stop and (held, self._loss(status(stop.outcome, self.horizon)))
         self.booster_ = self._boost(
-            "rounds", self.encoding_.for_trees(train.inputs.table), self._loss(at_horizon), watched
+            "rounds", _binned(self.encoding_.for_trees(train.inputs.table)), self._loss(at_horizon), watched
         )
 
     def _risk(self, inputs: Inputs) -> Array:
-        score = self.booster_.inplace_predict(self.encoding_.for_trees(inputs.table), predict_type="margin")
+        score = _scores([self.booster_], self.encoding_.for_trees(inputs.table))[:, 0]
         return special.expit(self.start_ + score.astype(float))
 
     def _loss(self, at_horizon: Status) -> Loss:
@@ -108,11 +164,19 @@ class XGBoost(Boosted):
         return loss
 
 
-def _cox(rows: Rows, cause: int) -> Loss:
-    sets = RiskSets(rows.outcome.time, rows.outcome.event == cause)
+def _binned(X: Array) -> xgboost.DMatrix:
+    return xgboost.QuantileDMatrix(X, label=np.zeros(len(X)), max_bin=BINS)
+
+
+def _scores(boosters: list[xgboost.Booster], X: Any) -> Array:
+    return np.column_stack([booster.inplace_predict(X, predict_type="margin") for booster in boosters])
+
+
+def _cox(outcome: Outcome, cause: int, start: Array | float = 0.0) -> Loss:
+    sets = RiskSets(outcome.time, outcome.event == cause)
 
     def loss(score: Array) -> tuple[float, Array, Array]:
-        value, expected = sets.loss(score)
+        value, expected = sets.loss(score + start)
         return value, expected - sets.case, expected
 
     return loss

@@ -20,8 +20,6 @@ templates = Environment(
     loader=PackageLoader("readmit.report"),
     autoescape=True,
     undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
 )
 templates.filters |= {name: getattr(words, name) for name in ("count", "percent", "fixed", "interval", "model")}
 templates.globals |= {"version": version("readmit"), "smallest": SMALLEST_COUNT}

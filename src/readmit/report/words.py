@@ -13,6 +13,7 @@ MODELS = {
     "dnn": "Network on codes, yes/no label",
     "nmtlr": "Survival network on features",
     "smtlr": "Survival network on codes",
+    "ensemble": "Trees, network and Cox, combined",
     "cox": "Cox regression",
     "gboost": "Boosted trees, Cox loss",
     "deepsurv": "Network, Cox loss",

@@ -50,6 +50,8 @@ class Source:
         if self.format:
             tables = omop.read_database(self.url, self.study) if self.url else self.format.read(self.path, self.study)
             beside = self.path if self.path.is_dir() else self.path.parent
+            if titles := self.study.titles.file:
+                tables.titles = folder.open_table("titles", beside / titles, self.study.titles, tables.admissions.log)
             tables.weather = folder.named_weather(beside, self.study, tables.admissions.log) or tables.weather
         elif self.path.is_dir():
             tables = folder.read(self.path, self.study)

@@ -53,7 +53,7 @@ def draft_study(path: Path) -> str:
                 f"{TO_SETTLE} {name} holds admissions too. Put all such files in one folder, and name it as the file."
             )
         else:
-            title = "[admissions]" if section == "admissions" else f"[[{section}]]"
+            title = f"[{section}]" if section in ("admissions", "titles") else f"[[{section}]]"
             sections.setdefault(section, []).append("\n".join(["", title, *where, *_settings(section, table), ""]))
     if "admissions" not in sections:
         raise InputError(
@@ -83,6 +83,8 @@ def _kind(table: Table) -> str | None:
         return "table"
     if {"admit", "discharge"} & found["admissions"] and "code" not in map(key, table.columns):
         return "admissions"
+    if len(found["titles"]) == 3 and "patient_id" not in found["patients"]:
+        return "titles"
     if temperature_columns(table):
         return "weather"
     if "patient_id" not in found["patients"]:

@@ -36,6 +36,7 @@ def read(folder: Path, study: Study) -> Tables:
         [found for each in study.patients or [FileSettings()] if (found := table("patients", each))],
         [found for each in study.events or [EventsSettings()] if (found := table("events", each))],
         [found for each in study.weather or [WeatherSettings()] if (found := table("weather", each))],
+        table("titles", study.titles),
     )
     if unused := [path.name for path in table_files(folder) if path not in used]:
         log.note(f"Files not read: {listed(unused)}")

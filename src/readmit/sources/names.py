@@ -72,12 +72,14 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         "known": _names("known date, coded date, date coded"),
     },
     "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
+    "titles": {"system": [], "code": [], "title": ["description"]},
 }
 REQUIRED = {
     "admissions": ("patient_id", "admit", "discharge"),
     "patients": ("patient_id",),
     "events": ("patient_id", "date", "code"),
     "weather": ("date",),
+    "titles": ("system", "code", "title"),
 }
 
 

@@ -28,6 +28,7 @@ class Tables:
     patients: list[Table] = field(default_factory=list)
     events: list[Table] = field(default_factory=list)
     weather: list[Table] = field(default_factory=list)
+    titles: Table | None = None
 
 
 def to_records(tables: Tables, study: Study) -> Records:
@@ -54,6 +55,7 @@ def to_records(tables: Tables, study: Study) -> Records:
         pl.concat(events) if events else None,
         read_weather(tables.weather, study) if tables.weather else None,
         log,
+        titles=_titles(tables.titles) if tables.titles else {},
         rows_set_aside=tables.admissions.rows - admissions.height,
         given=frozenset(
             name
@@ -172,6 +174,15 @@ def _events(table: Table) -> pl.DataFrame:
     if unused := [column for column in table.columns if column not in EVENTS]:
         table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
     return table.typed(EVENTS).select(*EVENTS)
+
+
+def _titles(table: Table) -> dict[str, str]:
+    standardise(table, getattr(table.settings, "columns", {}))
+    systems = codes.read_systems(table.cells["system"])
+    names = systems + ":" + codes.read_codes(table.cells["code"], systems)
+    return dict(
+        pl.DataFrame({"name": names, "title": values.text(table.cells["title"])}).drop_nulls().sort("title").rows()
+    )
 
 
 def _check_ids_match(admitted: pl.Series, table: Table, admissions: Table) -> None:

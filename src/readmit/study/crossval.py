@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from readmit import metrics
 from readmit.arrays import Array, Outcome
+from readmit.features.late import coded_late, uncoded
 from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
 from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
 from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
@@ -43,6 +44,7 @@ class Test:
     rank: Array
     errors: Array | None = None
     of_curves: dict[str, float] = field(default_factory=dict)
+    uncoded_risk: Array | None = None
 
     @classmethod
     def of(
@@ -51,9 +53,10 @@ class Test:
         """The area and the IBS run to the training times' 90th percentile or, with `whole_range`, to their end."""
         inputs, outcome = data.take(rows)
         horizon = model.horizon
+        uncoded_risk = model.predict_risk(uncoded(inputs)) if coded_late(data.inputs) else None
         if not isinstance(model, CurveModel):
             risk = model.predict_risk(inputs)
-            return cls(fold, rows, outcome, horizon, {horizon: risk}, risk)
+            return cls(fold, rows, outcome, horizon, {horizon: risk}, risk, uncoded_risk=uncoded_risk)
         curves = model.predict_curves(inputs)
         risks = {day: curves.risk(day) for day in sorted({horizon, *USUAL_DAYS}) if day <= curves.times[-1]}
         until = min(curves.times[-1] if whole_range else model.until_, outcome.time.max()) or horizon
@@ -63,7 +66,7 @@ class Test:
             "d_calibration_p": metrics.d_calibration_p(*outcome, curves),
         }
         errors = integrated_errors(outcome, curves, until)
-        return cls(fold, rows, outcome, horizon, risks, curves.area(until), errors, of_curves)
+        return cls(fold, rows, outcome, horizon, risks, curves.area(until), errors, of_curves, uncoded_risk)
 
     def statistics(self) -> dict[str, Statistic]:
         at_horizon, risk = status(self.outcome, self.horizon), self.risks[self.horizon]
@@ -106,10 +109,15 @@ def try_fold(job: Job, fold: Fold) -> Trial:
     model = clone(job.model).fit(*train, validation=validation)
     score = np.nan
     if isinstance(model, CurveModel):
-        curves = model.predict_curves(validation.inputs)
-        score = metrics.ibs(
-            *validation.outcome, curves, min(job.choose_until, curves.times[-1], validation.outcome.time.max())
+        # The saved model will be used both before and after a stay is coded, so it is chosen on both.
+        versions = [validation.inputs, *([uncoded(validation.inputs)] if coded_late(train.inputs) else [])]
+        until = min(job.choose_until, train.outcome.time.max(), validation.outcome.time.max())
+        score = float(
+            np.mean([metrics.ibs(*validation.outcome, model.predict_curves(each), until) for each in versions])
         )
+    if model.refits(len(fold.train)):
+        train = job.data.take(np.union1d(fold.train, fold.validation))
+        model = clone(model).fit(*train, settled=model.settled_)
     return Trial(
         Test.of(model, job.data, fold.test, train.outcome, fold.number, job.whole_range), score, model.settled_
     )
@@ -135,9 +143,10 @@ def choose(trials: Mapping[str, Sequence[Trial]]) -> str:
 
 
 def refit(model: Model, trials: Sequence[Trial], data: Rows) -> Model:
-    """The model on every row, trained for as long as its folds typically were."""
-    names = {name for trial in trials for name in trial.settled}
-    settled = {name: float(np.median([t.settled[name] for t in trials if name in t.settled])) for name in sorted(names)}
+    """The model on every row, with the mean of what its folds' validation rows settled."""
+    # Stacking's weights are averaged, as their sum matters. Folds may differ in members, so only shared names count.
+    names = sorted(set.intersection(*(set(trial.settled) for trial in trials)))
+    settled = {name: float(np.mean([trial.settled[name] for trial in trials])) for name in names}
     return clone(model).fit(*data, settled=settled)
 
 

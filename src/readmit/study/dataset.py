@@ -1,6 +1,6 @@
 """A source as rows to learn from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import polars as pl
@@ -34,6 +34,7 @@ class Dataset:
     log: Log
     contents: set[str] | None = None
     end: date | None = None
+    titles: dict[str, str] = field(default_factory=dict)
 
     @property
     def y(self) -> pl.DataFrame:
@@ -87,7 +88,11 @@ def from_records(records: Records, study: Study) -> Dataset:
     inputs = build_inputs(records, cohort, study)
     outcome = Outcome.of(indexes["_time"], indexes["_event"])
     who = indexes.select("patient_id", "admit", "discharge")
-    return _usable(Dataset(who, inputs, outcome, study, cohort.attrition, records.log, records.contents(), cohort.end))
+    return _usable(
+        Dataset(
+            who, inputs, outcome, study, cohort.attrition, records.log, records.contents(), cohort.end, records.titles
+        )
+    )
 
 
 def _from_table(source: Source) -> Dataset:

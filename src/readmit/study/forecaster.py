@@ -26,6 +26,7 @@ from readmit.records import Log, Records, key
 from readmit.settings import Layer, Study
 from readmit.sources import Source, find_source, read_subjects
 from readmit.study.dataset import Dataset
+from readmit.study.reasons import Driver, Explainer
 
 FORMAT = 1
 DESCRIPTION, CHECKSUMS = "model.json", "checksums.json"
@@ -53,13 +54,18 @@ class Forecaster:
     study: Study
     profile: Encoding
     needs: list[str] | None
+    titles: dict[str, str]
+    drivers: list[Driver]
 
     @classmethod
     def of(cls, name: str, model: CurveModel, data: Dataset) -> "Forecaster":
         columns = data.X.table.columns
         used = {*columns, *(["weather"] if weather_columns(columns) else []), "events"}
         needs = None if data.contents is None else sorted(data.contents & used)
-        return cls(name, model, data.study.model_copy(update={"data": None}), Encoding.fit(data.X), needs)
+        profile, study = Encoding.fit(data.X), data.study.model_copy(update={"data": None})
+        return cls(
+            name, model, study, profile, needs, data.titles, Explainer(model, profile, data.titles).drivers(data.X)
+        )
 
     def predict(self, data: str | Path, settings: Layer | None = None) -> Curves:
         """A curve for each discharge in `data`, today's included. `rows` on the result says whose it is."""
@@ -67,6 +73,10 @@ class Forecaster:
 
     def curves(self, scored: Scored) -> Curves:
         return replace(self.model.predict_curves(scored.inputs), rows=scored.who)
+
+    def reasons(self, inputs: Inputs, most: int = 3) -> list[list[str]]:
+        """For each row of `read(data).inputs`, the features and codes that raised its risk most, in words."""
+        return Explainer(self.model, self.profile, self.titles).reasons(inputs, most)
 
     def source(self, data: str | Path, settings: Layer | None = None) -> Source:
         """`data`, to be read as the training data was, unless its own study.toml says otherwise."""
@@ -118,7 +128,7 @@ class Forecaster:
         table = pl.DataFrame([found[key(name)].alias(name) for name in self.features])
         return replace(inputs, table=table)
 
-    def table(self, scored: Scored, horizons: Sequence[float] = ()) -> pl.DataFrame:
+    def table(self, scored: Scored, horizons: Sequence[float] = (), reasons: bool = False) -> pl.DataFrame:
         """What `readmit predict` writes."""
         curves, days = self.curves(scored), horizons or [self.model.horizon]
         columns = {f"risk_{day:g}": curves.risk(day) for day in days}
@@ -136,7 +146,8 @@ class Forecaster:
             columns[title] = sum((each.to_numpy() for each in flags.values()), np.zeros(len(curves), int))
             counts = tuple(f"{name} {each.sum():,}" for name, each in flags.items() if each.any())
             scored.log.note(words, int(columns[title].sum()), counts)
-        return scored.who.hstack(pl.DataFrame(columns).fill_nan(None))
+        table = scored.who.hstack(pl.DataFrame(columns).fill_nan(None))
+        return table.hstack([pl.Series("reasons", map("; ".join, self.reasons(scored.inputs)))]) if reasons else table
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -145,6 +156,8 @@ class Forecaster:
             "readmit": version("readmit"),
             "name": self.name,
             "needs": self.needs,
+            "titles": self.titles,
+            "drivers": self.drivers,
             "study": self.study.model_dump(mode="json", exclude_none=True),
             "parts": save_parts({"model": self.model, "profile": self.profile}, folder),
         }
@@ -162,7 +175,9 @@ class Forecaster:
             if description["format"] > FORMAT:
                 raise InputError(f"{folder} was written by readmit {description['readmit']}. Upgrade readmit.")
             parts = load_parts(description["parts"], files)
-            return cls(description["name"], study=Study.of(description["study"]), needs=description["needs"], **parts)
+            parts |= {name: description[name] for name in ("name", "needs", "titles")}
+            drivers = [Driver(*each) for each in description["drivers"]]
+            return cls(study=Study.of(description["study"]), drivers=drivers, **parts)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError):

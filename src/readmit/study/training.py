@@ -42,7 +42,7 @@ def pick_models(data: Dataset) -> dict[str, Model]:
         make_model(name, study.models)
     maxout = "emaxsurv" if weather_columns(data.X.table.columns) else "maxsurv"
     asked = [] if study.run.models == ["all"] else study.run.models
-    offered = list(PRESETS) if study.run.models else ["km", "lace", "cox", "gboost", maxout, "smtlr"]
+    offered = list(PRESETS) if study.run.models else ["km", "lace", "cox", "gboost", maxout, "smtlr", "ensemble"]
     common = {"horizon": study.run.horizon, "seed": study.run.seed}
     models = {}
     for spec in asked or offered:

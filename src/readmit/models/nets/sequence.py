@@ -28,8 +28,10 @@ class Prongs(nn.Module):
         super().__init__()
         self.sequence, self.dropout, self.layers = sequence, nn.Dropout(dropout), layers
 
-    def forward(self, documents: Tensor, *clinical: Tensor) -> Tensor:
-        return self.layers(torch.cat([self.dropout(self.sequence(documents)), *clinical], dim=1))
+    def forward(self, *inputs: Tensor) -> Tensor:
+        """The documents, their ages if the sequence layer takes them, then any features."""
+        split = 1 if self.sequence.steps is None else 2
+        return self.layers(torch.cat([self.dropout(self.sequence(*inputs[:split])), *inputs[split:]], dim=1))
 
 
 @estimator
@@ -49,8 +51,12 @@ class SequenceNetwork(Network):
 
     prior = 4
 
+    @property
+    def reads_codes(self) -> bool:
+        return self.inputs != "clinical"
+
     def check(self, inputs: Inputs) -> None:
-        if self.inputs != "clinical" and inputs.histories is None:
+        if self.inputs != "clinical" and not (inputs.histories and inputs.histories.from_events):
             raise InputError(
                 "A sequence model needs coded events, and this data has none. Add an `events` table "
                 "(patient_id, date, system, code) to the records, or use nmtlr or inputs=clinical."

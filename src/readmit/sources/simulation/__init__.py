@@ -6,6 +6,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from readmit.sources.simulation.catalogue import DRUG_TITLES
 from readmit.sources.simulation.community import LAST_DAY, Diary, people, weather
 from readmit.sources.simulation.hospital import Hospital, Mechanism
 
@@ -62,7 +63,9 @@ def simulate_hospital(patients: int, seed: int = 0, mechanism: Mechanism = "addi
         code=codes.gather(code[kept]),
     )
     daily = pl.select(date=_dates(pl.int_range(LAST_DAY + 1)), max_temp=pl.Series(highest), min_temp=pl.Series(lowest))
-    return Simulation({"admissions": admissions, "patients": registry, "events": events, "weather": daily}, truth)
+    titles = pl.DataFrame({"system": "atc", "code": list(DRUG_TITLES), "title": list(DRUG_TITLES.values())})
+    tables = {"admissions": admissions, "patients": registry, "events": events, "weather": daily, "titles": titles}
+    return Simulation(tables, truth)
 
 
 def _with_transfers(stays: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:

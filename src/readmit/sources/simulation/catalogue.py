@@ -101,3 +101,29 @@ EVERYDAY = [
         for number in numbers
     ),
 ]
+
+DRUG_TITLES = {
+    "A02BC": "Proton pump inhibitor",
+    "A10AE": "Long-acting insulin",
+    "A10BA": "Metformin",
+    "B01AC": "Antiplatelet",
+    "B01AF": "Oral anticoagulant",
+    "B03XA": "Anaemia treatment",
+    "C03CA": "Loop diuretic",
+    "C03DA": "Aldosterone antagonist",
+    "C07AB": "Beta blocker",
+    "C08CA": "Calcium channel blocker",
+    "C09AA": "ACE inhibitor",
+    "C10AA": "Statin",
+    "H02AB": "Corticosteroid",
+    "H03AA": "Thyroid hormone",
+    "J01DD": "Cephalosporin antibiotic",
+    "L01XA": "Platinum chemotherapy",
+    "N02AA": "Opioid",
+    "N02BE": "Paracetamol",
+    "N03AX": "Antiepileptic",
+    "N05BA": "Benzodiazepine",
+    "N06AB": "SSRI antidepressant",
+    "N06DA": "Dementia medicine",
+    "R03BB": "Anticholinergic inhaler",
+}
