@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import matplotlib
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import readmit
 from readmit.cli import main
@@ -49,3 +51,13 @@ def command(capsys, monkeypatch):
         return SimpleNamespace(status=ended.value.code, out=out, err=err)
 
     return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
+        pytest.skip("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        yield launched
+        launched.close()

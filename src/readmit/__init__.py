@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from readmit.api import load, prepare, run, simulate
+    from readmit.api import load, prepare, run, simulate, validate
     from readmit.curves import Curves
     from readmit.errors import InputError
 
-__all__ = ["Curves", "InputError", "load", "prepare", "run", "simulate"]
+__all__ = ["Curves", "InputError", "load", "prepare", "run", "simulate", "validate"]
 
 _HOMES = {"Curves": "curves", "InputError": "errors"}
 

@@ -9,6 +9,7 @@ import polars as pl
 from readmit.cohort import build_cohort
 from readmit.cohort.patient import stays_of
 from readmit.errors import InputError
+from readmit.models.recalibration import Recalibrated
 from readmit.outputs import new_file, new_folder, write_table
 from readmit.progress import log
 from readmit.report import write_report
@@ -22,9 +23,10 @@ from readmit.study import dataset
 from readmit.study.audit import audit
 from readmit.study.crossval import metrics_table, predictions_table
 from readmit.study.dataset import Dataset
-from readmit.study.evidence import gather
+from readmit.study.describe import SMALLEST_COUNT
 from readmit.study.forecaster import Forecaster
 from readmit.study.replication import emaxsurv, smtlr
+from readmit.study.review import review_run, review_validation
 from readmit.study.training import pick_models, train
 
 TABLES = (".csv", ".parquet")
@@ -121,6 +123,42 @@ def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
         return _run(replace(data, study=data.study.but({"data": "records"})), folder, Path(out))
 
 
+def validate(
+    run: str | Path, data: str | Path, out: str | Path, recalibrate: bool = False, settings: Layer | None = None
+) -> pl.DataFrame:
+    """Report on a saved model, unchanged, in another period or hospital. Returns the metrics.
+
+    With `recalibrate`, `out` also gets a model whose risks are set right for this data.
+    """
+    if Path(run).resolve().is_relative_to(Path(out).resolve()):
+        raise InputError(f"{out} holds the model that is being validated. Choose another folder.")
+    with new_folder(Path(out), "validate") as folder:
+        saved = load(run)
+        found = saved.dataset(data, settings)
+        found.log.tell()
+        review = review_validation(found, saved, recalibrate)
+        if review.drift and review.drift.overlaps:
+            log.info("These discharges overlap the training period. For the same hospital, the figures are too kind.")
+        if recalibrate:
+            if review.evidence.cases < 2 * SMALLEST_COUNT:
+                raise InputError(
+                    f"Recalibrating needs {2 * SMALLEST_COUNT} events by the horizon, better 100. Add data."
+                )
+            period = (
+                saved.period
+                and found.period
+                and (min(saved.period[0], found.period[0]), max(saved.period[1], found.period[1]))
+            )
+            replace(saved, model=Recalibrated.of(saved.model, found.rows), period=period or saved.period).save(
+                folder / "model"
+            )
+        table = metrics_table({saved.name: review.evidence.tests[saved.name]})
+        write_table(table, folder / "metrics.csv")
+        write_table(found.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
+        write_report(review, folder)
+    return table
+
+
 def replicate(paper: str, data: Sequence[str | Path], out: str | Path, settings: Layer | None = None) -> Path:
     """Run the experiments of "emaxsurv" or "smtlr" on `data`, and return the path of their report."""
     if paper not in ("emaxsurv", "smtlr") or not data or (paper == "smtlr" and len(data) > 1):
@@ -192,9 +230,9 @@ def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -
 
 
 def _run(data: Dataset, folder: Path, out: Path) -> Run:
-    log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.X.patient.max() + 1:,}")
+    log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
     models = pick_models(data)
-    audit(data)
+    findings = audit(data)
     data = replace(data, study=data.study.but({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
     trained = train(data, models)
     cohort = data.table()
@@ -206,5 +244,5 @@ def _run(data: Dataset, folder: Path, out: Path) -> Run:
     (folder / "study.toml").write_text(data.study.toml(), encoding="utf-8")
     trained.forecaster.save(folder / "model")
     log.info("Writing the report")
-    write_report(gather(data, trained.tests, trained.forecaster.name), folder)
+    write_report(review_run(data, trained, findings), folder)
     return done

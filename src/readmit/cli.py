@@ -128,6 +128,23 @@ def predict(
 
 
 @app.command()
+def validate(
+    run: Saved,
+    data: Data,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    recalibrate: Annotated[bool, Option("--recalibrate", help="Also write a model set right for this data.")] = False,
+    overrides: Set = None,
+) -> None:
+    """Test a saved model, unchanged, on another period or hospital."""
+    from readmit import api
+
+    _show(
+        ("metric", "value"), api.validate(run, data, out, recalibrate, _settings(overrides))["metric", "value"].rows()
+    )
+    print(f"Report: {out / 'report.html'}" + f"\nRecalibrated model: {out / 'model'}" * recalibrate)
+
+
+@app.command()
 def replicate(
     paper: Annotated[Literal["emaxsurv", "smtlr"], Argument(metavar="emaxsurv|smtlr")],
     data: Annotated[

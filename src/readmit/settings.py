@@ -107,6 +107,13 @@ class RunSettings(Section):
     horizon: float = Field(default=30, gt=0)
 
 
+class ReportSettings(Section):
+    subgroups: Names = []
+    later_period: bool = True
+    cutoff: datetime.date | None = None
+    without_weather: bool = True
+
+
 class Study(Section):
     data: str | None = None
     simulated: bool = False
@@ -121,6 +128,7 @@ class Study(Section):
     cohort: CohortSettings = CohortSettings()
     features: FeatureSettings = FeatureSettings()
     run: RunSettings = RunSettings()
+    report: ReportSettings = ReportSettings()
     models: dict[str, dict[str, Any]] = {}
 
     @classmethod
@@ -133,6 +141,12 @@ class Study(Section):
 
     def but(self, layer: Layer) -> "Study":
         return Study.of(self.model_dump(exclude_unset=True), layer)
+
+    @property
+    def reading(self) -> FeatureSettings:
+        """The features as readers take them: a column that the model ignores is still read if it is a subgroup."""
+        wanted = {name.lower() for name in self.report.subgroups}
+        return self.features.model_copy(update={"ignore": [n for n in self.features.ignore if n.lower() not in wanted]})
 
     def toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

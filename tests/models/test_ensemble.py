@@ -26,7 +26,9 @@ END = {"cohort": {"end": "2020-12-31"}}
 
 def test_counts_by_hand(tmp_path):
     days = ["01-01", "02-01", "03-01", "04-01", "11-28", "12-03"]
-    events = "patient_id,date,system,code\n" + "\n".join(f"A,2020-{day},x,{code}" for day, code in zip(days, "aaaabb", strict=True))
+    events = "patient_id,date,system,code\n" + "\n".join(
+        f"A,2020-{day},x,{code}" for day, code in zip(days, "aaaabb", strict=True)
+    )
     histories = readmit.prepare(write(tmp_path, admissions=stays("A,12-01,12-05"), events=events), END).X.histories
     row = CodeCounts(Vocabulary([*SPECIAL, "x:A", "x:B", "x:C"]), ["x"]).for_trees(histories)[0]
     assert row[:9] == approx([248, 0, 4, 2, 2, 2, np.nan, np.nan, np.nan], nan_ok=True)  # Days since, lately, ever.
@@ -38,7 +40,10 @@ def test_the_dated_look_up_equals_the_plain_layers():
     layer = CodeConvolution(tokens=30, size=8, filters=11, ages=5).double()
     documents, ages = torch.randint(1, 30, (6, 20), dtype=torch.int32), torch.randint(0, 5, (6, 20), dtype=torch.uint8)
     documents[0], documents[1, :12] = 0, 0
-    fast, plain = ([out := form(documents, ages), *torch.autograd.grad(out.square().sum(), list(layer.parameters()))] for form in (layer.looked_up, layer.plain))
+    fast, plain = (
+        [out := form(documents, ages), *torch.autograd.grad(out.square().sum(), list(layer.parameters()))]
+        for form in (layer.looked_up, layer.plain)
+    )
     assert all(torch.allclose(*pair) for pair in zip(fast, plain, strict=True))
 
 
@@ -57,7 +62,14 @@ def test_withholding_gives_the_features_of_records_not_yet_coded(tmp_path):
     events = "patient_id,date,system,code\nA,2020-01-02,icd10,J44.9\nA,2020-03-02,atc,C03CA01"
     late = "\nA,2020-03-05,icd10,C78.7\nA,2020-03-01,icd10,N18.4"
     whole, early = (
-        readmit.prepare(write(tmp_path / name, admissions=stays("A,01-01,01-05,I50.9", f"A,03-01,03-05,{code}", columns="diagnosis"), events=events + more), END).X[[1]]
+        readmit.prepare(
+            write(
+                tmp_path / name,
+                admissions=stays("A,01-01,01-05,I50.9", f"A,03-01,03-05,{code}", columns="diagnosis"),
+                events=events + more,
+            ),
+            END,
+        ).X[[1]]
         for name, code, more in (("whole", "I21.4", late), ("early", "", ""))
     )
     assert_frame_equal(uncoded(whole).table, early.table)
@@ -71,11 +83,18 @@ def planted(tmp_path_factory):
     """Records in which one diagnosis of the stay, and nothing else, takes the risk from 5% to 50%."""
     folder, random, rows = tmp_path_factory.mktemp("planted"), np.random.default_rng(0), 5000
     ill = random.random(rows) < 0.15
-    back, admit = random.random(rows) < np.where(ill, 0.5, 0.05), np.datetime64("2020-01-01") + random.integers(0, 200, rows)
-    first = pl.DataFrame({"patient_id": np.arange(rows), "admit": admit, "discharge": admit + 3, "age": random.integers(40, 90, rows)})
+    back, admit = (
+        random.random(rows) < np.where(ill, 0.5, 0.05),
+        np.datetime64("2020-01-01") + random.integers(0, 200, rows),
+    )
+    first = pl.DataFrame(
+        {"patient_id": np.arange(rows), "admit": admit, "discharge": admit + 3, "age": random.integers(40, 90, rows)}
+    )
     again = first.with_columns(admit=admit + random.integers(6, 30, rows), discharge=None).filter(back)
     codes = [np.where(ill, "I50.9", "R07.9"), random.choice(["J06.9", "M54.5", "K21.9"], rows)]
-    events = pl.concat(first.select("patient_id", date="discharge", system=pl.lit("icd10"), code=pl.Series(each)) for each in codes)
+    events = pl.concat(
+        first.select("patient_id", date="discharge", system=pl.lit("icd10"), code=pl.Series(each)) for each in codes
+    )
     write(folder / "records", admissions=pl.concat([first, again], how="vertical_relaxed"), events=events)
     return folder, readmit.run(folder / "records", folder / "run", models="ensemble", folds=2, settings=END)
 
@@ -100,7 +119,11 @@ def test_the_reasons_name_the_simulated_cause(planted):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("icd9:4280", "Congestive heart failure, unspecified (4280)"), ("atc:C03CA01", "Water tablet (C03CA)"), ("atc:A10BA02", "Medicine A10BA02")],
+    [
+        ("icd9:4280", "Congestive heart failure, unspecified (4280)"),
+        ("atc:C03CA01", "Water tablet (C03CA)"),
+        ("atc:A10BA02", "Medicine A10BA02"),
+    ],
 )
 def test_titles(name, words):
     assert title(name, {"atc:C03CA": "Water tablet"}) == words

@@ -1,12 +1,77 @@
+import re
+
+import polars as pl
+from helpers import subjects, write
+
+import readmit
 from readmit.metrics import aalen_johansen
 
 
-def test_the_report_gives_the_rate_and_says_it_is_simulated(finished_run):
-    page, cohort = finished_run.report.read_text(encoding="utf-8"), finished_run.cohort
-    assert f"{aalen_johansen(cohort['time'], cohort['event']).risk(30)[0]:.1%}" in page
-    assert f"{cohort.height:,} discharges" in page
+def text(path):
+    page = re.sub(r"(?s)<(style|svg).*?</\1>", " ", path.read_text(encoding="utf-8"))
+    return " ".join(re.sub(r"<[^>]+>", " ", page).split())
+
+
+def test_the_first_screen_answers_the_committee(finished_run):
+    page, cohort = text(finished_run.report), finished_run.cohort
+    assert f"{cohort.height:,} discharges of {cohort['patient_id'].n_unique():,} patients" in page
+    assert f"{aalen_johansen(cohort['time'], cohort['event']).risk(30)[0]:.1%} were readmitted within 30 days" in page
     assert "Simulated records" in page
+    assert "P0000" not in page
+    assert page.count("Left to the authors") >= 5
 
 
-def test_the_report_names_no_patient(finished_run):
-    assert "P0000" not in finished_run.report.read_text(encoding="utf-8")
+def test_tables_and_figures_are_files_too(finished_run):
+    names = {path.name for path in finished_run.folder.glob("*/*")}
+    assert {
+        "calibration.svg",
+        "decision-curve.png",
+        "table-1.csv",
+        "later.csv",
+        "weather.csv",
+        "late-coding.csv",
+    } <= names
+
+
+def test_it_says_when_it_is_no_better_than_lace(hospital, tmp_path):
+    run = readmit.run(hospital, tmp_path / "run", models="cox", settings={"features": {"ignore": ONLY_LACE}})
+    assert "No better than LACE" in text(run.report)
+
+
+ONLY_LACE = (
+    "age,sex,length_of_stay,emergency,planned,disposition,diagnosis,site,charlson,ed_visits,admissions_last_year,"
+    "hospital_days_last_year,days_since_last_discharge,season,max_temp,min_temp,temp_range,creatinine,haemoglobin,lives_alone"
+)
+
+
+def test_a_group_that_the_model_fails_is_named_and_a_tiny_one_is_not(tmp_path):
+    X, y = subjects(3000)
+    X = X.with_columns(clinic=pl.when(pl.int_range(3000) < 4).then(pl.lit("Dr Rare")).otherwise("group")).drop("group")
+    settings = {"features": {"ignore": "clinic"}, "report": {"subgroups": "clinic"}}
+    run = readmit.run(
+        write(tmp_path, trial=X.hstack(y)) / "trial.csv", tmp_path / "run", models="cox", settings=settings
+    )
+    assert "clinic low: risks too high" in text(run.report)
+    assert "rare" not in text(run.report).lower()
+    sizes = pl.read_csv(run.folder / "tables" / "subgroups.csv")["Rows"].to_list()
+    assert sizes[-1] == "under 11"
+    assert all(size.startswith("≈") for size in sizes[:-1])
+
+
+def test_in_a_browser_it_asks_for_nothing_and_shows_names_as_text(browser, tmp_path):
+    X, y = subjects(400)
+    name = "<script>alert(1)</script> $x$"
+    run = readmit.run(
+        write(tmp_path, trial=X.rename({"a": name}).hstack(y)) / "trial.csv", tmp_path / "run", models="cox"
+    )
+    page, seen = browser.new_page(), []
+    page.on("request", lambda request: seen.append(request.url))
+    page.on("dialog", lambda dialog: seen.append(dialog.message))
+    page.goto(run.report.as_uri())
+    assert seen == [run.report.as_uri()]
+    assert page.locator("script").count() == 0
+    assert page.get_by_role("cell", name=name).is_visible()
+    for width in (1200, 700):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    page.close()

@@ -119,7 +119,7 @@ def test_a_table_with_nothing_to_estimate_still_runs(tmp_path):  # case 7
     write(tmp_path, trial=X.hstack(y.with_columns(time=70.0, event=1)))
     run = readmit.run(tmp_path / "trial.csv", tmp_path / "run", models="km,cox")
     assert run.metrics.filter(pl.col("metric").is_in(["concordance", "auroc_30"]))["value"].is_null().all()
-    assert "cannot be estimated" in run.report.read_text()
+    assert "Too few" in run.report.read_text()
 
 
 def test_hdhi_as_published(public_data, tmp_path):

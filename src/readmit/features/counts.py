@@ -28,7 +28,10 @@ class CodeCounts:
     @classmethod
     def fit(cls, histories: Histories, event: Array, most: int) -> "CodeCounts":
         """For at most a token to every ten events."""
-        vocabulary = Vocabulary.fit(histories, most=min(most, int(np.count_nonzero(event)) // 10))
+        return cls.of(Vocabulary.fit(histories, most=min(most, int(np.count_nonzero(event)) // 10)))
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> "CodeCounts":
         return cls(vocabulary, sorted({token.partition(":")[0] for token in vocabulary.tokens[len(SPECIAL) :]}))
 
     def for_trees(self, histories: Histories) -> Array:

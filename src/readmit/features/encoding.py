@@ -42,7 +42,7 @@ class Encoding:
         levels = {column.name: _levels(column, inputs.patient, least) for column in table if not _is_number(column)}
         fill = np.array([_floats(table[name]).median() for name in numbers], dtype=float)
         stretch = np.array([_stretch(_floats(table[name])) if tame else 0.0 for name in numbers])
-        unscaled = cls(numbers, blanks, levels, fill, stretch, np.zeros(1), np.ones(1), tame, [])._filled(table)
+        unscaled = cls(numbers, blanks, levels, fill, stretch, np.zeros(1), np.ones(1), tame, []).unscaled(table)
         centre, spread = unscaled.mean(axis=0), unscaled.std(axis=0)
         # A rare flag scaled by its own tiny spread would escape every penalty.
         flag = ((unscaled == 0) | (unscaled == 1)).all(axis=0)
@@ -98,8 +98,8 @@ class Encoding:
         return matrix
 
     def scaled(self, table: pl.DataFrame) -> Array:
-        """The matrix with blanks filled by the training median, centred and scaled."""
-        matrix = self._filled(table)
+        """`unscaled`, centred and scaled."""
+        matrix = self.unscaled(table)
         matrix -= self.centre
         matrix /= self.scale
         return matrix.clip(-5, 5, out=matrix) if self.tame else matrix
@@ -107,7 +107,8 @@ class Encoding:
     def _single(self, matrix: Array) -> Array:
         return np.ascontiguousarray(matrix if self.names else np.zeros((len(matrix), 1)), dtype=np.float32)
 
-    def _filled(self, table: pl.DataFrame) -> Array:
+    def unscaled(self, table: pl.DataFrame) -> Array:
+        """The matrix with blanks filled by the training median."""
         matrix = self.with_gaps(table)
         numbers = matrix[:, : len(self.numbers)]
         np.copyto(numbers, self.fill, where=np.isnan(numbers))

@@ -1,5 +1,6 @@
 """Medical codes in words: from the user's own table, else from the published classifications."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
@@ -54,7 +55,8 @@ def title(name: str, own: Mapping[str, str]) -> str:
 
 def _published(system: str, code: str) -> str | None:
     if system == "icd10":
-        import simple_icd_10
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Its own, as it loads.
+            import simple_icd_10
 
         return simple_icd_10.get_description(code[:3]) if simple_icd_10.is_valid_item(code[:3]) else None
     return _cms(system).get(code) if system in CMS_LISTS else None

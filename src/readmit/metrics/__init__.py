@@ -6,6 +6,7 @@ is NaN. docs/metrics.md gives the definitions.
 
 from readmit.metrics.accuracy import brier, ibs
 from readmit.metrics.calibration import calibration_slope, observed_expected, one_calibration_p
+from readmit.metrics.decision import net_benefit
 from readmit.metrics.discrimination import auprc, auroc, concordance
 from readmit.metrics.distribution import concordance_median, d_calibration_p, mae_po, paired_t_test
 from readmit.metrics.population import aalen_johansen
@@ -21,6 +22,7 @@ __all__ = [
     "d_calibration_p",
     "ibs",
     "mae_po",
+    "net_benefit",
     "observed_expected",
     "one_calibration_p",
     "paired_t_test",

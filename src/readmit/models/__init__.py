@@ -18,6 +18,7 @@ _MODULES = {
     "XGBoost": "trees",
     "BoostedHazards": "trees",
     "TimeAware": "nets.timed",
+    "Recalibrated": "recalibration",
     "Ensemble": "ensemble",
     "Lace": "lace",
     "DNN": "nets.sequence",

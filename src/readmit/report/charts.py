@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from readmit.metrics.intervals import Estimate
-from readmit.study.evidence import Point, RiskGroup
 
 INK, MUTED, RULE = "#1d2b36", "#5b6b78", "#d9e0e6"
 TEAL, AMBER, RED = "#0b6e7f", "#b97a0a", "#b23a48"
@@ -82,30 +81,4 @@ def forest(estimates: Mapping[str, Estimate], label: str, marked: str = "", line
     ax.axvline(line, color=MUTED, linestyle=":", linewidth=1)
     ax.set_yticks(range(len(estimates)), list(estimates))
     ax.set(xlabel=label, ylim=(len(estimates) - 0.5, -0.5))
-    return figure
-
-
-@styled
-def calibration(points: Sequence[Point]) -> Figure:
-    figure, ax = canvas()
-    observed, spread = whiskers([point.observed for point in points])
-    predicted = [point.predicted for point in points]
-    top = 1.08 * np.nanmax([*predicted, *(observed + spread[1]), 0.01])
-    ax.plot([0, top], [0, top], color=MUTED, linestyle=":", linewidth=1)
-    ax.errorbar(predicted, observed, yerr=spread, fmt="o", color=TEAL, markersize=4.5, linewidth=1.2)
-    ax.set(xlabel="Predicted", ylabel="Observed", xlim=(0, top), ylim=(0, top))
-    as_percent(ax.xaxis)
-    as_percent(ax.yaxis)
-    return figure
-
-
-@styled
-def risk_groups(groups: Sequence[RiskGroup], time_label: str, share_label: str) -> Figure:
-    figure, ax = canvas()
-    for group, colour in reversed(list(zip(groups, (TEAL, AMBER, RED), strict=True))):
-        ax.plot(group.days, group.observed, color=colour, label=group.name, drawstyle="steps-post")
-        ax.plot(list(group.predicted), list(group.predicted.values()), "o", color=colour, mfc="white", markersize=4)
-    ax.set(xlabel=time_label, ylabel=share_label, xlim=(0, None), ylim=(0, None))
-    as_percent(ax.yaxis)
-    figure.legend(loc="outside upper center", ncols=3, handlelength=1, columnspacing=1.2)
     return figure

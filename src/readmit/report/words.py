@@ -1,6 +1,8 @@
 """How numbers and models are written on a page."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from readmit.features.labels import label
 from readmit.metrics.intervals import Estimate
@@ -27,6 +29,35 @@ MODELS = {
 BLANK = "–"
 
 
+class Terms(NamedTuple):
+    """Records have discharges, readmissions and days. One table has only rows, events and times."""
+
+    rows: str
+    event: str
+    events: str
+    had: str
+    within: str
+    day: str
+    axis: str
+    calls: str
+
+    @classmethod
+    def of(cls, records: bool, horizon: float) -> "Terms":
+        if records:
+            within = f"within {horizon:g} days"
+            return cls(
+                "discharges",
+                "readmission",
+                "readmissions",
+                "were readmitted",
+                within,
+                "Day",
+                "Days since discharge",
+                "calls",
+            )
+        return cls("rows", "event", "events", "had the event", f"by time {horizon:g}", "Time", "Time", "flags")
+
+
 def model(spec: str) -> str:
     return MODELS[spec.partition(":")[0].strip()]
 
@@ -34,6 +65,13 @@ def model(spec: str) -> str:
 def count(number: int) -> str:
     """A count small enough to point at a person is not given."""
     return f"under {SMALLEST_COUNT}" if 0 < number < SMALLEST_COUNT else f"{number:,}"
+
+
+def counts(numbers: Sequence[int]) -> list[str]:
+    """Counts with a known total. If one is hidden the others are rounded, so that it cannot be worked out."""
+    if not any(0 < number < SMALLEST_COUNT for number in numbers):
+        return [count(number) for number in numbers]
+    return [count(number) if number < SMALLEST_COUNT else f"≈{max(20, round(number, -1)):,}" for number in numbers]
 
 
 def percent(share: float, places: int = 1) -> str:

@@ -33,14 +33,14 @@ class Tables:
 
 def to_records(tables: Tables, study: Study) -> Records:
     log = tables.admissions.log
-    admissions, events = _admissions(tables.admissions, study.features)
+    admissions, events = _admissions(tables.admissions, study.reading)
     admitted = admissions["patient_id"].unique()
 
     # Dates of birth and death may stand on the admissions' rows, in the patients' tables, or in both.
     dates = [name for name in ("birth_date", "death_date") if name in admissions.columns]
     people = [admissions.select("patient_id", pl.col(dates).cast(pl.Date))] if dates else []
     for table in tables.patients:
-        people.append(_patients(table, study.features))
+        people.append(_patients(table, study.reading))
         _check_ids_match(admitted, table, tables.admissions)
         absent = (~admitted.is_in(people[-1]["patient_id"].implode())).sum()
         log.note(f"Admitted patients with no row in {table.name}", int(absent))

@@ -57,7 +57,7 @@ def read_subjects(path: Path, study: Study, to_score: Collection[str] | None = N
             {f"{name}_recorded": name for name in ("time", "event") if name in table and f"{name}_recorded" in to_score}
         )
         table.cells = table.cells.select(FILE, ROW, "patient_id", *filter(None, map(table.find, to_score)))
-    table.read_own_columns(["patient_id", *names], study.features)
+    table.read_own_columns(["patient_id", *names], study.reading)
     if table.cells.is_empty():
         raise InputError(f"{table.name} has no rows under its header. Export it again.")
 

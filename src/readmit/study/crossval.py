@@ -1,7 +1,7 @@
 """Training each model on each fold, and scoring it on patients that it has not seen."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,10 @@ class Test:
         }
         errors = integrated_errors(outcome, curves, until)
         return cls(fold, rows, outcome, horizon, risks, curves.area(until), errors, of_curves, uncoded_risk)
+
+    def before_coding(self) -> "Test":
+        assert self.uncoded_risk is not None
+        return replace(self, risks={self.horizon: self.uncoded_risk})
 
     def statistics(self) -> dict[str, Statistic]:
         at_horizon, risk = status(self.outcome, self.horizon), self.risks[self.horizon]

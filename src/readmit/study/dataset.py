@@ -24,6 +24,7 @@ class Dataset:
     """Index discharges, or a table's subjects. `X` and `y` suit any model's `fit`.
 
     `who` has `patient_id`, with `admit` and `discharge` for records. `contents` is None for one table.
+    `groups` has the columns that the report splits by, which need not be features.
     """
 
     who: pl.DataFrame
@@ -35,6 +36,7 @@ class Dataset:
     contents: set[str] | None = None
     end: date | None = None
     titles: dict[str, str] = field(default_factory=dict)
+    groups: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @property
     def y(self) -> pl.DataFrame:
@@ -47,6 +49,16 @@ class Dataset:
     @property
     def from_records(self) -> bool:
         return self.contents is not None
+
+    @property
+    def patients(self) -> int:
+        return int(self.X.patient.max()) + 1
+
+    @property
+    def period(self) -> tuple[date, date] | None:
+        """The first and last discharge, where dates are real."""
+        days = self.who["discharge"].sort() if self.end else None
+        return None if days is None else (days[0], days[-1])
 
     @property
     def own(self) -> list[str]:
@@ -62,7 +74,20 @@ class Dataset:
 
 
 def prepare(source: Source) -> Dataset:
-    return _from_table(source) if source.is_one_table() else from_records(source.records(), source.study)
+    return usable(read_dataset(source))
+
+
+def read_dataset(source: Source) -> Dataset:
+    """With every column that could be a feature."""
+    data = _from_table(source) if source.is_one_table() else from_records(source.records(), source.study)
+    found = {key(column.name): column for column in data.X.table if column.count()}
+    for name in data.study.report.subgroups:
+        if key(name) not in found:
+            raise InputError(
+                f"report.subgroups names '{name}', which is no column. {nearest(name, data.X.table.columns)}"
+            )
+    wanted = dict.fromkeys(map(key, ("age", "sex", "site", *data.study.report.subgroups)))
+    return replace(data, groups=pl.DataFrame([found[name] for name in wanted if name in found]))
 
 
 def with_shift_settled(study: Study, records: Records) -> Study:
@@ -88,10 +113,8 @@ def from_records(records: Records, study: Study) -> Dataset:
     inputs = build_inputs(records, cohort, study)
     outcome = Outcome.of(indexes["_time"], indexes["_event"])
     who = indexes.select("patient_id", "admit", "discharge")
-    return _usable(
-        Dataset(
-            who, inputs, outcome, study, cohort.attrition, records.log, records.contents(), cohort.end, records.titles
-        )
+    return Dataset(
+        who, inputs, outcome, study, cohort.attrition, records.log, records.contents(), cohort.end, records.titles
     )
 
 
@@ -103,13 +126,10 @@ def _from_table(source: Source) -> Dataset:
     if aside:
         attrition += [Step("Set aside: unreadable", aside, table.height), Step("Rows used", None, table.height)]
     outcome = Outcome.of(table["time"], table["event"])
-    data = _usable(Dataset(table.select("patient_id"), inputs, outcome, source.study, attrition, subjects.log))
-    if not data.X.table.width:
-        raise InputError(f"{source.path.name} has no features beside the time and the event. Add some columns.")
-    return data
+    return Dataset(table.select("patient_id"), inputs, outcome, source.study, attrition, subjects.log)
 
 
-def _usable(data: Dataset) -> Dataset:
+def usable(data: Dataset) -> Dataset:
     """Without the ignored features, those that the records do not allow, and ids."""
     table, settings = data.X.table, data.study.features
     names = {key(name): name for name in table.columns}
@@ -126,4 +146,6 @@ def _usable(data: Dataset) -> Dataset:
         data.log.note(f"Left out as ids or row numbers (features.keep brings one back): {', '.join(ids)}")
     # With few values, a column such as ward_id holds labels, whose order means nothing.
     labels = [values.text(table[name]) for name in own if named_as_id(name)]
+    if len(dropped) + len(ids) == table.width:
+        raise InputError("The data has no features beside its ids, the time and the event. Add some columns.")
     return replace(data, X=replace(data.X, table=table.with_columns(labels).drop(*dropped, *ids)))

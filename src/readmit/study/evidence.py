@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from readmit.arrays import READMITTED, Array, Outcome
-from readmit.metrics import aalen_johansen
+from readmit import metrics
+from readmit.arrays import READMITTED, Array, Outcome, ratio
 from readmit.metrics.accuracy import mean_of
+from readmit.metrics.decision import top_share
 from readmit.metrics.intervals import Draws, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, status
 from readmit.study.crossval import AT_HORIZON, Test
@@ -16,6 +17,8 @@ from readmit.study.dataset import Dataset
 from readmit.study.describe import SMALLEST_COUNT
 
 POOLED = ("calibration_slope", "observed_expected")
+CALIBRATION_DAYS = (7, 30, 90)
+CALL_SHARES = (0.05, 0.1, 0.2)
 
 
 class Point(NamedTuple):
@@ -25,6 +28,16 @@ class Point(NamedTuple):
     observed: Estimate
 
 
+class Check(NamedTuple):
+    """One forecast at one horizon, on some rows."""
+
+    rows: int
+    cases: int
+    auroc: Estimate
+    observed_expected: Estimate
+    calibration_slope: Estimate
+
+
 class RiskGroup(NamedTuple):
     name: str
     days: Array
@@ -32,30 +45,87 @@ class RiskGroup(NamedTuple):
     predicted: dict[float, float]
 
 
+class Calls(NamedTuple):
+    """Calling the top `share`: the share of readmissions `found`, and the calls for `each` one."""
+
+    share: float
+    found: Estimate
+    each: Estimate
+
+
 @dataclass(frozen=True)
 class Evidence:
+    """`scores` covers the models and the yardsticks; the rest is of the `chosen` one, unless it is by name."""
+
     data: Dataset
     chosen: str
-    folds: int
+    models: list[str]
+    tests: Mapping[str, Sequence[Test]]
     cases: int
     rate: Estimate
     scores: dict[str, dict[str, Draws]]
-    calibration: list[Point]
+    uncoded: dict[str, dict[str, Draws]]
+    by_day: dict[float, Check]
+    calibration: dict[float, list[Point]]
     risk_groups: list[RiskGroup]
+    thresholds: Array
+    benefit: dict[str, Array]
+    calls: dict[str, list[Calls]]
+
+    def difference(self, model: str, other: str, metric: str = "auroc") -> Estimate:
+        return self.scores[model][metric].minus(self.scores[other][metric]).estimate()
+
+    def p(self, model: str, other: str) -> float:
+        """The paired t-test of AUROC over the folds."""
+        first, second = (
+            [metrics.auroc(*t.outcome, t.risks[t.horizon], t.horizon) for t in self.tests[name]]
+            for name in (model, other)
+        )
+        return metrics.paired_t_test(first, second)
 
 
-def gather(data: Dataset, tests: Mapping[str, Sequence[Test]], chosen: str) -> Evidence:
-    horizon, patient = data.study.run.horizon, data.X.patient
-    at_horizon, risks = status(data.outcome, horizon), pooled_risks(tests[chosen])
+def gather(
+    data: Dataset,
+    models: Mapping[str, Sequence[Test]],
+    yardsticks: Mapping[str, Sequence[Test]],
+    chosen: str,
+    rivals: Sequence[str],
+) -> Evidence:
+    """`rivals` are the yardsticks that the decision curve and the calls are also given for."""
+    horizon, patient, outcome, tests = data.study.run.horizon, data.X.patient, data.outcome, {**models, **yardsticks}
+    at_horizon, risks = status(outcome, horizon), pooled_risks(tests[chosen])
+    cases, rate = int(at_horizon.case.sum()), resample({"": mean_of(*at_horizon)}, patient)[""].estimate()
+    by_day = {day: check(outcome, risk, day, patient) for day, risk in risks.items()}
+    enough = cases >= 2 * SMALLEST_COUNT and not np.isnan(rate.value)
+    acting = {name: pooled_risks(tests[name])[horizon] for name in (chosen, *rivals) if name in tests and enough}
+    thresholds = np.linspace(0, min(4 * rate.value, (1 + rate.value) / 2), 41)[1:] if enough else np.zeros(0)
+    flagging = acting | ({"everybody": np.ones(len(patient))} if enough else {})
     return Evidence(
         data,
         chosen,
-        folds=len(tests[chosen]),
-        cases=int(at_horizon.case.sum()),
-        rate=resample({"": mean_of(at_horizon.case, at_horizon.weight)}, patient)[""].estimate(),
-        scores={name: scores(each, data.outcome, patient) for name, each in tests.items()},
-        calibration=calibration(data.outcome, risks[horizon], horizon, patient),
-        risk_groups=risk_groups(data.outcome, risks, horizon),
+        list(models),
+        tests,
+        cases,
+        rate,
+        scores={name: scores(each, outcome, patient) for name, each in tests.items()},
+        uncoded={
+            name: scores([test.before_coding() for test in each], outcome, patient, ("auroc", *POOLED))
+            for name, each in models.items()
+            if each[0].uncoded_risk is not None
+        },
+        by_day={
+            day: found
+            for day, found in by_day.items()
+            if found.cases >= SMALLEST_COUNT and not np.isnan(found.auroc.value)
+        },
+        calibration={
+            day: calibration(outcome, risks[day], day, patient) if day in risks else []
+            for day in sorted({horizon, *(CALIBRATION_DAYS if data.from_records else ())})
+        },
+        risk_groups=risk_groups(outcome, risks, horizon),
+        thresholds=thresholds,
+        benefit={name: metrics.net_benefit(*outcome, risk, thresholds, horizon) for name, risk in flagging.items()},
+        calls={name: calls(outcome, risk, horizon, patient) for name, risk in acting.items()},
     )
 
 
@@ -83,18 +153,37 @@ def scores(tests: Sequence[Test], outcome: Outcome, patient: Array, only: Collec
     return resample({name: each for name, each in statistics.items() if name in only or not only}, patient)
 
 
+def check(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> Check:
+    at_horizon = status(outcome, horizon)
+    draws = resample({name: AT_HORIZON[name](at_horizon, risk) for name in Check._fields[2:]}, patient)
+    return Check(len(risk), int(at_horizon.case.sum()), *(each.estimate() for each in draws.values()))
+
+
 def calibration(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> list[Point]:
     """Up to ten groups by risk, each with about 25 cases or more on average."""
-    cases = int(status(outcome, horizon).case.sum())
-    if cases < 2 * SMALLEST_COUNT:
+    at_horizon = status(outcome, horizon)
+    cases = int(at_horizon.case.sum())
+    if cases < 2 * SMALLEST_COUNT or np.isnan(at_horizon.weight).any():
         return []
     points = []
     for rows in groups(risk, np.linspace(0, 1, np.clip(cases // 25, 2, 10) + 1)[1:-1]):
-        case, weight = status(outcome.take(rows), horizon)
         if len(rows) >= SMALLEST_COUNT:
-            observed = resample({"": mean_of(case, weight)}, patient[rows])[""].estimate()
+            observed = resample({"": mean_of(*status(outcome.take(rows), horizon))}, patient[rows])[""].estimate()
             points.append(Point(float(risk[rows].mean()), observed))
     return points
+
+
+def calls(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> list[Calls]:
+    """For each share whose calls would find 11 readmissions or more."""
+    case, weight = status(outcome, horizon)
+    found = []
+    for share in CALL_SHARES:
+        called = top_share(risk, share)
+        if (called * case).sum() >= SMALLEST_COUNT:
+            draws = resample({"found": mean_of(called, case * weight), "rate": mean_of(case, called * weight)}, patient)
+            rate, low, high = draws["rate"].estimate()
+            found.append(Calls(share, draws["found"].estimate(), Estimate(*ratio(1, [rate, high, low]))))
+    return found
 
 
 def risk_groups(outcome: Outcome, risks: Mapping[float, Array], horizon: float) -> list[RiskGroup]:
@@ -106,16 +195,17 @@ def risk_groups(outcome: Outcome, risks: Mapping[float, Array], horizon: float) 
     if len(parts) < len(names) or min(map(len, parts)) < SMALLEST_COUNT:
         return []
     # Curves end while every group still has enough rows in view.
-    last = min(min(np.sort(outcome.time[rows])[-SMALLEST_COUNT] for rows in parts), max(365, 2 * horizon))
-    days = np.linspace(0, last, 366)
+    last = min(np.sort(outcome.time[rows])[-SMALLEST_COUNT] for rows in parts)
+    days = np.linspace(0, min(last, max(365, 2 * horizon)), 366)
     return [
         RiskGroup(
             name,
             days,
-            aalen_johansen(*outcome.take(rows)).risk(days)[0],
-            {day: float(risk[rows].mean()) for day, risk in risks.items() if day <= last},
+            metrics.aalen_johansen(*outcome.take(rows)).risk(days)[0],
+            {day: float(risk[rows].mean()) for day, risk in risks.items() if day <= days[-1]},
         )
         for name, rows in zip(names, parts, strict=True)
+        if days[-1] > 0
     ]
 
 

@@ -3,7 +3,8 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from readmit import models
 from readmit.arrays import DIED
 from readmit.cohort import Cohort, build_cohort
 from readmit.curves import Curves
@@ -19,13 +21,14 @@ from readmit.features import build_inputs
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.weather import weather_columns
-from readmit.models import CurveModel
+from readmit.models import CurveModel, Model
 from readmit.models.storage import load_parts, save_parts
 from readmit.outputs import checksum
 from readmit.records import Log, Records, key
 from readmit.settings import Layer, Study
 from readmit.sources import Source, find_source, read_subjects
-from readmit.study.dataset import Dataset
+from readmit.study.dataset import Dataset, read_dataset
+from readmit.study.drift import code_shares
 from readmit.study.reasons import Driver, Explainer
 
 FORMAT = 1
@@ -45,26 +48,45 @@ class Scored:
 class Forecaster:
     """What `readmit.load` returns.
 
-    `profile` describes the training rows' features. `needs` names the tables and standard columns that
-    records must bring, and is None for a model of one table.
+    `needs` names the tables and standard columns that records must bring, and is None for a model of one table.
+    `profile`, `code_shares`, `period` and `typical_curve` describe the training data. `yardsticks` are the simple
+    models that a validation compares with.
     """
 
     name: str
     model: CurveModel
     study: Study
-    profile: Encoding
     needs: list[str] | None
     titles: dict[str, str]
     drivers: list[Driver]
+    profile: Encoding
+    code_shares: dict[str, float]
+    period: tuple[date, date] | None
+    typical_curve: Curves
+    yardsticks: dict[str, Model]
 
     @classmethod
-    def of(cls, name: str, model: CurveModel, data: Dataset) -> "Forecaster":
-        columns = data.X.table.columns
-        used = {*columns, *(["weather"] if weather_columns(columns) else []), "events"}
-        needs = None if data.contents is None else sorted(data.contents & used)
-        profile, study = Encoding.fit(data.X), data.study.model_copy(update={"data": None})
+    def of(cls, name: str, model: CurveModel, data: Dataset, yardsticks: dict[str, Model]) -> "Forecaster":
+        columns, profile = data.X.table.columns, Encoding.fit(data.X)
+        used = {
+            *columns,
+            *(["weather"] if weather_columns(columns) else []),
+            *(["events"] if model.reads_codes else []),
+        }
+        if {"charlson", "ed_visits"} & used:
+            used.add("events")
         return cls(
-            name, model, study, profile, needs, data.titles, Explainer(model, profile, data.titles).drivers(data.X)
+            name,
+            model,
+            data.study.model_copy(update={"data": None}),
+            None if data.contents is None else sorted(data.contents & used),
+            data.titles,
+            Explainer(model, profile, data.titles).drivers(data.X),
+            profile,
+            code_shares(data.X),
+            data.period,
+            models.Population(horizon=model.horizon).fit(*data.rows).curve_,
+            yardsticks,
         )
 
     def predict(self, data: str | Path, settings: Layer | None = None) -> Curves:
@@ -102,9 +124,18 @@ class Forecaster:
         inputs = Inputs.of(subjects.table.drop("patient_id"))
         return Scored(subjects.table.select("patient_id"), self.aligned(inputs), subjects.log)
 
+    def dataset(self, data: str | Path, settings: Layer | None = None) -> Dataset:
+        """`data` with its outcomes, and with just this model's features."""
+        source = self.source(data, settings)
+        if source.is_one_table() != (self.needs is None):
+            kind = "one table with a time and an event" if self.needs is None else "records"
+            raise InputError(f"This model was trained on {kind}. Give it the same kind of data.")
+        found = read_dataset(source)
+        self._check_contents(found.contents or set())
+        return replace(found, X=self.aligned(found.X))
+
     def discharges(self, records: Records, cohort: Cohort, study: Study) -> Scored:
-        if missing := sorted(set(self.needs or ()) - records.contents()):
-            raise InputError(f"The model was trained with {listed(missing)}, which these records lack. Add that.")
+        self._check_contents(records.contents())
         if cohort.indexes.is_empty():
             raise InputError(
                 "These records hold no discharge to score: every stay is open, excluded or ended in death."
@@ -149,18 +180,18 @@ class Forecaster:
         table = scored.who.hstack(pl.DataFrame(columns).fill_nan(None))
         return table.hstack([pl.Series("reasons", map("; ".join, self.reasons(scored.inputs)))]) if reasons else table
 
+    def _check_contents(self, contents: set[str]) -> None:
+        if missing := sorted(set(self.needs or ()) - contents):
+            raise InputError(f"The model was trained with {listed(missing)}, which these records lack. Add that.")
+
     def save(self, folder: Path) -> None:
         folder.mkdir()
-        description = {
-            "format": FORMAT,
-            "readmit": version("readmit"),
-            "name": self.name,
-            "needs": self.needs,
-            "titles": self.titles,
-            "drivers": self.drivers,
+        held = {field.name: getattr(self, field.name) for field in fields(self)}
+        held |= {
             "study": self.study.model_dump(mode="json", exclude_none=True),
-            "parts": save_parts({"model": self.model, "profile": self.profile}, folder),
+            "period": self.period and tuple(map(str, self.period)),
         }
+        description = {"format": FORMAT, "readmit": version("readmit"), "parts": save_parts(held, folder)}
         (folder / DESCRIPTION).write_text(json.dumps(description, indent=1), encoding="utf-8")
         sums = {path.name: checksum(path) for path in sorted(folder.iterdir())}
         (folder / CHECKSUMS).write_text(json.dumps(sums, indent=1))
@@ -175,9 +206,10 @@ class Forecaster:
             if description["format"] > FORMAT:
                 raise InputError(f"{folder} was written by readmit {description['readmit']}. Upgrade readmit.")
             parts = load_parts(description["parts"], files)
-            parts |= {name: description[name] for name in ("name", "needs", "titles")}
-            drivers = [Driver(*each) for each in description["drivers"]]
-            return cls(study=Study.of(description["study"]), drivers=drivers, **parts)
+            parts["study"] = Study.of(parts["study"])
+            parts["period"] = parts["period"] and tuple(map(date.fromisoformat, parts["period"]))
+            parts["drivers"] = [Driver(*each) for each in parts["drivers"]]
+            return cls(**parts)
         except InputError:
             raise
         except (LookupError, TypeError, ValueError, AttributeError):

@@ -1,38 +1,68 @@
-"""The main job: cross-validate the models, choose one, and train it on every row."""
+"""The main job: cross-validate the models, choose one, test it on a later period, and train it on every row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 
+from readmit.arrays import CENSORED, READMITTED, Outcome
 from readmit.errors import InputError
 from readmit.features.weather import weather_columns
 from readmit.models import PRESETS, CurveModel, Model, make_model
+from readmit.models.base import Rows
+from readmit.models.splits import patient_ranks
 from readmit.progress import log
 from readmit.study.crossval import Job, Test, choose, cross_validate, refit
 from readmit.study.dataset import Dataset
-from readmit.study.folds import make_folds
+from readmit.study.describe import SMALLEST_COUNT
+from readmit.study.folds import Fold, make_folds
 from readmit.study.forecaster import Forecaster
+
+LACE, SIMPLE, NO_WEATHER = "LACE", "the four-variable model", "no weather"
+FOUR_VARIABLES = ("age", "length_of_stay", "emergency", "admissions_last_year")
+EARLIER_SHARE = 0.7
+
+
+class Later(NamedTuple):
+    """The chosen model as it could have been trained at the end of the `cutoff` day, on the discharges after it."""
+
+    cutoff: date
+    test: Test
 
 
 @dataclass(frozen=True)
 class Trained:
-    """Every model's forecasts out of fold, and the chosen one refitted."""
+    """Out-of-fold forecasts of the models and of the yardsticks. `later` is a reason where there is no such test."""
 
     tests: dict[str, list[Test]]
+    yardsticks: dict[str, list[Test]]
+    later: Later | str
     forecaster: Forecaster
 
 
 def train(data: Dataset, models: dict[str, Model]) -> Trained:
-    settings = data.study.run
-    folds = make_folds(data.rows, settings)
+    settings, folds = data.study.run, make_folds(data.rows, data.study.run)
     until = 3 * settings.horizon if data.from_records else np.inf
     trials = cross_validate({name: Job(model, data.rows, folds, until) for name, model in models.items()})
     chosen = choose(trials)
+
+    simple = _yardsticks(data)
+    jobs = {name: Job(model, rows, folds) for name, (model, rows) in simple.items()}
+    weather = weather_columns(data.X.table.columns) if data.from_records else []
+    if weather and data.study.report.without_weather:
+        jobs[NO_WEATHER] = Job(models[chosen], Rows(data.X.drop(weather), data.outcome), folds)
+    split = _later_split(data)
+    if not isinstance(split, str):
+        jobs["later period"] = Job(models[chosen], split[1], [split[2]])
+    extra = {name: [trial.test for trial in each] for name, each in cross_validate(jobs, "Comparing").items()}
+    later = split if isinstance(split, str) else Later(split[0], extra.pop("later period")[0])
+
     log.info("Training %s on every row", chosen)
     final = refit(models[chosen], trials[chosen], data.rows)
     assert isinstance(final, CurveModel)
-    tests = {name: [trial.test for trial in each] for name, each in trials.items()}
-    return Trained(tests, Forecaster.of(chosen, final, data))
+    forecaster = Forecaster.of(chosen, final, data, {name: model.fit(*rows) for name, (model, rows) in simple.items()})
+    return Trained({name: [trial.test for trial in each] for name, each in trials.items()}, extra, later, forecaster)
 
 
 def pick_models(data: Dataset) -> dict[str, Model]:
@@ -57,3 +87,35 @@ def pick_models(data: Dataset) -> dict[str, Model]:
         log.info("Adding cox: the saved model must give a curve, and none of these does.")
         models["cox"] = make_model("cox", study.models, **common)
     return models
+
+
+def _yardsticks(data: Dataset) -> dict[str, tuple[Model, Rows]]:
+    """What a hospital could use without readmit."""
+    found = {}
+    for name, spec, wanted in ((LACE, "lace", ("lace",)), (SIMPLE, "cox", FOUR_VARIABLES)):
+        if data.from_records and (columns := [column for column in wanted if column in data.X.table.columns]):
+            inputs = replace(data.X, table=data.X.table[columns])
+            found[name] = make_model(spec, horizon=data.study.run.horizon), Rows(inputs, data.outcome)
+    return found
+
+
+def _later_split(data: Dataset) -> tuple[date, Rows, Fold] | str:
+    """The cut-off, the rows with earlier outcomes censored there, and the split; or why there can be none."""
+    study, (time, event) = data.study, data.outcome
+    if not data.from_records or study.cohort.shifted_dates:
+        return "The data has no real dates, so it cannot be split by period."
+    if not study.report.later_period:
+        return "The test on a later period was switched off."
+    discharge = data.who["discharge"]
+    cutoff = study.report.cutoff or discharge.sort()[int(EARLIER_SHARE * discharge.len())]
+    known = (cutoff - discharge).dt.total_days().to_numpy()
+    earlier, later = known > 0, known < 0
+    cut_short = earlier & (time > known)
+    outcome = Outcome.of(np.where(cut_short, known, time), np.where(cut_short, CENSORED, event))
+    rows, horizon = np.flatnonzero(earlier), study.run.horizon
+    soon = (outcome.event == READMITTED) & (outcome.time <= horizon)
+    if min(soon[earlier].sum() / 3, soon[later].sum()) >= SMALLEST_COUNT:
+        held = patient_ranks(data.X.patient[rows], outcome.take(rows), horizon, study.run.seed) % 5 == 4
+        if held.any() and outcome.time[rows[~held]].max() >= horizon:
+            return cutoff, Rows(data.X, outcome), Fold(1, rows[~held], rows[held], np.flatnonzero(later))
+    return f"There are too few readmissions before or after {cutoff} to train on one period and test on the next."

@@ -16,7 +16,7 @@ from readmit.records import Records
 from readmit.settings import Study
 from readmit.sources import Source
 from readmit.study.crossval import Job, Test, cross_validate
-from readmit.study.dataset import Dataset, from_records, with_shift_settled
+from readmit.study.dataset import Dataset, from_records, usable, with_shift_settled
 from readmit.study.describe import Line, describe
 from readmit.study.folds import make_folds
 
@@ -101,7 +101,7 @@ def replicate(source: Source) -> Replication:
         raise InputError("The S-MTLR study needs coded events. Give a folder of records with an `events` table.")
     # The paper knew only of deaths in hospital. Anyone who died at home counts as never readmitted.
     records = replace(records, patients=records.patients.with_columns(death_date=pl.lit(None, pl.Date)))
-    data = from_records(records, _with_periods(source.study, records))
+    data = usable(from_records(records, _with_periods(source.study, records)))
     data = replace(data, X=replace(data.X, table=data.X.table.select(c for c in CLINICAL if c in data.X.table.columns)))
     data.log.tell()
     study, start = data.study, data.study.cohort.index_from
