@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +15,7 @@ from readmit.outputs import new_file, new_folder, write_table
 from readmit.progress import log
 from readmit.report import write_report
 from readmit.report.replication import write_emaxsurv, write_smtlr
+from readmit.report.worklist import SUFFIXES, write_worklist
 from readmit.settings import Layer, merged
 from readmit.sources import find_source
 from readmit.sources.draft import TO_SETTLE, draft_study
@@ -28,6 +30,7 @@ from readmit.study.forecaster import Forecaster
 from readmit.study.replication import emaxsurv, smtlr
 from readmit.study.review import review_run, review_validation
 from readmit.study.training import pick_models, train
+from readmit.study.worklist import Worklist, build_worklist, last_day
 
 TABLES = (".csv", ".parquet")
 DEMO_PATIENTS = 5000
@@ -121,6 +124,29 @@ def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
         _write_records(simulate_hospital(patients).tables, folder / "records", "csv")
         data = prepare(folder / "records")
         return _run(replace(data, study=data.study.but({"data": "records"})), folder, Path(out))
+
+
+def worklist(
+    run: str | Path,
+    data: str | Path,
+    out: str | Path,
+    as_of: date | None = None,
+    top: int = 50,
+    settings: Layer | None = None,
+) -> Worklist:
+    """Write the `top` patients to call, as of a day: by default the last one in the records."""
+    with new_file(Path(out), SUFFIXES) as path:
+        saved = load(run)
+        if saved.needs is None:
+            raise InputError("This model was trained on one table, which has no discharges. Use `readmit predict`.")
+        source = saved.source(data, settings)
+        records = source.records()
+        found = build_worklist(saved, records, source.study, as_of)
+        write_worklist(found, found.top(top), path)
+    records.log.tell()
+    if found.as_of > (last := last_day(records)):
+        log.info("The records end on %s. Returns and deaths since then are not known.", last)
+    return found
 
 
 def validate(

@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -125,6 +126,48 @@ def predict(
         raise InputError(f"--horizons {horizons} is not a list of days. Write it as in 7,30,365.") from None
     table = api.predict(run, data, out, days, _settings(overrides), reasons)
     print(f"Predictions for {table.height:,} rows: {out}")
+
+
+@app.command()
+def worklist(
+    run: Saved,
+    data: Data,
+    out: Annotated[Path, Option(help="The file to write: .csv, .xlsx or .html.")],
+    as_of: Annotated[
+        datetime | None, Option(formats=["%Y-%m-%d"], help="[default: the last day in the records]")
+    ] = None,
+    top: Annotated[int, Option(help="How many patients.", min=1)] = 50,
+    overrides: Set = None,
+) -> None:
+    """List whom to call: the patients at home whose risk in the coming days is highest."""
+    from readmit import api
+
+    found = api.worklist(run, data, out, as_of and as_of.date(), top, _settings(overrides))
+    count = found.table.height
+    print(f"As of {found.as_of}, the top {min(top, count):,} of {count:,} recently discharged patients at home: {out}")
+
+
+@app.command()
+def serve(
+    run: Saved,
+    data: Annotated[str | None, Argument(help="Records for the worklist's pages.", metavar="[DATA]")] = None,
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, Option(help="The address to listen on. One beyond loopback needs TLS.")] = "127.0.0.1",
+    name: Annotated[list[str] | None, Option(help="Another host name that requests may use.")] = None,
+    tls_cert: Annotated[Path | None, Option(help="A PEM certificate.", exists=True)] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key.", exists=True)] = None,
+    behind_tls_proxy: Annotated[bool, Option("--behind-tls-proxy", help="A proxy in front provides TLS.")] = False,
+    cds_client: Annotated[list[str] | None, Option(help="ISSUER=FILE: a CDS client and its JWK Set.")] = None,
+    overrides: Set = None,
+) -> None:
+    """Serve the worklist's pages, a JSON API, FHIR and CDS Hooks."""
+    try:
+        from readmit import serve as server
+    except ModuleNotFoundError:
+        raise InputError('Serving needs an extra. In the project\'s folder: pip install ".[serve]"') from None
+
+    address = server.Address(host, port, name or (), tls_cert, tls_key, behind_tls_proxy)
+    server.serve(run, data, address, cds_client or (), _settings(overrides))
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -97,6 +97,13 @@ class Records:
     rows_set_aside: int = 0
     given: frozenset[str] = frozenset()
     titles: dict[str, str] = field(default_factory=dict)
+
+    def only(self, patient_ids: pl.Series) -> "Records":
+        theirs = pl.col("patient_id").is_in(patient_ids.unique().to_list())
+        events = None if self.events is None else self.events.filter(theirs)
+        return replace(
+            self, admissions=self.admissions.filter(theirs), patients=self.patients.filter(theirs), events=events
+        )
 
     def contents(self) -> set[str]:
         """The optional tables and standard features that these records came with."""

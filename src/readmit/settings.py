@@ -114,6 +114,10 @@ class ReportSettings(Section):
     without_weather: bool = True
 
 
+class WorklistSettings(Section):
+    within_days: int = Field(default=30, ge=0, le=36_500)
+
+
 class Study(Section):
     data: str | None = None
     simulated: bool = False
@@ -129,6 +133,7 @@ class Study(Section):
     features: FeatureSettings = FeatureSettings()
     run: RunSettings = RunSettings()
     report: ReportSettings = ReportSettings()
+    worklist: WorklistSettings = WorklistSettings()
     models: dict[str, dict[str, Any]] = {}
 
     @classmethod

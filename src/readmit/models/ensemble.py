@@ -14,13 +14,14 @@ from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
 
-MEMBERS: dict[str, tuple[str, dict[str, bool]]] = {
+MEMBERS: dict[str, tuple[str, dict[str, object]]] = {
     "cox": ("Cox", {"tame": True}),
     "trees": ("BoostedHazards", {}),
     "sequence": ("TimeAware", {}),
+    "bins": ("SMTLR", {"inputs": "clinical"}),
     "network": ("ResDeepS", {}),
 }
-SMALL_DATA_ROWS, SEQUENCE_ROWS = 20_000, 3_000
+SMALL_DATA_ROWS, SEQUENCE_ROWS, BINS_ROWS = 20_000, 3_000, 1_000
 DOUBT = (0.15, 0.15)
 STAGES = ("early", "late")
 # The members were fitted to three times the validation rows, so their overall level deserves most of the trust.
@@ -48,9 +49,10 @@ class Ensemble(CurveModel):
         if self.settled_:
             return [name for name in MEMBERS if f"weight early {name}" in self.settled_]
         rows, histories = len(train.inputs), train.inputs.histories
-        if histories is None or not histories.from_events or rows < SEQUENCE_ROWS:
-            return ["cox", "trees", "network"]
-        return ["cox", "trees", "sequence", "network"] if rows < SMALL_DATA_ROWS else ["cox", "trees", "sequence"]
+        sequence = histories is not None and histories.from_events and rows >= SEQUENCE_ROWS
+        # Hazards that cross take a model with time bins, and those take more rows than a proportional one.
+        binned = ["sequence"] if sequence else ["bins"] if rows >= BINS_ROWS else []
+        return ["cox", "trees", *binned, *([] if sequence and rows >= SMALL_DATA_ROWS else ["network"])]
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         late = coded_late(train.inputs)
@@ -70,13 +72,15 @@ class Ensemble(CurveModel):
             self.settled_ |= {f"{name}.{key}": value for key, value in member.settled_.items()}
         self.bins_ = _fine_bins(train.outcome, self.horizon)
         self.centre_ = self._log_hazards(learn.inputs[:: len(learn.inputs) // 5000 + 1])[:, 0].mean(axis=(0, 1))
-        if stop:
-            self._stack([stop.inputs, uncoded(stop.inputs)] if late else [stop.inputs], stop.outcome)
+        if stop and watch:
+            self._stack([stop.inputs, uncoded(stop.inputs)] if late else [stop.inputs], watch)
 
-    def _stack(self, versions: list[Inputs], outcome: Outcome) -> None:
+    def _stack(self, versions: list[Inputs], mixed: Rows) -> None:
+        """Coding cannot change how many come back, so all versions aim at the level of rows mixed as in training."""
+        members = np.tile(np.exp(self._log_hazards(mixed.inputs)[:, 0]).mean(axis=0), (len(versions), 1))
         logs = np.concatenate([self._log_hazards(inputs)[:, 0] for inputs in versions], axis=1)
         coded = np.concatenate([_is_coded(inputs) for inputs in versions])
-        exposure, events = exposure_and_events(outcome, self.bins_)
+        exposure, events = exposure_and_events(mixed.outcome, self.bins_)
         exposure, events = (np.tile(each, (len(versions), 1)) / len(versions) for each in (exposure, events[0]))
         for stage, bins in self._stages().items():
             stage_logs, at_risk, seen = logs[:, :, bins], exposure[:, bins], events[:, bins]
@@ -85,7 +89,7 @@ class Ensemble(CurveModel):
                 f"weight {stage} {name}": float(w) for name, w in zip(self.members_, weights, strict=True)
             }
             stacked = at_risk * np.exp(self._weighted(stage_logs, weights, bins))
-            aim = TRUST_IN_VALIDATION * seen + (1 - TRUST_IN_VALIDATION) * at_risk * np.exp(stage_logs).mean(axis=0)
+            aim = TRUST_IN_VALIDATION * seen + (1 - TRUST_IN_VALIDATION) * at_risk * members[:, bins]
             for marker in (False, True):
                 rows = coded == marker if (coded == marker).mean() > 0.1 else slice(None)
                 self.settled_[f"level {stage} {marker}"] = float(

@@ -35,7 +35,8 @@ def fault(group: Subgroup, overall: float) -> str | None:
         return None
     if level := _off(group.check.observed_expected, 0.8, 1.25):
         return f"risks too {'high' if level < 0 else 'low'}"
-    return "ranks less well" if group.check.auroc.high < overall - 0.03 else None
+    judged = group.check.cases >= EVENTS_FOR_A_GROUP
+    return "ranks less well" if judged and group.check.auroc.high < overall - 0.03 else None
 
 
 def _covers(review: Review, terms: Terms) -> Answer:
@@ -167,8 +168,10 @@ def _still_works(review: Review, terms: Terms) -> Answer:
 
 def _calibration(found: Check, terms: Terms, yes: str) -> tuple[str, str, str]:
     level = found.observed_expected
-    if found.cases < EVENTS_FOR_A_CLAIM or math.isnan(level.value):
-        return f"Too few {terms.events} to tell.", f"That takes about {EVENTS_FOR_A_CLAIM} {terms.within}.", "unsure"
+    gross = found.cases >= EVENTS_FOR_A_GROUP and _off(level, 0.9, 1.1)
+    if (found.cases < EVENTS_FOR_A_CLAIM and not gross) or math.isnan(level.value):
+        needed = f"Judging the percentages takes about {EVENTS_FOR_A_CLAIM} {terms.events} {terms.within}."
+        return f"Too few {terms.events} to tell.", needed, "unsure"
     hundred = Estimate(*(100 * each for each in level))
     detail = f"For every 100 {terms.events} predicted, {fixed(hundred.value, 0)} happened ({interval(hundred, 0)})."
     if off := _off(level, 0.9, 1.1):

@@ -38,7 +38,7 @@ def tables(review: Review, terms: Terms) -> dict[str, Table]:
         ),
         "differences": _differences(e),
         "weather": Table(
-            ["With weather, less without", "Concordance", "AUROC", "Brier"],
+            ["With weather vs without", "Concordance", "AUROC", "Brier"],
             [
                 [
                     e.chosen,
@@ -134,8 +134,11 @@ def _scores(scores: dict[str, Draws], metrics: Iterable[str]) -> list[Cell]:
 
 def _differences(e: Evidence) -> Table:
     others = [name for name in (LACE, SIMPLE) if name in e.scores]
-    columns = ("AUROC less", "p", "Brier less")
-    header = [f"{column} {other}" if column != "p" else f"p against {other}" for other in others for column in columns]
+    header = [
+        f"{column} vs {NAMES.get(other, other).lower().replace('lace', 'LACE')}"
+        for other in others
+        for column in ("AUROC", "p", "Brier")
+    ]
     rows = [
         [
             name,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from readmit.features.labels import label
+from readmit.features.titles import title
 from readmit.metrics.intervals import Estimate
 from readmit.study.describe import SMALLEST_COUNT
 
@@ -98,4 +99,6 @@ def p(value: float) -> str:
 
 
 def feature(name: str) -> str:
+    if name.startswith("diagnosis: icd"):
+        name = f"diagnosis: {title(name.removeprefix('diagnosis: '), {})}"
     return "All four" if name == "all" else label(name)

@@ -14,6 +14,7 @@ from readmit.errors import InputError
 from readmit.records import Log
 from readmit.settings import AdmissionsSettings, FileSettings, Study
 from readmit.sources import dispositions
+from readmit.sources.files import checked_names
 from readmit.sources.standard import Tables
 from readmit.sources.table import Table
 
@@ -113,13 +114,18 @@ def tables_of(entries: Iterable[tuple[str | None, Any]], study: Study) -> Tables
 
     def table(section: str, name: str, settings: FileSettings) -> list[Table]:
         columns = dict.fromkeys((column for row in rows[section] for column in row), pl.String)
-        cells = pl.from_dicts(rows[section], columns).drop("medication", "encounter", strict=False) if columns else None
-        return [] if cells is None else [Table(section, name, cells, settings, log)]
+        if not columns:
+            return []
+        cells = pl.from_dicts(rows[section], dict(columns))
+        cells.columns = checked_names(name, cells.columns)
+        return [Table(section, name, cells.drop("medication", "encounter", strict=False), settings, log)]
 
-    words = AdmissionsSettings(dispositions=study.admissions.dispositions)
+    words = AdmissionsSettings(dispositions=study.admissions.dispositions, decimal=".")
     stays = table("admissions", "Encounter", words)[0]
     return Tables(
-        stays, table("patients", "Patient", FileSettings()), table("events", "coded resources", FileSettings())
+        stays,
+        table("patients", "Patient", FileSettings(decimal=".")),
+        table("events", "coded resources", FileSettings()),
     )
 
 
@@ -210,9 +216,9 @@ def _features(resource: Any) -> Row:
         "valueDate",
     )
     return {
-        url.removeprefix(FEATURE).lstrip("_^*"): next((value for kind in kinds if (value := text(each, kind))), None)
+        url.removeprefix(FEATURE): next((value for kind in kinds if (value := text(each, kind))), None)
         for each in _list(resource, "extension")
-        if (url := text(each, "url") or "").startswith(FEATURE)
+        if (url := text(each, "url") or "").startswith(FEATURE) and url != FEATURE
     }
 
 

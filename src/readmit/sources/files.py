@@ -103,7 +103,7 @@ def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
     if not candidates:
         raise InputError(f"{path} is empty. Export it again.")
     header, separator, above = max(candidates, key=lambda each: _fit(each[0], known))
-    names = _names(path, header)
+    names = checked_names(path, header)
 
     footnotes: list[tuple[int, str]] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
@@ -184,7 +184,7 @@ def _workbook(path: Path, known: set[str], sheet: str | None) -> pl.DataFrame:
             "or save each as a file of its own in one folder."
         )
     _, header, above, cells = found[best[0]]
-    cells.columns = _names(path, header)
+    cells.columns = checked_names(path, header)
     return cells[above:].with_columns(pl.int_range(above + 1, cells.height + 1).alias(ROW))
 
 
@@ -192,7 +192,9 @@ def _parquet(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
     with pyarrow.parquet.ParquetFile(path) as file:
         header = file.schema_arrow.names
         names = {
-            old: new for old, new in zip(header, _names(path, header), strict=True) if not only or key(new) in known
+            old: new
+            for old, new in zip(header, checked_names(path, header), strict=True)
+            if not only or key(new) in known
         }
         yield (
             pl.DataFrame(file.schema_arrow.empty_table())
@@ -211,7 +213,7 @@ def _fit(cells: Sequence[str], known: set[str]) -> tuple[int, int]:
     return len({key(cell) for cell in cells[:MAX_COLUMNS]} & known), sum(bool(cell.strip()) for cell in cells)
 
 
-def _names(path: Path, header: Sequence[str]) -> list[str]:
+def checked_names(path: Path | str, header: Sequence[str]) -> list[str]:
     if len(header) > MAX_COLUMNS:
         raise InputError(f"{path} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}. Leave some out.")
     # Leading underscores go, as they mark the columns that readmit adds.

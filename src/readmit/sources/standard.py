@@ -6,7 +6,7 @@ import polars as pl
 
 from readmit.errors import InputError
 from readmit.records import ADMISSIONS, EVENTS, PATIENTS, Log, Records, key
-from readmit.settings import AdmissionsSettings, EventsSettings, FeatureSettings, Study
+from readmit.settings import AdmissionsSettings, EventsSettings, FeatureSettings, FileSettings, Study
 from readmit.sources import codes, values
 from readmit.sources.across import code_columns, events_across
 from readmit.sources.dispositions import STILL_IN, read_dispositions
@@ -29,6 +29,10 @@ class Tables:
     events: list[Table] = field(default_factory=list)
     weather: list[Table] = field(default_factory=list)
     titles: Table | None = None
+
+    def no_events(self) -> Table:
+        """A table of events that says there are none, as against having no such table."""
+        return Table("events", "events", EVENTS.to_frame(), FileSettings(), self.admissions.log)
 
 
 def to_records(tables: Tables, study: Study) -> Records:

@@ -102,16 +102,21 @@ class Forecaster:
 
     def source(self, data: str | Path, settings: Layer | None = None) -> Source:
         """`data`, to be read as the training data was, unless its own study.toml says otherwise."""
+        source = find_source(data, settings, like=self.study)
+        return replace(source, study=self.for_scoring(source.study))
+
+    def for_scoring(self, study: Study) -> Study:
+        """`study`, with everything that shapes the model's inputs as it was in training."""
         trained = self.study
-        source = find_source(data, settings, like=trained)
-        # Columns keep the kinds that they had in training, whatever this file alone would suggest.
+        # Columns keep the kinds that they had, whatever a new file alone would suggest.
         kinds = {"categories": [*self.profile.levels, *trained.features.categories], "numbers": self.profile.numbers}
-        fixed = {
-            "cohort": trained.cohort.model_dump(include={"exclude", "outcome"}),
-            "features": trained.features.model_dump() | kinds,
-            "run": trained.run.model_dump(),
-        }
-        return replace(source, study=source.study.but(fixed))
+        return study.but(
+            {
+                "cohort": trained.cohort.model_dump(include={"exclude", "outcome"}),
+                "features": trained.features.model_dump() | kinds,
+                "run": trained.run.model_dump(),
+            }
+        )
 
     def read(self, data: str | Path, settings: Layer | None = None) -> Scored:
         source = self.source(data, settings)

@@ -1,0 +1,103 @@
+"""The worklist's web page, a JSON API, FHIR and CDS Hooks. docs/serving.md describes them and their limits."""
+
+import ipaddress
+import os
+import secrets
+import socket
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from readmit.errors import InputError
+from readmit.serve import cds, fhir, json_api, pages
+from readmit.serve.access import Access, read_clients
+from readmit.serve.guard import Guard
+from readmit.serve.live import Live
+from readmit.serve.scoring import Scorer
+from readmit.settings import Layer
+from readmit.study.forecaster import Forecaster
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+SHORTEST_TOKEN = 16
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where the server listens, and how its traffic is kept private."""
+
+    host: str = "127.0.0.1"
+    port: int = 8000
+    names: Sequence[str] = ()
+    certificate: Path | None = None
+    key: Path | None = None
+    behind_tls_proxy: bool = False
+
+    @property
+    def secure(self) -> bool:
+        return self.behind_tls_proxy or self.certificate is not None
+
+
+def create_app(forecaster: Forecaster, access: Access, live: Live | None = None, names: Sequence[str] = ()) -> FastAPI:
+    if forecaster.needs is None:
+        raise InputError("This model was trained on one table, which has no patients to list. Use `readmit predict`.")
+    # FastAPI's own pages of docs load their scripts from the internet.
+    app = FastAPI(title="readmit", version=version("readmit"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    scorer = Scorer(forecaster, live)
+    for router in (
+        json_api.routes(scorer),
+        fhir.routes(scorer),
+        cds.routes(scorer),
+        pages.routes(forecaster, live, access),
+    ):
+        app.include_router(router)
+    app.add_middleware(Guard, access=access, names={*LOOPBACK_NAMES, *(name.lower() for name in names)})
+    return app
+
+
+def serve(
+    run: Path, data: str | None, address: Address, clients: Sequence[str] = (), settings: Layer | None = None
+) -> None:
+    """Serve until stopped. The token is READMIT_TOKEN, or else a new one that is printed once."""
+    family, *_, place = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)[0]
+    if not ipaddress.ip_address(place[0]).is_loopback and not address.secure:
+        raise InputError(
+            f"{address.host} can be reached from other machines, and this is patient data. Give --tls-cert and "
+            "--tls-key, or state with --behind-tls-proxy that a proxy encrypts the traffic."
+        )
+    if address.certificate:
+        ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(address.certificate, address.key)
+    chosen = os.environ.get("READMIT_TOKEN")
+    if chosen is not None and len(chosen) < SHORTEST_TOKEN:
+        raise InputError(f"READMIT_TOKEN needs {SHORTEST_TOKEN} characters or more. Unset it to have one made.")
+    forecaster = Forecaster.load(run)
+    access = Access(chosen or secrets.token_urlsafe(32), address.secure, read_clients(clients))
+    live = Live(forecaster, data, settings) if data else None
+    app = create_app(forecaster, access, live, [address.host, *address.names])
+    with socket.create_server(place[:2], family=family) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        shown = f"[{address.host}]" if ":" in address.host else address.host
+        print(
+            f"Serving on {'https' if address.certificate else 'http'}://{shown}:{listener.getsockname()[1]}", flush=True
+        )
+        if not chosen:
+            print(f"Token (shown only now): {access.token}", flush=True)
+        if live:
+            live.watch()
+        # uvicorn's own access log would hold the ids in paths. The guard logs routes instead.
+        config = uvicorn.Config(
+            app,
+            access_log=False,
+            log_level="warning",
+            server_header=False,
+            proxy_headers=address.behind_tls_proxy,
+            ws="none",
+            limit_concurrency=500,
+            ssl_certfile=address.certificate,
+            ssl_keyfile=address.key,
+        )
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,85 @@
+"""One simulated patient's records, as a request to each of the server's interfaces."""
+
+import polars as pl
+
+from readmit.sources.dispositions import SYSTEMS
+
+URLS = {
+    "icd10": "http://hl7.org/fhir/sid/icd-10-cm",
+    "atc": "http://www.whocc.no/atc",
+    "icd10pcs": "http://www.cms.gov/Medicare/Coding/ICD10",
+}
+
+
+def as_tables(folder, patient):
+    return {
+        name: pl.read_csv(folder / f"{name}.csv").filter(patient_id=patient).to_dicts()
+        for name in ("admissions", "patients", "events")
+    }
+
+
+def as_resources(tables):
+    def own(row, *names):
+        return [
+            {"url": f"urn:readmit:feature:{name}", "valueDecimal": row[name]} for name in names if row[name] is not None
+        ]
+
+    def concept(system, code):
+        return {"coding": [{"system": system, "code": code}]}
+
+    person = tables["patients"][0]
+    subject = {"subject": {"reference": f"Patient/{person['patient_id']}"}}
+    resources = [
+        {
+            "resourceType": "Patient",
+            "id": person["patient_id"],
+            "gender": {"F": "female", "M": "male"}[person["sex"]],
+            "birthDate": person["birth_date"],
+            "extension": own(person, "lives_alone"),
+        }
+    ]
+    for i, stay in enumerate(tables["admissions"]):
+        went = concept(
+            "https://www.nubc.org/CodeSystem/PatDischargeStatus", f"{SYSTEMS['ub04'][stay['disposition']][0]:02}"
+        )
+        resources.append(
+            subject
+            | {"resourceType": "Encounter", "id": f"e{i}", "status": "finished", "class": {"code": "IMP"}}
+            | {
+                "period": {"start": stay["admit"], "end": stay["discharge"]},
+                "priority": concept("", "EM" if stay["emergency"] else "EL"),
+            }
+            | {
+                "reasonCode": [concept(URLS["icd10"], stay["diagnosis"])],
+                "hospitalization": {"dischargeDisposition": went},
+            }
+            | {"serviceProvider": {"display": stay["site"]}, "extension": own(stay, "haemoglobin", "creatinine")}
+        )
+    for event in tables["events"]:
+        code, day = concept(URLS.get(event["system"]), event["code"]), event["date"]
+        kinds = {
+            "visit": {"resourceType": "Encounter", "class": {"code": "EMER"}, "period": {"start": day}},
+            "icd10": {"resourceType": "Condition", "code": code, "recordedDate": day},
+            "icd10pcs": {"resourceType": "Procedure", "code": code, "performedDateTime": day},
+            "atc": {"resourceType": "MedicationRequest", "medicationCodeableConcept": code, "authoredOn": day},
+        }
+        resources.append(subject | kinds[event["system"]])
+    return resources
+
+
+def bundle(resources):
+    return {"resourceType": "Bundle", "type": "collection", "entry": [{"resource": each} for each in resources]}
+
+
+def as_hook(resources, hook="patient-view", **context):
+    kinds = {
+        "encounters": "Encounter",
+        "conditions": "Condition",
+        "procedures": "Procedure",
+        "medications": "MedicationRequest",
+    }
+    prefetch = {
+        name: bundle(each for each in resources if each["resourceType"] == kind) for name, kind in kinds.items()
+    }
+    context |= {"patientId": resources[0]["id"], "userId": "Practitioner/1"}
+    return {"hook": hook, "hookInstance": "1", "context": context, "prefetch": prefetch | {"patient": resources[0]}}
