@@ -1,5 +1,6 @@
 """What the commands do, as functions."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -166,9 +167,9 @@ def validate(
         if review.drift and review.drift.overlaps:
             log.info("These discharges overlap the training period. For the same hospital, the figures are too kind.")
         if recalibrate:
-            if review.evidence.cases < 2 * SMALLEST_COUNT:
+            if review.evidence.cases < 2 * SMALLEST_COUNT or math.isnan(review.evidence.rate.value):
                 raise InputError(
-                    f"Recalibrating needs {2 * SMALLEST_COUNT} events by the horizon, better 100. Add data."
+                    f"Recalibrating needs follow-up to the horizon, and {2 * SMALLEST_COUNT} events by then. Add data."
                 )
             period = (
                 saved.period

@@ -1,6 +1,7 @@
 """The `readmit` command: arguments in, messages out. Heavy imports wait until a command runs."""
 
 import logging
+import os
 import shlex
 import signal
 import sys
@@ -161,6 +162,8 @@ def serve(
     overrides: Set = None,
 ) -> None:
     """Serve the worklist's pages, a JSON API, FHIR and CDS Hooks."""
+    for pool in ("OMP_NUM_THREADS", "POLARS_MAX_THREADS"):
+        os.environ.setdefault(pool, "1")  # For one patient, waking more threads costs more than it saves.
     try:
         from readmit import serve as server
     except ModuleNotFoundError:

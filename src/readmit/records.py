@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import polars as pl
 
@@ -45,6 +46,7 @@ EVENTS = pl.Schema(
 SET_ASIDE = pl.Schema({"file": pl.String(), "row": pl.Int64(), "reason": pl.String()})
 
 
+@lru_cache(2**14)
 def key(name: str) -> str:
     """A column's name without case, spacing, accents or separators: `Adm. Date` and `ADM_DATE` are one."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))

@@ -39,6 +39,7 @@ def test_lace(tmp_path, nights, codes, visits, lace):
         pytest.param("icd9", ["V42.0"], 2, id="27 as ICD-9"),
         pytest.param("icd10", ["V42.0"], 0, id="27 as ICD-10"),
         pytest.param("ICD-10-CM", ["K74.6", "K72.9"], 3, id="severe liver disease replaces mild"),
+        pytest.param("icd10", ["I50.9 - Heart failure", "ICD10CM:N18.4"], 3, id="with a title or a prefix"),
         pytest.param("icd9", ["42.0"], 6, id="a leading zero lost"),
     ],
 )

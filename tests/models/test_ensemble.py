@@ -135,3 +135,13 @@ def test_what_the_folds_settled_trains_it_on_every_row():
     again = Ensemble().fit(X[:600], y[:600], settled=first.settled_)
     assert again.settled_ == first.settled_
     assert again.score(X[600:], y[600:]) > 0.7
+
+
+def test_the_saved_model_keeps_its_level_on_new_patients(hospital, tmp_path):
+    quick = {"report": {"later_period": False, "without_weather": False}}
+    saved = readmit.run(hospital, tmp_path / "run", models="ensemble", folds=2, settings=quick)
+    rate = metrics.aalen_johansen(saved.cohort["time"], saved.cohort["event"]).risk(30)[0]
+    readmit.simulate(tmp_path / "new", 6000, seed=9, format="parquet")
+    new = saved.model.read(tmp_path / "new").inputs
+    for inputs in (new, uncoded(new)):
+        assert saved.model.model.predict_risk(inputs).mean() == approx(rate, rel=0.12)

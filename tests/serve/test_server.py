@@ -257,3 +257,13 @@ def test_the_log_holds_no_patient_and_no_token(server):
     log = server.log.read_text()
     assert "/patient 200" in log
     assert not re.search(f"P0000|secret|newcomer|failed with|{re.escape(server.token)}", log)
+
+
+def test_a_partial_history_or_a_dead_patient_gets_no_card(server, tables):
+    request = as_hook(as_resources(tables))
+    error = {"resourceType": "OperationOutcome", "issue": [{"severity": "error"}]}
+    for conditions in ({}, bundle([error]), bundle([]) | {"total": 40}):
+        partial = request | {"prefetch": request["prefetch"] | {"conditions": conditions}}
+        assert server.client.post(VIEW, json=partial).status_code == 412
+    request["prefetch"]["patient"]["deceasedBoolean"] = True
+    assert server.client.post(VIEW, json=request).json() == {"cards": []}

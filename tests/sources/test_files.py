@@ -123,3 +123,16 @@ def test_zeros_lost_from_one_tables_ids_stop_the_command(tmp_path, name):
     other = pl.DataFrame({"patient_id": ["7", "123"], "date": "2020-01-01", "system": "icd10", "code": "I50"})
     with pytest.raises(InputError, match=rf"admissions\.csv \('007'\) and {name}\.csv \('7'\)"):
         cohort(tmp_path, stays("007,01-01,01-05", "123,01-01,01-05"), **{name: other})
+
+
+def test_events_whose_ids_mostly_match_nobody_stop_the_command(tmp_path):
+    events = pl.DataFrame(
+        {"patient_id": ["P0", *(f"H{i}" for i in range(30))], "date": "2020-01-01", "system": "x", "code": "1"}
+    )
+    with pytest.raises(InputError, match="ids do not match"):
+        cohort(tmp_path, stays(*(f"P{i},01-01,01-05" for i in range(30))), events=events)
+
+
+def test_deaths_under_an_unknown_heading_are_not_taken_for_discharges(tmp_path):
+    with pytest.raises(InputError, match=r"admissions\.columns\.disposition"):
+        cohort(tmp_path, stays("A,01-01,01-05,Home", "B,01-01,01-05,Expired", columns="Went"))

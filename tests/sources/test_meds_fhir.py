@@ -73,6 +73,15 @@ def test_a_bundle(tmp_path):
             "recordedDate": "2020-01-03",
         },
     ]
+    # Neither belongs in the first stay's Charlson: one came to light later, and the other is a procedure.
+    subject, found_later = {"subject": {"reference": "Patient/p1"}}, {"encounter": {"reference": "Encounter/second"}}
+    resources[2]["id"] = "second"
+    for kind, system, code, more in (
+        ("Condition", "icd-10-cm", "C78.0", found_later | {"onsetDateTime": "2019-12-15"}),
+        ("Procedure", "icd-9-cm", "42.23", {"performedDateTime": "2020-01-02"}),
+    ):
+        concept = {"coding": [{"system": f"http://hl7.org/fhir/sid/{system}", "code": code}]}
+        resources.append(subject | more | {"resourceType": kind, "code": concept})
     patient = {"resourceType": "Patient", "id": "p1", "gender": "female", "birthDate": "1950"}
     entries = [{"fullUrl": "urn:uuid:abc", "resource": patient}, *({"resource": each} for each in resources)]
     (tmp_path / "bundle.json").write_text(json.dumps({"resourceType": "Bundle", "entry": entries}))

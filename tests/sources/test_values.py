@@ -15,7 +15,7 @@ from readmit.settings import FileSettings
 from readmit.sources.table import Table
 
 MOMENTS = st.lists(st.datetimes(datetime(1935, 1, 1), datetime(2025, 12, 31)), min_size=1, max_size=6)
-CLEAR = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d-%b-%Y", "%d%b%Y", "%B %d, %Y", "%A, %d %B %Y", "%d-%b-%y"]
+CLEAR = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d-%b-%Y", "%d%b%Y", "%B %d, %Y", "%A, %d %B %Y", "%d %b %y"]
 ORDERED = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m-%d-%Y"]
 CLOCKS = ["", " %H:%M", "T%H:%M:%S", " %I:%M %p", "T%H:%M:%S.%fZ", " %H:%M:%S-05:00", " %H:%M:%S +1000"]
 NOISE = st.lists(st.text("0123456789/-.,: TZe+<%$aprM٣²", max_size=14), min_size=1, max_size=4)
@@ -61,6 +61,10 @@ def test_excels_serial_numbers(moments):
 def test_two_digit_years_first_are_not_read_as_days():
     with pytest.raises(InputError, match='"ymd"'):
         dates(["19-03-05", "19-04-22", "20-01-13"])
+
+
+def test_a_month_name_between_two_short_numbers():
+    assert dates(["05-Mar-19", "22-Apr-19"])[0] == dates(["19-Mar-05"], date_order="ymd")[0] == datetime(2019, 3, 5)
 
 
 def test_placeholders_are_blank():

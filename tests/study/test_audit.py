@@ -13,6 +13,7 @@ LEAKS = {
     "the same, counted a little differently": pl.when((BACK & (TIME <= 31)) | (pl.int_range(pl.len()) % 400 == 0))
     .then(pl.lit("Y"))
     .otherwise(pl.lit("N")),
+    "ever readmitted, with errors both ways": (BACK ^ (pl.int_range(pl.len()) % 40 == 0)).cast(int),
     "readmitted within a week": (BACK & (TIME <= 7)).cast(int),
     "days to the next stay": pl.when(BACK).then(TIME),
     "the same, 999 for none": pl.when(BACK).then(TIME + pl.col("length_of_stay")).otherwise(999),

@@ -8,7 +8,7 @@ from helpers import write
 from polars.testing import assert_frame_equal
 from pytest import approx
 
-from readmit import api
+from readmit import InputError, api
 
 DAY = date(2024, 6, 30)
 STAYS = """
@@ -96,3 +96,10 @@ def test_the_default_day_is_the_last_in_the_records_and_a_list_may_be_empty(fini
             "worklist", finished_run.folder, records, "--out", tmp_path / "list.xlsx", "--as-of", "2020-01-01"
         ).out
     )
+
+
+def test_a_feed_that_has_stopped_is_refused(hospital, finished_run, tmp_path):
+    stale = shutil.copytree(hospital, tmp_path / "stale")
+    write(stale, events=pl.read_csv(hospital / "events.csv").filter(pl.col("date") < "2022"))
+    with pytest.raises(InputError, match="has an event in the last 60 days"):
+        api.worklist(finished_run.folder, stale, tmp_path / "list.csv")

@@ -12,7 +12,7 @@ from readmit.features.inputs import Inputs
 
 BLANK = "(blank)"
 MAX_LEVELS = 100
-MIN_PATIENTS = 5
+MIN_PATIENTS = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +71,14 @@ class Encoding:
             usual[name] = None if commonest == BLANK else commonest
         return usual
 
-    def unseen(self, column: pl.Series) -> pl.Series:
-        return ~_words(column).is_in(self.levels[column.name])
+    def unseen(self, column: pl.Series) -> Array:
+        seen = set(self.levels[column.name])
+        return np.array([(BLANK if word is None else str(word)) not in seen for word in column.to_list()], bool)
+
+    def often_blank(self) -> set[str]:
+        """The features that were blank in a twentieth of the training rows or more."""
+        share = dict(zip(self.names, self.centre, strict=True))
+        return {name for name in (*self.numbers, *self.levels) if share.get(f"{name}={BLANK}", 0) >= 0.05}
 
     def dense(self, table: pl.DataFrame) -> Array:
         return self._single(self.scaled(table))
@@ -86,14 +92,19 @@ class Encoding:
             raise InputError(f"The model was trained with columns that are missing here: {listed(missing)}. Add them.")
         matrix = np.zeros((table.height, len(self.names)), order="F")
         count = len(self.numbers)
-        if count:
-            matrix[:, :count] = table.select(pl.col(self.numbers).cast(pl.Float64, strict=False)).to_numpy()
+        for i, name in enumerate(self.numbers):
+            column = table[name]
+            matrix[:, i] = (
+                column if column.dtype in (pl.Float64, pl.Int64) else column.cast(pl.Float64, strict=False)
+            ).to_numpy()
         matrix[np.isinf(matrix)] = np.nan
         start = count + len(self.blanks)
         matrix[:, count:start] = np.isnan(matrix[:, [self.numbers.index(name) for name in self.blanks]])
         for name, levels in self.levels.items():
-            level = _words(table[name]).cast(pl.Enum(levels), strict=False).to_physical()
-            matrix[level.is_not_null().to_numpy(), start + level.drop_nulls().to_numpy().astype(int)] = 1
+            place, column = {level: i for i, level in enumerate(levels, start)}, table[name]
+            words = (column if column.dtype == pl.String else column.cast(pl.String)).to_list()
+            found = np.array([place.get(BLANK if word is None else word, -1) for word in words], int)
+            matrix[found >= 0, found[found >= 0]] = 1
             start += len(levels)
         return matrix
 

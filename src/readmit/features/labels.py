@@ -23,8 +23,8 @@ LABELS = {
 
 
 def label(name: str) -> str:
-    """A feature, or "feature: level", for a reader. The user's own columns keep their spelling."""
+    """A feature, or "feature: level", for a reader. The user's own columns only lose their underscores."""
     feature, colon, level = name.partition(": ")
     if feature.startswith("weather_"):
         return f"Weather: {feature.removeprefix('weather_')}"
-    return LABELS.get(feature, feature) + colon + level.replace("_", " ")
+    return LABELS.get(feature, feature.replace("_", " ")) + colon + level.replace("_", " ")

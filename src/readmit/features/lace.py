@@ -53,15 +53,28 @@ def with_lace(table: pl.DataFrame, histories: Histories, settings: FeatureSettin
         charlson=pl.when(bool(settings.charlson)).then(pl.Series(charlson)),
         ed_visits=pl.when(bool(settings.ed_visits)).then(pl.Series(visits - through_ed)),
     )
-    nights = pl.col("length_of_stay")
-    return table.with_columns(
-        lace=pl.sum_horizontal(
-            pl.when(nights >= 14).then(7).when(nights >= 7).then(5).otherwise(nights.clip(0, 4)),
-            3 * pl.col("emergency"),
-            charlson_points(pl.col("charlson")),
-            pl.col("ed_visits").clip(0, 4),
-        )
-    )
+    return table.with_columns(lace=_points(table.columns))
+
+
+def rescored(before: pl.DataFrame, after: pl.DataFrame, histories: Histories) -> pl.DataFrame:
+    """`after`, a changed copy of `before`, with `charlson` and `lace` brought in line with it and with `histories`."""
+    if "charlson" in after.columns:
+        after = after.with_columns(charlson=charlson_index(histories))
+    if "lace" in after.columns:
+        points = _points(after.columns)
+        after = after.with_columns(pl.col("lace") + points - before.with_columns(_points=points)["_points"])
+    return after
+
+
+def _points(columns: list[str]) -> pl.Expr:
+    nights, charlson = pl.col("length_of_stay"), pl.col("charlson")
+    parts = {
+        "length_of_stay": pl.when(nights >= 14).then(7).when(nights >= 7).then(5).otherwise(nights.clip(0, 4)),
+        "emergency": 3 * pl.col("emergency"),
+        "charlson": pl.when(charlson >= 4).then(5).otherwise(charlson),
+        "ed_visits": pl.col("ed_visits").clip(0, 4),
+    }
+    return pl.sum_horizontal(pl.lit(0, pl.Int64), *(points for name, points in parts.items() if name in columns))
 
 
 def charlson_index(histories: Histories) -> Array:
@@ -69,10 +82,6 @@ def charlson_index(histories: Histories) -> Array:
     for severe, mild in REPLACES.items():
         groups[groups & BIT[severe] != 0] &= ~BIT[mild]
     return np.sum([weight * (groups & BIT[group] != 0) for group, weight in WEIGHTS.items()], axis=0)
-
-
-def charlson_points(index: pl.Expr) -> pl.Expr:
-    return pl.when(index >= 4).then(5).otherwise(index)
 
 
 def _charlson_groups(names: list[str]) -> Array:

@@ -8,7 +8,7 @@ import polars as pl
 from readmit.arrays import Array
 from readmit.features.histories import NEVER
 from readmit.features.inputs import Inputs
-from readmit.features.lace import charlson_index, charlson_points
+from readmit.features.lace import rescored
 
 
 def coded_late(inputs: Inputs) -> bool:
@@ -30,11 +30,5 @@ def partly_uncoded(inputs: Inputs, seed: int) -> Inputs:
 def _without(inputs: Inputs, from_day: Array) -> Inputs:
     before, table = inputs.coded, inputs.table
     after = replace(before, windows=before.windows._replace(uncoded_from=from_day.astype(np.int32)))
-    was, now = pl.lit(pl.Series(charlson_index(before))), pl.lit(pl.Series(charlson_index(after)))
-    changed = {
-        "diagnosis": pl.when(pl.Series(from_day == NEVER)).then("diagnosis"),
-        "charlson": now,
-        "lace": pl.col("lace") - charlson_points(was) + charlson_points(now),
-    }
-    table = table.with_columns(**{name: column for name, column in changed.items() if name in table.columns})
-    return Inputs(table, inputs.patient, after)
+    changed = table.with_columns(pl.when(pl.Series(from_day == NEVER)).then(pl.col("^diagnosis$")))
+    return Inputs(rescored(table, changed, after), inputs.patient, after)

@@ -31,6 +31,8 @@ def weather_features(indexes: pl.DataFrame, weather: pl.DataFrame, study: Study,
         first, last = admit.dt.month_start(), admit.dt.month_end()
     sites = weather["site"].unique().sort()
     if sites.len() == 1:
+        if sites[0] and indexes["site"].n_unique() > 1:
+            log.note(f"The weather of '{sites[0]}' is used for every site")
         weather = weather.with_columns(site=pl.lit(""))
     windows = indexes.select(site=pl.lit("") if sites.len() == 1 else "site", first=first, last=last)
 
@@ -53,7 +55,8 @@ def weather_features(indexes: pl.DataFrame, weather: pl.DataFrame, study: Study,
         .drop("_days")
     )
     features = windows.join(summaries, on=windows.columns, how="left", maintain_order="left").drop(windows.columns)
-    missing = int(features.select(pl.all_horizontal(pl.all().is_null())).to_series().sum())
+    main = pl.col("max_temp", "min_temp") if weather["max_temp"].count() + weather["min_temp"].count() else pl.all()
+    missing = int(features.select(pl.all_horizontal(main.is_null())).to_series().sum())
     if missing > indexes.height / 2:
         where = f" at {listed(sites.drop_nulls())}" if sites.len() > 1 else ""
         raise InputError(

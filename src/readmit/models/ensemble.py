@@ -1,14 +1,15 @@
-"""The default model: boosted hazards, a network and ridge Cox, stacked and calibrated on validation rows."""
+"""The default model: boosted hazards, a network and ridge Cox, stacked on validation rows."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from readmit import models
-from readmit.arrays import Array, Outcome
+from readmit.arrays import READMITTED, Array, Outcome, ratio
 from readmit.curves import Curves
 from readmit.features.inputs import Inputs
 from readmit.features.late import coded_late, partly_uncoded, uncoded
+from readmit.metrics import aalen_johansen
 from readmit.models.base import CurveModel, Rows, estimator
 from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
@@ -24,8 +25,7 @@ MEMBERS: dict[str, tuple[str, dict[str, object]]] = {
 SMALL_DATA_ROWS, SEQUENCE_ROWS, BINS_ROWS = 20_000, 3_000, 1_000
 DOUBT = (0.15, 0.15)
 STAGES = ("early", "late")
-# The members were fitted to three times the validation rows, so their overall level deserves most of the trust.
-TRUST_IN_VALIDATION = 0.25
+LEVEL_ROWS, LEVEL_EVENTS = 20_000, 30
 
 
 @estimator
@@ -71,46 +71,73 @@ class Ensemble(CurveModel):
             self.members_[name] = member.fit(*learn, validation=watch, settled=settled)
             self.settled_ |= {f"{name}.{key}": value for key, value in member.settled_.items()}
         self.bins_ = _fine_bins(train.outcome, self.horizon)
-        self.centre_ = self._log_hazards(learn.inputs[:: len(learn.inputs) // 5000 + 1])[:, 0].mean(axis=(0, 1))
-        if stop and watch:
-            self._stack([stop.inputs, uncoded(stop.inputs)] if late else [stop.inputs], watch)
+        if stop:
+            self._stack([stop.inputs, uncoded(stop.inputs)] if late else [stop.inputs], stop.outcome)
+        self._set_levels(train, stop, late)
 
-    def _stack(self, versions: list[Inputs], mixed: Rows) -> None:
-        """Coding cannot change how many come back, so all versions aim at the level of rows mixed as in training."""
-        members = np.tile(np.exp(self._log_hazards(mixed.inputs)[:, 0]).mean(axis=0), (len(versions), 1))
+    def _stack(self, versions: list[Inputs], outcome: Outcome) -> None:
         logs = np.concatenate([self._log_hazards(inputs)[:, 0] for inputs in versions], axis=1)
-        coded = np.concatenate([_is_coded(inputs) for inputs in versions])
-        exposure, events = exposure_and_events(mixed.outcome, self.bins_)
+        exposure, events = exposure_and_events(outcome, self.bins_)
         exposure, events = (np.tile(each, (len(versions), 1)) / len(versions) for each in (exposure, events[0]))
-        for stage, bins in self._stages().items():
-            stage_logs, at_risk, seen = logs[:, :, bins], exposure[:, bins], events[:, bins]
-            weights = fit_weights(stage_logs, at_risk, seen, DOUBT)
+        for stage, bins in zip(STAGES, self._stages(), strict=True):
+            weights = fit_weights(logs[:, :, bins], exposure[:, bins], events[:, bins], DOUBT)
             self.settled_ |= {
                 f"weight {stage} {name}": float(w) for name, w in zip(self.members_, weights, strict=True)
             }
-            stacked = at_risk * np.exp(self._weighted(stage_logs, weights, bins))
-            aim = TRUST_IN_VALIDATION * seen + (1 - TRUST_IN_VALIDATION) * at_risk * members[:, bins]
-            for marker in (False, True):
-                rows = coded == marker if (coded == marker).mean() > 0.1 else slice(None)
-                self.settled_[f"level {stage} {marker}"] = float(
-                    np.log((aim[rows].sum() + 1) / (stacked[rows].sum() + 1))
+
+    def _set_levels(self, train: Rows, stop: Rows | None, late: bool) -> None:
+        """Weights move the mean risk, by an amount that differs from fit to fit, so each fit sets it right again.
+
+        Coding cannot change how many come back, so coded and uncoded rows have the same aim. At the horizon that is
+        the training rows' own rate. Later, when many are censored, it is the members' mean, which allows for who is.
+        """
+        sample, whole = train.inputs[:: len(train.inputs) // LEVEL_ROWS + 1], aalen_johansen(*train.outcome)
+        logs = self._log_hazards(sample)
+        self.centre_, self.levels_ = logs[:, 0].mean(axis=(0, 1)), np.zeros((2, len(STAGES)))
+        ends = np.searchsorted(self.bins_.edges[1:], [self.horizon, max(self.until_, self.horizon)]).clip(
+            0, len(self.bins_) - 1
+        )
+        aims = np.mean([incidence(np.exp(member))[0][:, ends].mean(axis=0) for member in logs], axis=0)
+
+        def against_cox(inputs: Inputs, logs: Array) -> float:
+            stacked, cox = (
+                incidence(each)[0][:, ends[0]].mean()
+                for each in (self._hazards(logs, _is_coded(inputs)), np.exp(logs[0]))
+            )
+            return float(stacked / cox)
+
+        # Flexible members give their own training rows a higher mean than new ones. Cox cancels the mix of patients.
+        if stop:
+            self.settled_["optimism"] = against_cox(sample, logs) / against_cox(
+                stop.inputs, self._log_hazards(stop.inputs)
+            )
+        if ((train.outcome.event == READMITTED) & (train.outcome.time <= self.horizon)).sum() >= LEVEL_EVENTS:
+            aims += self.settled_["optimism"] * whole.risk(self.bins_.edges[ends[0] + 1])[0] - aims[0]
+        views = [(self._log_hazards(uncoded(sample)), np.zeros(len(sample), bool))] if late else []
+        for marker, (view, coded) in enumerate([*views, (logs, _is_coded(sample))]):
+            for _ in range(6):
+                now = incidence(self._hazards(view, coded))[0][:, ends].mean(axis=0)
+                step = np.log(
+                    ratio(
+                        *(np.diff(-np.log1p(-np.minimum(risk, 0.999)), prepend=0) + 1e-6 for risk in (aims, now))
+                    ).clip(0.5, 2)
                 )
+                self.levels_[marker] = (self.levels_[marker] + step).clip(-1, 1)
 
     def _curves(self, inputs: Inputs) -> Curves:
-        logs = self._log_hazards(inputs)
-        hazard, coded = np.exp(logs).mean(axis=0), _is_coded(inputs)
-        for stage, bins in self._stages().items():
-            weights = np.array([self.settled_[f"weight {stage} {name}"] for name in self.members_])
-            level = np.where(coded, self.settled_[f"level {stage} True"], self.settled_[f"level {stage} False"])
-            hazard[0][:, bins] = np.exp(self._weighted(logs[:, 0][:, :, bins], weights, bins) + level[:, None])
-        return self.bins_.curves(incidence(hazard))
+        return self.bins_.curves(incidence(self._hazards(self._log_hazards(inputs), _is_coded(inputs))))
 
-    def _weighted(self, logs: Array, weights: Array, bins: Array) -> Array:
-        return self.centre_[bins] + np.einsum("m,mnb->nb", weights, logs - self.centre_[bins])
+    def _hazards(self, logs: Array, coded: Array) -> Array:
+        hazard = np.exp(logs).mean(axis=0)
+        for i, bins in enumerate(self._stages()):
+            weights = np.array([self.settled_[f"weight {STAGES[i]} {name}"] for name in self.members_])
+            apart = np.einsum("m,mnb->nb", weights, logs[:, 0][:, :, bins] - self.centre_[bins])
+            hazard[0][:, bins] = np.exp(self.centre_[bins] + apart + self.levels_[coded.astype(int), i, None])
+        return hazard
 
-    def _stages(self) -> dict[str, Array]:
+    def _stages(self) -> tuple[Array, Array]:
         early = self.bins_.edges[1:] <= self.horizon
-        return dict(zip(STAGES, (early, ~early), strict=True))
+        return early, ~early
 
     def _log_hazards(self, inputs: Inputs) -> Array:
         """Shaped (members, causes, rows, bins)."""
@@ -124,5 +151,5 @@ def _is_coded(inputs: Inputs) -> Array:
 def _fine_bins(outcome: Outcome, horizon: float) -> Bins:
     """With an edge just before the first event, as nobody is readmitted on the day after a discharge."""
     bins = Bins.fit(outcome, horizon, int(np.clip(np.count_nonzero(outcome.event) // 10, 2, 30)))
-    first = outcome.time[outcome.event == 1].min(initial=bins.edges[1]) - 1
+    first = outcome.time[outcome.event == READMITTED].min(initial=bins.edges[1]) - 1
     return replace(bins, edges=np.union1d(bins.edges, [max(first, 0)]))

@@ -29,14 +29,17 @@ def answers(review: Review, terms: Terms) -> list[Answer]:
     return [answer(review, terms) for answer in (_covers, _better, _trusted, _groups, _calls, _still_works)]
 
 
+def too_few(group: Subgroup) -> bool:
+    return group.check.cases < EVENTS_FOR_A_GROUP or math.isnan(group.check.observed_expected.value)
+
+
 def fault(group: Subgroup, overall: float) -> str | None:
     """What is clearly wrong in a subgroup, if anything."""
-    if group.check.cases < SMALLEST_COUNT:
+    if too_few(group):
         return None
     if level := _off(group.check.observed_expected, 0.8, 1.25):
         return f"risks too {'high' if level < 0 else 'low'}"
-    judged = group.check.cases >= EVENTS_FOR_A_GROUP
-    return "ranks less well" if judged and group.check.auroc.high < overall - 0.03 else None
+    return "ranks less well" if group.check.auroc.high < overall - 0.03 else None
 
 
 def _covers(review: Review, terms: Terms) -> Answer:
@@ -51,7 +54,7 @@ def _covers(review: Review, terms: Terms) -> Answer:
 
 def _better(review: Review, terms: Terms) -> Answer:
     e = review.evidence
-    if LACE not in e.scores or e.cases < SMALLEST_COUNT:
+    if LACE not in e.scores or e.cases < SMALLEST_COUNT or math.isnan(e.scores[e.chosen]["auroc"].value):
         question, ours = "Is it better than chance?", e.scores[e.chosen]["concordance"].estimate()
         if math.isnan(ours.low) or (e.data.outcome.event == READMITTED).sum() < SMALLEST_COUNT:
             return Answer(question, "Too few events to tell.", "", "unsure")
@@ -87,7 +90,7 @@ def _trusted(review: Review, terms: Terms) -> Answer:
     verdict, detail, tone = _calibration(overall, terms, "Yes.")
     if e.chosen in e.uncoded and tone != "unsure":
         early = e.uncoded[e.chosen]["observed_expected"].estimate()
-        detail += f" Before the stay's diagnoses are coded: {fixed(100 * early.value, 0)}."
+        detail += f" Scored before the stay's diagnoses are coded, it is {fixed(100 * early.value, 0)} for every 100."
         if tone == "good" and _off(early, 0.9, 1.1):
             verdict, tone = "Only once the stay is coded.", "bad"
     return Answer("Can we trust the percentages?", verdict, detail, tone)
@@ -98,10 +101,13 @@ def _groups(review: Review, terms: Terms) -> Answer:
     overall, groups = e.scores[e.chosen]["auroc"].value, review.subgroups
     if not groups:
         return Answer(
-            question, "Not checked.", "The data has no age, sex or site. Name columns in report.subgroups.", "unsure"
+            question,
+            "Not checked.",
+            "Age, sex and site are absent or do not vary. Name other columns in report.subgroups.",
+            "unsure",
         )
     faults = [f"{feature(g.column)} {g.level}: {words}" for g in groups if (words := fault(g, overall))]
-    small = [g for g in groups if g.check.cases < EVENTS_FOR_A_GROUP]
+    small = [g for g in groups if too_few(g)]
     caveat = (
         f" {'Some have' if len(small) < len(groups) else 'All have'} too few {terms.events} to judge." if small else ""
     )
@@ -150,6 +156,7 @@ def _still_works(review: Review, terms: Terms) -> Answer:
         detail = (
             "Some inputs or codes have shifted since training." if shifted else "No input or code has shifted much."
         )
+        detail += "" if e.data.period else " Without dates, it cannot be checked that these rows are new to the model."
         verdicts = {"good": "Yes.", "bad": "No: its risks have drifted.", "unsure": trusted.verdict}
         if e.scores[e.chosen]["concordance"].estimate().low <= 0.5 and trusted.tone != "unsure":
             return Answer(question, "No: it ranks no better than chance here.", detail, "bad")

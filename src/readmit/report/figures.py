@@ -8,9 +8,8 @@ from matplotlib.figure import Figure
 from readmit.arrays import DIED, PLANNED, READMITTED
 from readmit.report import charts
 from readmit.report.charts import AMBER, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
-from readmit.report.tables import NAMES
+from readmit.report.tables import NAMES, shown_periods
 from readmit.report.words import Terms
-from readmit.study.describe import SMALLEST_COUNT
 from readmit.study.drift import Period
 from readmit.study.evidence import Evidence
 from readmit.study.reasons import Driver
@@ -23,7 +22,7 @@ MOST_DRIVERS = 12
 def figures(review: Review, terms: Terms) -> dict[str, Figure]:
     e = review.evidence
     concordance = {name: e.scores[name]["concordance"].estimate() for name in e.models}
-    periods = [each for each in review.drift.periods if each.observed >= SMALLEST_COUNT] if review.drift else []
+    periods = shown_periods(review.drift.periods) if review.drift else []
     found = {
         "risk-groups": e.risk_groups and _risk_groups(e, terms),
         "incidence": review.incidence and _incidence(review, terms),

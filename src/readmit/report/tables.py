@@ -5,11 +5,11 @@ from itertools import groupby
 
 from readmit.metrics.intervals import Draws, Estimate
 from readmit.report import words
-from readmit.report.answers import EVENTS_FOR_A_GROUP, fault
+from readmit.report.answers import fault, too_few
 from readmit.report.page import Cell, Table, population_table
 from readmit.report.words import Terms
 from readmit.study.describe import SMALLEST_COUNT
-from readmit.study.drift import Shift
+from readmit.study.drift import Period, Shift
 from readmit.study.evidence import Check, Evidence
 from readmit.study.review import Review
 from readmit.study.training import LACE, NO_WEATHER, SIMPLE
@@ -97,23 +97,7 @@ def tables(review: Review, terms: Terms) -> dict[str, Table]:
         row = [f"Discharged after {cutoff}", words.count(later.rows), words.count(later.cases), *_checked(later)]
         found["later"] = Table(["Tested on", "Discharges", "Readmissions", *CHECKED], [row])
     if drift := review.drift:
-        rows, observed = (words.counts([getattr(p, name) for p in drift.periods]) for name in ("rows", "observed"))
-        found["periods"] = Table(
-            ["Discharged", "Discharges", "Observed", "Expected", "Observed / expected"],
-            [
-                [
-                    Cell(p.name, "follow-up still short" * p.short),
-                    n,
-                    seen,
-                    *(
-                        [words.count(round(p.expected)), Cell.of(p.ratio, 2)]
-                        if p.observed >= SMALLEST_COUNT
-                        else ["", "too few"]
-                    ),
-                ]
-                for p, n, seen in zip(drift.periods, rows, observed, strict=True)
-            ],
-        )
+        found["periods"] = _periods(drift.periods)
         found["shifted-inputs"] = _shifts("Input", drift.inputs)
         found["shifted-codes"] = _shifts("Code in the year before", drift.codes)
     return {name: table for name, table in found.items() if table.rows}
@@ -177,7 +161,7 @@ def _subgroups(review: Review, terms: Terms) -> Iterator[list[object]]:
         groups = list(members)
         sizes, cases = (words.counts([getattr(group.check, name) for group in groups]) for name in ("rows", "cases"))
         for group, size, events in zip(groups, sizes, cases, strict=True):
-            few = f"too few {terms.events} to judge" if group.check.cases < EVENTS_FOR_A_GROUP else ""
+            few = f"too few {terms.events} to judge" if too_few(group) else ""
             name = Cell(words.feature(f"{column}: {group.level}"), fault(group, overall) or few)
             figures = _checked(group.check) if group.check.cases >= SMALLEST_COUNT else [Cell(words.BLANK)] * 3
             flagged = group.flagged.value * group.check.rows
@@ -200,6 +184,27 @@ def _flow(review: Review) -> Table:
     return Table(["Step", "Count"], [*rows, [last.text, words.count(last.left)]], last.text)
 
 
+def _periods(periods: Sequence[Period]) -> Table:
+    shown, sizes = shown_periods(periods), words.counts([period.rows for period in periods])
+    rows = [
+        [
+            Cell(p.name, "follow-up still short" * p.short),
+            size,
+            *([f"{p.observed:,}", f"{p.expected:,.1f}", Cell.of(p.ratio, 2)] if p in shown else ["withheld", "", ""]),
+        ]
+        for p, size in zip(periods, sizes, strict=True)
+    ]
+    return Table(["Discharged", "Discharges", "Observed", "Expected", "Observed / expected"], rows)
+
+
+def shown_periods(periods: Sequence[Period]) -> list[Period]:
+    """Those with 11 events or more. One hidden period alone would follow from the total, so it takes another with it."""
+    shown = [period for period in periods if period.observed >= SMALLEST_COUNT]
+    if shown and sum(0 < period.observed < SMALLEST_COUNT for period in periods) == 1:
+        shown.remove(min(shown, key=lambda period: period.observed))
+    return shown
+
+
 def _shifts(title: str, shifts: Sequence[Shift]) -> Table:
     def value(number: float | None, share: bool) -> str:
         return (
@@ -210,10 +215,7 @@ def _shifts(title: str, shifts: Sequence[Shift]) -> Table:
             else words.figures(number)
         )
 
-    rows = [
-        [words.feature(s.name), value(s.then, s.share), value(s.now, s.share), words.fixed(s.size, 2, "+")]
-        for s in shifts
-    ]
+    rows = [[words.feature(s.name), value(s.then, s), value(s.now, s), words.fixed(s.size, 2, "+")] for s in shifts]
     return Table([title, "In training", "Now", "Shift, in standard deviations"], rows)
 
 

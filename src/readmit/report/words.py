@@ -72,7 +72,7 @@ def counts(numbers: Sequence[int]) -> list[str]:
     """Counts with a known total. If one is hidden the others are rounded, so that it cannot be worked out."""
     if not any(0 < number < SMALLEST_COUNT for number in numbers):
         return [count(number) for number in numbers]
-    return [count(number) if number < SMALLEST_COUNT else f"≈{max(20, round(number, -1)):,}" for number in numbers]
+    return [count(n) if n < SMALLEST_COUNT else "11 to 14" if n < 15 else f"≈{round(n, -1):,}" for n in numbers]
 
 
 def percent(share: float, places: int = 1) -> str:

@@ -9,10 +9,10 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from readmit.errors import InputError, listed
-from readmit.serve.fhir import caveats, one_patient
+from readmit.serve.fhir import caveats, is_whole, one_patient
 from readmit.serve.json_api import PROBLEMS, TOKEN, Problem
 from readmit.serve.scoring import Scorer
-from readmit.sources.fhir import INPATIENT, entries_of, text
+from readmit.sources.fhir import INPATIENT, NEVER_HAPPENED, entries_of, text
 
 Service = Literal["readmit-patient-view", "readmit-encounter-discharge"]
 HOOKS = {"patient-view": "after the last discharge", "encounter-discharge": "for the stay that is ending"}
@@ -67,14 +67,13 @@ def routes(scorer: Scorer) -> APIRouter:
                 f"This service fetches nothing itself. Prefetch, whole and in one page: {listed(missing)}."
             )
         entries = [entry for resource in request.prefetch.values() if resource for entry in entries_of(resource)]
-        stays = [
-            each
-            for _, each in entries
-            if text(each, "resourceType") == "Encounter" and text(each, "class.code") in INPATIENT
-        ]
-        if request.hook == "encounter-discharge":
-            _discharge_today(stays, request.context.encounterId)
-        if not stays:
+        encounters = [each for _, each in entries if text(each, "resourceType") == "Encounter"]
+        ending = request.hook == "encounter-discharge"
+        if ending and not _discharge_today(encounters, request.context.encounterId):
+            return {"cards": []}
+        if not any(
+            text(each, "class.code") in INPATIENT and text(each, "status") not in NEVER_HAPPENED for each in encounters
+        ):
             return {"cards": []}
         tables = one_patient(entries, scorer)
         if tables.admissions.cells["patient_id"][0] != request.context.patientId:
@@ -82,7 +81,13 @@ def routes(scorer: Scorer) -> APIRouter:
         tables.events = tables.events or [tables.no_events()]  # The prefetch has said that there are none.
         result = scorer.score(tables, latest_only=True)
         latest = result and result.cohort.episodes.row(-1, named=True)
-        if not result or not latest or latest["_why"] or latest["_died"]:
+        if (
+            not result
+            or not latest
+            or latest["_why"]
+            or latest["_died"]
+            or (not ending and latest["discharge"] > date.today())
+        ):
             return {"cards": []}
 
         horizon, curves, days = (
@@ -114,18 +119,21 @@ def routes(scorer: Scorer) -> APIRouter:
 
 
 def _whole(prefetch: dict[str, Any], name: str) -> bool:
-    """Null says that there is nothing. An OperationOutcome, or a link to a next page, says that there is more."""
-    if name not in prefetch:
+    """Null says that there is nothing. Anything else must be the resource, or a whole Bundle."""
+    if name not in prefetch or prefetch[name] is None:
+        return name in prefetch
+    return text(prefetch[name], "resourceType") in ("Patient", "Bundle") and is_whole(prefetch[name])
+
+
+def _discharge_today(encounters: list[Any], id: str | None) -> bool:
+    """End the hook's encounter today, if it is still open. Returns whether it is a stay."""
+    encounter = next((each for each in encounters if id and text(each, "id") == id), None)
+    if encounter is None:
+        raise InputError("The prefetched Encounters lack context.encounterId. Include it.")
+    if text(encounter, "status") in NEVER_HAPPENED or not isinstance(period := encounter.get("period"), dict):
         return False
-    links = (prefetch[name] or {}).get("link")
-    paged = isinstance(links, list) and any(text(link, "relation") == "next" for link in links)
-    return not paged and text(prefetch[name], "resourceType") != "OperationOutcome"
-
-
-def _discharge_today(stays: list[Any], encounter: str | None) -> None:
-    for stay in stays:
-        if text(stay, "id") == encounter and isinstance(period := stay.get("period"), dict):
-            stay |= {"status": "finished", "period": period | {"end": text(period, "end") or str(date.today())}}
+    encounter |= {"status": "finished", "period": period | {"end": text(period, "end") or str(date.today())}}
+    return text(encounter, "class.code") in INPATIENT
 
 
 def _plain(words: str) -> str:

@@ -28,13 +28,29 @@ def outcome(status: int, message: str) -> dict[str, Any]:
 
 def one_patient(entries: Iterable[tuple[str | None, Any]], scorer: Scorer) -> Tables:
     tables = tables_of(entries, scorer.study)
-    if tables.admissions.cells["patient_id"].n_unique() != 1:
-        raise InputError("The inpatient Encounters must all be of one patient. Send a request for each.")
+    patients = {id for table in (tables.admissions, *tables.events) for id in table.cells["patient_id"]}
+    if len(patients) != 1:
+        raise InputError("The resources must all be of one patient. Send a request for each.")
     return tables
 
 
+def is_whole(bundle: Any) -> bool:
+    """Whether a search's Bundle has all its matches: no next page, no higher total, and no error among them."""
+    found = [each for _, each in entries_of(bundle)]
+    links, total = bundle.get("link"), bundle.get("total")
+    paged = isinstance(links, list) and any(text(link, "relation") == "next" for link in links)
+    failed = any(text(each, "issue.severity") in ("error", "fatal") for each in found)
+    return not (paged or failed or (isinstance(total, int) and total > len(found)))
+
+
 def caveats(result: Result) -> list[str]:
-    return [f"Missing, and taken as typical: {', '.join(result.assumed)}."] * bool(result.assumed) + result.notes
+    last = result.cohort.episodes.row(-1, named=True)
+    since = "has died" if last["_died"] else "has been in hospital again" if last["_why"] else ""
+    return [
+        *[f"The patient {since} since this discharge, so this is no forecast for today."] * bool(since),
+        *[f"Missing, and taken as typical: {', '.join(result.assumed)}."] * bool(result.assumed),
+        *result.notes,
+    ]
 
 
 def routes(scorer: Scorer) -> APIRouter:
@@ -52,6 +68,8 @@ def routes(scorer: Scorer) -> APIRouter:
         """A RiskAssessment, in percent, for the latest discharge in a Bundle of one patient's resources."""
         if not isinstance(bundle, dict) or text(bundle, "resourceType") != "Bundle":
             raise InputError(f"Send a FHIR Bundle, as {MEDIA_TYPE}.")
+        if not is_whole(bundle):
+            raise InputError("The Bundle is one page of several, or holds an error. Send the whole history.")
         result = scorer.score(one_patient(entries_of(bundle), scorer), latest_only=True)
         if result is None:
             raise InputError("The Bundle holds no discharge to score: every stay is open, excluded or ended in death.")

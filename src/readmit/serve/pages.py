@@ -84,12 +84,17 @@ def routes(forecaster: Forecaster, live: Live | None, access: Access) -> APIRout
         )
 
     @router.get("/patient")
-    def patient(id: str = "", days: float | None = None) -> Response:
+    def patient(id: str = "", days: str = "") -> Response:
         snapshot = live and live.snapshot
         with ONE_AT_A_TIME:
             found = snapshot and find_patient(forecaster, snapshot.records, snapshot.study, id, snapshot.worklist.as_of)
             if not live or not found:
                 return page("message", 404, title="No such patient", words="The records have no stay for that id.")
-            return page("patient", snapshot=snapshot, problem=live.problem, **patient_page(found, forecaster, days))
+            return page(
+                "patient",
+                snapshot=snapshot,
+                problem=live.problem,
+                **patient_page(found, forecaster, int(days) if days.isdecimal() and len(days) < 7 else None),
+            )
 
     return router

@@ -8,7 +8,6 @@ from readmit.cohort import Cohort, build_cohort
 from readmit.curves import Curves
 from readmit.errors import InputError, listed
 from readmit.features import build_inputs
-from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
 from readmit.features.weather import weather_columns
 from readmit.records import Records, key
@@ -18,7 +17,6 @@ from readmit.study.forecaster import Forecaster
 
 # Shares of the model's whole weight, as its drivers give it, that a request may lack: in one input, and in all.
 MOST_FOR_ONE, MOST_FOR_ALL = 0.05, 0.2
-OFTEN_BLANK = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,7 @@ class Scorer:
         self.forecaster, self.live, self.study = forecaster, live, forecaster.for_scoring(forecaster.study)
         total = sum(driver.weight for driver in forecaster.drivers)
         self.weights = {driver.name: driver.weight / total for driver in forecaster.drivers}
-        share = dict(zip(forecaster.profile.names, forecaster.profile.centre, strict=True))
-        self.may_be_blank = {name for name in forecaster.features if share.get(f"{name}={BLANK}", 0) >= OFTEN_BLANK}
+        self.may_be_blank = forecaster.profile.often_blank()
         self.systems = {token.partition(":")[0] for token in forecaster.code_shares}
 
     def score(self, tables: Tables, latest_only: bool = False) -> Result | None:
@@ -85,6 +82,9 @@ class Scorer:
             if name not in ("diagnosis", "days_since_last_discharge")
             and (key(name) not in found or (found[key(name)].has_nulls() and name not in self.may_be_blank))
         ]
+        missing += [
+            name for name in needs if name in features and name not in (*missing, *records.contents(), "diagnosis")
+        ]
         weights = [self.weights.get(name, 0) for name in missing]
         no_events = "events" in needs and records.events is None
         if no_events or "age" in missing or max(weights, default=0) >= MOST_FOR_ONE or sum(weights) >= MOST_FOR_ALL:
@@ -95,4 +95,4 @@ class Scorer:
             raise InputError(f"No risk is given, as inputs that the model leans on are missing: {listed(names, 50)}.")
         typical = self.forecaster.profile.typical()
         filled = [pl.lit(typical[name]).alias(name) for name in missing if key(name) not in found]
-        return self.forecaster.aligned(replace(inputs, table=inputs.table.with_columns(filled))), missing
+        return self.forecaster.noted(replace(inputs, table=inputs.table.with_columns(filled)), records.log), missing

@@ -21,10 +21,8 @@ def code_columns(table: Table, settings: AdmissionsSettings, features: FeatureSe
             continue
         columns = [name for name in table.columns if codes.numbered_kind(name) == kind and key(name) not in spoken_for]
         # A yes/no column such as dx1 is a feature. Columns that are all blank say nothing either way.
-        written = [values.text(table.cells[name]) for name in columns]
-        only_flags = any(cells.count() for cells in written) and all(
-            values.flags(c).count() == c.count() for c in written
-        )
+        written = {values.lower(cell) for name in columns for cell in values.distinct(table.cells[name])} - {None}
+        only_flags = written and written <= values.FLAGS.keys()
         found[kind] = [] if only_flags else sorted(columns, key=lambda name: int(re.findall(r"\d+", name)[-1]))
     return found
 
@@ -49,7 +47,7 @@ def events_across(table: Table, columns: dict[str, list[str]], settings: Admissi
         ).drop_nulls()
         code = pl.col("code").str.to_uppercase()
         if kind == "diagnoses":
-            system = pl.lit(codes.icd_systems(cells["code"], cells["stay"])).fill_null("diagnosis")
+            system = pl.lit(codes.icd_systems(cells["code"], cells["stay"], otherwise="diagnosis"))
         elif settings.procedure_system:
             system = pl.lit(settings.procedure_system)
         else:

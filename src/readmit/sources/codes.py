@@ -1,6 +1,8 @@
 """One spelling for each medical code and coding system."""
 
 import re
+from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -18,46 +20,65 @@ _SYSTEMS = {
     "visit": (),
 }
 SYSTEMS = {name: system for system, others in _SYSTEMS.items() for name in (system, *others)}
-UNPUNCTUATED = ["icd9", "icd10", "icd9proc", "icd10pcs", "cci", "atc"]
+UNPUNCTUATED = ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "atc")
+ICD9 = re.compile(r"\d{1,3}\.\d{1,2}|\d{2,5}|V\d\d\.?\d{0,2}|E\d{3}\.?\d?")
+ICD10 = re.compile(r"[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4}|\.)?[+*†]?")
 
 
-def read_systems(cells: pl.Series) -> pl.Series:
-    def convert(distinct: pl.Series) -> pl.Series:
-        names = [name and SYSTEMS.get(key(name), name.lower()) for name in values.text(distinct)]
-        return pl.Series(names, dtype=pl.String)
-
-    return values.per_value(cells, convert)
+def read_systems(cells: pl.Series, dtype: Any = pl.String) -> pl.Series:
+    return values.per_value(cells, lambda cell: (name := values.lower(cell)) and SYSTEMS.get(key(name), name), dtype)
 
 
-def read_codes(cells: pl.Series, systems: pl.Series) -> pl.Series:
+def read_codes(cells: pl.Series, systems: pl.Series, dtype: Any = pl.String) -> pl.Series:
     """`I50.9`, `I509` and `i509 ` are one code. Codes of other systems only lose their case and padding."""
-    whole = values.per_value(cells, lambda distinct: values.text(distinct).str.to_uppercase())
-    # A spreadsheet drops the leading zeros of ICD-9 038.9; the dot still shows how many.
-    zeros = r"^(\d{1,2})\."
-    padded = values.per_value(
-        whole, lambda codes: codes.str.replace(zeros, "00$1.").str.replace(r"^0+(\d{3})\.", "$1.")
-    )
-    bare = values.per_value(
-        padded.zip_with(systems.eq_missing("icd9"), whole), lambda codes: codes.str.replace_all(r"[.\s-]", "")
-    )
-    return bare.zip_with(systems.is_in(UNPUNCTUATED).fill_null(False), whole)
+    spellings = {
+        system: system if system == "icd9" else "bare" if system in UNPUNCTUATED else ""
+        for system in values.distinct(systems)
+    }
+    read = None
+    for spelling in set(spellings.values()) or [""]:
+        spelt = values.per_value(cells, partial(_spelt, spelling=spelling), dtype)
+        theirs = [system for system in spellings if spellings[system] == spelling]
+        read = spelt if read is None else spelt.zip_with(systems.is_in(theirs).fill_null(False), read)
+    assert read is not None
+    return read
 
 
-def icd_systems(cells: pl.Series, together: pl.Series | None = None) -> pl.Series:
-    """ICD-9 or ICD-10 by each diagnosis's shape, and null for what is shaped like neither.
+def _spelt(cell: Any, spelling: str) -> str | None:
+    code = _without_title(cell) if spelling else (values.clean(cell) or "").upper()
+    if spelling == "icd9" and re.match(r"\d\d?\.", code):
+        code = code.partition(".")[0].zfill(3) + code.partition(".")[2]  # A spreadsheet drops the zero of 038.9.
+    return (re.sub(r"[. +*†-]", "", code) if spelling else code) or None
+
+
+def _without_title(cell: Any) -> str:
+    """`I50.9 - Heart failure` and `ICD10CM:I50.9` as `I50.9`."""
+    return re.sub(r"^ICD[\w-]*[:/]+|(?:(?<=\d)|(?<=\d[A-Z]))[ :(-]+[A-Z]{3}.*", "", (values.clean(cell) or "").upper())
+
+
+def icd_systems(cells: pl.Series, together: pl.Series | None = None, otherwise: str | None = None) -> pl.Series:
+    """ICD-9 or ICD-10 by each diagnosis's shape, or `otherwise` for what is shaped like neither.
 
     Both have codes that begin with V or E. Those follow the other codes that they are `together` with. Failing that,
     they are taken not to be external causes (ICD-10's V, ICD-9's E), which never stand alone.
     """
-    code = pl.col("code")
-    nine = code.str.contains(r"^(\d{1,3}\.\d{1,2}|\d{2,5}|V\d\d\.?\d{0,2}|E\d{3}\.?\d?)$")
-    ten = code.str.contains(r"^[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4}|\.)?[+*†]?$")
-    is_ten: pl.Expr = pl.when(nine ^ ten).then(ten)
-    if together is not None:
-        is_ten = pl.coalesce(is_ten, pl.when(nine).then(is_ten.max().over("together")))
-    is_ten = pl.coalesce(is_ten, pl.when(nine).then(code.str.starts_with("E")))
-    table = values.text(cells).str.to_uppercase().to_frame("code").with_columns(together=together)
-    return table.select(is_ten.replace_strict({True: "icd10", False: "icd9"}, default=None)).to_series()
+
+    def system(cell: Any, guess: bool) -> str | None:
+        code = _without_title(cell)
+        nine, ten = ICD9.fullmatch(code), ICD10.fullmatch(code)
+        if nine and ten:
+            return ("icd10" if code.startswith("E") else "icd9") if guess else None
+        return "icd9" if nine else "icd10" if ten else otherwise if code else None
+
+    guessed = values.per_value(cells, partial(system, guess=True))
+    if together is None:
+        return guessed
+    table = pl.DataFrame(
+        {"guessed": guessed, "clear": values.per_value(cells, partial(system, guess=False)), "together": together}
+    )
+    icd = ["icd9", "icd10"]
+    around = pl.when(pl.col("clear").is_in(icd)).then("clear").min().over("together")
+    return table.select(pl.coalesce("clear", pl.when(pl.col("guessed").is_in(icd)).then(around), "guessed")).to_series()
 
 
 def numbered_kind(column: str) -> str | None:

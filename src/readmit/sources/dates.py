@@ -2,49 +2,58 @@
 
 import calendar
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import Any
 
 import polars as pl
 
-from readmit.sources.values import per_value, text
+from readmit.sources.values import SHORT_COLUMN, clean, distinct, per_value
 
 ORDERS = ("dmy", "mdy", "ymd")
 YEARS = range(1850, 2400)
 
 _MONTHS = {name.lower(): i for names in (calendar.month_name, calendar.month_abbr) for i, name in enumerate(names)}
 _MONTHS["sept"] = 9
-_CLOCK = (
-    r"(?i)^(?<day>.*?\d)(?:,?\s+(?:at\s+)?|[T:])(?<hour>[01]?\d|2[0-4]):(?<minute>[0-5]\d)"
-    r"(?::(?<second>[0-5]\d)(?:[.,]\d+)?)?\s*(?:(?<half>[ap])\.?m\.?)?\s*(?:Z|[A-Z]{3,4})?\s*(?:[+-]\d\d(?::?\d\d)?)?$"
+_CLOCK = re.compile(
+    r"(?i)(.*?\d)(?:,? (?:at )?|[T:])([01]?[0-9]|2[0-4]):([0-5][0-9])"
+    r"(?::([0-5][0-9])(?:[.,]\d+)?)? ?(?:([ap])\.?m\.?)? ?(?:Z|[A-Z]{3,4})? ?(?:[+-]\d\d(?::?\d\d)?)?"
 )
 # What databases and spreadsheets write where there is no date.
-_PLACEHOLDER = (
-    r"(?i)^(none|0|00000000|99991231|19000101|(0000.00.00|0001.01.01|1753.01.01|1899.12.3[01]|1900.01.0[01]|"
-    r"(2999|4712|9999).12.31|0?[01].0?[01].1900|00.00.0000|(12.31|31.12).9999)([ T].*)?)$"
+_PLACEHOLDER = re.compile(
+    r"(?i)none|0|00000000|99991231|19000101|(0000.00.00|0001.01.01|1753.01.01|1899.12.3[01]|1900.01.0[01]|"
+    r"(2999|4712|9999).12.31|0?[01].0?[01].1900|00.00.0000|(12.31|31.12).9999)([ T].*)?"
 )
+_ISO = r"^(19[1-9]|2[0-3]\d)\d-\d\d-\d\d \d\d:\d\d:\d\d$"
 
 
 @dataclass(frozen=True)
 class DateColumn:
-    """A column of dates, with every reading of each distinct day."""
+    """A column of dates: each distinct cell's day and time of day, and every reading of each day."""
 
     cells: pl.Series
-    readings: dict[str, dict[str, datetime]]
+    parts: dict[Any, tuple[str, timedelta]] = field(default_factory=dict)
+    readings: dict[str, dict[str, datetime]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cells: pl.Series) -> "DateColumn":
+        if cells.dtype == pl.String and cells.len() > SHORT_COLUMN and (cells.str.contains(_ISO) | (cells == "")).all():
+            # Timestamps are nearly all distinct, and too many to read one by one.
+            stamps = cells.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+            cells = stamps if stamps.count() == (cells != "").sum() else cells
         if isinstance(cells.dtype, pl.Datetime):
             cells = cells.dt.replace_time_zone(None)  # The local date counts.
         if cells.dtype in (pl.Date, pl.Datetime):
-            cells = cells.cast(pl.Datetime("us"))
-            real = cells.dt.year().is_between(YEARS[0], YEARS[-1]) & (cells.dt.date() != date(1900, 1, 1))
-            return cls(cells.set(~real.fill_null(False), None), {})
-        cells = per_value(cells, _without_placeholders)
-        days = _split(cells.drop_nulls().unique())["day"].unique().sort()
+            moment = pl.first().cast(pl.Datetime("us"))
+            real = moment.dt.year().is_between(YEARS[0], YEARS[-1]) & (moment.dt.date() != date(1900, 1, 1))
+            return cls(cells.to_frame().select(pl.when(real).then(moment)).to_series())
+        written = ((cell, clean(cell)) for cell in distinct(cells))
+        parts = {cell: _split(words) for cell, words in written if words and not _PLACEHOLDER.fullmatch(words)}
+        days = sorted({day for day, _ in parts.values()})
         # Alone, 1950 is a year and no date; among serial numbers, it is a day in 1905.
-        serials = bool(days.str.contains(r"^\d{5}([.,]\d+)?$").any())
-        return cls(cells, {day: _readings(day, serials) for day in days})
+        serials = any(re.fullmatch(r"\d{5}([.,]\d+)?", day) for day in days)
+        return cls(cells, parts, {day: _readings(day, serials) for day in days})
 
     def orders(self) -> list[str]:
         """The orders that can read every date that any order can."""
@@ -65,33 +74,29 @@ class DateColumn:
         """A date that another order reads and this one cannot."""
         return next((day for day, each in self.readings.items() if each and order not in each), None)
 
+    def unreadable(self) -> list[Any]:
+        """The cells that hold something, but no date."""
+        return [cell for cell, (day, _) in self.parts.items() if not self.readings[day]]
+
     def read(self, order: str) -> pl.Series:
         """Datetimes, with null for what is no date. An offset is dropped: the local date counts."""
         if self.cells.dtype == pl.Datetime:
             return self.cells
-        days = {day: each.get(order) for day, each in self.readings.items()}
-
-        def convert(distinct: pl.Series) -> pl.Series:
-            hour, half = pl.col("hour").cast(pl.Int64).clip(0, 23), pl.col("half").str.to_lowercase()
-            hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
-            minute, second = (pl.col(part).cast(pl.Int64).fill_null(0) for part in ("minute", "second"))
-            clock = pl.duration(hours=hour.fill_null(0), minutes=minute, seconds=second)
-            day = pl.col("day").replace_strict(days, default=None, return_dtype=pl.Datetime("us"))
-            return _split(distinct).select(day + clock).to_series()
-
-        return per_value(self.cells, convert)
+        moments = {
+            cell: each[order] + clock for cell, (day, clock) in self.parts.items() if (each := self.readings[day])
+        }
+        return per_value(self.cells, moments.get, pl.Datetime("us"))
 
 
-def _without_placeholders(cells: pl.Series) -> pl.Series:
-    cells = text(cells)
-    return cells.set(cells.str.contains(_PLACEHOLDER).fill_null(False), None)
+def _split(written: str) -> tuple[str, timedelta]:
+    if ":" not in written or len(written) > 80 or not (found := _CLOCK.fullmatch(written)):
+        return written, timedelta(0)
+    day, hour, minute, second, half = found.groups()
+    hours = int(hour) % 12 + 12 * (half in "pP") if half else min(int(hour), 23)
+    return day, timedelta(hours=hours, minutes=int(minute), seconds=int(second or 0))
 
 
-def _split(cells: pl.Series) -> pl.DataFrame:
-    parts = cells.str.extract_groups(_CLOCK).struct.unnest()
-    return parts.with_columns(pl.col("day").fill_null(cells))
-
-
+@lru_cache(2**16)
 def _readings(written: str, serials: bool) -> dict[str, datetime]:
     """The date under each order that can read it. A spelling that leaves no doubt suits them all."""
     if len(written) > 40 or not written.isascii():
@@ -112,7 +117,11 @@ def _readings(written: str, serials: bool) -> dict[str, datetime]:
     if len(parts) != 3 or len(digits) != 2 or not names:
         return {}
     day, year = reversed(digits) if len(digits[0]) == 4 else digits
-    return _valid(dict.fromkeys(ORDERS, (year, str(_MONTHS[names[0]]), day)))
+    month = str(_MONTHS[names[0]])
+    year_first: dict[str, tuple[str, ...]] = (
+        {"ymd": (day, month, year)} if len(year) == 2 and parts[1] in _MONTHS and "-" in written else {}
+    )
+    return _valid({**dict.fromkeys(ORDERS, (year, month, day)), **year_first})
 
 
 def _valid(candidates: dict[str, tuple[str, ...]]) -> dict[str, datetime]:

@@ -64,21 +64,20 @@ def read_dispositions(cells: pl.Series, system: str | Mapping[str, str] | None, 
     elif system:
         meaning |= {_spelling(written): name for written, name in system.items()}
 
-    def convert(distinct: pl.Series) -> pl.Series:
-        unknown = sorted(written for written in distinct if _spelling(written) not in meaning)
-        if unknown and system is None and _spelling(unknown[0]).isdigit():
-            raise InputError(
-                f"In {where}, dispositions are codes such as {unknown[0]}, whose meaning depends on the system. "
-                f"Set admissions.dispositions to one of {listed(SYSTEMS)}, or to a table of your own."
-            )
-        if unknown:
-            raise InputError(
-                f"In {where}, these dispositions are unknown: {listed(unknown, most=5)}. Say what each means, as in "
-                f'admissions.dispositions = {{ "{unknown[0]}" = "home" }}, with {listed(get_args(Disposition))}.'
-            )
-        return pl.Series([meaning[_spelling(written)] for written in distinct], dtype=pl.String)
-
-    return values.per_value(values.text(cells), convert)
+    unknown = sorted(
+        {words for cell in values.distinct(cells) if (words := values.clean(cell)) and _spelling(words) not in meaning}
+    )
+    if unknown and system is None and _spelling(unknown[0]).isdigit():
+        raise InputError(
+            f"In {where}, dispositions are codes such as {unknown[0]}, whose meaning depends on the system. "
+            f"Set admissions.dispositions to one of {listed(SYSTEMS)}, or to a table of your own."
+        )
+    if unknown:
+        raise InputError(
+            f"In {where}, these dispositions are unknown: {listed(unknown, most=5)}. Say what each means, as in "
+            f'admissions.dispositions = {{ "{unknown[0]}" = "home" }}, with {listed(get_args(Disposition))}.'
+        )
+    return values.per_value(cells, lambda cell: (words := values.clean(cell)) and meaning[_spelling(words)])
 
 
 def _spelling(written: str) -> str:

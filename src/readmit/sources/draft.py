@@ -21,6 +21,8 @@ from readmit.sources.weather import temperature_columns, unit_of
 TO_SETTLE = "# TO SETTLE:"
 DATES = ("admit", "discharge", "date", "known", "birth_date", "death_date", "followed_until")
 EVERY_NAME = ["time", "event", *(name for section in COLUMNS for name in known_names(section, {}))]
+STAYS = re.compile(r"(?i)admi|inpat|disch|stay")
+OTHER_VISITS = re.compile(r"(?i)(^|[^a-z])(ed|er|ae)[^a-z]|emerg|outpat|clinic")
 CLOSING = """
 [cohort]
 # end = 2023-12-31  # The last day on which a return would be in the records. By default, the latest admission.
@@ -50,7 +52,7 @@ def draft_study(path: Path) -> str:
             left.append(f"# Not used, as it looks like none of the four tables: {name}")
         elif section == "admissions" and section in sections:
             left.append(
-                f"{TO_SETTLE} {name} holds admissions too. Put all such files in one folder, and name it as the file."
+                f"{TO_SETTLE} {name} could be the admissions instead. If it adds to them, put both in a folder."
             )
         else:
             title = f"[{section}]" if section in ("admissions", "titles") else f"[[{section}]]"
@@ -66,7 +68,9 @@ def draft_study(path: Path) -> str:
 
 
 def _sheets(path: Path) -> Iterator[tuple[Path, str | None]]:
-    for file in table_files(path) if path.is_dir() else [path]:
+    """Files that are named like admissions come first, and those named like other visits last."""
+    files = table_files(path) if path.is_dir() else [path]
+    for file in sorted(files, key=lambda file: bool(OTHER_VISITS.search(file.name)) - bool(STAYS.search(file.name))):
         try:
             names = fastexcel.read_excel(file).sheet_names if file.suffix.lower() == ".xlsx" else []
         except fastexcel.FastExcelError:
@@ -81,7 +85,8 @@ def _kind(table: Table) -> str | None:
     }
     if table.find("time") and table.find("event"):
         return "table"
-    if {"admit", "discharge"} & found["admissions"] and "code" not in map(key, table.columns):
+    dates = len({"admit", "discharge"} & found["admissions"])
+    if dates == 2 or (dates == 1 and "code" not in found["events"]):
         return "admissions"
     if len(found["titles"]) == 3 and "patient_id" not in found["patients"]:
         return "titles"

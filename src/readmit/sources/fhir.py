@@ -21,6 +21,7 @@ from readmit.sources.table import Table
 DEFAULTS: dict[str, object] = {}
 SUFFIXES = (".ndjson", ".ndjson.gz", ".json")
 MAX_JSON_BYTES = 2**29
+UNDATED = "undated"
 FEATURE = "urn:readmit:feature:"
 
 INPATIENT = ("IMP", "ACUTE", "NONAC")
@@ -93,7 +94,8 @@ def tables_of(entries: Iterable[tuple[str | None, Any]], study: Study) -> Tables
             rows[section].append(row)
         elif kind != "Medication":
             skipped[f"Encounter of class {text(resource, 'class.code')}" if kind == "Encounter" else kind] += 1
-        known[address] = known[f"{kind}/{text(resource, 'id')}"] = row
+        began = {"admit": text(resource, "period.start")} if kind == "Encounter" else {}
+        known[address] = known[f"{kind}/{text(resource, 'id')}"] = began or row
     log.note("FHIR resources not used", skipped.total(), tuple(f"{kind}: {n:,}" for kind, n in skipped.most_common()))
     if not rows["admissions"]:
         raise InputError("These FHIR resources hold no inpatient Encounter (class IMP). Include the stays.")
@@ -110,7 +112,20 @@ def tables_of(entries: Iterable[tuple[str | None, Any]], study: Study) -> Tables
     for row in rows["events"]:
         if not row["code"]:
             row |= {name: target(row.get("medication")).get(name) for name in ("system", "code")}
-        row["date"] = row["date"] or target(row.get("encounter")).get("discharge")
+        # An onset may be long before the encounter at which it came to light.
+        encounter = target(row.get("encounter"))
+        row["date"], row["known"] = row["date"] or encounter.get("admit"), row.get("known") or encounter.get("admit")
+
+    if undated := [row for row in rows["patients"] if row["death_date"] == UNDATED]:
+        log.note("Deaths without a date, placed at the patient's last record", len(undated))
+        dated = (
+            (row.get(name) or "", row["patient_id"])
+            for row in rows["admissions"] + rows["events"]
+            for name in ("admit", "discharge", "date")
+        )
+        last = {patient: day for day, patient in sorted(dated, key=lambda each: each[0])}
+        for row in undated:
+            row["death_date"] = last.get(row["patient_id"])
 
     def table(section: str, name: str, settings: FileSettings) -> list[Table]:
         columns = dict.fromkeys((column for row in rows[section] for column in row), pl.String)
@@ -137,7 +152,8 @@ def _row(kind: str, resource: Any) -> tuple[str | None, Row]:
             "patient_id": text(resource, "id"),
             "sex": text(resource, "gender"),
             "birth_date": born and born + {4: "-07-01", 7: "-15"}.get(len(born), ""),
-            "death_date": text(resource, "deceasedDateTime"),
+            "death_date": text(resource, "deceasedDateTime")
+            or (UNDATED if _at(resource, "deceasedBoolean") is True else None),
         }
     if kind == "Encounter" and text(resource, "class.code") in INPATIENT:
         return "admissions", _features(resource) | {"patient_id": subject} | _stay(resource)
@@ -150,7 +166,10 @@ def _row(kind: str, resource: Any) -> tuple[str | None, Row]:
         }
     if kind in EVENTS:
         concept, dates = EVENTS[kind]
-        return "events", _coding(_at(resource, concept)) | {
+        coding = _coding(_at(resource, concept))
+        if (kind, coding["system"]) == ("Procedure", "icd9"):  # One URL names both of ICD-9's lists.
+            coding["system"] = "icd9proc"
+        return "events", coding | {
             "patient_id": subject,
             "date": next((date for path in dates if len(date := text(resource, path) or "") >= 10), None),
             "known": text(resource, "recordedDate"),

@@ -69,4 +69,4 @@ def _file(folder: Path, word: str) -> Path | None:
 
 
 def _is_flag(cells: pl.Series) -> bool:
-    return cells.dtype == pl.String and values.flags(cells).count() > 0.99 * cells.len()
+    return cells.dtype == pl.String and values.per_value(cells, values.flag, pl.Boolean).count() > 0.99 * cells.len()

@@ -34,7 +34,8 @@ def read(folder: Path, study: Study) -> Tables:
     if missing := [name for name in COLUMNS[:3] if name not in rows.columns]:
         raise InputError(f"The files in {folder / 'data'} have no {listed(missing)}. Use MEDS 0.4.")
     if "numeric_value" in rows.columns:
-        measured = rows["numeric_value"].is_not_null()
+        marks_a_stay = rows["code"].cast(pl.String).str.contains_any([settings.admission, settings.discharge, "MEDS_"])
+        measured = rows["numeric_value"].is_not_null() & ~marks_a_stay
         log.note("MEDS measurements (rows with a numeric value) not used", int(measured.sum()))
         rows = rows.filter(~measured)
     rows = rows.select(FILE, ROW, pl.col("code").cast(pl.String), patient_id="subject_id", date="time")

@@ -35,7 +35,8 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         ),
         "disposition": _names(
             "discharge disposition, discharge status, disch disp, disch status, dis status, dispo, "
-            "discharge destination, discharged to, patient discharge status"
+            "discharge destination, discharged to, patient discharge status, "
+            "discharge disposition code, discharge status code, disposition code"
         ),
         "emergency": _names("emergency admission, is emergency, emergent, urgent"),
         "planned": _names("planned admission, is planned, elective"),

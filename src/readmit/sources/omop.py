@@ -7,7 +7,7 @@ import polars as pl
 
 from readmit.errors import InputError
 from readmit.records import Log
-from readmit.settings import AdmissionsSettings, OmopSettings, Study
+from readmit.settings import AdmissionsSettings, FileSettings, OmopSettings, Study
 from readmit.sources import codes, postgres
 from readmit.sources.files import FILE, ROW, read_cells, stem, table_files
 from readmit.sources.published import as_published, coded
@@ -55,7 +55,12 @@ def _read(fetch: Fetch, study: Study) -> Tables:
     def table(name: str, needed: str, optional: str = "", section: str = "events") -> Table | None:
         columns = ["person_id", *needed.split()]
         cells = fetch(name, [*columns, *optional.split()])
-        return None if cells is None else as_published(section, name, cells, columns, log, optional.split())
+        if cells is None:
+            return None
+        found = as_published(section, name, cells, columns, log, optional.split())
+        found.settings = FileSettings(date_order=study.admissions.date_order)
+        found.read_dates([column for column in columns if column.endswith("_date")])
+        return found
 
     visits = table(
         "visit_occurrence",
@@ -80,7 +85,10 @@ def _read(fetch: Fetch, study: Study) -> Tables:
     if conditions := table("condition_occurrence", "condition_concept_id condition_start_date", extra):
         # Standard concepts are SNOMED. Charlson needs the ICD codes, which are in the source values.
         source = conditions.cells["condition_source_value"]
-        icd = codes.icd_systems(source, conditions.cells.select(person + pl.col("condition_start_date")).to_series())
+        icd = codes.icd_systems(
+            source, conditions.cells.select(pl.format("{} {}", person, "condition_start_date")).to_series()
+        )
+        log.note("Conditions whose source value is not shaped like an ICD code, so not in Charlson", icd.null_count())
         conditions.put(
             system=icd.fill_null("omop"), code=source.zip_with(icd.is_not_null(), _concept(conditions, "condition"))
         )
@@ -144,7 +152,7 @@ def _concept(table: Table, domain: str) -> pl.Series:
 
 
 def _day(column: str) -> pl.Expr:
-    return pl.col(column).str.replace_all("-", "").str.head(8).str.to_date("%Y%m%d", strict=False)
+    return pl.col(column).dt.date()
 
 
 def _periods_are_usable(periods: Table, dated: list[Table], settings: OmopSettings) -> bool:

@@ -1,5 +1,6 @@
 """The four tables, from cells under any source's names to `Records`."""
 
+import re
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -9,7 +10,8 @@ from readmit.records import ADMISSIONS, EVENTS, PATIENTS, Log, Records, key
 from readmit.settings import AdmissionsSettings, EventsSettings, FeatureSettings, FileSettings, Study
 from readmit.sources import codes, values
 from readmit.sources.across import code_columns, events_across
-from readmit.sources.dispositions import STILL_IN, read_dispositions
+from readmit.sources.dispositions import STILL_IN, WORDS, read_dispositions
+from readmit.sources.files import FILE
 from readmit.sources.names import COLUMNS, standardise
 from readmit.sources.table import Table
 from readmit.sources.weather import read_weather
@@ -38,7 +40,7 @@ class Tables:
 def to_records(tables: Tables, study: Study) -> Records:
     log = tables.admissions.log
     admissions, events = _admissions(tables.admissions, study.reading)
-    admitted = admissions["patient_id"].unique()
+    admitted = set(values.distinct(admissions["patient_id"]))
 
     # Dates of birth and death may stand on the admissions' rows, in the patients' tables, or in both.
     dates = [name for name in ("birth_date", "death_date") if name in admissions.columns]
@@ -46,8 +48,7 @@ def to_records(tables: Tables, study: Study) -> Records:
     for table in tables.patients:
         people.append(_patients(table, study.reading))
         _check_ids_match(admitted, table, tables.admissions)
-        absent = (~admitted.is_in(people[-1]["patient_id"].implode())).sum()
-        log.note(f"Admitted patients with no row in {table.name}", int(absent))
+        log.note(f"Admitted patients with no row in {table.name}", len(admitted.difference(people[-1]["patient_id"])))
     patients = _one_row_each(pl.concat([PATIENTS.to_frame(), *people], how="diagonal"), admissions, log)
 
     for table in tables.events:
@@ -74,7 +75,7 @@ def _standardise(table: Table, features: FeatureSettings | None = None) -> None:
     spoken_for = [*features.ignore, *features.categories, *features.numbers] if features else []
     standardise(table, getattr(table.settings, "columns", {}), spoken_for)
     table.set_aside_totals("patient_id")
-    table.read_ids("patient_id")
+    table.read_ids("patient_id", pl.Categorical if table.section == "events" else pl.String)
 
 
 def _admissions(table: Table, features: FeatureSettings) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
@@ -87,32 +88,49 @@ def _admissions(table: Table, features: FeatureSettings) -> tuple[pl.DataFrame, 
     table.read_dates(["admit", "discharge", *LIFE_DATES], needed=["admit"])
     if "disposition" in table:
         disposition = read_dispositions(table.cells["disposition"], settings.dispositions, table.where("disposition"))
-        still_in = disposition.eq_missing(STILL_IN)
-        table.put(disposition=disposition.set(still_in, None), discharge=table.cells["discharge"].set(still_in, None))
+        table.put(disposition=disposition)
+        if STILL_IN in values.distinct(disposition):
+            table.cells = table.cells.with_columns(
+                pl.when(disposition.ne_missing(STILL_IN)).then(pl.col("disposition", "discharge"))
+            )
     if "emergency" in table:
         table.put(emergency=table.flags("emergency", yes=URGENT, no=ELECTIVE))
     if "planned" in table:
         table.put(planned=table.flags("planned", yes=ELECTIVE, no=URGENT))
     if "diagnosis" in table:
         written = table.cells["diagnosis"]
-        system_of = codes.icd_systems(written).fill_null("diagnosis").set(values.text(written).is_null(), None)
+        system_of = codes.icd_systems(written, otherwise="diagnosis")
         if "diagnosis_system" in table:
             named = codes.read_systems(table.cells["diagnosis_system"])
             system_of = named.zip_with(named.is_not_null() & system_of.is_not_null(), system_of)
         table.put(diagnosis=codes.read_codes(written, system_of), diagnosis_system=system_of)
     if "site" in table:
-        table.put(site=values.text(table.cells["site"]).str.to_lowercase())
+        table.put(site=values.per_value(table.cells["site"], values.lower))
     if "age" in table:
         table.put(age=_ages(table))
     if "sex" in table:
         table.put(sex=_sexes(table))
     across = [*spread["diagnoses"], *spread["procedures"]]
     table.read_own_columns([*COLUMNS["admissions"], *across], features)
+    _check_deaths_are_known(table)
     table.set_aside_repeats()
     if table.cells.is_empty():
         raise InputError(f"{table.name} has no rows under its header. Export it again.")
     events = [_events(each) for each in events_across(table, spread, settings)]
     return table.typed(ADMISSIONS).drop(across), events
+
+
+def _check_deaths_are_known(table: Table) -> None:
+    """Without dispositions, those who died in hospital pass for discharges that never came back."""
+    if "disposition" in table:
+        return
+    table.log.note(f"{table.name} has no column of dispositions, so it shows no transfers or deaths in hospital")
+    for cells in table.cells.select(pl.col(pl.String).exclude(FILE, *ADMISSIONS)):
+        if died := [cell for cell in values.distinct(cells) if WORDS.get(key(cell)) == "died"]:
+            raise InputError(
+                f"{table.where(cells.name)} holds '{died[0]}'. If it says how the stay ended, set "
+                f'admissions.columns.disposition = "{cells.name}". If not, list it under features.ignore.'
+            )
 
 
 def _ages(table: Table) -> pl.Series:
@@ -131,7 +149,7 @@ def _ages(table: Table) -> pl.Series:
 
 
 def _sexes(table: Table) -> pl.Series:
-    return values.text(table.cells["sex"]).str.to_lowercase().replace(SEXES)
+    return values.per_value(table.cells["sex"], lambda cell: (word := values.lower(cell)) and SEXES.get(word, word))
 
 
 def _patients(table: Table, features: FeatureSettings) -> pl.DataFrame:
@@ -171,10 +189,11 @@ def _events(table: Table) -> pl.DataFrame:
     if system:
         table.put(system=pl.repeat(system, table.cells.height, eager=True))
     table.require("system", 'Add the column, or name the system of the whole file, as in events.system = "icd10".')
-    systems = codes.read_systems(table.cells["system"])
+    systems = codes.read_systems(table.cells["system"], pl.Categorical)
     table.count_unreadable(systems.is_null(), "system", "no system", "Name each code's system, such as icd10.")
-    table.put(system=systems, code=codes.read_codes(table.cells["code"], systems))
-    table.set_aside(systems.is_null() | table.cells["code"].is_null(), "no code or no system")
+    table.put(system=systems, code=codes.read_codes(table.cells["code"], systems, pl.Categorical))
+    for column in ("system", "code"):
+        table.set_aside_blank(column, f"no {column}")
     if unused := [column for column in table.columns if column not in EVENTS]:
         table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
     return table.typed(EVENTS).select(*EVENTS)
@@ -189,23 +208,18 @@ def _titles(table: Table) -> dict[str, str]:
     )
 
 
-def _check_ids_match(admitted: pl.Series, table: Table, admissions: Table) -> None:
+def _check_ids_match(admitted: set[str], table: Table, admissions: Table) -> None:
     """Ids spelt differently in two tables would leave patients without their history, and no sign of it."""
-    theirs = table.cells["patient_id"].unique()
-
-    def unmatched(ids: pl.Series, others: pl.Series) -> pl.DataFrame:
-        ids = ids.filter(~ids.is_in(others.implode())).sort()
-        loose = (
-            ids.str.to_lowercase().str.replace(r"\.0$", "").str.replace_all(r"[\s,'-]", "").str.strip_chars_start("0")
-        )
-        return pl.DataFrame({"id": ids, "loose": loose})
-
-    ours = unmatched(admitted, theirs)
-    alike = ours.join(unmatched(theirs, admitted), on="loose").sort("id")
-    if alike.height:
-        pair = alike["id"][0], alike["id_right"][0]
-    elif ours.height == admitted.len() >= 10 and theirs.len() >= 10:
-        pair = ours["id"][0], theirs.sort()[0]
+    theirs = set(values.distinct(table.cells["patient_id"]))
+    ours, others = (
+        {re.sub(r"\.0$|[\s,'-]", "", id.lower()).lstrip("0"): id for id in sorted(ids)}
+        for ids in (admitted - theirs, theirs - admitted)
+    )
+    fewer = min(len(admitted), len(theirs))
+    if alike := ours.keys() & others.keys():
+        pair = ours[min(alike)], others[min(alike)]
+    elif fewer >= 10 and len(admitted & theirs) <= (0.2 * fewer if table.section == "events" else 0):
+        pair = min(admitted - theirs), min(theirs - admitted)
     else:
         return
     raise InputError(

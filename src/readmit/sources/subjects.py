@@ -76,7 +76,11 @@ def _read_outcome(table: Table, inverted: bool) -> None:
     bad_time = ~(time >= 0).fill_null(False)
     table.count_unreadable(bad_time, "time", "no time of zero or more", "Give each row's time as a number.")
     written = values.text(table.cells["event"])
-    event = values.flags(written).cast(pl.Float64).fill_null(written.cast(pl.Float64, strict=False))
+    event = (
+        values.per_value(written, values.flag, pl.Boolean)
+        .cast(pl.Float64)
+        .fill_null(written.cast(pl.Float64, strict=False))
+    )
     event = 1 - event if inverted else event
     bad_event = ~event.is_in([float(code) for code in range(10)]).fill_null(False)
     remedy = "Write 0 for censored, 1 for the event, and 2 or more for a competing event."

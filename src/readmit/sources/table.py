@@ -1,7 +1,9 @@
 """A table on its way from cells to typed columns, keeping account of every row and cell that it cannot use."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -13,8 +15,9 @@ from readmit.sources.dates import DateColumn
 from readmit.sources.files import FILE, ROW
 
 MAX_UNREADABLE = 0.01
-TOTAL = r"(?i)^(grand |sub)?(totals?|sum)([\s:].*)?$"
-DATE_LIKE = r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d"
+TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum)([\s:].*)?")
+ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d")
 
 
 class Table:
@@ -26,17 +29,16 @@ class Table:
         self.section, self.name, self.settings, self.log = section, name, settings, log
         if ROW not in cells.columns:
             cells = cells.with_columns(pl.lit(name).alias(FILE), (pl.int_range(pl.len()) + 1).alias(ROW))
-        self.cells = cells
-        self.written: dict[str, str] = {}
-        if nested := [column for column in self.columns if cells[column].dtype.is_nested()]:
+        kinds = {column: dtype for column, dtype in cells.schema.items() if column not in (FILE, ROW)}
+        if nested := [column for column, dtype in kinds.items() if dtype.is_nested()]:
             raise InputError(f"In {name}, the column '{nested[0]}' holds lists or records. Leave it out.")
-        self.cells = cells.with_columns(pl.col(pl.Categorical, pl.Enum, pl.Null).exclude(FILE).cast(pl.String))
-        filled = [
-            pl.col(name).str.contains(r"\S") if dtype == pl.String else pl.col(name).is_not_null()
-            for name, dtype in self.cells.drop(FILE, ROW).schema.items()
-        ]
-        self.cells = self.cells.filter(pl.any_horizontal(False, *filled))
-        self.rows, self.unreadable = self.cells.height, 0
+        filled = (
+            pl.col(c).str.contains(r"\S") if dtype == pl.String else pl.col(c).is_not_null()
+            for c, dtype in kinds.items()
+        )
+        self.cells = cells.filter(pl.any_horizontal(False, *filled))
+        self.written: dict[str, str] = {}
+        self.rows, self.unreadable, self.marks = self.cells.height, 0, set[str]()
 
     @property
     def columns(self) -> list[str]:
@@ -61,23 +63,30 @@ class Table:
         if names:
             # Exports pasted one below another bring their headers along.
             first, written = next(iter(names.items()))
-            again = self.cells[first].cast(pl.String).str.strip_chars() == written
-            self.set_aside(again, "repeats the header")
+            self.set_aside_where(first, lambda cell: values.clean(cell) == written, "repeats the header")
 
     def where(self, column: str) -> str:
         return f"{self.name}, column '{self.written.get(column, column)}'"
 
     def put(self, **columns: pl.Series) -> None:
-        self.cells = self.cells.with_columns(**columns)
+        self.cells = pl.DataFrame({column.name: column for column in self.cells} | columns)
 
     def set_aside(self, rows: pl.Series, reason: str) -> None:
-        rows = rows.fill_null(False)
         if not rows.any():
             return
+        rows = rows.fill_null(False)
         gone = self.cells.filter(rows).select(file=FILE, row=ROW, reason=pl.lit(reason)).cast(SET_ASIDE)
         self.log.set_aside = pl.concat([self.log.set_aside, gone])
         self.log.note(f"{self.name}, rows set aside ({reason})", gone.height)
         self.cells = self.cells.filter(~rows)
+
+    def set_aside_where(self, column: str, test: Callable[[Any], object], reason: str) -> None:
+        if found := list(filter(test, values.distinct(self.cells[column]))):
+            self.set_aside(self.cells[column].is_in(found), reason)
+
+    def set_aside_blank(self, column: str, reason: str) -> None:
+        if self.cells[column].has_nulls():
+            self.set_aside(self.cells[column].is_null(), reason)
 
     def count_unreadable(self, rows: pl.Series, column: str, problem: str, remedy: str) -> None:
         """Stop once unreadable rows pass 1% of the table."""
@@ -90,95 +99,110 @@ class Table:
                 f"{remedy}"
             )
 
-    def read_ids(self, column: str) -> None:
+    def read_ids(self, column: str, dtype: Any = pl.String) -> None:
         """Type an id column as text, and set aside rows without one."""
-        cells = self.cells[column]
-        ids = values.per_value(cells, values.text)
-        distinct = ids.drop_nulls().unique().sort()
-        rounded = distinct.filter(distinct.str.contains(r"^\d([.,]\d+)?[eE]\+\d+$"))
-        if rounded.len() or (cells.dtype.is_float() and (cells.abs() >= 2**53).any()):
+        ids = {cell: words for cell in values.distinct(self.cells[column]) if (words := values.clean(cell))}
+        rounded = (
+            words
+            for cell, words in ids.items()
+            if ROUNDED.fullmatch(words) or (isinstance(cell, float) and abs(cell) >= 2**53)
+        )
+        if example := min(rounded, default=None):
             raise InputError(
-                f"In {self.where(column)}, ids such as {(rounded if rounded.len() else distinct)[-1]} were saved as "
-                "numbers and have lost digits. Export the column as text."
+                f"In {self.where(column)}, ids such as {example} were saved as numbers and have lost digits. "
+                "Export the column as text."
             )
-        if distinct.len() and distinct.str.contains(r"^-?\d+\.0$").all():
-            ids = ids.str.strip_suffix(".0")
-        self.count_unreadable(ids.is_null(), column, "no id", "Fill in the ids, or remove those rows.")
-        self.put(**{column: ids})
-        self.set_aside(ids.is_null(), "no patient id")
+        if all(re.fullmatch(r"-?\d+\.0", words) for words in ids.values()):
+            ids = {cell: words.removesuffix(".0") for cell, words in ids.items()}
+        read = values.per_value(self.cells[column], ids.get, dtype)
+        if read.has_nulls():
+            self.count_unreadable(read.is_null(), column, "no id", "Fill in the ids, or remove those rows.")
+        self.put(**{column: read})
+        self.set_aside_blank(column, "no patient id")
 
     def read_dates(self, columns: Sequence[str], needed: Collection[str] = ()) -> None:
         """Type these columns as datetimes, and set aside rows that lack a `needed` one."""
         found = {column: DateColumn.of(self.cells[column]) for column in columns if column in self}
         read = {column: dates.read(self._order(column, found)) for column, dates in found.items()}
         for column, dates in read.items():
-            bad = dates.is_null() if column in needed else dates.is_null() & found[column].cells.is_not_null()
-            self.count_unreadable(bad, column, "no readable date", "Write dates as in 2021-12-31.")
-            if column not in needed:
-                self.log.note(f"{self.where(column)}, unreadable dates taken as blank", int(bad.sum()))
+            if dates.has_nulls() and (column in needed or found[column].unreadable()):
+                bad = dates.is_null() if column in needed else self.cells[column].is_in(found[column].unreadable())
+                self.count_unreadable(bad, column, "no readable date", "Write dates as in 2021-12-31.")
+                if column not in needed:
+                    self.log.note(f"{self.where(column)}, unreadable dates taken as blank", int(bad.sum()))
         self.put(**read)
         for column in needed:
-            self.set_aside(self.cells[column].is_null(), f"no readable {column}")
+            self.set_aside_blank(column, f"no readable {column}")
 
     def numbers(self, column: str) -> pl.Series:
         """A column as floats, with yes and no as 1 and 0. Other words become blanks, and are counted."""
-        numbers, written = self._numbers(column), values.text(self.cells[column])
-        if (yes_no := values.flags(written).cast(pl.Float64)).count() > numbers.count():
-            numbers = numbers.fill_null(yes_no)
-        if not numbers.count() and written.drop_nulls().n_unique() > 3:
+        cells = self.cells[column]
+        if (plain := _plain_numbers(cells)) is not None:
+            self.marks |= {"."} if cells.dtype == pl.String and cells.len() > values.SHORT_COLUMN else set()
+            return plain
+        written = {cell: words for cell in values.distinct(cells) if (words := values.clean(cell))}
+        readings = {cell: values.readings(words) for cell, words in written.items()}
+        mark = self._mark(column, written, readings)
+        read = {cell: found.get(mark, next(iter(found.values()))) for cell, found in readings.items() if found}
+        if set(read.values()) <= {0, 1}:
+            read |= {cell: float(yes) for cell in written if (yes := values.flag(cell)) is not None}
+        if not read and len(written) > 3:
+            example = max(written.values())[:40]
             raise InputError(
-                f"{self.where(column)} should hold numbers, and holds text such as '{written.max()!s}'. Correct it."
+                f"{self.where(column)} should hold numbers, and holds text such as '{example}'. Correct it."
             )
+        limits = [cell for cell in read if written[cell][0] in "<>≤≥"]
         for odd, fate in (
-            (written.filter(numbers.is_null()).drop_nulls(), "words read as blank"),
-            (written.filter(numbers.is_not_null() & written.str.contains("^[<>≤≥]")), "limits read as their number"),
+            (list(written.keys() - read.keys()), "words read as blank"),
+            (limits, "limits read as their number"),
         ):
-            examples = tuple(word[:12] for word in odd.unique().sort()[:3])
-            self.log.note(f"{self.where(column)}, {fate}", odd.len(), examples)
-        return numbers
+            if odd:
+                examples = tuple(sorted(written[cell][:12] for cell in odd)[:3])
+                self.log.note(f"{self.where(column)}, {fate}", int(cells.is_in(odd).sum()), examples)
+        return values.per_value(cells, read.get, pl.Float64)
 
     def flags(self, column: str, yes: Sequence[str] = (), no: Sequence[str] = ()) -> pl.Series:
-        read = values.flags(self.cells[column], yes, no)
-        if (odd := values.text(self.cells[column]).filter(read.is_null()).drop_nulls()).len():
-            raise InputError(
-                f"In {self.where(column)}, '{odd.sort()[0]}' is neither yes nor no. Write 1 or 0; or, if the column "
-                "means something else, list it under features.categories or features.ignore."
-            )
-        return read
+        meaning = values.FLAGS | dict.fromkeys(yes, True) | dict.fromkeys(no, False)
+
+        def read(cell: Any) -> bool | None:
+            if (word := values.lower(cell)) and word not in meaning:
+                raise InputError(
+                    f"In {self.where(column)}, '{values.clean(cell)}' is neither yes nor no. Write 1 or 0; or, "
+                    "if it means something else, list the column under features.categories or features.ignore."
+                )
+            return meaning.get(word or "")
+
+        return values.per_value(self.cells[column], read, pl.Boolean)
 
     def read_own_columns(self, standard: Collection[str], features: FeatureSettings) -> None:
         """Type the user's own columns as numbers, dates or lower-case categories, and drop the ignored ones."""
-        ignored, categories, numbers = (
-            set(map(key, names)) for names in (features.ignore, features.categories, features.numbers)
-        )
+        kinds = {key(name): kind for kind in ("numbers", "categories", "ignore") for name in getattr(features, kind)}
         dates = []
         for column in (column for column in self.columns if column not in standard):
-            cells = self.cells[column]
-            written = values.text(cells)
-            if key(column) in ignored or (column.startswith("unnamed ") and written.is_null().all()):
+            cells, kind = self.cells[column], kinds.get(key(column))
+            if kind == "ignore" or (column.startswith("unnamed ") and not values.text(cells).count()):
                 self.cells = self.cells.drop(column)
                 self.log.ignored.add(key(column))
-            elif key(column) in categories:
-                self.put(**{column: written.str.to_lowercase()})
-            elif cells.dtype in (pl.Date, pl.Datetime) or _holds_dates(written):
+            elif kind != "categories" and _holds_dates(cells):
                 dates.append(column)
-            elif values.flags(written).null_count() == written.null_count():
-                self.put(**{column: values.flags(written).cast(pl.Float64)})
-            elif key(column) in numbers or self._holds_numbers(column, written):
+            elif kind == "numbers" or (kind is None and _holds_numbers(cells)):
                 self.put(**{column: self.numbers(column)})
             else:
-                self.put(**{column: written.str.to_lowercase()})
+                self.put(**{column: values.per_value(cells, values.lower)})
         self.read_dates(dates)
 
     def set_aside_totals(self, column: str | None) -> None:
         """A totals row is labelled in the id `column`, or else in the first: with no id, or as the last row."""
-        first = self.cells[self.columns[0]].cast(pl.String)
-        labelled = first.str.contains(TOTAL)
-        totals = labelled & (labelled.sum() == 1) & (pl.int_range(first.len(), eager=True) == first.len() - 1)
+        first = self.cells[self.columns[0]]
         if column:
-            ids = self.cells[column].cast(pl.String).str.strip_chars()
-            totals = ids.str.contains(TOTAL).fill_null(False) | (labelled & (ids.fill_null("") == ""))
-        self.set_aside(totals, "totals row")
+            self.set_aside_where(column, _is_total, "totals row")
+        if first.name == column or not (labels := list(filter(_is_total, values.distinct(first)))):
+            return
+        labelled = self.cells[first.name].is_in(labels)
+        if column:
+            self.set_aside(labelled & values.text(self.cells[column]).is_null(), "totals row")
+        elif labelled[-1] and labelled.sum() == 1:
+            self.set_aside(labelled, "totals row")
 
     def set_aside_repeats(self) -> None:
         self.set_aside(~self.cells.select(pl.struct(self.columns).is_first_distinct()).to_series(), "exact repeat")
@@ -191,22 +215,27 @@ class Table:
         others = sorted((column for column in self.columns if column not in schema), key=key)
         return self.cells.with_columns(standard).select(*schema, *others)
 
-    @cached_property
-    def _decimal(self) -> str | None:
-        marks = set().union(*(values.decimal_marks(cells) for cells in self.cells.select(pl.col(pl.String))))
-        return self.settings.decimal or (marks.pop() if len(marks) == 1 else None)
-
-    def _numbers(self, column: str) -> pl.Series:
-        return values.numbers(self.cells[column], self._decimal, self.where(column), self.section)
-
-    def _holds_numbers(self, column: str, written: pl.Series) -> bool:
-        """Numbers with a few words among them; not grades such as 0, 1-2, 3, nor codes such as 007."""
-        numbers = self._numbers(column)
-        words = written.filter(numbers.is_null()).drop_nulls()
-        share, kinds = words.len() / written.count(), numbers.drop_nulls().n_unique()
-        if written.str.contains(r"^0\d+$").any():
-            return False
-        return share <= 0.01 or (kinds > 5 and share <= 0.2) or (kinds >= 10 and words.n_unique() <= 3)
+    def _mark(self, column: str, written: Mapping[Any, str], readings: Mapping[Any, dict[str, float]]) -> str:
+        """The decimal mark for cells such as 1,234: the column's own, else the settings', else the table's."""
+        marks = values.proven_marks(readings.values())
+        self.marks |= marks
+        undecided = sorted(written[cell] for cell, found in readings.items() if len(set(found.values())) > 1)
+        if not undecided or len(marks) == 1:
+            return min(marks, default=".")
+        if self.settings.decimal:
+            return self.settings.decimal
+        others = (
+            cell for cells in self.cells.select(pl.col(pl.String)) for cell in values.distinct(cells.head(10_000))
+        )
+        if len(marks := self.marks | values.proven_marks(map(values.readings, others))) == 1:
+            return marks.pop()
+        # Beside 950, 1.234 may be either; alone, it is taken as written.
+        if any("," in words for words in undecided) or any(words.isdecimal() for words in written.values()):
+            raise InputError(
+                f"In {self.where(column)}, {undecided[0]} could have a decimal mark or a thousands separator. "
+                f'Set {self.section}.decimal to "." or ",".'
+            )
+        return "."
 
     def _order(self, column: str, found: Mapping[str, DateColumn]) -> str:
         dates, setting = found[column], f"{self.section}.date_order"
@@ -235,9 +264,49 @@ class Table:
         return orders[0]
 
 
-def _holds_dates(written: pl.Series) -> bool:
-    filled = written.drop_nulls()
-    if filled.is_empty() or filled.str.contains(DATE_LIKE).sum() < 0.8 * filled.len():
+def _is_total(cell: Any) -> object:
+    return isinstance(cell, str) and TOTAL.fullmatch(cell.strip())
+
+
+def _plain_numbers(cells: pl.Series) -> pl.Series | None:
+    """Floats, if the column is typed as numbers, or is long and clearly written with a decimal point."""
+    if cells.dtype == pl.String and cells.len() > values.SHORT_COLUMN:
+        read = cells.cast(pl.Float64, strict=False)
+        clear = read.count() == (cells != "").sum() and cells.str.contains(r"\.(\d\d?|\d{4,})$").any()
+        cells = read if clear else cells
+    if not (cells.dtype.is_numeric() or cells.dtype == pl.Boolean):
+        return None
+    read = cells.cast(pl.Float64)
+    return read.set(~read.is_finite().fill_null(False), None)
+
+
+def _holds_numbers(cells: pl.Series) -> bool:
+    """Yes and no, or numbers with a few words among them; not grades such as 0, 1-2, 3, nor codes such as 007."""
+    if _plain_numbers(cells) is not None:
+        return True
+    counts = Counter[str]()
+    for cell, count in cells.drop_nulls().rename("cell").value_counts().rows():
+        counts[values.lower(cell) or ""] += count
+    del counts[""]
+    if counts.keys() <= values.FLAGS.keys():
+        return True
+    if any(re.fullmatch(r"0\d+", words) for words in counts):
         return False
-    readings = DateColumn.of(filled).readings
+    words = [each for each in counts if not values.readings(each)]
+    share, kinds = sum(counts[each] for each in words) / counts.total(), len(counts) - len(words)
+    return share <= 0.01 or (kinds > 5 and share <= 0.2) or (kinds >= 10 and len(words) <= 3)
+
+
+def _holds_dates(cells: pl.Series) -> bool:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return True
+    sample = (
+        values.distinct(cells)
+        if cells.len() <= values.SHORT_COLUMN
+        else cells.unique().sort().gather_every(cells.n_unique() // 500 + 1)
+    )
+    filled = [words for cell in sample if cell is not None and (words := values.clean(cell))]
+    if not filled or sum(bool(DATE_LIKE.search(words)) for words in filled) < 0.5 * len(filled):
+        return False
+    readings = DateColumn.of(pl.Series(filled)).readings
     return sum(map(bool, readings.values())) >= 0.8 * len(readings)

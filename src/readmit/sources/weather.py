@@ -16,7 +16,7 @@ from readmit.sources.table import Table
 
 WEATHER = pl.Schema({"date": pl.Date(), "site": pl.String(), "max_temp": pl.Float64(), "min_temp": pl.Float64()})
 TEMPERATURES = ("max_temp", "min_temp")
-MISSING = [-9999.0, -999.9, -999.0, -99.9, 999.9, 9999.0, 9999.9]
+MISSING = [-9999.0, -999.9, -999.0, -99.9, -99.0, 999.9, 9999.0, 9999.9]
 RAW_GHCN = rb"[A-Z0-9]{11}(,\d{8},[A-Z0-9]{4},|\d{6}[A-Z0-9]{4}[ -])"
 TO_CELSIUS = {"C": (0, 1), "F": (32, 5 / 9), "tenths": (0, 0.1)}
 
@@ -49,10 +49,13 @@ def temperature_columns(table: Table) -> dict[str, str]:
 
 def unit_of(table: Table, column: str) -> str | None:
     """The unit that the settings, the column's name or the provider's layout give."""
-    if unit := getattr(table.settings, "unit", None):
-        return unit
-    if named := re.search(r"[°_ (]([CF])\)?$", column.upper()):
-        return named[1]
+    unit, named = getattr(table.settings, "unit", None), re.search(r"[°_ (]([CF])\)?$", column.upper())
+    if unit and named and unit != named[1]:
+        raise InputError(
+            f'{table.where(column)} is in °{named[1]}, but weather.unit says "{unit}". Remove the setting.'
+        )
+    if unit or named:
+        return named[1] if named else unit
     if table.find("FRSHTT"):  # NOAA's GSOD
         return "F"
     if key(column) in map(key, TEMPERATURES) or table.find("wspd"):  # Our own names, and Meteostat
@@ -132,7 +135,7 @@ def _name_sites(table: Table, settings: WeatherSettings) -> None:
     elif settings.site:
         table.put(site=pl.repeat(settings.site, table.cells.height, eager=True))
     if "site" in table:
-        table.put(site=values.text(table.cells["site"]).str.to_lowercase())
+        table.put(site=values.per_value(table.cells["site"], values.lower))
 
 
 def _raw_ghcn(path: Path) -> pl.DataFrame:

@@ -14,6 +14,7 @@ from scipy import stats
 from readmit.arrays import CENSORED, DIED, READMITTED, Array, Outcome
 from readmit.errors import InputError
 from readmit.features.clinical import DAYS_FROM_DISCHARGE
+from readmit.features.weather import weather_columns
 from readmit.records import key
 from readmit.settings import TableSettings
 from readmit.study.dataset import Dataset
@@ -41,7 +42,11 @@ def audit(data: Dataset) -> list[Finding]:
         check_event_flag(data.outcome, data.study.table)
     targets = list(_targets(data.outcome, data.study.run.horizon))
     findings = []
-    for name in data.own:
+    columns = data.X.table.columns
+    # A standard name is no guarantee. Disposition and diagnosis are spared: hospice does foretell death.
+    for name in dict.fromkeys(
+        [*data.own, *(n for n in ("planned", "emergency", "site") if n in columns), *weather_columns(columns)]
+    ):
         column = data.X.table[name]
         evidence = _after_discharge(column) or _follows_time(column, data.outcome) or _one_outcome(column, targets)
         if evidence:
@@ -161,7 +166,10 @@ def _held(words: str, part: Array, target: Target, level: bool) -> str | None:
     purity = 0.85 if level and total < rows / 4 and "death" not in target.words else 1
     # A small group that is nothing but events is telling. An honest low-risk group can well be free of a rare one.
     cover = 0.7 if target.quiet else 0.05 if level and inside == size and not target.words.startswith("no") else 0.2
-    if inside < purity * size or inside < cover * total or stats.hypergeom.sf(inside - 1, rows, total, size) > CHANCE:
+    one_sided = inside >= purity * size and inside >= cover * total
+    # Or it may err a little both ways, and still be the outcome over again.
+    mirror = level and "death" not in target.words and inside / total - (size - inside) / (rows - total) >= 0.85
+    if not (one_sided or mirror) or stats.hypergeom.sf(inside - 1, rows, total, size) > CHANCE:
         return None
     return (
         f"{words}, {inside / size:.0%} of rows have {target.words}, against {(total - inside) / (rows - size):.0%} "

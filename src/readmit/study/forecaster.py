@@ -13,13 +13,14 @@ import numpy as np
 import polars as pl
 
 from readmit import models
-from readmit.arrays import DIED
+from readmit.arrays import DIED, Array
 from readmit.cohort import Cohort, build_cohort
 from readmit.curves import Curves
 from readmit.errors import InputError, listed
 from readmit.features import build_inputs
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
+from readmit.features.labels import LABELS
 from readmit.features.weather import weather_columns
 from readmit.models import CurveModel, Model
 from readmit.models.storage import load_parts, save_parts
@@ -28,10 +29,12 @@ from readmit.records import Log, Records, key
 from readmit.settings import Layer, Study
 from readmit.sources import Source, find_source, read_subjects
 from readmit.study.dataset import Dataset, read_dataset
+from readmit.study.describe import SMALLEST_COUNT
 from readmit.study.drift import code_shares
 from readmit.study.reasons import Driver, Explainer
 
 FORMAT = 1
+FAR = 8  # standard deviations
 DESCRIPTION, CHECKSUMS = "model.json", "checksums.json"
 
 
@@ -127,7 +130,7 @@ class Forecaster:
             raise InputError(f"This model was trained on one table, and {data} is a folder. Name the file to score.")
         subjects = read_subjects(source.path, source.study, to_score=self.features)
         inputs = Inputs.of(subjects.table.drop("patient_id"))
-        return Scored(subjects.table.select("patient_id"), self.aligned(inputs), subjects.log)
+        return Scored(subjects.table.select("patient_id"), self.noted(inputs, subjects.log), subjects.log)
 
     def dataset(self, data: str | Path, settings: Layer | None = None) -> Dataset:
         """`data` with its outcomes, and with just this model's features."""
@@ -136,6 +139,8 @@ class Forecaster:
             kind = "one table with a time and an event" if self.needs is None else "records"
             raise InputError(f"This model was trained on {kind}. Give it the same kind of data.")
         found = read_dataset(source)
+        if found.patients < 2 * SMALLEST_COUNT:
+            raise InputError(f"A report on under {2 * SMALLEST_COUNT} patients would describe individuals. Add data.")
         self._check_contents(found.contents or set())
         return replace(found, X=self.aligned(found.X))
 
@@ -149,7 +154,7 @@ class Forecaster:
             records = replace(records, weather=None)
         for step in cohort.attrition:
             records.log.note(f"Not scored ({step.text.lower()})", step.removed or 0)
-        inputs = self.aligned(build_inputs(records, cohort, study))
+        inputs = self.noted(build_inputs(records, cohort, study), records.log)
         return Scored(cohort.indexes.select("patient_id", "discharge"), inputs, records.log)
 
     @property
@@ -164,6 +169,35 @@ class Forecaster:
         table = pl.DataFrame([found[key(name)].alias(name) for name in self.features])
         return replace(inputs, table=table)
 
+    def oddities(self, inputs: Inputs) -> dict[str, dict[str, Array]]:
+        """For each kind of value that the model can only guess about, the rows that have one in each feature."""
+        profile, table = self.profile, inputs.table
+        numbers = dict(zip(profile.numbers, profile.with_gaps(table).T, strict=False))
+        spread = dict(zip(profile.numbers, zip(profile.centre, profile.scale, strict=True), strict=False))
+        return {
+            "Blank values": {
+                name: np.isnan(each) for name, each in numbers.items() if name != "days_since_last_discharge"
+            },
+            "Categories that training saw seldom or never": {
+                name: profile.unseen(table[name]) for name in profile.levels
+            },
+            "Values far outside the training data, perhaps in another unit": {
+                name: (each * (each - 1) > 0)
+                if name in profile.flags
+                else np.abs(each - spread[name][0]) > FAR * spread[name][1]
+                for name, each in numbers.items()
+                if name not in LABELS
+            },
+        }
+
+    def noted(self, inputs: Inputs, log: Log) -> Inputs:
+        """`aligned`, with the oddities counted in the log."""
+        inputs = self.aligned(inputs)
+        for words, flags in self.oddities(inputs).items():
+            counts = {name: int(each.sum()) for name, each in flags.items() if each.any()}
+            log.note(words, sum(counts.values()), tuple(f"{name} {count:,}" for name, count in counts.items()))
+        return inputs
+
     def table(self, scored: Scored, horizons: Sequence[float] = (), reasons: bool = False) -> pl.DataFrame:
         """What `readmit predict` writes."""
         curves, days = self.curves(scored), horizons or [self.model.horizon]
@@ -172,16 +206,8 @@ class Forecaster:
             columns |= {f"death_{day:g}": curves.death(day) for day in days}
         for name, share in {"q25_days": 0.25, "median_days": 0.5, "q75_days": 0.75}.items():
             columns[name] = curves.quantile(share).round(1)
-        table = scored.inputs.table
-        blank = {name: table[name].is_null() for name in self.profile.numbers if name != "days_since_last_discharge"}
-        unseen = {name: self.profile.unseen(table[name]) for name in self.profile.levels}
-        for title, words, flags in (
-            ("blank_inputs", "Blank values", blank),
-            ("unseen_inputs", "Categories that training saw seldom or never", unseen),
-        ):
-            columns[title] = sum((each.to_numpy() for each in flags.values()), np.zeros(len(curves), int))
-            counts = tuple(f"{name} {each.sum():,}" for name, each in flags.items() if each.any())
-            scored.log.note(words, int(columns[title].sum()), counts)
+        for title, flags in zip(("blank_inputs", "unseen_inputs"), self.oddities(scored.inputs).values(), strict=False):
+            columns[title] = sum(flags.values(), np.zeros(len(curves), int))
         table = scored.who.hstack(pl.DataFrame(columns).fill_nan(None))
         return table.hstack([pl.Series("reasons", map("; ".join, self.reasons(scored.inputs)))]) if reasons else table
 

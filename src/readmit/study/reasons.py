@@ -15,6 +15,7 @@ from readmit.features.documents import token_of
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.labels import label
+from readmit.features.lace import rescored
 from readmit.features.titles import title
 from readmit.models import Model
 from readmit.study.describe import SMALLEST_COUNT
@@ -84,14 +85,16 @@ class Explainer:
         ]
 
     def _changes(self, inputs: Inputs) -> tuple[list[_Trial], Array]:
-        typical = self.profile.typical()
+        # LACE and Charlson only sum up other things, which are the plainer reasons. They change along with those.
+        sums = ("lace", "charlson") if inputs.histories else ()
+        typical = {name: value for name, value in self.profile.typical().items() if name not in sums}
         trials = [
             _Trial(row, name)
             for name, value in typical.items()
             for row in inputs.table[name].ne_missing(value).arg_true()
         ]
         histories = inputs.histories
-        if histories and self.model.reads_codes:
+        if histories and (self.model.reads_codes or "charlson" in inputs.table.columns):
             family = np.unique([token_of(name) for name in histories.names], return_inverse=True)[1]
             for row in range(len(inputs)):
                 codes, ago = (each[::-1] for each in histories.events(row))
@@ -112,8 +115,10 @@ class Explainer:
             muted = changed.histories and replace(
                 changed.histories, windows=changed.histories.windows._replace(muted=np.array(families, np.int32))
             )
+            table = changed.table.with_columns(columns)
+            table = rescored(changed.table, table, muted) if muted else table
             changes[start : start + BATCH] = risk[list(rows)] - self.model.predict_risk(
-                Inputs(changed.table.with_columns(columns), changed.patient, muted)
+                Inputs(table, changed.patient, muted)
             )
         return trials, changes
 

@@ -8,13 +8,15 @@ import polars as pl
 
 from readmit.cohort import build_cohort
 from readmit.curves import Curves
-from readmit.errors import InputError
+from readmit.errors import InputError, listed
 from readmit.features.inputs import Inputs
 from readmit.records import Records
 from readmit.settings import Study
+from readmit.sources.dates import YEARS
 from readmit.study.forecaster import Forecaster
 
 NO_REASON = "No single factor stands out"
+FEED_ROWS, FEED_DAYS = 20, 60
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,8 @@ class Worklist:
 
 
 def last_day(records: Records) -> date:
-    """The latest admission, discharge or death. A date that has not come yet is a plan or a slip, unless all are."""
-    stays = records.admissions.select(pl.col("admit", "discharge").dt.date())
-    days = pl.concat([*stays, records.patients["death_date"]]).drop_nulls().sort()
+    """The latest admission or discharge. A date that has not come yet is a plan or a slip, unless all are."""
+    days = pl.concat([*records.admissions.select(pl.col("admit", "discharge").dt.date())]).drop_nulls().sort()
     past = days.filter(days <= date.today())
     return (past if past.len() else days)[-1]
 
@@ -71,9 +72,15 @@ def known_on(records: Records, day: date) -> Records:
 
 
 def build_worklist(forecaster: Forecaster, records: Records, study: Study, as_of: date | None = None) -> Worklist:
+    """Without `as_of`, this is today's list: it also leaves out anybody whose death is dated after the last stay."""
+    dead = records.patients.filter(as_of is None, pl.col("death_date").is_not_null())["patient_id"]
     as_of, within, horizon = as_of or last_day(records), study.worklist.within_days, forecaster.model.horizon
+    if as_of.year not in YEARS:
+        raise InputError(f"The as-of date, {as_of}, cannot be right. Write it as in 2021-12-31.")
     since, discharge = as_of - timedelta(within), pl.col("discharge")
-    recent = records.admissions.filter(discharge.dt.date().is_between(since, as_of))["patient_id"]
+    recent = records.admissions.filter(
+        discharge.dt.date().is_between(since, as_of), ~pl.col("patient_id").is_in(dead.implode())
+    )["patient_id"]
     records = known_on(records.only(recent), as_of)
     cohort = build_cohort(records, study.cohort, scoring=True)
 
@@ -97,6 +104,7 @@ def build_worklist(forecaster: Forecaster, records: Records, study: Study, as_of
     if table.is_empty():
         return Worklist(forecaster, as_of, within, table.with_row_index("rank"))
     inputs, days = forecaster.discharges(records, cohort, study).inputs, table["days_home"].to_numpy()
+    _check_feeds(forecaster, records, inputs, as_of)
     curves = forecaster.model.predict_curves(inputs)
     if days.max() + horizon > curves.times[-1]:
         raise InputError(
@@ -107,3 +115,15 @@ def build_worklist(forecaster: Forecaster, records: Records, study: Study, as_of
     order = np.argsort(-risk.round(7), kind="stable")  # Ties keep the cohort's order, which is by patient id.
     table = table.with_columns(risk=risk)[order].with_row_index("rank", 1)
     return Worklist(forecaster, as_of, within, table, inputs[order], curves[order])
+
+
+def _check_feeds(forecaster: Forecaster, records: Records, inputs: Inputs, as_of: date) -> None:
+    """Among this many patients, a column with nothing in it or months without an event is a feed that has stopped."""
+    if len(inputs) < FEED_ROWS:
+        return
+    excused = {"diagnosis", *forecaster.profile.often_blank(), "days_since_last_discharge"}
+    if empty := [column.name for column in inputs.table if not column.count() and column.name not in excused]:
+        raise InputError(f"No recent discharge has a value of {listed(empty)}, which the model uses. Check the export.")
+    events = records.events if "events" in (forecaster.needs or ()) else None
+    if events is not None and not (events["date"] > as_of - timedelta(FEED_DAYS)).any():
+        raise InputError(f"No recently discharged patient has an event in the last {FEED_DAYS} days. Check the export.")
