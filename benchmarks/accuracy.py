@@ -1,7 +1,8 @@
 """`ensemble` beside its peers, on the same folds: python accuracy.py SET... [--data FOLDER] [--folds N].
 
-A set is `additive` or `interacting` (simulated), `desynpuf`, `hdhi`, or `tables`. A peer that stops early watches the
-validation fold, and wherever `ensemble` trains again with the validation rows, so does every peer.
+A set is `additive` or `interacting` (simulated), `desynpuf`, `hdhi`, `tables`, or `networks` (the papers' networks on
+those tables). A peer that stops early watches the validation fold, and
+wherever `ensemble` trains again with the validation rows, so does every peer.
 """
 
 import argparse
@@ -18,10 +19,12 @@ import readmit
 from readmit import metrics
 from readmit.features.late import coded_late, uncoded
 from readmit.models import make_model
+from readmit.study.crossval import Job, cross_validate
 from readmit.study.folds import make_folds
 from readmit.study.tasks import each
 
 TABLES = ("gbsg2", "veteran", "metabric", "rotterdam-gbsg", "support")
+NETWORKS = ("cox", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu", "deephit", "maxsurv")
 
 
 def trained(model, rows, fold):
@@ -48,7 +51,7 @@ def compare_on_records(name, data, peers, count):
     tested = data.outcome.take(np.concatenate([fold.test for fold in folds]))
     print(f"\n{name}, {len(folds)} folds | concordance | AUROC | O/E | slope | uncoded: AUROC | O/E | slope")
     for title, model in {"ensemble": make_model("ensemble"), **peers}.items():
-        results = list(each(on_records, [(model, data.rows, fold) for fold in folds], processes=-1))
+        results = list(each(on_records, [(model, data.rows, fold) for fold in folds], parallel=True))
         figures = [np.mean([concordance for concordance, _ in results])]
         for risks in zip(*(both for _, both in results), strict=True):
             aurocs = [metrics.auroc(*data.outcome.take(f.test), risk) for f, risk in zip(folds, risks, strict=True)]
@@ -72,13 +75,23 @@ def compare_on_tables(folder):
         tasks = [
             (model, data.rows, fold) for model in models.values() for fold in make_folds(data.rows, data.study.run)
         ]
-        means = np.reshape(list(each(on_table, tasks, processes=-1)), (len(models), -1, 2)).mean(axis=1)
+        means = np.reshape(list(each(on_table, tasks, parallel=True)), (len(models), -1, 2)).mean(axis=1)
         print(table, *(f"{c:.4f} / {ibs:.4f}" for c, ibs in means), sep=" | ", flush=True)
         ours.append(means[0])
         best.append([means[1:, 0].max(), means[1:, 1].min()])
     print(
         "mean: ensemble {:.4f} / {:.4f}, best peer on each {:.4f} / {:.4f}".format(*np.mean(ours, 0), *np.mean(best, 0))
     )
+
+
+def compare_networks(folder):
+    print("\nconcordance", *NETWORKS, sep=" | ")
+    for table in TABLES:
+        data = readmit.prepare(folder / f"{table}.csv")
+        folds = make_folds(data.rows, data.study.run)
+        trials = cross_validate({name: Job(make_model(name), data.rows, folds) for name in NETWORKS}, processes=-1)
+        means = [np.mean([trial.test.metrics()["concordance"] for trial in found]) for found in trials.values()]
+        print(table, *(f"{mean:.3f}" for mean in means), sep=" | ", flush=True)
 
 
 def main():
@@ -96,6 +109,8 @@ def main():
             compare_on_records(f"simulated, {name}", data, windowed | {"smtlr": make_model("smtlr")}, options.folds)
         elif options.data is None:
             print(f"\n{name}: skipped, as READMIT_TEST_DATA does not name the folder of public data")
+        elif name == "networks":
+            compare_networks(options.data / "tables")
         elif name == "tables":
             compare_on_tables(options.data / name)
         else:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from readmit.arrays import DIED, PLANNED, READMITTED
 from readmit.report import charts
 from readmit.report.charts import AMBER, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
-from readmit.report.tables import NAMES, shown_periods
+from readmit.report.tables import shown_periods
 from readmit.report.words import Terms
 from readmit.study.drift import Period
 from readmit.study.evidence import Evidence
@@ -90,7 +90,7 @@ def _decision_curve(e: Evidence, terms: Terms) -> Figure:
     figure, ax = canvas(4.4, 3.5)
     colours = {e.chosen: TEAL, LACE: AMBER, SIMPLE: RED}
     for name, benefit in e.benefit.items():
-        label = {**NAMES, "everybody": "Everybody"}.get(name, name[:20])
+        label = name[:20]
         ax.plot(
             e.thresholds, 100 * benefit, "-" if name in colours else "--", color=colours.get(name, MUTED), label=label
         )

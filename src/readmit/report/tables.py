@@ -12,7 +12,7 @@ from readmit.study.describe import SMALLEST_COUNT
 from readmit.study.drift import Period, Shift
 from readmit.study.evidence import Check, Evidence
 from readmit.study.review import Review
-from readmit.study.training import LACE, NO_WEATHER, SIMPLE
+from readmit.study.training import LACE, NO_WEATHER, SIMPLE, WITH_WEATHER
 
 METRICS = {
     "concordance": "Concordance",
@@ -24,12 +24,15 @@ METRICS = {
     "observed_expected": "Observed / expected",
 }
 CHECKED = [METRICS[name] for name in Check._fields[2:]]
-NAMES = {SIMPLE: "Four variables", NO_WEATHER: "Without weather"}
 
 
 def tables(review: Review, terms: Terms) -> dict[str, Table]:
     e, data = review.evidence, review.evidence.data
-    shown = [name for name in e.scores if name != NO_WEATHER and not (name == LACE and "lace" in e.models)]
+    shown = [
+        name
+        for name in e.scores
+        if name not in (WITH_WEATHER, NO_WEATHER) and not (name == LACE and "lace" in e.models)
+    ]
     found = {
         "models": Table(
             ["Model", *METRICS.values()],
@@ -43,7 +46,7 @@ def tables(review: Review, terms: Terms) -> dict[str, Table]:
                 [
                     e.chosen,
                     *(
-                        Cell.of(e.difference(e.chosen, NO_WEATHER, m), 4, "+")
+                        Cell.of(e.difference(WITH_WEATHER, NO_WEATHER, m), 4, "+")
                         for m in ("concordance", "auroc", "brier")
                     ),
                 ]
@@ -72,7 +75,7 @@ def tables(review: Review, terms: Terms) -> dict[str, Table]:
         "calls": Table(
             ["Ranked by", "Top", f"Share of {terms.events} found", f"{terms.calls.capitalize()} for each"],
             [
-                [NAMES.get(name, name), f"{calls.share:.0%}", _percent(calls.found), Cell.of(calls.each, 1)]
+                [name, f"{calls.share:.0%}", _percent(calls.found), Cell.of(calls.each, 1)]
                 for name, options in e.calls.items()
                 for calls in options
             ],
@@ -104,9 +107,7 @@ def tables(review: Review, terms: Terms) -> dict[str, Table]:
 
 
 def _model(name: str) -> Cell:
-    return Cell(
-        NAMES.get(name, name), {LACE: "The LACE index", SIMPLE: "Cox regression"}.get(name) or words.model(name)
-    )
+    return Cell(name, {LACE: "The LACE index", SIMPLE: "Cox regression"}.get(name) or words.model(name))
 
 
 def _scores(scores: dict[str, Draws], metrics: Iterable[str]) -> list[Cell]:
@@ -119,9 +120,7 @@ def _scores(scores: dict[str, Draws], metrics: Iterable[str]) -> list[Cell]:
 def _differences(e: Evidence) -> Table:
     others = [name for name in (LACE, SIMPLE) if name in e.scores]
     header = [
-        f"{column} vs {NAMES.get(other, other).lower().replace('lace', 'LACE')}"
-        for other in others
-        for column in ("AUROC", "p", "Brier")
+        f"{column} vs {other.lower().replace('lace', 'LACE')}" for other in others for column in ("AUROC", "p", "Brier")
     ]
     rows = [
         [
@@ -198,7 +197,7 @@ def _periods(periods: Sequence[Period]) -> Table:
 
 
 def shown_periods(periods: Sequence[Period]) -> list[Period]:
-    """Those with 11 events or more. One hidden period alone would follow from the total, so it takes another with it."""
+    """Those with 11 events or more. A lone hidden one would follow from the total, so it takes another along."""
     shown = [period for period in periods if period.observed >= SMALLEST_COUNT]
     if shown and sum(0 < period.observed < SMALLEST_COUNT for period in periods) == 1:
         shown.remove(min(shown, key=lambda period: period.observed))
@@ -206,14 +205,10 @@ def shown_periods(periods: Sequence[Period]) -> list[Period]:
 
 
 def _shifts(title: str, shifts: Sequence[Shift]) -> Table:
-    def value(number: float | None, share: bool) -> str:
-        return (
-            f"under {SMALLEST_COUNT} rows"
-            if number is None
-            else words.percent(number)
-            if share
-            else words.figures(number)
-        )
+    def value(number: float | None, shift: Shift) -> str:
+        if number is None:
+            return "nearly all" if shift.size > 0 and shift.then > 0.1 else f"under {SMALLEST_COUNT} rows"
+        return words.percent(number) if shift.share else words.figures(number)
 
     rows = [[words.feature(s.name), value(s.then, s), value(s.now, s), words.fixed(s.size, 2, "+")] for s in shifts]
     return Table([title, "In training", "Now", "Shift, in standard deviations"], rows)

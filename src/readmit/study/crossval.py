@@ -127,11 +127,11 @@ def try_fold(job: Job, fold: Fold) -> Trial:
     )
 
 
-def cross_validate(jobs: Mapping[Key, Job], title: str = "Training", processes: int = 1) -> dict[Key, list[Trial]]:
+def cross_validate(jobs: Mapping[Key, Job], title: str = "Training", parallel: bool = False) -> dict[Key, list[Trial]]:
     tasks = [(name, fold) for name, job in jobs.items() for fold in job.folds]
     trials: dict[Key, list[Trial]] = {name: [] for name in jobs}
     with steps(title, len(tasks)) as done:
-        results = each(try_fold, [(jobs[name], fold) for name, fold in tasks], processes)
+        results = each(try_fold, [(jobs[name], fold) for name, fold in tasks], parallel)
         for (name, fold), trial in zip(tasks, results, strict=True):
             trials[name].append(trial)
             done(f"{name}, fold {fold.number}")

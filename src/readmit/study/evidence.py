@@ -99,7 +99,7 @@ def gather(
     enough = cases >= 2 * SMALLEST_COUNT and not np.isnan(rate.value)
     acting = {name: pooled_risks(tests[name])[horizon] for name in (chosen, *rivals) if name in tests and enough}
     thresholds = np.linspace(0, min(4 * rate.value, (1 + rate.value) / 2), 41)[1:] if enough else np.zeros(0)
-    flagging = acting | ({"everybody": np.ones(len(patient))} if enough else {})
+    flagging = acting | ({"Everybody": np.ones(len(patient))} if enough else {})
     return Evidence(
         data,
         chosen,

@@ -19,7 +19,7 @@ from readmit.study.describe import SMALLEST_COUNT
 from readmit.study.folds import Fold, make_folds
 from readmit.study.forecaster import Forecaster
 
-LACE, SIMPLE, NO_WEATHER = "LACE", "the four-variable model", "no weather"
+LACE, SIMPLE, WITH_WEATHER, NO_WEATHER = "LACE", "Four variables", "with weather", "without weather"
 FOUR_VARIABLES = ("age", "length_of_stay", "emergency", "admissions_last_year")
 EARLIER_SHARE = 0.7
 
@@ -51,7 +51,14 @@ def train(data: Dataset, models: dict[str, Model]) -> Trained:
     jobs = {name: Job(model, rows, folds) for name, (model, rows) in simple.items()}
     weather = weather_columns(data.X.table.columns) if data.from_records else []
     if weather and data.study.report.without_weather:
-        jobs[NO_WEATHER] = Job(models[chosen], Rows(data.X.drop(weather), data.outcome), folds)
+        # Trees stand in for a model that reads codes, which would take as long again as the whole run.
+        probe = (
+            make_model("gboost", horizon=settings.horizon, seed=settings.seed)
+            if models[chosen].reads_codes
+            else models[chosen]
+        )
+        jobs[WITH_WEATHER] = Job(probe, data.rows, folds)
+        jobs[NO_WEATHER] = Job(probe, Rows(data.X.drop(weather), data.outcome), folds)
     split = _later_split(data)
     if not isinstance(split, str):
         jobs["later period"] = Job(models[chosen], split[1], [split[2]])

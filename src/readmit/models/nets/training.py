@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from readmit.arrays import Array, Outcome
 from readmit.curves import Curves
+from readmit.errors import InputError
 from readmit.features.inputs import Inputs
 from readmit.models.base import CurveModel, Model, Penalty, Rate, Rows, Share, estimator
 from readmit.models.nets.heads import Head
@@ -23,8 +24,9 @@ class Net(nn.Module):
         super().__init__()
         self.encoder, self.head = encoder, head
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.head(self.encoder(*inputs))
+    def forward(self, *arrays: Array) -> Tensor:
+        device = next(self.head.parameters()).device
+        return self.head(self.encoder(*(torch.from_numpy(array).to(device) for array in arrays)))
 
 
 @estimator
@@ -34,6 +36,7 @@ class Network(Model):
     The rate falls as 1 / (1 + `decay` × epoch). Training ends once `patience` epochs have not lowered the
     validation loss, and keeps the best epoch. An epoch's weights are their mean over its second half,
     which takes the last batches' jitter out of the risks. Left blank, `batch_size` and `l2` follow the amount of data.
+    It trains on a GPU if there is one, and always scores on the CPU.
     """
 
     width: PositiveInt = 64
@@ -45,6 +48,7 @@ class Network(Model):
     batch_size: PositiveInt | None = None
     epochs: PositiveInt = 200
     patience: PositiveInt = 10
+    device: Literal["auto", "cpu", "cuda"] = "auto"
 
     stops_early = True
     prior: ClassVar[float] = 10  # The default `l2`, times the number of terms in the loss.
@@ -78,9 +82,14 @@ class Network(Model):
             torch.manual_seed(self.seed)
             net = Net(self._encoder(), self.head_.layer(self.width))
             self._start(net.encoder, train)
-            self._train(net, arrays, train.outcome, stop)
+            self._train(net.to(self._device()), arrays, train.outcome, stop)
         self.weights_ = {name: value.cpu().numpy() for name, value in net.state_dict().items()}
-        self.head_ = self.head_.finished(_outputs(net, arrays).numpy(), train.outcome, self.horizon)
+        self.head_ = self.head_.finished(_outputs(net, arrays).cpu().numpy(), train.outcome, self.horizon)
+
+    def _device(self) -> str:
+        if self.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("There is no GPU that torch can use. Leave the device setting out.")
+        return "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
 
     def _train(self, net: Net, arrays: tuple[Array, ...], outcome: Outcome, stop: Rows | None) -> None:
         rows, targets = len(outcome.time), self.head_.targets(outcome)
@@ -103,7 +112,7 @@ class Network(Model):
             net.train(rows > 1)
             for step, batch in enumerate(np.array_split(random.permutation(rows), batches)):
                 optimiser.zero_grad()
-                outputs = net(*(torch.from_numpy(array[batch]) for array in arrays))
+                outputs = net(*(array[batch] for array in arrays))
                 self.head_.loss(outputs, *(target[batch] for target in targets)).backward()
                 optimiser.step()
                 if step >= batches // 2:
@@ -142,4 +151,4 @@ def _numbers(net: Net) -> list[Tensor]:
 def _outputs(net: Net, arrays: tuple[Array, ...]) -> Tensor:
     net.eval()
     starts = range(0, max(1, len(arrays[0])), SCORING_BATCH)
-    return torch.cat([net(*(torch.from_numpy(a[i : i + SCORING_BATCH]) for a in arrays)) for i in starts])
+    return torch.cat([net(*(array[i : i + SCORING_BATCH] for array in arrays)) for i in starts])

@@ -102,7 +102,7 @@ def _read(name: str, data: Dataset, inverted: bool) -> Reading:
         model = make_model(setup.model, study.models, horizon=study.run.horizon, seed=study.run.seed)
         inputs = replace(data.X, table=plain.hstack(added), histories=None)
         jobs[setup] = Job(model, Rows(inputs, data.outcome), folds, whole_range=True)
-    trials = cross_validate(jobs, f"{name}, inverted" if inverted else name, processes=-1)
+    trials = cross_validate(jobs, f"{name}, inverted" if inverted else name, parallel=True)
     tests = {setup: [trial.test for trial in each] for setup, each in trials.items()}
     found = {setup: scores(each, data.outcome, data.X.patient, METRICS) for setup, each in tests.items()}
     return Reading(name, data, inverted, tests, found)

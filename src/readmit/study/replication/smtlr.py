@@ -118,7 +118,7 @@ def replicate(source: Source) -> Replication:
         )
         for name, entry in ENTRIES.items()
     }
-    tests = {name: [trial.test for trial in each] for name, each in cross_validate(jobs, processes=-1).items()}
+    tests = {name: [trial.test for trial in each] for name, each in cross_validate(jobs, parallel=True).items()}
     by_fold: dict[str, dict[str, list[float]]] = {name: {} for name in tests}
     for name, each in tests.items():
         for test in each:
