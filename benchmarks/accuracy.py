@@ -89,7 +89,7 @@ def compare_networks(folder):
     for table in TABLES:
         data = readmit.prepare(folder / f"{table}.csv")
         folds = make_folds(data.rows, data.study.run)
-        trials = cross_validate({name: Job(make_model(name), data.rows, folds) for name in NETWORKS}, processes=-1)
+        trials = cross_validate({name: Job(make_model(name), data.rows, folds) for name in NETWORKS}, parallel=True)
         means = [np.mean([trial.test.metrics()["concordance"] for trial in found]) for found in trials.values()]
         print(table, *(f"{mean:.3f}" for mean in means), sep=" | ", flush=True)
 
