@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import compress
 
+import numba
 import numpy as np
 import polars as pl
 
@@ -36,16 +37,15 @@ class Encoding:
     @classmethod
     def fit(cls, inputs: Inputs, tame: bool = False) -> "Encoding":
         table = inputs.table
-        numbers = [column.name for column in table if _is_number(column) and _floats(column).count()]
-        least = MIN_PATIENTS if len(inputs) >= 100 else 1
-        blanks = [name for name in numbers if _floats(table[name]).null_count() >= least]
+        filled = {column.name: floats for column in table if _is_number(column) and len(floats := _filled(column))}
+        numbers, least = list(filled), MIN_PATIENTS if len(inputs) >= 100 else 1
+        blanks = [name for name in numbers if table.height - len(filled[name]) >= least]
         levels = {column.name: _levels(column, inputs.patient, least) for column in table if not _is_number(column)}
-        fill = np.array([_floats(table[name]).median() for name in numbers], dtype=float)
-        stretch = np.array([_stretch(_floats(table[name])) if tame else 0.0 for name in numbers])
+        fill = np.array([each.median() for each in filled.values()], dtype=float)
+        stretch = np.array([_stretch(each) if tame else 0.0 for each in filled.values()])
         unscaled = cls(numbers, blanks, levels, fill, stretch, np.zeros(1), np.ones(1), tame, []).unscaled(table)
-        centre, spread = unscaled.mean(axis=0), unscaled.std(axis=0)
+        centre, spread, flag = _summaries(unscaled.T)
         # A rare flag scaled by its own tiny spread would escape every penalty.
-        flag = ((unscaled == 0) | (unscaled == 1)).all(axis=0)
         scale = np.where(flag, np.maximum(spread, 0.3), np.where(spread > 1e-9 * np.abs(centre), spread, 1))
         return cls(numbers, blanks, levels, fill, stretch, centre, scale, tame, list(compress(numbers, flag)))
 
@@ -93,10 +93,7 @@ class Encoding:
         matrix = np.zeros((table.height, len(self.names)), order="F")
         count = len(self.numbers)
         for i, name in enumerate(self.numbers):
-            column = table[name]
-            matrix[:, i] = (
-                column if column.dtype in (pl.Float64, pl.Int64) else column.cast(pl.Float64, strict=False)
-            ).to_numpy()
+            matrix[:, i] = _floats(table[name])
         matrix[np.isinf(matrix)] = np.nan
         start = count + len(self.blanks)
         matrix[:, count:start] = np.isnan(matrix[:, [self.numbers.index(name) for name in self.blanks]])
@@ -132,9 +129,29 @@ def _is_number(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
 
 
-def _floats(column: pl.Series) -> pl.Series:
-    floats = column.cast(pl.Float64)
-    return floats.set(~floats.is_finite().fill_null(False), None)
+def _filled(column: pl.Series) -> pl.Series:
+    floats = _floats(column)
+    return pl.Series(floats if (finite := np.isfinite(floats)).all() else floats[finite])
+
+
+def _floats(column: pl.Series) -> Array:
+    plain = column.dtype in (pl.Float64, pl.Int64)  # Casting costs more than scoring one patient.
+    return (column if plain else column.cast(pl.Float64, strict=False)).to_numpy().astype(float, copy=False)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _summaries(columns: Array) -> tuple[Array, Array, Array]:
+    """Each column's mean and spread, and whether it holds only 0 and 1."""
+    centre, spread, flag = np.zeros(len(columns)), np.zeros(len(columns)), np.zeros(len(columns), np.bool_)
+    for j, column in enumerate(columns):
+        total, squares, flags = 0.0, 0.0, 0
+        for value in column:
+            total, flags = total + value, flags + ((value == 0) | (value == 1))
+        mean = total / len(column)
+        for value in column:
+            squares += (value - mean) ** 2
+        centre[j], spread[j], flag[j] = mean, np.sqrt(squares / len(column)), flags == len(column)
+    return centre, spread, flag
 
 
 def _words(column: pl.Series) -> pl.Series:
@@ -149,7 +166,7 @@ def _levels(column: pl.Series, patient: Array, least: int) -> list[str]:
 
 def _stretch(column: pl.Series) -> float:
     """Where a long right tail starts to be logged: half the typical positive value. 0 for other columns."""
-    values = column.drop_nulls().to_numpy()
+    values = column.to_numpy()
     if values.min() < 0 or len(np.unique(values)) < 5 or (column.skew() or 0) < 1:
         return 0.0
     return float(np.median(values[values > 0])) / 2

@@ -33,7 +33,7 @@ class Cox(CurveModel):
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs, self.tame)
-        X = np.ascontiguousarray(self.encoding_.scaled(train.inputs.table))
+        X = self.encoding_.scaled(train.inputs.table)
         time, event = train.outcome
         sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]
         self.weights_ = np.column_stack([newton(X, each, self.penalty * X.shape[1]) for each in sets])

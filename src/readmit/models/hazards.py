@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
-from scipy import sparse
 
 from readmit.arrays import CENSORED, Array, Outcome, ratio
 from readmit.curves import Curves
@@ -11,6 +11,7 @@ from readmit.metrics.population import causes_of
 
 MAX_KNOTS = 200
 MAX_LOG_RISK = 30
+BLOCK_ROWS = 2048  # So many stay in the processor's cache.
 
 
 class RiskSets:
@@ -41,14 +42,14 @@ class RiskSets:
     def curvature(self, X: Array, score: Array, expected: Array) -> Array:
         """The loss's second derivative by the coefficients, where `score` is linear in `X`."""
         weight, sizes = self._sizes(score - score.max())
-        by_slot = (self.slot + self.slots * self.case, np.arange(len(X) + 1))
-        others, tied = np.split(sparse.csc_array((weight, *by_slot), shape=(2 * self.slots, len(X))) @ X, 2)
+        others, tied = np.split(_sums_by(self.slot + self.slots * self.case, 2 * self.slots, weight, X.T).T, 2)
         at_risk = (others + tied)[::-1].cumsum(axis=0)[::-1]
         plain, cross, square = (self._sum(self.part**power / sizes**2) for power in range(3))
         mixed = (at_risk.T * cross) @ tied
         means = (at_risk.T * plain) @ at_risk - mixed - mixed.T + (tied.T * square) @ tied
-        spread = X * np.sqrt(np.maximum(expected, 0))[:, None]
-        return spread.T @ spread - means
+        root = np.sqrt(np.maximum(expected, 0))[:, None]
+        blocks = (X[i : i + BLOCK_ROWS] * root[i : i + BLOCK_ROWS] for i in range(0, len(X), BLOCK_ROWS))
+        return sum(block.T @ block for block in blocks) - means
 
     def baseline(self, score: Array) -> Array:
         """The cumulative hazard at a score of 0: before the first of `times`, then at each."""
@@ -115,3 +116,12 @@ def knots(outcome: Outcome, horizon: float) -> tuple[Array, bool]:
 
 def _bounded(scores: Array) -> Array:
     return scores.astype(float).clip(-MAX_LOG_RISK, MAX_LOG_RISK)
+
+
+@numba.njit(cache=True, nogil=True)
+def _sums_by(group: Array, groups: int, weight: Array, columns: Array) -> Array:
+    sums = np.zeros((len(columns), groups))
+    for j, column in enumerate(columns):
+        for i in range(len(column)):
+            sums[j, group[i]] += weight[i] * column[i]
+    return sums

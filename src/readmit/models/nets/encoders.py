@@ -3,7 +3,23 @@
 from collections.abc import Callable
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+
+
+class Dropout(nn.Module):
+    """Cuts four lots from each random number. torch's draws one for each unit: a third of an epoch on a CPU."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.dropped = int(share * 2**16)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.dropped:
+            return x
+        bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+        lots = bits.view(torch.int16)[: x.numel()].view(x.shape).to(x.dtype)
+        return x * lots.ge_(self.dropped - 2**15).mul_(2**16 / (2**16 - self.dropped))
 
 
 class Maxout(nn.Module):
@@ -21,7 +37,7 @@ def maxout_blocks(inputs: int, width: int, depth: int, pieces: int, dropout: flo
     """Maxout, batch norm, dropout. The mask falls just before the next weights, never on the maximum's inputs."""
     return nn.Sequential(
         *(
-            nn.Sequential(Maxout(before, after, pieces), nn.BatchNorm1d(after), nn.Dropout(dropout))
+            nn.Sequential(Maxout(before, after, pieces), nn.BatchNorm1d(after), Dropout(dropout))
             for before, after in pairwise([inputs] + [width] * depth)
         )
     )
@@ -31,7 +47,7 @@ def perceptron(inputs: int, width: int, depth: int, dropout: float, normalised: 
     return nn.Sequential(
         *(
             nn.Sequential(
-                nn.Linear(before, after), nn.ReLU(), *[nn.BatchNorm1d(after)] * normalised, nn.Dropout(dropout)
+                nn.Linear(before, after), nn.ReLU(inplace=True), *[nn.BatchNorm1d(after)] * normalised, Dropout(dropout)
             )
             for before, after in pairwise([inputs] + [width] * depth)
         )
@@ -43,8 +59,8 @@ class Residual(nn.Module):
 
     def __init__(self, width: int, activation: Callable[[], nn.Module], dropout: float) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(width, width), activation(), nn.Dropout(dropout), nn.Linear(width, width))
-        self.after = nn.Sequential(activation(), nn.BatchNorm1d(width), nn.Dropout(dropout))
+        self.layers = nn.Sequential(nn.Linear(width, width), activation(), Dropout(dropout), nn.Linear(width, width))
+        self.after = nn.Sequential(activation(), nn.BatchNorm1d(width), Dropout(dropout))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.after(x + self.layers(x))

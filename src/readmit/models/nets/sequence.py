@@ -16,7 +16,7 @@ from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.models.base import Rows, Share, estimator
 from readmit.models.nets.convolution import CodeConvolution
-from readmit.models.nets.encoders import perceptron
+from readmit.models.nets.encoders import Dropout, perceptron
 from readmit.models.nets.heads import BinaryHead, Head, MTLRHead
 from readmit.models.nets.training import CurveNetwork, Network
 
@@ -26,7 +26,7 @@ class Prongs(nn.Module):
 
     def __init__(self, sequence: CodeConvolution, dropout: float, layers: nn.Module) -> None:
         super().__init__()
-        self.sequence, self.dropout, self.layers = sequence, nn.Dropout(dropout), layers
+        self.sequence, self.dropout, self.layers = sequence, Dropout(dropout), layers
 
     def forward(self, *inputs: Tensor) -> Tensor:
         """The documents, their ages if the sequence layer takes them, then any features."""

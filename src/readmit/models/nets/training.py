@@ -1,5 +1,8 @@
 """The one training loop."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -17,6 +20,7 @@ from readmit.models.base import CurveModel, Model, Penalty, Rate, Rows, Share, e
 from readmit.models.nets.heads import Head
 
 SCORING_BATCH = 4096
+_TORCH = threading.RLock()
 
 
 class Net(nn.Module):
@@ -78,7 +82,7 @@ class Network(Model):
         self._prepare(train)
         self.head_ = self._head(train.outcome)
         arrays = self._arrays(train.inputs)
-        with torch.random.fork_rng():
+        with _alone(), torch.random.fork_rng():
             torch.manual_seed(self.seed)
             net = Net(self._encoder(), self.head_.layer(self.width))
             self._start(net.encoder, train)
@@ -128,7 +132,7 @@ class Network(Model):
 
     @cached_property
     def _net(self) -> Net:
-        with torch.random.fork_rng():
+        with _alone(), torch.random.fork_rng(devices=[]):
             net = Net(self._encoder(), self.head_.layer(self.width))
         net.load_state_dict({name: torch.tensor(value) for name, value in self.weights_.items()})
         return net
@@ -143,10 +147,26 @@ class CurveNetwork(Network, CurveModel):
         return self.head_.curves(self._outputs(inputs))
 
 
+@contextmanager
+def _alone() -> Iterator[None]:
+    """One network at a time, on one thread, so that a seed gives one result on any number of cores.
+
+    Threads share torch's random numbers, and the order of its sums depends on how many there are.
+    """
+    with _TORCH:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
 def _numbers(net: Net) -> list[Tensor]:
     return [each for each in net.state_dict().values() if each.is_floating_point()]
 
 
+@_alone()
 @torch.no_grad()
 def _outputs(net: Net, arrays: tuple[Array, ...]) -> Tensor:
     net.eval()
