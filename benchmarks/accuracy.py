@@ -19,9 +19,10 @@ import readmit
 from readmit import metrics
 from readmit.features.late import coded_late, uncoded
 from readmit.models import make_model
-from readmit.study.crossval import Job, cross_validate
+from readmit.study.crossval import cross_validate
 from readmit.study.folds import make_folds
-from readmit.study.tasks import each
+from readmit.study.trials import Job
+from readmit.workers import processes
 
 TABLES = ("gbsg2", "veteran", "metabric", "rotterdam-gbsg", "support")
 NETWORKS = ("cox", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu", "deephit", "maxsurv")
@@ -46,12 +47,12 @@ def on_table(model, rows, fold):
     return model.score(X, y), metrics.ibs(*y, model.predict_curves(X), until)
 
 
-def compare_on_records(name, data, peers, count):
+def compare_on_records(name, data, peers, count, workers):
     folds = make_folds(data.rows, data.study.run)[:count]
     tested = data.outcome.take(np.concatenate([fold.test for fold in folds]))
     print(f"\n{name}, {len(folds)} folds | concordance | AUROC | O/E | slope | uncoded: AUROC | O/E | slope")
     for title, model in {"ensemble": make_model("ensemble"), **peers}.items():
-        results = list(each(on_records, [(model, data.rows, fold) for fold in folds], parallel=True))
+        results = list(workers.each(on_records, [(model, data.rows, fold) for fold in folds]))
         figures = [np.mean([concordance for concordance, _ in results])]
         for risks in zip(*(both for _, both in results), strict=True):
             aurocs = [metrics.auroc(*data.outcome.take(f.test), risk) for f, risk in zip(folds, risks, strict=True)]
@@ -60,7 +61,7 @@ def compare_on_records(name, data, peers, count):
         print(title, *(f"{figure:.4f}" for figure in figures), sep=" | ", flush=True)
 
 
-def compare_on_tables(folder):
+def compare_on_tables(folder, workers):
     models = {
         "ensemble": make_model("ensemble"),
         "lifelines": LifelinesCox(),
@@ -75,7 +76,7 @@ def compare_on_tables(folder):
         tasks = [
             (model, data.rows, fold) for model in models.values() for fold in make_folds(data.rows, data.study.run)
         ]
-        means = np.reshape(list(each(on_table, tasks, parallel=True)), (len(models), -1, 2)).mean(axis=1)
+        means = np.reshape(list(workers.each(on_table, tasks)), (len(models), -1, 2)).mean(axis=1)
         print(table, *(f"{c:.4f} / {ibs:.4f}" for c, ibs in means), sep=" | ", flush=True)
         ours.append(means[0])
         best.append([means[1:, 0].max(), means[1:, 1].min()])
@@ -84,17 +85,17 @@ def compare_on_tables(folder):
     )
 
 
-def compare_networks(folder):
+def compare_networks(folder, workers):
     print("\nconcordance", *NETWORKS, sep=" | ")
     for table in TABLES:
         data = readmit.prepare(folder / f"{table}.csv")
         folds = make_folds(data.rows, data.study.run)
-        trials = cross_validate({name: Job(make_model(name), data.rows, folds) for name in NETWORKS}, parallel=True)
+        trials = cross_validate({name: Job(make_model(name), data.rows, folds) for name in NETWORKS}, workers)
         means = [np.mean([trial.test.metrics()["concordance"] for trial in found]) for found in trials.values()]
         print(table, *(f"{mean:.3f}" for mean in means), sep=" | ", flush=True)
 
 
-def main():
+def main(workers):
     parser = argparse.ArgumentParser()
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--data", type=Path, default=os.environ.get("READMIT_TEST_DATA"))
@@ -106,18 +107,25 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 readmit.simulate(Path(folder, "records"), 30_000, mechanism=name, format="parquet")
                 data = readmit.prepare(Path(folder, "records"))
-            compare_on_records(f"simulated, {name}", data, windowed | {"smtlr": make_model("smtlr")}, options.folds)
+            compare_on_records(
+                f"simulated, {name}", data, windowed | {"smtlr": make_model("smtlr")}, options.folds, workers
+            )
         elif options.data is None:
             print(f"\n{name}: skipped, as READMIT_TEST_DATA does not name the folder of public data")
         elif name == "networks":
-            compare_networks(options.data / "tables")
+            compare_networks(options.data / "tables", workers)
         elif name == "tables":
-            compare_on_tables(options.data / name)
+            compare_on_tables(options.data / name, workers)
         else:
             compare_on_records(
-                name, readmit.prepare(options.data / name), windowed | {"cox": make_model("cox")}, options.folds
+                name,
+                readmit.prepare(options.data / name),
+                windowed | {"cox": make_model("cox")},
+                options.folds,
+                workers,
             )
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch, processes(Path(scratch)) as pool:
+        main(pool)

@@ -1,10 +1,12 @@
 """What the commands do, as functions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -12,12 +14,12 @@ from readmit.cohort import build_cohort
 from readmit.cohort.patient import stays_of
 from readmit.errors import InputError
 from readmit.models.recalibration import Recalibrated
-from readmit.outputs import new_file, new_folder, write_table
+from readmit.outputs import new_file, new_folder, workspace, write_table
 from readmit.progress import log
 from readmit.report import write_report
 from readmit.report.replication import write_emaxsurv, write_smtlr
 from readmit.report.worklist import SUFFIXES, write_worklist
-from readmit.settings import Layer, merged
+from readmit.settings import Device, Layer, merged
 from readmit.sources import find_source
 from readmit.sources.draft import TO_SETTLE, draft_study
 from readmit.sources.simulation import simulate_hospital
@@ -32,6 +34,7 @@ from readmit.study.replication import emaxsurv, smtlr
 from readmit.study.review import review_run, review_validation
 from readmit.study.training import pick_models, train
 from readmit.study.worklist import Worklist, build_worklist, last_day
+from readmit.workers import HERE, Workers, processes
 
 TABLES = (".csv", ".parquet")
 DEMO_PATIENTS = 5000
@@ -74,16 +77,20 @@ def init(data: str | Path) -> tuple[Path, list[str]]:
 
 def prepare(data: str | Path, settings: Layer | None = None) -> Dataset:
     """The cohort and its features. `X` and `y` on the result suit any model's `fit`."""
-    prepared = dataset.prepare(find_source(data, settings))
-    prepared.log.tell()
-    return prepared
+    return _prepare(data, settings, HERE)
 
 
-def write_cohort(data: str | Path, out: str | Path, settings: Layer | None = None) -> Dataset:
+def write_cohort(
+    data: str | Path,
+    out: str | Path,
+    settings: Layer | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> Dataset:
     """Write the cohort and, beside it, any rows that were set aside."""
     out = Path(out)
-    with new_file(out, TABLES) as path:
-        prepared = prepare(data, settings)
+    with new_file(out, TABLES) as path, _workers(out, scheduler, workers) as pool:
+        prepared = _prepare(data, settings, pool)
         write_table(prepared.table(), path)
         aside = out.with_name(f"{out.stem}-set-aside.csv")
         if prepared.log.set_aside.height or aside.exists():
@@ -108,14 +115,18 @@ def run(
     seed: int | None = None,
     horizon: float | None = None,
     settings: Layer | None = None,
+    device: Device | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
 ) -> Run:
     """Cross-validate models on `data`, and write the report, the figures and the best model to `out`.
 
     `settings` is shaped like study.toml, and overrides it: `{"cohort": {"end": "2021-12-31"}}`.
+    The work runs on the Dask `scheduler` at that address, or in so many `workers` on this machine, or else here.
     """
-    settings = merged(settings or {}, {"run": {"models": models, "folds": folds, "seed": seed, "horizon": horizon}})
-    with new_folder(Path(out), "run") as folder:
-        return _run(prepare(data, settings), folder, Path(out))
+    options = {"models": models, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
+    with new_folder(Path(out), "run") as folder, _workers(Path(out), scheduler, workers) as pool:
+        return _run(_prepare(data, merged(settings or {}, {"run": options}), pool), folder, Path(out), pool)
 
 
 def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
@@ -124,7 +135,7 @@ def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
         (folder / "records").mkdir()
         _write_records(simulate_hospital(patients).tables, folder / "records", "csv")
         data = prepare(folder / "records")
-        return _run(replace(data, study=data.study.but({"data": "records"})), folder, Path(out))
+        return _run(replace(data, study=data.study.but({"data": "records"})), folder, Path(out), HERE)
 
 
 def worklist(
@@ -186,19 +197,26 @@ def validate(
     return table
 
 
-def replicate(paper: str, data: Sequence[str | Path], out: str | Path, settings: Layer | None = None) -> Path:
+def replicate(
+    paper: str,
+    data: Sequence[str | Path],
+    out: str | Path,
+    settings: Layer | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> Path:
     """Run the experiments of "emaxsurv" or "smtlr" on `data`, and return the path of their report."""
     if paper not in ("emaxsurv", "smtlr") or not data or (paper == "smtlr" and len(data) > 1):
         raise InputError("Replicate emaxsurv on one data set or more, or smtlr on one.")
     protocol = emaxsurv.PROTOCOL if paper == "emaxsurv" else smtlr.PROTOCOL
     sources = [find_source(each, merged(protocol, settings or {})) for each in data]
-    with new_folder(Path(out), "replicate") as folder:
+    with new_folder(Path(out), "replicate") as folder, _workers(Path(out), scheduler, workers, processes) as pool:
         if paper == "emaxsurv":
-            readings = emaxsurv.replicate(sources)
+            readings = emaxsurv.replicate(sources, pool)
             write_emaxsurv(readings, folder)
             tests = {f"{each.title}: {setup}": folds for each in readings for setup, folds in each.tests.items()}
         else:
-            found = smtlr.replicate(sources[0])
+            found = smtlr.replicate(sources[0], pool)
             write_smtlr(found, folder)
             tests = {smtlr.ENTRIES[name].spec: folds for name, folds in found.tests.items()}
         write_table(metrics_table(tests), folder / "metrics.csv")
@@ -256,12 +274,28 @@ def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -
     (folder / "study.toml").write_text("simulated = true  # Reports say so.\n")
 
 
-def _run(data: Dataset, folder: Path, out: Path) -> Run:
+def _workers(
+    out: Path, scheduler: str | None, workers: int | None, otherwise: Callable[..., Any] | None = None
+) -> AbstractContextManager[Workers]:
+    if scheduler is None and workers is None:
+        return otherwise(*workspace(out)) if otherwise else nullcontext(Workers(*workspace(out)))
+    from readmit.cluster import on_dask
+
+    return on_dask(*workspace(out), scheduler, workers)
+
+
+def _prepare(data: str | Path, settings: Layer | None, workers: Workers) -> Dataset:
+    prepared = dataset.prepare(find_source(data, settings), workers)
+    prepared.log.tell()
+    return prepared
+
+
+def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
     models = pick_models(data)
     findings = audit(data)
     data = replace(data, study=data.study.but({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
-    trained = train(data, models)
+    trained = train(data, models, workers)
     cohort = data.table()
     done = Run(out, trained.forecaster, metrics_table(trained.tests), predictions_table(trained.tests, cohort), cohort)
     write_table(done.metrics, folder / "metrics.csv")

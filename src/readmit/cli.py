@@ -32,6 +32,11 @@ Data = Annotated[
 Saved = Annotated[Path, Argument(help="A folder that `run` wrote, or the model folder in it.", metavar="RUN")]
 OutFile = Annotated[Path, Option(help="The file to write: .csv or .parquet.")]
 Set = Annotated[list[str] | None, Option("--set", help="Override a setting, as in cohort.end=2021-12-31.")]
+Scheduler = Annotated[str | None, Option(help="Run on this Dask scheduler's workers.", metavar="ADDRESS")]
+Workers = Annotated[int | None, Option(help="Run on a Dask cluster of N processes here.", metavar="N", min=1, max=256)]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None, Option(help="Where networks train. auto takes a GPU.  [default: auto]")
+]
 
 
 @app.command()
@@ -73,6 +78,8 @@ def cohort(
     data: Data,
     out: Annotated[Path | None, Option(help="The file to write: .csv or .parquet.")] = None,
     patient: Annotated[str | None, Option(help="Show this patient's stays, and what became of each.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     overrides: Set = None,
 ) -> None:
     """Write the cohort with its features, and print the attrition table."""
@@ -84,7 +91,7 @@ def cohort(
         stays = api.explain_patient(data, patient, _settings(overrides))
         _show(stays.columns, stays.rows(), left=len(stays.columns))
     if out is not None:
-        prepared = api.write_cohort(data, out, _settings(overrides))
+        prepared = api.write_cohort(data, out, _settings(overrides), scheduler, workers)
         _show(("", "Removed", "Left"), prepared.attrition)
         print(f"Cohort: {out}")
 
@@ -100,13 +107,17 @@ def run(
     time: Annotated[str | None, Option(help="One table's column of times.  [default: time]")] = None,
     event: Annotated[str | None, Option(help="One table's column of events.  [default: event]")] = None,
     id: Annotated[str | None, Option(help="One table's column of patient ids.")] = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     overrides: Set = None,
 ) -> None:
     """Build the cohort, cross-validate the models, save the best, and write the report."""
     from readmit import api
 
-    settings = _settings(overrides, table={"time": time, "event": event, "id": id})
-    _show_run(api.run(data, out, models=models, folds=folds, seed=seed, horizon=horizon, settings=settings))
+    options = {"models": models, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
+    settings = _settings(overrides, run=options, table={"time": time, "event": event, "id": id})
+    _show_run(api.run(data, out, settings=settings, scheduler=scheduler, workers=workers))
 
 
 @app.command()
@@ -198,12 +209,16 @@ def replicate(
     ],
     out: Annotated[Path, Option(help="The folder to write.")],
     seed: Annotated[int | None, Option(help="Fixes the folds and the training.  [default: 0]")] = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     overrides: Set = None,
 ) -> None:
     """Produce a paper's tables and figures, by its own protocol."""
     from readmit import api
 
-    print(f"Report: {api.replicate(paper, data, out, _settings(overrides, run={'seed': seed}))}")
+    settings = _settings(overrides, run={"seed": seed, "device": device})
+    print(f"Report: {api.replicate(paper, data, out, settings, scheduler, workers)}")
 
 
 def _settings(overrides: list[str] | None, **more: Any) -> dict[str, Any]:

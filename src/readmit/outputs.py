@@ -1,24 +1,26 @@
 """Writing results: whole or not at all, and never over something that readmit did not write.
 
 A hidden ledger beside the outputs holds the checksum of each. A file that is not in it, or has been
-edited since, is the user's.
+edited since, is the user's. Work in hand lies in a hidden `.NAME.partial` folder beside the output.
 """
 
 import hashlib
 import json
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import polars as pl
 
 from readmit.errors import InputError, listed
+from readmit.progress import log
 
 FOLDER_LEDGER = ".readmit-folder"
 FILE_LEDGER = ".readmit-files"
+NEW, OLD, WORK, KEPT, LOCK = "new", "old", "work", "folds", "lock"
 LITTER = {".DS_Store", "Thumbs.db"}
 
 
@@ -30,18 +32,13 @@ def new_folder(path: Path, kind: str) -> Iterator[Path]:
         raise InputError(f"The output folder {path} is, or holds, the current folder. Name a new one.")
     _check_folder(path, kind)
     with _beside(path) as scratch:
-        staged = scratch / "new"
-        staged.mkdir(mode=0o700)
+        staged = scratch / NEW
         yield staged
         (staged / FOLDER_LEDGER).write_text(json.dumps({"kind": kind, "files": _checksums(staged)}))
         _check_folder(path, kind)
-        try:
-            if path.exists():
-                path.rename(scratch / "old")
-            staged.rename(path)
-        finally:
-            if not path.exists() and (scratch / "old").exists():
-                (scratch / "old").rename(path)
+        if path.exists():
+            path.rename(scratch / OLD)
+        staged.rename(path)
 
 
 @contextmanager
@@ -56,12 +53,18 @@ def new_file(path: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
             f"{path} exists, and readmit did not write it or it has been edited since. Move it, or choose another name."
         )
     with _beside(path) as scratch:
-        staged = scratch / path.name
+        staged = scratch / NEW / path.name
         yield staged
         staged.chmod(0o600)
-        (scratch / FILE_LEDGER).write_text(json.dumps(_read(ledger) | {path.name: checksum(staged)}))
+        (scratch / NEW / FILE_LEDGER).write_text(json.dumps(_read(ledger) | {path.name: checksum(staged)}))
         staged.replace(path)
-        (scratch / FILE_LEDGER).replace(ledger)
+        (scratch / NEW / FILE_LEDGER).replace(ledger)
+
+
+def workspace(out: Path) -> tuple[Path, Path]:
+    """While `out` is being made: a folder for scratch files, and one whose files outlast a failed attempt."""
+    scratch = _partial(out.expanduser().resolve())
+    return scratch / WORK, scratch / KEPT
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
@@ -84,14 +87,46 @@ def _inert(text: pl.Expr) -> pl.Expr:
     return text.str.replace(r"^([=+@\t\r]|-.*[^\d.])", "'$1")
 
 
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
 def _beside(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.partial-", dir=path.parent))
+    """The private folder beside `path`, for one command at a time, and cleared of what a killed one left."""
+    scratch = _partial(path)
+    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if scratch.is_symlink() or {each.name for each in scratch.iterdir()} - {NEW, OLD, WORK, KEPT, LOCK, *LITTER}:
+        raise InputError(f"readmit works in {scratch}, which holds something else. Move it, or choose another name.")
+    scratch.chmod(0o700)  # This also fails on a folder of another user's.
+
+    def clear() -> None:
+        if not path.exists() and (scratch / OLD).exists():
+            (scratch / OLD).rename(path)
+        for name in (NEW, OLD, WORK):
+            shutil.rmtree(scratch / name, ignore_errors=True)
+
     try:
-        yield scratch
+        lock = filelock.FileLock(scratch / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another command is writing {path}. Wait for it, or choose another name.") from None
+    resumable = False
+    try:
+        with lock:
+            try:
+                clear()
+                for name in (NEW, WORK, KEPT):
+                    (scratch / name).mkdir(mode=0o700, exist_ok=name == KEPT)
+                yield scratch
+            except BaseException:
+                if resumable := any(scratch.glob(f"{KEPT}/*")):
+                    log.info("Finished folds are kept in %s. The same command goes on from there.", scratch)
+                raise
+            finally:
+                clear()
     finally:
-        shutil.rmtree(scratch)
+        if not resumable:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _check_folder(path: Path, kind: str) -> None:

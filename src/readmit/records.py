@@ -8,6 +8,7 @@ from functools import lru_cache
 import polars as pl
 
 from readmit.progress import log
+from readmit.spill import Spill
 
 ADMISSIONS = pl.Schema(
     {
@@ -36,7 +37,7 @@ PATIENTS = pl.Schema(
 )
 EVENTS = pl.Schema(
     {
-        "patient_id": pl.Categorical(),
+        "patient_id": pl.String(),
         "date": pl.Date(),
         "system": pl.Categorical(),
         "code": pl.Categorical(),
@@ -76,6 +77,11 @@ class Log:
     ignored: set[str] = field(default_factory=set)
 
     def note(self, text: str, count: int | None = None, examples: tuple[str, ...] = ()) -> None:
+        """The same words again, as from a later batch of one table, add to the earlier count."""
+        for i, earlier in enumerate(self.notes):
+            if earlier.text == text:
+                self.notes[i] = replace(earlier, count=earlier.count and earlier.count + (count or 0))
+                return
         if count != 0:
             self.notes.append(Note(text, count, examples))
 
@@ -89,22 +95,28 @@ class Records:
     """Typed tables. `admissions` and `patients` have all their schema's columns, then the user's own.
 
     `given` names the schema's columns that the files had; the others are blank. `titles` is by "system:code".
+    `events` are lazy: too many for memory are in files, which last as long as `spill` does.
     """
 
     admissions: pl.DataFrame
     patients: pl.DataFrame = field(default_factory=PATIENTS.to_frame)
-    events: pl.DataFrame | None = None
+    events: pl.LazyFrame | None = None
     weather: pl.DataFrame | None = None
     log: Log = field(default_factory=Log)
     rows_set_aside: int = 0
     given: frozenset[str] = frozenset()
     titles: dict[str, str] = field(default_factory=dict)
+    spill: Spill | None = None
 
     def only(self, patient_ids: pl.Series) -> "Records":
         theirs = pl.col("patient_id").is_in(patient_ids.unique().to_list())
-        events = None if self.events is None else self.events.filter(theirs)
+        events = None if self.events is None else self.events.filter(theirs).collect().lazy()
         return replace(
-            self, admissions=self.admissions.filter(theirs), patients=self.patients.filter(theirs), events=events
+            self,
+            admissions=self.admissions.filter(theirs),
+            patients=self.patients.filter(theirs),
+            events=events,
+            spill=None,
         )
 
     def contents(self) -> set[str]:

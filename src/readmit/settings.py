@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from readmit.errors import InputError, nearest
 
 Layer = Mapping[str, Any]
+Device = Literal["auto", "cpu", "cuda"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Disposition = Literal["home", "home_care", "facility", "hospice", "against_advice", "transfer", "absent", "died"]
 
@@ -105,6 +106,11 @@ class RunSettings(Section):
     folds: int = Field(default=5, ge=2, le=50)
     seed: int = Field(default=0, ge=0, lt=2**31)
     horizon: float = Field(default=30, gt=0)
+    device: Device = "auto"
+
+    @property
+    def for_models(self) -> dict[str, Any]:
+        return self.model_dump(include={"horizon", "seed", "device"})
 
 
 class ReportSettings(Section):

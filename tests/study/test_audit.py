@@ -22,6 +22,7 @@ LEAKS = {
     "a cause of death": pl.when((pl.col("event") == 2).any().over("patient_id")).then(pl.format("cause {}", TIME % 7)),
     "filled in only for those who returned": pl.when(BACK & (TIME % 2 == 0)).then("haemoglobin"),
     "total follow-up": ((DAY + pl.duration(days=TIME)).max().over("patient_id") - DAY).dt.total_days(),
+    "a score raised for some who returned": pl.col("haemoglobin") + 10 * (BACK & (TIME % 3 == 0)),
     "follow-up in months": (TIME / 30.44).round(1),
 }
 
@@ -64,9 +65,10 @@ def test_the_run_stops_before_training_and_goes_on_once_told(hospital, cohort, t
     assert "x7" in readmit.load(tmp_path / "run").features
 
 
+@pytest.mark.parametrize(("rows", "deaths"), [(300, False), (2000, True)])
 @pytest.mark.parametrize("seed", range(5))
-def test_strength_alone_raises_no_alarm(tmp_path, seed):
-    write(tmp_path, trial=pl.concat(subjects(2000, seed, deaths=True), how="horizontal"))
+def test_strength_alone_raises_no_alarm(tmp_path, seed, rows, deaths):
+    write(tmp_path, trial=pl.concat(subjects(rows, seed, deaths=deaths), how="horizontal"))
     assert audit(readmit.prepare(tmp_path / "trial.csv")) == []
 
 

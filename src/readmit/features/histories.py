@@ -11,7 +11,7 @@ import polars as pl
 from readmit.arrays import Array
 from readmit.cohort import Cohort
 from readmit.errors import InputError
-from readmit.records import EVENTS, Records
+from readmit.records import EVENTS
 
 # Within a day, events go in this order of systems, with all others where the "" stands, and then by code.
 SYSTEM_ORDER = ("visit", "admission", "icd9", "icd10", "", "discharge")
@@ -94,21 +94,28 @@ class Histories:
         return _counts(self.latest().windows, len(self.names))
 
 
-def build_histories(records: Records, cohort: Cohort, ignored: Collection[str] = ()) -> Histories:
-    """The records' events, with each stay's admission, principal diagnosis and discharge among them."""
+def code_order(name: str) -> tuple[int, str, str]:
+    system, code = name.split(":", 1)
+    return SYSTEM_ORDER.index(system if system in SYSTEM_ORDER else ""), system, code
+
+
+def build_histories(recorded: pl.LazyFrame | None, cohort: Cohort, ignored: Collection[str] = ()) -> Histories:
+    """The recorded events, with each stay's admission, principal diagnosis and discharge among them."""
     indexes = cohort.indexes
     patients = indexes["patient_id"].unique(maintain_order=True)
-    events = pl.concat([*([] if records.events is None else [records.events]), *_of_stays(cohort, ignored)])
+    events = pl.concat([*([] if recorded is None else [recorded.collect()]), *_of_stays(cohort, ignored)])
 
     pair = pl.col("system").to_physical().cast(pl.Int64) * 2**32 + pl.col("code").to_physical()
-    codes = events.select("system", "code").unique().with_columns(pl.all().cast(pl.String), pair=pair)
-    place = {system: i for i, system in enumerate(SYSTEM_ORDER)}
-    codes = codes.sort(pl.col("system").replace_strict(place, default=place[""]), "system", "code")
+    codes = (
+        events.select("system", "code").unique().select(pl.format("{}:{}", "system", "code").alias("name"), pair=pair)
+    )
     if codes.height >= 2**CODE_BITS:
         raise InputError(f"The events have over {2**CODE_BITS:,} different codes. Leave out free text and values.")
+    names = codes["name"].to_list()
+    codes = codes[sorted(range(len(names)), key=lambda i: code_order(names[i]))]
 
     # Patient, day and code in one integer: a single sort, and then a binary search for each window.
-    patient = _numbered(pl.col("patient_id").to_physical(), patients.cast(pl.Categorical).to_physical())
+    patient = _numbered(pl.col("patient_id"), patients)
     events = events.select(
         key=_key(patient, pl.col("date")) + _numbered(pair, codes["pair"]), known=pl.col("known").to_physical()
     ).drop_nulls("key")
@@ -123,12 +130,12 @@ def build_histories(records: Records, cohort: Cohort, ignored: Collection[str] =
     bounds = indexes.select(
         start=patient * 2 ** (DAY_BITS + CODE_BITS), stop=_key(patient, pl.col("discharge")) + 2**CODE_BITS
     )
-    names = (codes["system"] + ":" + codes["code"]).to_list()
+    names = codes["name"].to_list()
     known = np.maximum(day, events["known"].to_numpy()[first]) if late else day
     start, stop = (np.searchsorted(keys, bound.to_numpy()) for bound in bounds)
     admit, discharge = (indexes[name].to_physical().to_numpy().copy() for name in ("admit", "discharge"))
     windows = Windows.of(names, ((keys % 2**CODE_BITS).astype(np.int32), day, known), (start, stop, admit, discharge))
-    return Histories(names, windows, records.events is not None)
+    return Histories(names, windows, recorded is not None)
 
 
 def _of_stays(cohort: Cohort, ignored: Collection[str]) -> list[pl.DataFrame]:

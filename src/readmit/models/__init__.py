@@ -76,4 +76,5 @@ def make_model(spec: str, settings: Mapping[str, Mapping[str, Any]] | None = Non
             given[setting] = TypeAdapter(types[setting]).validate_python(value)
         except ValidationError as error:
             raise InputError(f"{name}'s {setting} cannot be '{value}'. {error.errors()[0]['msg']}.") from None
+    common = {setting: value for setting, value in common.items() if setting == "horizon" or setting in types}
     return model_class(**preset | common | given)

@@ -1,7 +1,7 @@
 """The contract that every model keeps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -22,6 +22,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 T = TypeVar("T")
+ROWS_AT_ONCE = 2**14  # Making curves takes many times the memory of holding them.
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -135,7 +136,11 @@ class CurveModel(Model):
 
     def predict_curves(self, X: Any) -> Curves:
         check_is_fitted(self)
-        return self._curves(Inputs.of(X))
+        inputs = Inputs.of(X)
+        if len(inputs) <= ROWS_AT_ONCE:
+            return self._curves(inputs)
+        parts = [self._curves(inputs[i : i + ROWS_AT_ONCE]) for i in range(0, len(inputs), ROWS_AT_ONCE)]
+        return replace(parts[0], incidence=np.concatenate([part.incidence for part in parts], axis=1))
 
     def predict(self, X: Any) -> Array:
         """The area under the readmission curve, up to the 90th percentile of the training times."""
@@ -143,7 +148,7 @@ class CurveModel(Model):
         return curves.area(self.until_ or curves.times[-1])
 
     def _risk(self, inputs: Inputs) -> Array:
-        return self._curves(inputs).risk(self.horizon)
+        return self.predict_curves(inputs).risk(self.horizon)
 
     def _curves(self, inputs: Inputs) -> Curves:
         raise NotImplementedError

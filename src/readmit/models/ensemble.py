@@ -14,6 +14,7 @@ from readmit.models.base import CurveModel, Rows, estimator
 from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
+from readmit.settings import Device
 
 MEMBERS: dict[str, tuple[str, dict[str, object]]] = {
     "cox": ("Cox", {"tame": True}),
@@ -35,6 +36,8 @@ class Ensemble(CurveModel):
     Their log hazards of readmission are weighted, separately up to the horizon and after it; those of other causes
     are averaged. Training withholds a stay's own diagnoses at random, and the level is set with and without them.
     """
+
+    device: Device = "auto"
 
     stops_early = True
 
@@ -65,6 +68,8 @@ class Ensemble(CurveModel):
         for name in self._names(train):
             kind, settings = MEMBERS[name]
             member = getattr(models, kind)(horizon=self.horizon, seed=self.seed, **settings)
+            if hasattr(member, "device"):
+                member.device = self.device
             settled = {
                 key.partition(".")[2]: value for key, value in self.settled_.items() if key.startswith(f"{name}.")
             }
@@ -91,38 +96,29 @@ class Ensemble(CurveModel):
         Coding cannot change how many come back, so coded and uncoded rows have the same aim. At the horizon that is
         the training rows' own rate. Later, when many are censored, it is the members' mean, which allows for who is.
         """
-        sample, whole = train.inputs[:: len(train.inputs) // LEVEL_ROWS + 1], aalen_johansen(*train.outcome)
-        logs = self._log_hazards(sample)
+        sample, (time, event) = train.inputs[:: len(train.inputs) // LEVEL_ROWS + 1], train.outcome
+        logs, edges = self._log_hazards(sample), self.bins_.edges[1:]
         self.centre_, self.levels_ = logs[:, 0].mean(axis=(0, 1)), np.zeros((2, len(STAGES)))
-        ends = np.searchsorted(self.bins_.edges[1:], [self.horizon, max(self.until_, self.horizon)]).clip(
-            0, len(self.bins_) - 1
-        )
-        aims = np.mean([incidence(np.exp(member))[0][:, ends].mean(axis=0) for member in logs], axis=0)
+        ends = np.searchsorted(edges, [self.horizon, max(self.until_, self.horizon)]).clip(0, len(edges) - 1)
 
-        def against_cox(inputs: Inputs, logs: Array) -> float:
-            stacked, cox = (
-                incidence(each)[0][:, ends[0]].mean()
-                for each in (self._hazards(logs, _is_coded(inputs)), np.exp(logs[0]))
-            )
-            return float(stacked / cox)
+        def mean_risks(hazard: Array) -> Array:
+            return incidence(hazard)[0][:, ends].mean(axis=0)
+
+        def against_cox(logs: Array, inputs: Inputs) -> float:
+            return float(mean_risks(self._hazards(logs, _is_coded(inputs)))[0] / mean_risks(np.exp(logs[0]))[0])
 
         # Flexible members give their own training rows a higher mean than new ones. Cox cancels the mix of patients.
         if stop:
-            self.settled_["optimism"] = against_cox(sample, logs) / against_cox(
-                stop.inputs, self._log_hazards(stop.inputs)
-            )
-        if ((train.outcome.event == READMITTED) & (train.outcome.time <= self.horizon)).sum() >= LEVEL_EVENTS:
-            aims += self.settled_["optimism"] * whole.risk(self.bins_.edges[ends[0] + 1])[0] - aims[0]
+            on_new_rows = against_cox(self._log_hazards(stop.inputs), stop.inputs)
+            self.settled_["optimism"] = against_cox(logs, sample) / on_new_rows
+        aims = np.mean([mean_risks(np.exp(member)) for member in logs], axis=0)
+        if ((event == READMITTED) & (time <= self.horizon)).sum() >= LEVEL_EVENTS:
+            aims += self.settled_["optimism"] * aalen_johansen(time, event).risk(edges[ends[0]])[0] - aims[0]
         views = [(self._log_hazards(uncoded(sample)), np.zeros(len(sample), bool))] if late else []
-        for marker, (view, coded) in enumerate([*views, (logs, _is_coded(sample))]):
+        for marker, view in enumerate([*views, (logs, _is_coded(sample))]):
             for _ in range(6):
-                now = incidence(self._hazards(view, coded))[0][:, ends].mean(axis=0)
-                step = np.log(
-                    ratio(
-                        *(np.diff(-np.log1p(-np.minimum(risk, 0.999)), prepend=0) + 1e-6 for risk in (aims, now))
-                    ).clip(0.5, 2)
-                )
-                self.levels_[marker] = (self.levels_[marker] + step).clip(-1, 1)
+                short = ratio(_stage_hazards(aims), _stage_hazards(mean_risks(self._hazards(*view))))
+                self.levels_[marker] = (self.levels_[marker] + np.log(short.clip(0.5, 2))).clip(-1, 1)
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.bins_.curves(incidence(self._hazards(self._log_hazards(inputs), _is_coded(inputs))))
@@ -142,6 +138,10 @@ class Ensemble(CurveModel):
     def _log_hazards(self, inputs: Inputs) -> Array:
         """Shaped (members, causes, rows, bins)."""
         return np.log([hazards(member.predict_curves(inputs), self.bins_) for member in self.members_.values()])
+
+
+def _stage_hazards(risks: Array) -> Array:
+    return np.diff(-np.log1p(-np.minimum(risks, 0.999)), prepend=0) + 1e-6
 
 
 def _is_coded(inputs: Inputs) -> Array:

@@ -55,7 +55,7 @@ class Scorer:
                 self.forecaster.model.predict_curves(inputs), rows=cohort.indexes["patient_id", "discharge"]
             )
         notes = [str(note) for note in records.log.notes]
-        systems = set() if records.events is None else set(records.events["system"].unique())
+        systems = set() if records.events is None else set(records.events.collect()["system"].unique())
         if self.forecaster.model.reads_codes and (strange := sorted(systems - self.systems - {"visit"})):
             notes.append(f"The model has not learnt the codes of {listed(strange)}, so they tell it little.")
         return Result(cohort, inputs, curves, missing, notes)

@@ -46,7 +46,7 @@ class Source:
         found = candidates("admissions", columns)
         return sum(bool(found[name]) or name in admissions.columns for name in REQUIRED["admissions"]) < 2
 
-    def records(self) -> Records:
+    def records(self, scratch: Path | None = None) -> Records:
         if self.format:
             tables = omop.read_database(self.url, self.study) if self.url else self.format.read(self.path, self.study)
             beside = self.path if self.path.is_dir() else self.path.parent
@@ -57,7 +57,7 @@ class Source:
             tables = folder.read(self.path, self.study)
         else:
             tables = Tables(folder.open_table("admissions", self.path, self.study.admissions, Log()))
-        return to_records(tables, self.study)
+        return to_records(tables, self.study, scratch)
 
 
 def find_source(data: str | Path, settings: Layer | None = None, like: Study | None = None) -> Source:

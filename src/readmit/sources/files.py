@@ -24,6 +24,7 @@ MAX_COLUMNS = 2_000
 MAX_TABLE_BYTES = 8 * 2**30
 MAX_WORKBOOK_BYTES = 2 * 2**30
 HEADER_ROWS = 50
+BATCH_ROWS = 2**20
 SAMPLE_BYTES = 32 * 2**20
 
 
@@ -48,16 +49,35 @@ def read_cells(
 
     The header is the row with most of the `known` names. With `only`, other columns are not read.
     """
+    parts, size = [], 0.0
+    for file, part in _named_parts(source, known, sheet, only):
+        size += part.estimated_size()
+        _check_size(file, size, MAX_TABLE_BYTES)
+        parts.append(part)
+    return pl.concat(parts, how="diagonal_relaxed")
+
+
+def read_batches(source: Path, known: Collection[str], sheet: str | None = None) -> Iterator[pl.DataFrame]:
+    """`read_cells` for a table of any length. No batch but a whole table has under `BATCH_ROWS` rows."""
+    held = pl.DataFrame()
+    for _, part in _named_parts(source, known, sheet, only=False):
+        held = pl.concat([held, part], how="diagonal_relaxed")
+        while held.height >= 2 * BATCH_ROWS:
+            yield held[:BATCH_ROWS]
+            held = held[BATCH_ROWS:]
+    yield held
+
+
+def _named_parts(
+    source: Path | Sequence[Path], known: Collection[str], sheet: str | None, only: bool
+) -> Iterator[tuple[Path, pl.DataFrame]]:
+    """With each column spelt as in the first file that has it."""
     keys = {key(name) for name in known}
     spelling: dict[str, str] = {}
-    parts, size = [], 0.0
     for file in _files(source) if isinstance(source, Path) else source:
         for part in _parts(file, keys, sheet, only):
-            size += part.estimated_size()
-            _check_size(file, size, MAX_TABLE_BYTES)
             part.columns = [name if name == ROW else spelling.setdefault(key(name), name) for name in part.columns]
-            parts.append(part.with_columns(pl.lit(file.name, pl.Categorical).alias(FILE)))
-    return pl.concat(parts, how="diagonal_relaxed")
+            yield file, part.with_columns(pl.lit(file.name, pl.Categorical).alias(FILE))
 
 
 def _files(path: Path) -> list[Path]:
@@ -203,7 +223,7 @@ def _parquet(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
             .with_columns(pl.Series(ROW, [], pl.Int64))
         )
         read = 0
-        for batch in file.iter_batches(2**20, columns=list(names)):
+        for batch in file.iter_batches(BATCH_ROWS, columns=list(names)):
             rows = pl.int_range(read + 1, read + 1 + len(batch), eager=True)
             yield pl.DataFrame(batch).rename(names).with_columns(rows.alias(ROW))
             read += len(batch)

@@ -5,7 +5,7 @@ from pathlib import Path
 from readmit.errors import InputError, listed
 from readmit.records import Log
 from readmit.settings import EventsSettings, FileSettings, Study, WeatherSettings
-from readmit.sources.files import read_cells, stem, table_files
+from readmit.sources.files import read_batches, read_cells, stem, table_files
 from readmit.sources.names import known_names
 from readmit.sources.standard import Tables
 from readmit.sources.table import Table
@@ -51,5 +51,8 @@ def named_weather(folder: Path, study: Study, log: Log) -> list[Table]:
 def open_table(section: str, path: Path, settings: FileSettings, log: Log) -> Table:
     if isinstance(settings, WeatherSettings):
         return open_weather(path, settings, log)
-    cells = read_cells(path, known_names(section, settings.columns), settings.sheet)
-    return Table(section, path.name, cells, settings, log)
+    known = known_names(section, settings.columns)
+    if section == "events":
+        batches = read_batches(path, known, settings.sheet)
+        return Table(section, path.name, next(batches), settings, log, later=batches)
+    return Table(section, path.name, read_cells(path, known, settings.sheet), settings, log)

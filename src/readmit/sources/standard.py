@@ -1,7 +1,9 @@
 """The four tables, from cells under any source's names to `Records`."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
@@ -15,6 +17,7 @@ from readmit.sources.files import FILE
 from readmit.sources.names import COLUMNS, standardise
 from readmit.sources.table import Table
 from readmit.sources.weather import read_weather
+from readmit.spill import gathered
 
 URGENT = ("e", "emergency", "emergent", "urgent", "unplanned", "non-elective")
 ELECTIVE = ("elective", "planned", "scheduled")
@@ -37,9 +40,10 @@ class Tables:
         return Table("events", "events", EVENTS.to_frame(), FileSettings(), self.admissions.log)
 
 
-def to_records(tables: Tables, study: Study) -> Records:
+def to_records(tables: Tables, study: Study, folder: Path | None = None) -> Records:
+    """Events that are too many for memory go to files in `folder`."""
     log = tables.admissions.log
-    admissions, events = _admissions(tables.admissions, study.reading)
+    admissions, across = _admissions(tables.admissions, study.reading)
     admitted = set(values.distinct(admissions["patient_id"]))
 
     # Dates of birth and death may stand on the admissions' rows, in the patients' tables, or in both.
@@ -47,20 +51,28 @@ def to_records(tables: Tables, study: Study) -> Records:
     people = [admissions.select("patient_id", pl.col(dates).cast(pl.Date))] if dates else []
     for table in tables.patients:
         people.append(_patients(table, study.reading))
-        _check_ids_match(admitted, table, tables.admissions)
+        _check_ids_match(admitted, set(values.distinct(table.cells["patient_id"])), table, tables.admissions)
         log.note(f"Admitted patients with no row in {table.name}", len(admitted.difference(people[-1]["patient_id"])))
     patients = _one_row_each(pl.concat([PATIENTS.to_frame(), *people], how="diagonal"), admissions, log)
 
-    for table in tables.events:
-        events.append(_events(table))
-        _check_ids_match(admitted, table, tables.admissions)
+    def batches() -> Iterator[pl.DataFrame]:
+        yield from across
+        for table in tables.events:
+            ids = set()
+            for batch in table.batches():
+                yield _events(batch)
+                ids.update(values.distinct(batch.cells["patient_id"]))
+            _check_ids_match(admitted, ids, table, tables.admissions)
+
+    events, spill = gathered(batches(), folder)
     return Records(
         admissions.drop(dates),
         patients,
-        pl.concat(events) if events else None,
+        events,
         read_weather(tables.weather, study) if tables.weather else None,
         log,
         titles=_titles(tables.titles) if tables.titles else {},
+        spill=spill,
         rows_set_aside=tables.admissions.rows - admissions.height,
         given=frozenset(
             name
@@ -75,7 +87,7 @@ def _standardise(table: Table, features: FeatureSettings | None = None) -> None:
     spoken_for = [*features.ignore, *features.categories, *features.numbers] if features else []
     standardise(table, getattr(table.settings, "columns", {}), spoken_for)
     table.set_aside_totals("patient_id")
-    table.read_ids("patient_id", pl.Categorical if table.section == "events" else pl.String)
+    table.read_ids("patient_id")
 
 
 def _admissions(table: Table, features: FeatureSettings) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
@@ -208,9 +220,8 @@ def _titles(table: Table) -> dict[str, str]:
     )
 
 
-def _check_ids_match(admitted: set[str], table: Table, admissions: Table) -> None:
+def _check_ids_match(admitted: set[str], theirs: set[str], table: Table, admissions: Table) -> None:
     """Ids spelt differently in two tables would leave patients without their history, and no sign of it."""
-    theirs = set(values.distinct(table.cells["patient_id"]))
     ours, others = (
         {re.sub(r"\.0$|[\s,'-]", "", id.lower()).lstrip("0"): id for id in sorted(ids)}
         for ids in (admitted - theirs, theirs - admitted)

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from readmit.errors import InputError, listed, nearest
 from readmit.records import SET_ASIDE, Log, key
 from readmit.settings import FeatureSettings, FileSettings, TableSettings
 from readmit.sources import values
-from readmit.sources.dates import DateColumn
+from readmit.sources.dates import ORDERS, DateColumn
 from readmit.sources.files import FILE, ROW
 
 MAX_UNREADABLE = 0.01
@@ -21,12 +21,35 @@ DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.
 
 
 class Table:
-    """Cells with a `FILE` and `ROW` each. `section` is the table's name in study.toml."""
+    """Cells with a `FILE` and `ROW` each. `section` is the table's name in study.toml.
+
+    A long table has its first batch in `cells`, and the others in `later`.
+    """
 
     def __init__(
-        self, section: str, name: str, cells: pl.DataFrame, settings: FileSettings | TableSettings, log: Log
+        self,
+        section: str,
+        name: str,
+        cells: pl.DataFrame,
+        settings: FileSettings | TableSettings,
+        log: Log,
+        later: Iterable[pl.DataFrame] = (),
     ) -> None:
-        self.section, self.name, self.settings, self.log = section, name, settings, log
+        self.section, self.name, self.settings, self.log, self.later = section, name, settings, log, later
+        self.written: dict[str, str] = {}
+        self.orders: dict[str, list[str]] = {}
+        self.rows, self.unreadable, self.marks = 0, 0, set[str]()
+        self._take(cells)
+
+    def batches(self) -> Iterator[Self]:
+        """This table with each batch in turn. Counts of rows, and the order of day and month, carry over."""
+        yield self
+        for cells in self.later:
+            self._take(cells)
+            yield self
+
+    def _take(self, cells: pl.DataFrame) -> None:
+        name = self.name
         if ROW not in cells.columns:
             cells = cells.with_columns(pl.lit(name).alias(FILE), (pl.int_range(pl.len()) + 1).alias(ROW))
         kinds = {column: dtype for column, dtype in cells.schema.items() if column not in (FILE, ROW)}
@@ -37,8 +60,7 @@ class Table:
             for c, dtype in kinds.items()
         )
         self.cells = cells.filter(pl.any_horizontal(False, *filled))
-        self.written: dict[str, str] = {}
-        self.rows, self.unreadable, self.marks = self.cells.height, 0, set[str]()
+        self.rows += self.cells.height
 
     @property
     def columns(self) -> list[str]:
@@ -99,7 +121,7 @@ class Table:
                 f"{remedy}"
             )
 
-    def read_ids(self, column: str, dtype: Any = pl.String) -> None:
+    def read_ids(self, column: str) -> None:
         """Type an id column as text, and set aside rows without one."""
         ids = {cell: words for cell in values.distinct(self.cells[column]) if (words := values.clean(cell))}
         rounded = (
@@ -114,7 +136,7 @@ class Table:
             )
         if all(re.fullmatch(r"-?\d+\.0", words) for words in ids.values()):
             ids = {cell: words.removesuffix(".0") for cell, words in ids.items()}
-        read = values.per_value(self.cells[column], ids.get, dtype)
+        read = values.per_value(self.cells[column], ids.get)
         if read.has_nulls():
             self.count_unreadable(read.is_null(), column, "no id", "Fill in the ids, or remove those rows.")
         self.put(**{column: read})
@@ -246,7 +268,8 @@ class Table:
                     "Correct the setting or the dates."
                 )
             return order
-        orders = dates.orders()
+        earlier = self.orders.get(column, ORDERS)
+        orders = dates.orders() if len(earlier) == len(ORDERS) else [o for o in earlier if not dates.against(o)]
         if not orders:
             examples = sorted({example for order in ("dmy", "mdy") if (example := dates.against(order))})
             raise InputError(
@@ -261,6 +284,7 @@ class Table:
                 f"In {self.where(column)}, dates such as {example} can be read in more than one order. "
                 f"Set {setting} to one of {choices}, in study.toml or as in --set {setting}={orders[0]}."
             )
+        self.orders[column] = orders
         return orders[0]
 
 

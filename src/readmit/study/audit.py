@@ -145,15 +145,21 @@ def _one_outcome(column: pl.Series, targets: list[Target]) -> str | None:
     if column.dtype.is_numeric():
         values = column.cast(float).to_numpy()
         for target in targets:
-            others = values[~target.rows & ~blank]
-            if not target.quiet and len(others):
-                for words, part in (
-                    ("at its low end", values < others.min()),
-                    ("at its high end", values > others.max()),
-                ):
-                    if evidence := _held(words, part, target, level=False):
-                        return evidence
+            for words, rising in (("at its low end", -values), ("at its high end", values)):
+                if not target.quiet and (evidence := _pure_end(words, rising, target)):
+                    return evidence
     return None
+
+
+def _pure_end(words: str, values: Array, target: Target) -> str | None:
+    """A strong honest column has a pure end too, but fades into it. So it must stand out from the rows beside it."""
+    known = ~np.isnan(values)
+    end = values > values[known & ~target.rows].max(initial=-np.inf)
+    if not (evidence := _held(words, end, target, level=False)) or not (below := values[known & ~end]).size:
+        return None
+    size = np.count_nonzero(end)
+    near = values >= np.sort(below)[-min(2 * size, below.size)]
+    return evidence if stats.hypergeom.sf(size - 1, near.sum(), (near & target.rows).sum(), size) <= CHANCE else None
 
 
 def _held(words: str, part: Array, target: Target, level: bool) -> str | None:

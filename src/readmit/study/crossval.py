@@ -1,140 +1,33 @@
-"""Training each model on each fold, and scoring it on patients that it has not seen."""
+"""Every model on every fold, the choice among them, and the tables of results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from readmit import metrics
-from readmit.arrays import Array, Outcome
-from readmit.features.late import coded_late, uncoded
-from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
-from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
-from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
 from readmit.metrics.intervals import Key
-from readmit.metrics.population import Statistic, status
-from readmit.models import CurveModel, Model
+from readmit.models import Model
 from readmit.models.base import Rows
 from readmit.progress import steps
-from readmit.study.folds import Fold
-from readmit.study.tasks import each
-
-AT_HORIZON = {
-    "auroc": auroc_of,
-    "auprc": auprc_of,
-    "brier": brier_of,
-    "calibration_slope": calibration_slope_of,
-    "observed_expected": observed_expected_of,
-}
-USUAL_DAYS = (7, 14, 30, 60, 90, 180, 365)
+from readmit.study.resume import fold_files, resumed
+from readmit.study.trials import Job, Test, Trial
+from readmit.workers import HERE, Workers
 
 
-@dataclass(frozen=True)
-class Test:
-    """One fitted model's forecasts for some `rows` of a dataset, with what became of them."""
-
-    fold: int
-    rows: Array
-    outcome: Outcome
-    horizon: float
-    risks: dict[float, Array]
-    rank: Array
-    errors: Array | None = None
-    of_curves: dict[str, float] = field(default_factory=dict)
-    uncoded_risk: Array | None = None
-
-    @classmethod
-    def of(
-        cls, model: Model, data: Rows, rows: Array, trained_on: Outcome, fold: int = 1, whole_range: bool = False
-    ) -> "Test":
-        """The area and the IBS run to the training times' 90th percentile or, with `whole_range`, to their end."""
-        inputs, outcome = data.take(rows)
-        horizon = model.horizon
-        uncoded_risk = model.predict_risk(uncoded(inputs)) if coded_late(data.inputs) else None
-        if not isinstance(model, CurveModel):
-            risk = model.predict_risk(inputs)
-            return cls(fold, rows, outcome, horizon, {horizon: risk}, risk, uncoded_risk=uncoded_risk)
-        curves = model.predict_curves(inputs)
-        risks = {day: curves.risk(day) for day in sorted({horizon, *USUAL_DAYS}) if day <= curves.times[-1]}
-        until = min(curves.times[-1] if whole_range else model.until_, outcome.time.max()) or horizon
-        of_curves = {
-            "concordance_median": metrics.concordance_median(*outcome, curves),
-            "mae_po": metrics.mae_po(*outcome, curves, *trained_on),
-            "d_calibration_p": metrics.d_calibration_p(*outcome, curves),
-        }
-        errors = integrated_errors(outcome, curves, until)
-        return cls(fold, rows, outcome, horizon, risks, curves.area(until), errors, of_curves, uncoded_risk)
-
-    def before_coding(self) -> "Test":
-        assert self.uncoded_risk is not None
-        return replace(self, risks={self.horizon: self.uncoded_risk})
-
-    def statistics(self) -> dict[str, Statistic]:
-        at_horizon, risk = status(self.outcome, self.horizon), self.risks[self.horizon]
-        found = {"concordance": concordance_of(self.outcome, self.rank)}
-        if self.errors is not None:
-            found["ibs"] = mean_of(self.errors)
-        return found | {name: measure(at_horizon, risk) for name, measure in AT_HORIZON.items()}
-
-    def metrics(self) -> dict[str, float]:
-        once = np.ones(len(self.rows))
-        found = {
-            f"{name}_{self.horizon:g}" if name in AT_HORIZON else name: statistic(once)
-            for name, statistic in self.statistics().items()
-        }
-        p = metrics.one_calibration_p(*self.outcome, self.risks[self.horizon], self.horizon)
-        return found | {f"one_calibration_p_{self.horizon:g}": p} | self.of_curves
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One model on one fold. `validation_ibs` is NaN for a model without a curve."""
-
-    test: Test
-    validation_ibs: float
-    settled: dict[str, float]
-
-
-class Job(NamedTuple):
-    """A model to try on every fold. Its validation IBS runs to `choose_until`."""
-
-    model: Model
-    data: Rows
-    folds: Sequence[Fold]
-    choose_until: float = np.inf
-    whole_range: bool = False
-
-
-def try_fold(job: Job, fold: Fold) -> Trial:
-    train, validation = job.data.take(fold.train), job.data.take(fold.validation)
-    model = clone(job.model).fit(*train, validation=validation)
-    score = np.nan
-    if isinstance(model, CurveModel):
-        # The saved model will be used both before and after a stay is coded, so it is chosen on both.
-        versions = [validation.inputs, *([uncoded(validation.inputs)] if coded_late(train.inputs) else [])]
-        until = min(job.choose_until, train.outcome.time.max(), validation.outcome.time.max())
-        score = float(
-            np.mean([metrics.ibs(*validation.outcome, model.predict_curves(each), until) for each in versions])
-        )
-    if model.refits(len(fold.train)):
-        train = job.data.take(np.union1d(fold.train, fold.validation))
-        model = clone(model).fit(*train, settled=model.settled_)
-    return Trial(
-        Test.of(model, job.data, fold.test, train.outcome, fold.number, job.whole_range), score, model.settled_
-    )
-
-
-def cross_validate(jobs: Mapping[Key, Job], title: str = "Training", parallel: bool = False) -> dict[Key, list[Trial]]:
-    tasks = [(name, fold) for name, job in jobs.items() for fold in job.folds]
+def cross_validate(jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training") -> dict[Key, list[Trial]]:
+    tasks = [
+        (name, (job, fold, file))
+        for name, job in jobs.items()
+        for fold, file in zip(job.folds, fold_files(job, workers.kept), strict=True)
+    ]
+    earlier = {file for _, (_, _, file) in tasks if file and file.exists()}
     trials: dict[Key, list[Trial]] = {name: [] for name in jobs}
     with steps(title, len(tasks)) as done:
-        results = each(try_fold, [(jobs[name], fold) for name, fold in tasks], parallel)
-        for (name, fold), trial in zip(tasks, results, strict=True):
+        results = workers.each(resumed, [task for _, task in tasks])
+        for (name, (_, fold, file)), trial in zip(tasks, results, strict=True):
             trials[name].append(trial)
-            done(f"{name}, fold {fold.number}")
+            done(f"{name}, fold {fold.number}" + " (kept from an earlier run)" * (file in earlier))
     return trials
 
 
@@ -146,11 +39,11 @@ def choose(trials: Mapping[str, Sequence[Trial]]) -> str:
     return min((name for name in scores if scores[name]), key=lambda name: float(np.mean(scores[name])))
 
 
-def refit(model: Model, trials: Sequence[Trial], data: Rows) -> Model:
+def refit(model: Model, folds: Sequence[Mapping[str, float]], data: Rows) -> Model:
     """The model on every row, with the mean of what its folds' validation rows settled."""
     # Stacking's weights are averaged, as their sum matters. Folds may differ in members, so only shared names count.
-    names = sorted(set.intersection(*(set(trial.settled) for trial in trials)))
-    settled = {name: float(np.mean([trial.settled[name] for trial in trials])) for name in names}
+    names = sorted(set.intersection(*map(set, folds)))
+    settled = {name: float(np.mean([fold[name] for fold in folds])) for name in names}
     return clone(model).fit(*data, settled=settled)
 
 

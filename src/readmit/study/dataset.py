@@ -17,6 +17,7 @@ from readmit.models.base import Rows
 from readmit.records import Log, Records, key
 from readmit.settings import Study
 from readmit.sources import Source, read_subjects, values
+from readmit.workers import HERE, Workers
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,16 @@ class Dataset:
         return self.who.hstack(y).hstack(self.X.table)
 
 
-def prepare(source: Source) -> Dataset:
-    return usable(read_dataset(source))
+def prepare(source: Source, workers: Workers = HERE) -> Dataset:
+    return usable(read_dataset(source, workers))
 
 
-def read_dataset(source: Source) -> Dataset:
+def read_dataset(source: Source, workers: Workers = HERE) -> Dataset:
     """With every column that could be a feature."""
-    data = _from_table(source) if source.is_one_table() else from_records(source.records(), source.study)
+    if source.is_one_table():
+        data = _from_table(source)
+    else:
+        data = from_records(source.records(workers.folder), source.study, workers)
     found = {key(column.name): column for column in data.X.table if column.count()}
     for name in data.study.report.subgroups:
         if key(name) not in found:
@@ -100,7 +104,7 @@ def with_shift_settled(study: Study, records: Records) -> Study:
     return study.but({"cohort": {"shifted_dates": True, "max_days": days}})
 
 
-def from_records(records: Records, study: Study) -> Dataset:
+def from_records(records: Records, study: Study, workers: Workers) -> Dataset:
     study = allowed_by(records, with_shift_settled(study, records))
     cohort = build_cohort(records, study.cohort, study.run.seed)
     indexes = cohort.indexes
@@ -110,7 +114,7 @@ def from_records(records: Records, study: Study) -> Dataset:
             f"The cohort is empty: none of the {cohort.attrition[0].left:,} admissions is an index ({lost}). "
             "Check the dates, the dispositions, and cohort.end, index_from and index_to."
         )
-    inputs = build_inputs(records, cohort, study)
+    inputs = build_inputs(records, cohort, study, workers)
     outcome = Outcome.of(indexes["_time"], indexes["_event"])
     who = indexes.select("patient_id", "admit", "discharge")
     return Dataset(

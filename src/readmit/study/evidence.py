@@ -12,9 +12,9 @@ from readmit.metrics.accuracy import mean_of
 from readmit.metrics.decision import top_share
 from readmit.metrics.intervals import Draws, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, status
-from readmit.study.crossval import AT_HORIZON, Test
 from readmit.study.dataset import Dataset
 from readmit.study.describe import SMALLEST_COUNT
+from readmit.study.trials import AT_HORIZON, Test
 
 POOLED = ("calibration_slope", "observed_expected")
 CALIBRATION_DAYS = (7, 30, 90)

@@ -51,7 +51,7 @@ def find_patient(
     )
     events = pl.DataFrame(schema={"date": pl.Date, "system": pl.String, "code": pl.String})
     if records.events is not None:
-        events = records.events.select("date", pl.col("system", "code").cast(pl.String))
+        events = records.events.select("date", pl.col("system", "code").cast(pl.String)).collect()
     days = events.filter(pl.col("date").rank("dense", descending=True) <= MOST_DAYS_SHOWN)
     days = (
         days.select("date", words=in_words(pl.format("{}:{}", "system", "code")))

@@ -10,7 +10,6 @@ from readmit import metrics
 from readmit.arrays import Array
 from readmit.metrics.population import status
 from readmit.study.audit import Finding
-from readmit.study.crossval import Test
 from readmit.study.dataset import Dataset
 from readmit.study.describe import SMALLEST_COUNT, Line, describe
 from readmit.study.drift import Period, Shift, by_period, shifted_codes, shifted_inputs
@@ -18,6 +17,7 @@ from readmit.study.evidence import Check, Evidence, check, gather, pooled_risks
 from readmit.study.forecaster import Forecaster
 from readmit.study.subgroups import Subgroup, subgroups
 from readmit.study.training import LACE, SIMPLE, Trained
+from readmit.study.trials import Test
 
 MOST_DESCRIBED = 24
 

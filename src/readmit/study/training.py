@@ -13,11 +13,13 @@ from readmit.models import PRESETS, CurveModel, Model, make_model
 from readmit.models.base import Rows
 from readmit.models.splits import patient_ranks
 from readmit.progress import log
-from readmit.study.crossval import Job, Test, choose, cross_validate, refit
+from readmit.study.crossval import choose, cross_validate, refit
 from readmit.study.dataset import Dataset
 from readmit.study.describe import SMALLEST_COUNT
 from readmit.study.folds import Fold, make_folds
 from readmit.study.forecaster import Forecaster
+from readmit.study.trials import Job, Test
+from readmit.workers import Workers
 
 LACE, SIMPLE, WITH_WEATHER, NO_WEATHER = "LACE", "Four variables", "with weather", "without weather"
 FOUR_VARIABLES = ("age", "length_of_stay", "emergency", "admissions_last_year")
@@ -41,10 +43,10 @@ class Trained:
     forecaster: Forecaster
 
 
-def train(data: Dataset, models: dict[str, Model]) -> Trained:
+def train(data: Dataset, models: dict[str, Model], workers: Workers) -> Trained:
     settings, folds = data.study.run, make_folds(data.rows, data.study.run)
     until = 3 * settings.horizon if data.from_records else np.inf
-    trials = cross_validate({name: Job(model, data.rows, folds, until) for name, model in models.items()})
+    trials = cross_validate({name: Job(model, data.rows, folds, until) for name, model in models.items()}, workers)
     chosen = choose(trials)
 
     simple = _yardsticks(data)
@@ -52,21 +54,18 @@ def train(data: Dataset, models: dict[str, Model]) -> Trained:
     weather = weather_columns(data.X.table.columns) if data.from_records else []
     if weather and data.study.report.without_weather:
         # Trees stand in for a model that reads codes, which would take as long again as the whole run.
-        probe = (
-            make_model("gboost", horizon=settings.horizon, seed=settings.seed)
-            if models[chosen].reads_codes
-            else models[chosen]
-        )
+        probe = make_model("gboost", **settings.for_models) if models[chosen].reads_codes else models[chosen]
         jobs[WITH_WEATHER] = Job(probe, data.rows, folds)
         jobs[NO_WEATHER] = Job(probe, Rows(data.X.drop(weather), data.outcome), folds)
     split = _later_split(data)
     if not isinstance(split, str):
         jobs["later period"] = Job(models[chosen], split[1], [split[2]])
-    extra = {name: [trial.test for trial in each] for name, each in cross_validate(jobs, "Comparing").items()}
+    compared = cross_validate(jobs, workers, "Comparing")
+    extra = {name: [trial.test for trial in each] for name, each in compared.items()}
     later = split if isinstance(split, str) else Later(split[0], extra.pop("later period")[0])
 
     log.info("Training %s on every row", chosen)
-    final = refit(models[chosen], trials[chosen], data.rows)
+    (final,) = workers.each(refit, [(models[chosen], [trial.settled for trial in trials[chosen]], data.rows)])
     assert isinstance(final, CurveModel)
     forecaster = Forecaster.of(chosen, final, data, {name: model.fit(*rows) for name, (model, rows) in simple.items()})
     return Trained({name: [trial.test for trial in each] for name, each in trials.items()}, extra, later, forecaster)
@@ -80,10 +79,9 @@ def pick_models(data: Dataset) -> dict[str, Model]:
     maxout = "emaxsurv" if weather_columns(data.X.table.columns) else "maxsurv"
     asked = [] if study.run.models == ["all"] else study.run.models
     offered = list(PRESETS) if study.run.models else ["km", "lace", "cox", "gboost", maxout, "smtlr", "ensemble"]
-    common = {"horizon": study.run.horizon, "seed": study.run.seed}
     models = {}
     for spec in asked or offered:
-        model = make_model(spec, study.models, **common)
+        model = make_model(spec, study.models, **study.run.for_models)
         try:
             model.check(data.X)
             models[spec] = model
@@ -92,7 +90,7 @@ def pick_models(data: Dataset) -> dict[str, Model]:
                 raise
     if not any(isinstance(model, CurveModel) for model in models.values()):
         log.info("Adding cox: the saved model must give a curve, and none of these does.")
-        models["cox"] = make_model("cox", study.models, **common)
+        models["cox"] = make_model("cox", study.models, **study.run.for_models)
     return models
 
 

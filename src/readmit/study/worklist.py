@@ -125,5 +125,5 @@ def _check_feeds(forecaster: Forecaster, records: Records, inputs: Inputs, as_of
     if empty := [column.name for column in inputs.table if not column.count() and column.name not in excused]:
         raise InputError(f"No recent discharge has a value of {listed(empty)}, which the model uses. Check the export.")
     events = records.events if "events" in (forecaster.needs or ()) else None
-    if events is not None and not (events["date"] > as_of - timedelta(FEED_DAYS)).any():
+    if events is not None and events.filter(pl.col("date") > as_of - timedelta(FEED_DAYS)).collect().is_empty():
         raise InputError(f"No recently discharged patient has an event in the last {FEED_DAYS} days. Check the export.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from readmit.errors import InputError
 from readmit.features.inputs import Inputs
 from readmit.models.base import CurveModel, Model, Penalty, Rate, Rows, Share, estimator
 from readmit.models.nets.heads import Head
+from readmit.settings import Device
 
 SCORING_BATCH = 4096
 _TORCH = threading.RLock()
@@ -52,7 +53,7 @@ class Network(Model):
     batch_size: PositiveInt | None = None
     epochs: PositiveInt = 200
     patience: PositiveInt = 10
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
 
     stops_early = True
     prior: ClassVar[float] = 10  # The default `l2`, times the number of terms in the loss.
@@ -92,7 +93,7 @@ class Network(Model):
 
     def _device(self) -> str:
         if self.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("There is no GPU that torch can use. Leave the device setting out.")
+            raise InputError("There is no GPU that torch can use. Use --device auto or cpu.")
         return "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
 
     def _train(self, net: Net, arrays: tuple[Array, ...], outcome: Outcome, stop: Rows | None) -> None:

@@ -13,10 +13,12 @@ from readmit.models import make_model
 from readmit.models.base import Rows
 from readmit.sources import Source, hdhi
 from readmit.study.audit import audit
-from readmit.study.crossval import Job, Test, cross_validate
+from readmit.study.crossval import cross_validate
 from readmit.study.dataset import Dataset, prepare
 from readmit.study.evidence import scores
 from readmit.study.folds import make_folds
+from readmit.study.trials import Job, Test
+from readmit.workers import Workers
 
 PROTOCOL = {"run": {"folds": 4}, "features": {"weather": "month"}}
 MODELS = ("cox", "gboost", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu", "deephit", "maxsurv")
@@ -72,23 +74,23 @@ class Reading:
         return dict(zip((*MODELS, "emaxsurv"), figures, strict=False)).get(model, np.nan)
 
 
-def replicate(sources: Sequence[Source]) -> list[Reading]:
+def replicate(sources: Sequence[Source], workers: Workers) -> list[Reading]:
     """Every data set as it is and, for HDHI, also with the event flag inverted."""
-    prepared = [(source, prepare(source)) for source in sources]
+    prepared = [(source, prepare(source, workers)) for source in sources]
     for _, data in prepared:
         data.log.tell()
         audit(data)
     readings = []
     for source, data in prepared:
         name = "hdhi" if source.format is hdhi else source.path.name.lower().split(".")[0]
-        readings.append(_read(name, data, inverted=False))
+        readings.append(_read(name, data, workers, inverted=False))
         if source.format is hdhi:
             flipped = Outcome.of(data.outcome.time, data.outcome.event != READMITTED)
-            readings.append(_read(name, replace(data, outcome=flipped), inverted=True))
+            readings.append(_read(name, replace(data, outcome=flipped), workers, inverted=True))
     return readings
 
 
-def _read(name: str, data: Dataset, inverted: bool) -> Reading:
+def _read(name: str, data: Dataset, workers: Workers, inverted: bool) -> Reading:
     table, study = data.X.table, data.study
     setups = [Setup(model) for model in MODELS]
     if set(PAPER) <= set(table.columns):
@@ -99,10 +101,10 @@ def _read(name: str, data: Dataset, inverted: bool) -> Reading:
         given = [column for column in PAPER if setup.weather in (column, "all")]
         # Under other names, so that maxsurv too takes the weather when Figure 3 gives it some.
         added = [table[column].alias(column if setup == EMAXSURV else f"given {column}") for column in given]
-        model = make_model(setup.model, study.models, horizon=study.run.horizon, seed=study.run.seed)
+        model = make_model(setup.model, study.models, **study.run.for_models)
         inputs = replace(data.X, table=plain.hstack(added), histories=None)
         jobs[setup] = Job(model, Rows(inputs, data.outcome), folds, whole_range=True)
-    trials = cross_validate(jobs, f"{name}, inverted" if inverted else name, parallel=True)
+    trials = cross_validate(jobs, workers, f"{name}, inverted" if inverted else name)
     tests = {setup: [trial.test for trial in each] for setup, each in trials.items()}
     found = {setup: scores(each, data.outcome, data.X.patient, METRICS) for setup, each in tests.items()}
     return Reading(name, data, inverted, tests, found)

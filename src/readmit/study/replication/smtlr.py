@@ -15,10 +15,12 @@ from readmit.models.base import Rows
 from readmit.records import Records
 from readmit.settings import Study
 from readmit.sources import Source
-from readmit.study.crossval import Job, Test, cross_validate
+from readmit.study.crossval import cross_validate
 from readmit.study.dataset import Dataset, from_records, usable, with_shift_settled
 from readmit.study.describe import Line, describe
 from readmit.study.folds import make_folds
+from readmit.study.trials import Job, Test
+from readmit.workers import Workers
 
 PROTOCOL = {"cohort": {"index": "random", "exclude": ["newborn", "psychiatric"]}}
 CLINICAL = ("sex", "age", "disposition", "length_of_stay", "emergency", "charlson", "ed_visits", "lace")
@@ -96,29 +98,29 @@ class Replication:
     claims: list[Claim]
 
 
-def replicate(source: Source) -> Replication:
-    if source.is_one_table() or (records := source.records()).events is None:
+def replicate(source: Source, workers: Workers) -> Replication:
+    if source.is_one_table() or (records := source.records(workers.folder)).events is None:
         raise InputError("The S-MTLR study needs coded events. Give a folder of records with an `events` table.")
     # The paper knew only of deaths in hospital. Anyone who died at home counts as never readmitted.
     records = replace(records, patients=records.patients.with_columns(death_date=pl.lit(None, pl.Date)))
-    data = usable(from_records(records, _with_periods(source.study, records)))
+    data = usable(from_records(records, _with_periods(source.study, records), workers))
     data = replace(data, X=replace(data.X, table=data.X.table.select(c for c in CLINICAL if c in data.X.table.columns)))
     data.log.tell()
     study, start = data.study, data.study.cohort.index_from
 
     network = {"patience": PATIENCE} | ({"embeddings_before": str(start)} if start else {})
     settings = {name: network | study.models.get(name, {}) for name in ("dnn", "nmtlr", "smtlr")}
-    common, folds = {"horizon": study.run.horizon, "seed": study.run.seed}, make_folds(data.rows, study.run)
+    folds = make_folds(data.rows, study.run)
     jobs = {
         name: Job(
-            make_model(entry.spec, study.models | settings, **common),
+            make_model(entry.spec, study.models | settings, **study.run.for_models),
             Rows(data.X, data.outcome),
             folds,
             whole_range=True,
         )
         for name, entry in ENTRIES.items()
     }
-    tests = {name: [trial.test for trial in each] for name, each in cross_validate(jobs, parallel=True).items()}
+    tests = {name: [trial.test for trial in each] for name, each in cross_validate(jobs, workers).items()}
     by_fold: dict[str, dict[str, list[float]]] = {name: {} for name in tests}
     for name, each in tests.items():
         for test in each:
@@ -149,8 +151,8 @@ def _with_periods(study: Study, records: Records) -> Study:
     assert records.events is not None
     admitted = records.admissions["admit"].dt.date()
     # Not the very first date: a few old diagnoses would stretch the history period.
-    days = pl.concat([admitted, records.events["date"]]).sort()
-    first: date = days[days.len() // 1000]
+    days = pl.concat([admitted.to_frame("date").lazy(), records.events.select("date")]).group_by("date").len()
+    first: date = days.sort("date").filter(pl.col("len").cum_sum() > pl.col("len").sum() // 1000).collect()["date"][0]
     last: date = study.cohort.end or admitted.sort()[-1]
     periods = {"index_from": first + (last - first) * 4 // 7, "index_to": first + (last - first) * 6 // 7}
     return study.but({"cohort": periods | study.cohort.model_dump(include=set(periods), exclude_none=True)})

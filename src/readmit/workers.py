@@ -1,0 +1,134 @@
+"""Where independent tasks run: in this process, or in others that share a folder with it."""
+
+import hashlib
+import io
+import os
+import pickle
+import traceback
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import version
+from itertools import starmap
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from readmit.arrays import Array
+from readmit.errors import InputError
+
+T = TypeVar("T")
+MOST_PROCESSES = 8
+LARGE_BYTES = 2**16
+LIBRARIES = ("readmit", "gensim", "numba", "numpy", "polars", "scipy", "torch")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """`folder` takes what is too large for memory, and `kept` the finished folds. Without `submit`, tasks run here.
+
+    `submit(function, *arguments)` returns a future, as a process pool's and a Dask client's do.
+    """
+
+    folder: Path | None = None
+    kept: Path | None = None
+    submit: Callable[..., Any] | None = None
+    _written: dict[int, tuple[object, Path]] = field(default_factory=dict)
+
+    def each(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+        """`function(*task)` for each task, in order."""
+        if self.submit is None or self.folder is None:
+            yield from starmap(function, tasks)
+            return
+        parcels = (_Parcel(self.folder, self._written, mapped=True).of((function, task)) for task in tasks)
+        for future in [self.submit(_attempt, code_stamp(), self.folder, parcel) for parcel in parcels]:
+            result = pickle.loads(future.result())
+            if isinstance(result, Exception):
+                raise result
+            yield result
+
+
+HERE = Workers()
+
+
+@contextmanager
+def processes(folder: Path, kept: Path | None = None) -> Iterator[Workers]:
+    """A process for each core. They are spawned, as Polars hangs after a fork."""
+    pool = ProcessPoolExecutor(min(MOST_PROCESSES, os.cpu_count() or 1), get_context("spawn"), _one_thread)
+    try:
+        yield Workers(folder, kept, pool.submit)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@cache
+def code_stamp() -> str:
+    """Changes with readmit's source, which a version number alone would miss, and with the libraries that compute."""
+    import xgboost
+
+    stamp = hashlib.sha256(xgboost.__version__.encode())
+    for name in LIBRARIES:
+        stamp.update(version(name).partition("+")[0].encode())  # torch's CPU and CUDA builds count as one.
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        stamp.update(path.read_bytes())
+    return stamp.hexdigest()
+
+
+class _Parcel(pickle.Pickler):
+    """Pickles large arrays and tables as the names of files, each written once however many tasks use it."""
+
+    def __init__(self, folder: Path, written: dict[int, tuple[object, Path]], mapped: bool) -> None:
+        self.folder, self.written, self.mapped, self.bytes = folder, written, mapped, io.BytesIO()
+        super().__init__(self.bytes)
+
+    def of(self, value: object) -> bytes:
+        self.dump(value)
+        return self.bytes.getvalue()
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, np.ndarray) and value.nbytes > LARGE_BYTES:
+            return _array, (self._file(value, lambda file: np.save(file, value)), self.mapped)
+        if isinstance(value, pl.DataFrame) and value.estimated_size() > LARGE_BYTES:
+            return _table, (self._file(value, value.write_ipc),)
+        return NotImplemented
+
+    def _file(self, value: object, write: Callable[[Any], object]) -> Path:
+        if id(value) not in self.written:
+            with (path := self.folder / uuid.uuid4().hex).open("wb") as file:
+                write(file)
+            self.written[id(value)] = value, path  # Holding the value keeps its id from being reused.
+        return self.written[id(value)][1]
+
+
+def _array(path: Path, mapped: bool) -> Array:
+    return np.asarray(np.load(path, mmap_mode="c" if mapped else None))
+
+
+def _table(path: Path) -> pl.DataFrame:
+    return pl.read_ipc(path.read_bytes())
+
+
+def _attempt(stamp: str, folder: Path, parcel: bytes) -> bytes:
+    """An error is returned, not raised: a cluster would write it, and so perhaps a patient's data, to its logs."""
+    try:
+        if stamp != code_stamp():
+            raise InputError("A worker has another version of readmit or its libraries. Start it in this environment.")
+        if not folder.is_dir():
+            raise InputError(f"A worker cannot see {folder}. Put --out on storage that all share, at the same path.")
+        function, task = pickle.loads(parcel)
+        return _Parcel(folder, {}, mapped=False).of(function(*task))
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        return pickle.dumps(error)
+
+
+def _one_thread() -> None:
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    threadpool_limits(1)
