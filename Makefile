@@ -27,4 +27,5 @@ bench: install
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/sequence_epoch.py
 	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/accuracy.py additive interacting desynpuf hdhi tables networks

@@ -1,6 +1,5 @@
 """readmit beside each peer on the same made-up data in one run: the ratio of their times, and of their memory."""
 
-import tracemalloc
 import warnings
 
 import numpy as np
@@ -11,7 +10,7 @@ from lifelines import CoxPHFitter
 from lifelines.utils import concordance_index
 from pycox.models import CoxPH
 from SurvivalEVAL import SurvivalEvaluator
-from timing import once
+from timing import once, with_peak
 
 from readmit import Curves, metrics
 from readmit.models import Cox, DeepSurv
@@ -25,44 +24,36 @@ def table(rows, columns=30, seed=0):
     return X, np.minimum(back, leaves), (back <= leaves).astype(int), rate
 
 
-def peak_mb(job):
-    """Of what Python and NumPy allocate."""
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 2**20
-
-
-def compare(work, peer, ours, theirs):
-    peaks = f"{peak_mb(ours):.0f} MB | {peak_mb(theirs):.0f} MB"  # This also warms both up.
-    mine, other = min(once(ours) for _ in range(3)), min(once(theirs) for _ in range(2))
-    print(
-        f"{work} | {peer} | {mine:.3f} s | {other:.2f} s | {other / mine:.1f}x | {peaks}",
-        flush=True,
-    )
+def compare(work, peer, ours, theirs, seconds=once):
+    """The best of three turns each, after one to warm up and one for the memory."""
+    ours(), theirs()
+    peaks = " | ".join(f"{with_peak(job)[1]:.0f} MB" for job in (ours, theirs))
+    mine, other = np.min([(seconds(ours), seconds(theirs)) for _ in range(3)], axis=0)
+    print(f"{work} | {peer} | {mine:.3f} s | {other:.2f} s | {other / mine:.1f}x | {peaks}", flush=True)
 
 
 def main():
     warnings.simplefilter("ignore")
     print("Work | Peer | Ours | Peer's | Ratio | Our peak | Peer's peak")
     X, time, event, _ = table(250_000)
-    y, frame = np.c_[time, event], pd.DataFrame(X).assign(t=time, e=event)
-    compare("Cox, 250,000 x 30", "lifelines", lambda: Cox().fit(X, y), lambda: CoxPHFitter().fit(frame, "t", "e"))
+    y, features = np.c_[time, event], pd.DataFrame(X)
+    frame = features.assign(t=time, e=event)
+    compare(
+        "Cox, 250,000 x 30", "lifelines", lambda: Cox().fit(features, y), lambda: CoxPHFitter().fit(frame, "t", "e")
+    )
 
-    def our_epochs(count):
-        return once(DeepSurv(batch_size=1024).fit, X, y, settled={"epochs": count})
+    def our_fit(epochs=1):
+        DeepSurv(batch_size=1024).fit(X, y, settled={"epochs": epochs})
 
-    def their_epochs(count):
+    def their_fit(epochs=1):
         net = torchtuples.practical.MLPVanilla(30, [64, 64], 1, batch_norm=True, dropout=0.3, output_bias=False)
         arrays = X.astype("float32"), (time.astype("float32"), event.astype("float32"))
-        return once(CoxPH(net, torch.optim.Adam(net.parameters())).fit, *arrays, 1024, count, verbose=False)
+        CoxPH(net, torch.optim.Adam(net.parameters())).fit(*arrays, 1024, epochs, verbose=False)
 
-    our_epochs(1), their_epochs(1)
-    mine, other = ((epochs(5) - epochs(1)) / 4 for epochs in (our_epochs, their_epochs))
-    print(
-        f"A DeepSurv epoch, 250,000 x 30 | pycox | {mine:.3f} s | {other:.2f} s | {other / mine:.1f}x | | ", flush=True
-    )
+    def per_epoch(fit):
+        return (once(fit, 6) - once(fit, 1)) / 5
+
+    compare("A DeepSurv epoch, 250,000 x 30", "pycox", our_fit, their_fit, per_epoch)
 
     train = time, event
     _, time, event, rate = table(84_000, seed=1)

@@ -36,6 +36,7 @@ def test_shards_give_the_same_cohort_and_histories(hospital, tmp_path, little_me
     events = pl.read_csv(hospital / "events.csv", try_parse_dates=True).sample(fraction=1, shuffle=True, seed=0)
     row = pl.int_range(pl.len())
     events = events.with_columns(
+        patient_id=pl.when(row % 501 > 0).then("patient_id").otherwise(pl.format(" {} ", "patient_id")),
         code=pl.when(row % 997 > 0).then("code"),
         known=pl.when(row % 7 == 0).then(pl.col("date") + pl.duration(days=9)),
     )

@@ -61,7 +61,7 @@ def to_records(tables: Tables, study: Study, folder: Path | None = None) -> Reco
             ids = set()
             for batch in table.batches():
                 yield _events(batch)
-                ids.update(values.distinct(batch.cells["patient_id"]))
+                ids.update(batch.cells["patient_id"].unique().to_list())
             _check_ids_match(admitted, ids, table, tables.admissions)
 
     events, spill = gathered(batches(), folder)

@@ -103,8 +103,10 @@ class Table:
         self.cells = self.cells.filter(~rows)
 
     def set_aside_where(self, column: str, test: Callable[[Any], object], reason: str) -> None:
-        if found := list(filter(test, values.distinct(self.cells[column]))):
-            self.set_aside(self.cells[column].is_in(found), reason)
+        """For labels in a column of ids."""
+        cells = self.cells[column]
+        if found := list(filter(test, values.distinct(cells.filter(~values.plain_ids(cells))))):
+            self.set_aside(cells.is_in(found), reason)
 
     def set_aside_blank(self, column: str, reason: str) -> None:
         if self.cells[column].has_nulls():
@@ -123,7 +125,9 @@ class Table:
 
     def read_ids(self, column: str) -> None:
         """Type an id column as text, and set aside rows without one."""
-        ids = {cell: words for cell in values.distinct(self.cells[column]) if (words := values.clean(cell))}
+        cells = self.cells[column]
+        plain = values.plain_ids(cells)
+        ids = {cell: words for cell in values.distinct(cells.filter(~plain)) if (words := values.clean(cell))}
         rounded = (
             words
             for cell, words in ids.items()
@@ -134,9 +138,11 @@ class Table:
                 f"In {self.where(column)}, ids such as {example} were saved as numbers and have lost digits. "
                 "Export the column as text."
             )
-        if all(re.fullmatch(r"-?\d+\.0", words) for words in ids.values()):
+        if not plain.any() and all(re.fullmatch(r"-?\d+\.0", words) for words in ids.values()):
             ids = {cell: words.removesuffix(".0") for cell, words in ids.items()}
-        read = values.per_value(self.cells[column], ids.get)
+        read = cells.cast(pl.String)
+        if not plain.all():
+            read = read.zip_with(plain, values.per_value(cells.set(plain, None) if plain.any() else cells, ids.get))
         if read.has_nulls():
             self.count_unreadable(read.is_null(), column, "no id", "Fill in the ids, or remove those rows.")
         self.put(**{column: read})

@@ -27,6 +27,13 @@ def distinct(cells: pl.Series) -> list[Any]:
     return list(found - {None})
 
 
+def plain_ids(cells: pl.Series) -> pl.Series:
+    """In a long column, the cells such as P-0417 that need no second look. Ids are too many to read one by one."""
+    if cells.len() > SHORT_COLUMN and cells.dtype == pl.String:
+        return cells.str.contains(r"^[A-Za-z_-]*[0-9][A-Za-z0-9_-]*$").fill_null(False)
+    return cells.is_not_null() & (cells.len() > SHORT_COLUMN and cells.dtype.is_integer())
+
+
 def per_value(cells: pl.Series, convert: Callable[[Any], Any], dtype: Any = pl.String) -> pl.Series:
     """Convert each distinct value once: a column of millions has only thousands of dates or codes."""
     if cells.len() <= SHORT_COLUMN or not cells.count():

@@ -1,0 +1,45 @@
+"""Whole commands on large simulated hospitals: python scale.py [cohort] [province]. Each needs about 2 GB of disk."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import polars as pl
+from timing import with_peak
+
+
+def command(*arguments):
+    """Its seconds and peak GB."""
+    line = [sys.executable, "-m", "readmit", *map(str, arguments)]
+    seconds, mb = with_peak(lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL), every=0.1)
+    return seconds, mb / 1024
+
+
+def cohort(folder):
+    for format in ("parquet", "csv"):
+        times = []
+        for patients in (30_000, 300_000):
+            command("simulate", folder / "records", "--patients", patients, "--format", format)
+            seconds, gb = command("cohort", folder / "records", "--out", folder / "cohort.parquet")
+            times.append(seconds)
+            print(f"cohort, {patients:,} patients in {format}: {seconds:.1f} s, {gb:.2f} GB", flush=True)
+        print(f"Ten times the patients in {format}: {times[1] / times[0]:.1f} times the time", flush=True)
+
+
+def province(folder):
+    records, run = folder / "records", folder / "run"
+    command("simulate", records, "--patients", 430_000, "--format", "parquet")  # A few have no index.
+    seconds, gb = command("run", records, "--out", run, "--models", "smtlr", "--set", "cohort.index=random")
+    events, rows = (
+        len(pl.read_parquet(path, columns=[1])) for path in (records / "events.parquet", run / "cohort.parquet")
+    )
+    print(f"smtlr, five folds, {rows:,} patients, {events:,} events: {seconds / 60:.1f} min, {gb:.2f} GB")
+    print(pl.read_csv(run / "metrics.csv").group_by("metric", maintain_order=True).agg(pl.col("value").mean()).rows())
+
+
+if __name__ == "__main__":
+    for job in (cohort, province):
+        if job.__name__ in sys.argv or not sys.argv[1:]:
+            with tempfile.TemporaryDirectory() as name:
+                job(Path(name))
