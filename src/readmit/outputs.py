@@ -5,6 +5,7 @@ edited since, is the user's. Work in hand lies in a hidden `.NAME.partial` folde
 """
 
 import hashlib
+import io
 import json
 import shutil
 from collections.abc import Iterator
@@ -70,7 +71,8 @@ def workspace(out: Path) -> tuple[Path, Path]:
 def write_table(table: pl.DataFrame, path: Path) -> None:
     """Parquet as it is; CSV with an apostrophe before any text that a spreadsheet would run as a formula."""
     if path.suffix.lower() == ".parquet":
-        table.write_parquet(path)
+        table.write_parquet(packed := io.BytesIO())
+        path.write_bytes(packed.getbuffer())  # Polars would report a full disk as a damaged file.
         return
     names = pl.DataFrame({"name": table.columns}).select(_inert(pl.col("name")))["name"]
     table = table.with_columns(_inert(pl.col(pl.String)))

@@ -1,5 +1,6 @@
 """Events that are too many for memory, as private files that can be read a few patients at a time."""
 
+import io
 import shutil
 import tempfile
 import weakref
@@ -20,8 +21,8 @@ class Spill:
         self.folder, self.rows = Path(tempfile.mkdtemp(prefix="readmit-", dir=inside)), 0
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         for number, batch in enumerate(batches):
-            with (self.folder / f"{number}.parquet").open("wb") as file:
-                batch.sort("patient_id").write_parquet(file, compression="lz4", row_group_size=2**15)
+            batch.sort("patient_id").write_parquet(packed := io.BytesIO(), compression="lz4", row_group_size=2**15)
+            (self.folder / f"{number}.parquet").write_bytes(packed.getbuffer())
             self.rows += batch.height
 
     @property

@@ -15,6 +15,7 @@ from importlib.metadata import version
 from itertools import starmap
 from multiprocessing import get_context
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -94,9 +95,9 @@ class _Parcel(pickle.Pickler):
 
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, np.ndarray) and value.nbytes > LARGE_BYTES:
-            return _array, (self._file(value, lambda file: np.save(file, value)), self.mapped)
+            return _array, (self._file(value, lambda file: _save(value, file)), self.mapped)
         if isinstance(value, pl.DataFrame) and value.estimated_size() > LARGE_BYTES:
-            return _table, (self._file(value, value.write_ipc),)
+            return _table, (self._file(value, lambda file: file.write(value.write_ipc(None).getbuffer())),)
         return NotImplemented
 
     def _file(self, value: object, write: Callable[[Any], object]) -> Path:
@@ -105,6 +106,10 @@ class _Parcel(pickle.Pickler):
                 write(file)
             self.written[id(value)] = value, path  # Holding the value keeps its id from being reused.
         return self.written[id(value)][1]
+
+
+def _save(array: Array, file: Any) -> None:
+    np.save(SimpleNamespace(write=file.write), array)  # Given a real file, NumPy hides why a write failed.
 
 
 def _array(path: Path, mapped: bool) -> Array:

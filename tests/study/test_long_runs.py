@@ -133,7 +133,7 @@ def test_folds_are_reused_only_if_everything_matches(trial, tmp_path, monkeypatc
     assert caplog.text.count("kept from an earlier run") == reused
 
 
-@pytest.mark.parametrize("room", [500, 5_000, 40_000])
+@pytest.mark.parametrize("room", [500, 4_500, 7_000, 40_000])
 def test_a_full_disk_is_one_clear_error_and_leaves_the_earlier_run(trial, tmp_path, command, room):
     arguments = "run", trial, "--out", tmp_path / "run", "--models"
     command(*arguments, "km")

@@ -1,5 +1,6 @@
 """The worklist as a file. In none of its forms can a patient's text run as a formula or as markup."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def _workbook(top: pl.DataFrame, path: Path) -> None:
         (16, {}),
         (13, day),
     ]
-    with xlsxwriter.Workbook(path, {"strings_to_formulas": False, "strings_to_urls": False}) as book:
+    options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    with xlsxwriter.Workbook(packed := io.BytesIO(), options) as book:
         sheet = book.add_worksheet("Worklist")
         sheet.write_row(
             0, 0, top.columns, book.add_format({"bold": True, "font_color": "white", "bg_color": "#0b6e7f"})
@@ -53,3 +55,4 @@ def _workbook(top: pl.DataFrame, path: Path) -> None:
         sheet.set_landscape()
         sheet.fit_to_pages(1, 0)
         sheet.repeat_rows(0)
+    path.write_bytes(packed.getvalue())
