@@ -1,5 +1,6 @@
 """One S-MTLR training epoch on full 200-token documents: the look-up form against the plain layers."""
 
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
@@ -34,7 +35,8 @@ def main():
 
     for batch, batches in ((256, 6), (512, 3), (1024, 2)):
         ours = speed(batch, PATIENTS // batch, 8)
-        with patch.object(CodeConvolution, "forward", CodeConvolution.plain):
+        every_core = patch("readmit.models.nets.training._alone", nullcontext)
+        with patch.object(CodeConvolution, "forward", CodeConvolution.plain), every_core:
             plain = speed(batch, batches, 1)
         print(f"S-MTLR epoch, batch {batch}: {ours:,.0f} against {plain:,.0f} patients/s, {ours / plain:.1f}x")
 

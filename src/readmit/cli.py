@@ -254,8 +254,10 @@ def main() -> None:
     log = logging.getLogger("readmit")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
-    # Told to stop, unwind as after Ctrl-C, so that half-written output is cleared away.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Told to stop, or hung up on without nohup, unwind as after Ctrl-C, so that half-written output is cleared away.
+    for stop in signal.Signals:
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) is signal.SIG_DFL:
+            signal.signal(stop, lambda number, frame: sys.exit(128 + number))
     try:
         app(prog_name="readmit")
     except InputError as error:

@@ -9,7 +9,7 @@ import io
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,15 +49,13 @@ def new_file(path: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
         raise InputError(f"The output file {path} must end in {' or '.join(suffixes)}.")
     path = path.expanduser().resolve()
     ledger = path.parent / FILE_LEDGER
-    if path.exists() and (path.is_dir() or _read(ledger).get(path.name) != checksum(path)):
-        raise InputError(
-            f"{path} exists, and readmit did not write it or it has been edited since. Move it, or choose another name."
-        )
+    _check_file(path)
     with _beside(path) as scratch:
         staged = scratch / NEW / path.name
         yield staged
         staged.chmod(0o600)
         (scratch / NEW / FILE_LEDGER).write_text(json.dumps(_read(ledger) | {path.name: checksum(staged)}))
+        _check_file(path)
         staged.replace(path)
         (scratch / NEW / FILE_LEDGER).replace(ledger)
 
@@ -112,7 +110,6 @@ def _beside(path: Path) -> Iterator[Path]:
         lock = filelock.FileLock(scratch / LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"Another command is writing {path}. Wait for it, or choose another name.") from None
-    resumable = False
     try:
         with lock:
             try:
@@ -120,15 +117,24 @@ def _beside(path: Path) -> Iterator[Path]:
                 for name in (NEW, WORK, KEPT):
                     (scratch / name).mkdir(mode=0o700, exist_ok=name == KEPT)
                 yield scratch
-            except BaseException:
-                if resumable := any(scratch.glob(f"{KEPT}/*")):
-                    log.info("Finished folds are kept in %s. The same command goes on from there.", scratch)
-                raise
+                shutil.rmtree(scratch / KEPT, ignore_errors=True)
             finally:
                 clear()
+                if any(scratch.glob(f"{KEPT}/*")):
+                    log.info("Finished folds are kept in %s. The same command goes on from there.", scratch)
+                with suppress(OSError):
+                    (scratch / KEPT).rmdir()
+                    (scratch / LOCK).unlink()
     finally:
-        if not resumable:
-            shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(OSError):  # It stays if it holds folds, or if the next command has moved in.
+            scratch.rmdir()
+
+
+def _check_file(path: Path) -> None:
+    if path.exists() and (path.is_dir() or _read(path.parent / FILE_LEDGER).get(path.name) != checksum(path)):
+        raise InputError(
+            f"{path} exists, and readmit did not write it or it has been edited since. Move it, or choose another name."
+        )
 
 
 def _check_folder(path: Path, kind: str) -> None:

@@ -7,13 +7,13 @@ import pickle
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from itertools import starmap
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -28,7 +28,7 @@ from readmit.errors import InputError
 T = TypeVar("T")
 MOST_PROCESSES = 8
 LARGE_BYTES = 2**16
-LIBRARIES = ("readmit", "gensim", "numba", "numpy", "polars", "scipy", "torch")
+LIBRARIES = ("readmit", "gensim", "numba", "numpy", "polars", "pycomorb", "scikit-learn", "scipy", "torch")
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,15 @@ HERE = Workers()
 def processes(folder: Path, kept: Path | None = None) -> Iterator[Workers]:
     """A process for each core. They are spawned, as Polars hangs after a fork."""
     pool = ProcessPoolExecutor(min(MOST_PROCESSES, os.cpu_count() or 1), get_context("spawn"), _one_thread)
+    others = set(active_children())
     try:
         yield Workers(folder, kept, pool.submit)
+    except BrokenExecutor:
+        raise InputError("A worker process was ended, likely for want of memory. Try --workers 1.") from None
+    except BaseException:
+        for process in set(active_children()) - others:  # Or the command would wait for the folds in hand.
+            process.terminate()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -86,3 +86,9 @@ def test_batches_that_disagree_on_that_order_are_refused(tmp_path, little_memory
     little_memory(batch=2, held=2)
     with pytest.raises(InputError, match=r"01/25/2020.*different orders"):
         with_dates(tmp_path, *["25/01/2020"] * 4, *["01/25/2020"] * 2)
+
+
+def test_a_first_batch_of_one_day_does_not_settle_that_the_year_comes_last(tmp_path, little_memory):
+    little_memory(batch=2, held=2)
+    with pytest.raises(InputError, match=r"19-03-15 can be read in more than one order"):
+        with_dates(tmp_path, *["19-03-15"] * 4, "19-04-02", "20-01-20")

@@ -59,10 +59,12 @@ def _by_shard(
     """`_from_history` for one run of patient ids at a time. The cohort is in that order, so the parts follow on."""
     assert records.spill and records.events is not None
     ids, tasks, tables = person["patient_id"].unique(maintain_order=True), [], []
+    whole = cohort.stays.sort("patient_id", maintain_order=True), cohort.episodes, person
     for shard in ids.to_frame().iter_slices(-(-ids.len() // records.spill.shards)):
-        theirs = pl.col("patient_id").is_between(pl.lit(shard[0, 0]), pl.lit(shard[-1, 0]))
-        part = replace(cohort, stays=cohort.stays.filter(theirs), episodes=cohort.episodes.filter(theirs))
-        tasks.append((records.events.filter(theirs), part, person.filter(theirs), settings))
+        first, last = shard[0, 0], shard[-1, 0]
+        stays, episodes, people = (_between(each, first, last) for each in whole)
+        events = records.events.filter(pl.col("patient_id").is_between(pl.lit(first), pl.lit(last)))
+        tasks.append((events, replace(cohort, stays=stays, episodes=episodes), people, settings))
 
     def histories() -> Iterator[Histories]:
         with steps("Features", len(tasks)) as done:
@@ -71,5 +73,10 @@ def _by_shard(
                 yield found
                 done(f"{table.height:,} discharges")
 
-    whole = joined(histories(), records.spill.folder)
-    return pl.concat(tables, rechunk=True), whole
+    found = joined(histories(), records.spill.folder)
+    return pl.concat(tables, rechunk=True), found
+
+
+def _between(table: pl.DataFrame, first: str, last: str) -> pl.DataFrame:
+    ids = table["patient_id"]
+    return table[ids.search_sorted(first, "left") : ids.search_sorted(last, "right")]

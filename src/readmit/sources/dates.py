@@ -60,9 +60,9 @@ class DateColumn:
         readable = [each for each in self.readings.values() if each]
         possible = [order for order in ORDERS if all(order in each for each in readable)]
         if "ymd" in possible and len(possible) > 1:
-            # 19-03-05 is taken year first only if that brings the column's dates closer together.
+            # 19-03-05 is not taken year first if that spreads the column's dates further apart.
             spans = {order: _span([each[order] for each in readable]) for order in possible}
-            if spans["ymd"] >= min(spans[order] for order in possible[:-1]):
+            if spans["ymd"] > min(spans[order] for order in possible[:-1]):
                 possible.remove("ymd")
         return possible
 

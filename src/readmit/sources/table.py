@@ -118,7 +118,7 @@ class Table:
         if rows.any() and self.unreadable > MAX_UNREADABLE * self.rows:
             first = self.cells.filter(rows).row(0, named=True)
             raise InputError(
-                f"In {self.where(column)}, {rows.sum():,} of {self.rows:,} rows have {problem}, such as "
+                f"In {self.where(column)}, {rows.sum():,} of {rows.len():,} rows have {problem}, such as "
                 f"'{str(first[column] or '')[:40]}' in row {first[ROW]}. More than 1% of the table is unreadable. "
                 f"{remedy}"
             )
