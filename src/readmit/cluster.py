@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+import signal
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
@@ -35,12 +36,12 @@ def on_dask(folder: Path, kept: Path | None, scheduler: str | None, workers: int
         raise InputError("Give --scheduler for a cluster that is running, or --workers for one here, not both.")
     with ExitStack() as stack:
         if scheduler is None:
-            stack.enter_context(dask.config.set(LOCAL))
-        client = stack.enter_context(
-            Client(stack.enter_context(_local(workers or 1, folder)), set_as_default=False)
-            if scheduler is None
-            else _connected(scheduler)
-        )
+            stack.enter_context(dask.config.set(LOCAL | {"temporary-directory": str(folder)}))
+            cluster = stack.enter_context(_local(workers or 1))
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+            client.run(_leave_interrupts_to_the_command)
+        else:
+            client = stack.enter_context(_connected(scheduler))
         log.info("Workers: %s", len(client.nthreads()) or "none yet, so tasks will wait for one")
         try:
             yield Workers(folder, kept, partial(client.submit, pure=False))
@@ -50,7 +51,7 @@ def on_dask(folder: Path, kept: Path | None, scheduler: str | None, workers: int
             raise InputError("The Dask scheduler was lost. Start it again, and repeat the command.") from None
 
 
-def _local(workers: int, folder: Path) -> Any:
+def _local(workers: int) -> Any:
     """On loopback, and under keys made for this run: other users of the machine could otherwise send it code."""
     return LocalCluster(
         n_workers=workers,
@@ -60,9 +61,12 @@ def _local(workers: int, folder: Path) -> Any:
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         memory_limit=None,
-        local_directory=str(folder),
         silence_logs=logging.CRITICAL,
     )
+
+
+def _leave_interrupts_to_the_command() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _connected(address: str) -> Any:

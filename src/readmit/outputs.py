@@ -122,9 +122,10 @@ def _beside(path: Path) -> Iterator[Path]:
                 clear()
                 if any(scratch.glob(f"{KEPT}/*")):
                     log.info("Finished folds are kept in %s. The same command goes on from there.", scratch)
-                with suppress(OSError):
-                    (scratch / KEPT).rmdir()
-                    (scratch / LOCK).unlink()
+                else:
+                    shutil.rmtree(scratch / KEPT, ignore_errors=True)
+                    with suppress(OSError):  # On Windows, the lock removes its own file.
+                        (scratch / LOCK).unlink()
     finally:
         with suppress(OSError):  # It stays if it holds folds, or if the next command has moved in.
             scratch.rmdir()

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import pickle
+import threading
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from itertools import starmap
-from multiprocessing import active_children, get_context
+from multiprocessing import active_children, get_context, parent_process
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -62,7 +63,7 @@ HERE = Workers()
 @contextmanager
 def processes(folder: Path, kept: Path | None = None) -> Iterator[Workers]:
     """A process for each core. They are spawned, as Polars hangs after a fork."""
-    pool = ProcessPoolExecutor(min(MOST_PROCESSES, os.cpu_count() or 1), get_context("spawn"), _one_thread)
+    pool = ProcessPoolExecutor(min(MOST_PROCESSES, os.cpu_count() or 1), get_context("spawn"), _start)
     others = set(active_children())
     try:
         yield Workers(folder, kept, pool.submit)
@@ -141,6 +142,14 @@ def _attempt(stamp: str, folder: Path, parcel: bytes) -> bytes:
         return pickle.dumps(error)
 
 
-def _one_thread() -> None:
+def _start() -> None:
+    """A process of the pool computes on one thread, and ends with the command even if that is killed."""
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     threadpool_limits(1)

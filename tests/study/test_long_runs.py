@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import resource
 import signal
 import subprocess
@@ -147,3 +148,18 @@ def test_a_full_disk_is_one_clear_error_and_leaves_the_earlier_run(trial, tmp_pa
     assert result.status == 2
     assert "free space on the disk" in result.err
     assert before == {path: path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("job", "stop"),
+    [(("run", "--workers", 2, "--models", "km,deepsurv"), signal.SIGINT), (("replicate", "emaxsurv"), signal.SIGKILL)],
+)
+def test_a_stopped_command_leaves_no_process_or_traceback(trial, tmp_path, job, stop):
+    arguments = "readmit", *job, trial, "--out", tmp_path / "run"
+    with started(*arguments, stderr=subprocess.PIPE, start_new_session=True) as run:
+        assert any(" 2/" in line for line in run.stderr)
+        children = psutil.Process(run.pid).children(recursive=True)
+        (os.killpg if stop == signal.SIGINT else os.kill)(run.pid, stop)  # Ctrl-C reaches the whole group.
+        said = run.communicate(timeout=60)[1]  # The pipe stays open while any of them lives.
+    assert children
+    assert "Traceback" not in said
