@@ -1,9 +1,12 @@
 """Charlson, ED visits and LACE."""
 
 from datetime import date, timedelta
+from string import ascii_uppercase
 
+import polars as pl
 import pytest
 from helpers import cohort, stays
+from pycomorb import CharlsonComorbidityIndex
 
 ADMIT = date(2020, 3, 1)
 
@@ -45,6 +48,18 @@ def test_lace(tmp_path, nights, codes, visits, lace):
 )
 def test_charlson(tmp_path, system, codes, charlson):
     assert scored(tmp_path, codes=codes, system=system)["charlson"] == charlson
+
+
+def test_charlson_agrees_with_pycomorb(tmp_path):
+    ten = [f"{letter}{number:03}" for letter in ascii_uppercase for number in range(1000)]
+    nine = [f"{number:05}" for number in range(0, 100_000, 7)] + [f"V{number}" for number in range(400, 600)]
+    codes = pl.DataFrame({"code": ten + nine, "system": ["ICD-10"] * len(ten) + ["ICD-9"] * len(nine)})
+    codes = codes.with_columns(patient_id=pl.format("P{}", pl.int_range(pl.len())), date=ADMIT)
+    found = cohort(tmp_path, codes.select("patient_id", admit="date", discharge="date"), events=codes)
+    peer = CharlsonComorbidityIndex(
+        codes.with_columns(age=0), "patient_id", icd_version="icd9_10", icd_version_col="system"
+    )
+    assert dict(found["patient_id", "charlson"].rows()) == dict(peer[:, :2].rows())
 
 
 def test_charlson_sees_only_earlier_diagnoses(tmp_path):  # case 18

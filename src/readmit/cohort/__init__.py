@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Cohort:
     attrition: list[Step]
     end: date | None
 
-    @property
+    @cached_property
     def indexes(self) -> pl.DataFrame:
         return self.episodes.filter(pl.col("_why").is_null())
 

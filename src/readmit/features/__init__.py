@@ -27,7 +27,7 @@ def allowed_by(records: Records, study: Study) -> Study:
     events = EVENTS.to_frame().lazy() if records.events is None else records.events
     kinds = events.select("system", ed=pl.col("code") == "ED").unique().collect().rows()
     systems = {*(system for system, _ in kinds), *records.admissions["diagnosis_system"].unique()}
-    found = {"charlson": bool(systems & ICD.keys()), "ed_visits": ("visit", True) in kinds}
+    found = {"charlson": bool(systems & ICD), "ed_visits": ("visit", True) in kinds}
     return study.but({"features": found | study.features.model_dump(include=set(found), exclude_none=True)})
 
 

@@ -103,7 +103,7 @@ def build_histories(recorded: pl.LazyFrame | None, cohort: Cohort, ignored: Coll
     """The recorded events, with each stay's admission, principal diagnosis and discharge among them."""
     indexes = cohort.indexes
     patients = indexes["patient_id"].unique(maintain_order=True)
-    events = pl.concat([*([] if recorded is None else [recorded.collect()]), *_of_stays(cohort, ignored)])
+    events = pl.concat([*([] if recorded is None else [recorded.collect()]), _of_stays(cohort, ignored)])
 
     pair = pl.col("system").to_physical().cast(pl.Int64) * 2**32 + pl.col("code").to_physical()
     codes = (
@@ -138,13 +138,12 @@ def build_histories(recorded: pl.LazyFrame | None, cohort: Cohort, ignored: Coll
     return Histories(names, windows, recorded is not None)
 
 
-def _of_stays(cohort: Cohort, ignored: Collection[str]) -> list[pl.DataFrame]:
+def _of_stays(cohort: Cohort, ignored: Collection[str]) -> pl.DataFrame:
     def unless_ignored(name: str, code: pl.Expr) -> pl.Expr:
         return pl.lit("ANY") if name in ignored else code.fill_null("ANY")
 
     def events(table: pl.DataFrame, date: str, system: pl.Expr, code: pl.Expr) -> pl.DataFrame:
-        found = table.select("patient_id", date=pl.col(date).dt.date(), system=system, code=code).drop_nulls()
-        return found.with_columns(known=None).cast(EVENTS)
+        return table.select("patient_id", date=pl.col(date).dt.date(), system=system, code=code)
 
     urgency = pl.col("emergency").replace_strict({True: "EMERGENCY", False: "ELECTIVE"}, default=None)
     disposition = pl.col("disposition").str.to_uppercase()
@@ -154,7 +153,7 @@ def _of_stays(cohort: Cohort, ignored: Collection[str]) -> list[pl.DataFrame]:
     ]
     if "diagnosis" not in ignored:
         parts.append(events(cohort.stays, "discharge", pl.col("diagnosis_system"), pl.col("diagnosis")))
-    return parts
+    return pl.concat(parts, how="vertical_relaxed").drop_nulls().with_columns(known=None).cast(EVENTS)
 
 
 def _numbered(values: pl.Expr, order: pl.Series) -> pl.Expr:

@@ -1,9 +1,13 @@
 """The LACE index (van Walraven et al. 2010) and its parts: acuity, the Charlson index, and emergency visits."""
 
+from collections import defaultdict
+from functools import cache, reduce
+from importlib.resources import files
+from operator import or_
+
 import numba
 import numpy as np
 import polars as pl
-from pycomorb import CharlsonComorbidityIndex
 
 from readmit.arrays import Array
 from readmit.features.histories import Histories, Windows, visible
@@ -11,9 +15,9 @@ from readmit.settings import FeatureSettings
 
 CHARLSON_DAYS, ED_DAYS = 730, 183
 ED = "visit:ED"
-ICD = {"icd9": "ICD-9", "icd10": "ICD-10"}
+ICD = {"icd9", "icd10"}
 
-# The 1987 weights. Each group is named by how pycomorb's column for it begins.
+# The 1987 weights. Each group is named by how pycomorb's name for it begins.
 WEIGHTS = {
     "Myocardial": 1,
     "Congestive": 1,
@@ -40,18 +44,17 @@ REPLACES = {
 }
 BIT = {group: 1 << i for i, group in enumerate(WEIGHTS)}
 
-_groups: dict[str, int] = {}  # Each code's groups as bits, kept because a server meets the same codes again.
-
 
 def with_lace(table: pl.DataFrame, histories: Histories, settings: FeatureSettings) -> pl.DataFrame:
     """Add `charlson`, `ed_visits` and `lace`. A part that the records cannot show is blank, and scores no points."""
     names = histories.names
     visits, through_ed = _ed_visits(histories.windows, names.index(ED) if ED in names else -1)
     charlson = charlson_index(histories)
+    blank = pl.lit(None, pl.Int64)
     table = table.with_columns(
-        emergency=pl.coalesce("emergency", pl.when(bool(settings.ed_visits)).then(pl.Series(through_ed))),
-        charlson=pl.when(bool(settings.charlson)).then(pl.Series(charlson)),
-        ed_visits=pl.when(bool(settings.ed_visits)).then(pl.Series(visits - through_ed)),
+        emergency=pl.coalesce("emergency", pl.Series(through_ed) if settings.ed_visits else blank),
+        charlson=pl.Series(charlson) if settings.charlson else blank,
+        ed_visits=pl.Series(visits - through_ed) if settings.ed_visits else blank,
     )
     return table.with_columns(lace=_points(table.columns))
 
@@ -85,21 +88,25 @@ def charlson_index(histories: Histories) -> Array:
 
 
 def _charlson_groups(names: list[str]) -> Array:
-    """By the code lists of Quan et al. (2005)."""
-    new = [
-        (name, *name.split(":", 1)) for name in names if name not in _groups and name.startswith(("icd9:", "icd10:"))
-    ]
-    if new:
-        codes = pl.DataFrame(new, ["id", "system", "code"], orient="row").with_columns(
-            pl.col("system").replace(ICD), age=0
-        )
-        found = CharlsonComorbidityIndex(codes, icd_version="icd9_10", icd_version_col="system", return_categories=True)
-        bits = pl.sum_horizontal(pl.selectors.starts_with(group).cast(pl.Int64) * bit for group, bit in BIT.items())
-        if len(_groups) > 500_000:
-            _groups.clear()
-            return _charlson_groups(names)
-        _groups.update(found.select("id", bits).rows())
-    return np.array([_groups.get(name, 0) for name in names], dtype=np.int64)
+    """Each code's groups as bits."""
+    listed = _quan_lists()
+    ends = set(map(len, listed))
+    return np.array([reduce(or_, (listed.get(name[:end], 0) for end in ends)) for name in names], np.int64)
+
+
+@cache
+def _quan_lists() -> dict[str, int]:
+    """The groups that each start of a code belongs to, by Quan et al. (2005).
+
+    This reads pycomorb's table, as one call of its function takes a third of the time to score a patient.
+    """
+    listed, table = defaultdict[str, int](int), (files("pycomorb") / "common" / "CHARLSON_QUAN.csv").read_bytes()
+    for row in pl.read_csv(table).iter_rows(named=True):
+        bit = sum(bit for group, bit in BIT.items() if row["category"].startswith(group))
+        for system in ICD:
+            for start in row[f"{system}_codes"].split("|"):
+                listed[f"{system}:{start}"] |= bit
+    return listed
 
 
 @numba.njit(cache=True, nogil=True)

@@ -91,7 +91,8 @@ class Table:
         return f"{self.name}, column '{self.written.get(column, column)}'"
 
     def put(self, **columns: pl.Series) -> None:
-        self.cells = pl.DataFrame({column.name: column for column in self.cells} | columns)
+        if columns:
+            self.cells = pl.DataFrame({column.name: column for column in self.cells} | columns)
 
     def set_aside(self, rows: pl.Series, reason: str) -> None:
         if not rows.any():
@@ -237,11 +238,13 @@ class Table:
 
     def typed(self, schema: pl.Schema) -> pl.DataFrame:
         """The schema's columns, blank where the file has none, then the others by name."""
+        found, rows = self.cells.to_dict(), self.cells.height
         standard = [
-            (pl.col(name) if name in self else pl.lit(None)).cast(dtype).alias(name) for name, dtype in schema.items()
+            found[name].cast(dtype) if name in found else pl.Series(name, [None] * rows, dtype)
+            for name, dtype in schema.items()
         ]
         others = sorted((column for column in self.columns if column not in schema), key=key)
-        return self.cells.with_columns(standard).select(*schema, *others)
+        return pl.DataFrame([*standard, *(found[name] for name in others)])
 
     def _mark(self, column: str, written: Mapping[Any, str], readings: Mapping[Any, dict[str, float]]) -> str:
         """The decimal mark for cells such as 1,234: the column's own, else the settings', else the table's."""

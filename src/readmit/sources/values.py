@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 BLANKS = {"", "null", "na", "n/a", "#n/a", "<na>", "nan", "nat", "?", ".", "-", "--", "–", "—", "\\n"}
@@ -29,9 +30,11 @@ def distinct(cells: pl.Series) -> list[Any]:
 
 def plain_ids(cells: pl.Series) -> pl.Series:
     """In a long column, the cells such as P-0417 that need no second look. Ids are too many to read one by one."""
-    if cells.len() > SHORT_COLUMN and cells.dtype == pl.String:
+    if cells.len() <= SHORT_COLUMN or not (cells.dtype == pl.String or cells.dtype.is_integer()):
+        return pl.Series(np.zeros(cells.len(), bool))
+    if cells.dtype == pl.String:
         return cells.str.contains(r"^[A-Za-z_-]*[0-9][A-Za-z0-9_-]*$").fill_null(False)
-    return cells.is_not_null() & (cells.len() > SHORT_COLUMN and cells.dtype.is_integer())
+    return cells.is_not_null()
 
 
 def per_value(cells: pl.Series, convert: Callable[[Any], Any], dtype: Any = pl.String) -> pl.Series:
