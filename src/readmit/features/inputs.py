@@ -30,7 +30,7 @@ class Inputs:
                 raise ValueError("X must have a row for each subject and a column for each feature.")
             X = pl.from_numpy(matrix, [f"x{i}" for i in range(matrix.shape[1])], orient="row")
         elif not isinstance(X, pl.DataFrame):
-            X = pl.from_pandas(X.rename(columns=str))
+            X = pl.DataFrame([pl.Series(str(name), column) for name, column in X.items()])
         return cls(X, np.arange(X.height))
 
     @property
