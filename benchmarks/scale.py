@@ -29,7 +29,7 @@ def cohort(folder):
 
 def province(folder):
     records, run = folder / "records", folder / "run"
-    command("simulate", records, "--patients", 430_000, "--format", "parquet")  # A few have no index.
+    command("simulate", records, "--patients", 432_000, "--format", "parquet")  # A few have no index.
     seconds, gb = command("run", records, "--out", run, "--models", "smtlr", "--set", "cohort.index=random")
     events, rows = (
         len(pl.read_parquet(path, columns=[1])) for path in (records / "events.parquet", run / "cohort.parquet")

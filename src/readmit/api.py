@@ -37,7 +37,7 @@ from readmit.study.worklist import Worklist, build_worklist, last_day
 from readmit.workers import HERE, Workers, processes
 
 TABLES = (".csv", ".parquet")
-DEMO_PATIENTS = 5000
+DEMO_PATIENTS = 4000
 
 
 @dataclass(frozen=True)
@@ -292,6 +292,10 @@ def _prepare(data: str | Path, settings: Layer | None, workers: Workers) -> Data
 
 def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
+    if data.better_horizon:
+        log.info(
+            "A horizon of %g does not suit this data. Try --horizon %g.", data.study.run.horizon, data.better_horizon
+        )
     models = pick_models(data)
     findings = audit(data)
     data = replace(data, study=data.study.but({"run": {"models": list(models)}, "cohort": {"end": data.end}}))

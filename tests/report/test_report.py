@@ -1,6 +1,8 @@
 import re
 
+import numpy as np
 import polars as pl
+import pytest
 from helpers import subjects, write
 
 import readmit
@@ -56,6 +58,14 @@ def test_a_group_that_the_model_fails_is_named_and_a_tiny_one_is_not(tmp_path):
     sizes = pl.read_csv(run.folder / "tables" / "subgroups.csv")["Rows"].to_list()
     assert sizes[-1] == "under 11"
     assert all(size.startswith("≈") for size in sizes[:-1])
+
+
+@pytest.mark.parametrize(("unit", "advice"), [(1, None), (100, "15000"), (0.01, "1.5")])
+def test_a_horizon_that_does_not_suit_the_table_gets_another_suggested(tmp_path, unit, advice):
+    table = pl.DataFrame({"x": np.random.default_rng(0).normal(size=300), "time": np.arange(1, 301) * unit})
+    table = table.with_columns(event=pl.int_range(300) % 2).sample(fraction=1, shuffle=True, seed=0)
+    page = text(readmit.run(write(tmp_path, trial=table) / "trial.csv", tmp_path / "run", models="cox").report)
+    assert re.findall(r"Run again with --horizon ([\d.]+)", page) == ([advice] if advice else [])
 
 
 def test_in_a_browser_it_asks_for_nothing_and_shows_names_as_text(browser, tmp_path):

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 from datetime import date
 
+import numpy as np
 import polars as pl
 
-from readmit.arrays import Outcome
+from readmit.arrays import READMITTED, Outcome
 from readmit.cohort import Step, build_cohort
 from readmit.errors import InputError, nearest
 from readmit.features import allowed_by, build_inputs
@@ -17,6 +18,7 @@ from readmit.models.base import Rows
 from readmit.records import Log, Records, key
 from readmit.settings import Study
 from readmit.sources import Source, read_subjects, values
+from readmit.study.describe import SMALLEST_COUNT
 from readmit.workers import HERE, Workers
 
 
@@ -60,6 +62,14 @@ class Dataset:
         """The first and last discharge, where dates are real."""
         days = self.who["discharge"].sort() if self.end else None
         return None if days is None else (days[0], days[-1])
+
+    @property
+    def better_horizon(self) -> float | None:
+        """The median time of an event, rounded, if the horizon comes before nearly all events or after all rows."""
+        (time, event), horizon = self.outcome, self.study.run.horizon
+        times = time[event == READMITTED]
+        suits = (times <= horizon).sum() >= SMALLEST_COUNT and horizon <= time.max()
+        return None if suits or len(times) < 4 * SMALLEST_COUNT else float(f"{np.median(times):.2g}")
 
     @property
     def own(self) -> list[str]:
