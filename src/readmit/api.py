@@ -294,7 +294,7 @@ def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
     if data.better_horizon:
         log.info(
-            "A horizon of %g does not suit this data. Try --horizon %g.", data.study.run.horizon, data.better_horizon
+            "A horizon of %g is too early for this data. Try --horizon %g.", data.study.run.horizon, data.better_horizon
         )
     models = pick_models(data)
     findings = audit(data)

@@ -60,8 +60,8 @@ def test_a_group_that_the_model_fails_is_named_and_a_tiny_one_is_not(tmp_path):
     assert all(size.startswith("≈") for size in sizes[:-1])
 
 
-@pytest.mark.parametrize(("unit", "advice"), [(1, None), (100, "15000"), (0.01, "1.5")])
-def test_a_horizon_that_does_not_suit_the_table_gets_another_suggested(tmp_path, unit, advice):
+@pytest.mark.parametrize(("unit", "advice"), [(1, None), (100, "15000")])
+def test_a_horizon_before_nearly_all_events_gets_another_suggested(tmp_path, unit, advice):
     table = pl.DataFrame({"x": np.random.default_rng(0).normal(size=300), "time": np.arange(1, 301) * unit})
     table = table.with_columns(event=pl.int_range(300) % 2).sample(fraction=1, shuffle=True, seed=0)
     page = text(readmit.run(write(tmp_path, trial=table) / "trial.csv", tmp_path / "run", models="cox").report)

@@ -65,10 +65,9 @@ class Dataset:
 
     @property
     def better_horizon(self) -> float | None:
-        """The median time of an event, rounded, if the horizon comes before nearly all events or after all rows."""
-        (time, event), horizon = self.outcome, self.study.run.horizon
-        times = time[event == READMITTED]
-        suits = (times <= horizon).sum() >= SMALLEST_COUNT and horizon <= time.max()
+        """The median time of an event, rounded, if the horizon comes before nearly all events."""
+        times = self.outcome.time[self.outcome.event == READMITTED]
+        suits = (times <= self.study.run.horizon).sum() >= SMALLEST_COUNT
         return None if suits or len(times) < 4 * SMALLEST_COUNT else float(f"{np.median(times):.2g}")
 
     @property

@@ -125,7 +125,7 @@ class Explainer:
     def _words(self, trial: _Trial, table: pl.DataFrame) -> str:
         if trial.code:
             when = {0: "at discharge", 1: "the day before discharge"}.get(
-                trial.days_ago, f"last {trial.days_ago} days before discharge"
+                trial.days_ago, f"last recorded {trial.days_ago} days before discharge"
             )
             return f"{title(trial.code, self.titles)}, {when}"
         name, value, usual = trial.name, table[trial.name][trial.row], self.profile.typical()[trial.name]
