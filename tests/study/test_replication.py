@@ -6,6 +6,7 @@ from helpers import subjects, write
 
 from readmit.sources import find_source
 from readmit.study.replication import smtlr
+from readmit.workers import HERE
 
 NETWORKS = (
     "deepsurv",
@@ -39,7 +40,7 @@ def test_emaxsurv_gives_its_tables_and_figure(hospital, tmp_path, command):
 
 def test_smtlr_keeps_to_its_protocol(hospital):
     quick = {name: {"epochs": 1, "embedding_size": 8} for name in ("dnn", "nmtlr", "smtlr")}
-    found = smtlr.replicate(find_source(hospital, smtlr.PROTOCOL | {"models": quick, "run": {"folds": 2}}))
+    found = smtlr.replicate(find_source(hospital, smtlr.PROTOCOL | {"models": quick, "run": {"folds": 2}}), HERE)
     cohort, periods = found.data.table(), found.data.study.cohort
     assert abs((periods.index_from - date(2022, 6, 6)).days) <= 3  # Four sevenths of 2019 to 2024.
     assert abs((periods.index_to - date(2024, 2, 21)).days) <= 3
