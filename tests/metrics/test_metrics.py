@@ -103,6 +103,8 @@ def test_ibs_is_the_brier_score_averaged_over_time():
         for day in range(101)
     ]
     assert metrics.ibs(time, event, curves, until=100) == approx(np.trapezoid(briers) / 100)
+    many = np.tile(np.arange(40), 70)
+    assert metrics.ibs(time[many], event[many], curves[many], until=100) == approx(np.trapezoid(briers) / 100)
 
 
 def test_bad_arrays_are_refused():

@@ -1,5 +1,7 @@
 """How far predicted risks lie from what happened."""
 
+from dataclasses import replace
+
 import numba
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +11,7 @@ from readmit.curves import Curves
 from readmit.metrics.population import Statistic, Status, at_horizon, still_followed
 
 IBS_POINTS = 101
+BLOCK_ROWS = 1024  # So many rows' risks at every point stay in the processor's cache.
 
 
 def brier(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
@@ -43,8 +46,13 @@ def integrated_errors(outcome: Outcome, curves: Curves, until: float) -> Array:
     if followed(until) == 0:
         return np.full(len(time), np.nan)
     share = np.r_[0.5, np.ones(IBS_POINTS - 2), 0.5] / (IBS_POINTS - 1)
-    after = ratio(event != CENSORED, followed(time), otherwise=0)
-    return _errors(time, event, curves.risk(days), days, share, 1 / followed(days), after)
+    before, after = 1 / followed(days), ratio(event != CENSORED, followed(time), otherwise=0)
+    errors = np.empty(len(time))
+    for start in range(0, len(time), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        risk = replace(curves, incidence=curves.incidence[:, rows]).risk(days)
+        errors[rows] = _errors(time[rows], event[rows], risk, days, share, before, after[rows])
+    return errors
 
 
 @numba.njit(cache=True, nogil=True)

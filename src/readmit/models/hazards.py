@@ -25,7 +25,7 @@ class RiskSets:
         self.case = case
         self.times, counts = np.unique(time[case], return_counts=True)
         # A row is at risk at the first `slot` event times.
-        self.slot = np.searchsorted(self.times, time, side="right")
+        self.slot = _reached(self.times, time)
         self.slots = len(self.times) + 1
         self.group = np.repeat(np.arange(1, self.slots), counts)
         place = np.arange(len(self.group)) - np.repeat(counts.cumsum() - counts, counts)
@@ -125,3 +125,15 @@ def _sums_by(group: Array, groups: int, weight: Array, columns: Array) -> Array:
         for i in range(len(column)):
             sums[j, group[i]] += weight[i] * column[i]
     return sums
+
+
+@numba.njit(cache=True, nogil=True)
+def _reached(times: Array, time: Array) -> Array:
+    """`searchsorted(times, time, "right")`, halving for all rows at once, which spares it a guess at every branch."""
+    slot, left = np.zeros(len(time), np.int64), len(times)
+    while left:
+        step = (left + 1) // 2
+        for i in range(len(time)):
+            slot[i] += step * (times[slot[i] + step - 1] <= time[i])
+        left -= step
+    return slot

@@ -117,7 +117,7 @@ class Network(Model):
             net.train(rows > 1)
             for step, batch in enumerate(np.array_split(random.permutation(rows), batches)):
                 optimiser.zero_grad()
-                outputs = net(*(array[batch] for array in arrays))
+                outputs = net(*(array.take(batch, axis=0) for array in arrays))
                 self.head_.loss(outputs, *(target[batch] for target in targets)).backward()
                 optimiser.step()
                 if step >= batches // 2:
