@@ -88,10 +88,11 @@ def test_files(tmp_path):
     [(["4019", "486", "2724", "V4581"], 1), (["47111", "90210", "63377"], 0)],
     ids=["ICD-9", "a site's own numbers"],
 )
-def test_a_number_is_heart_failure_only_among_real_codes(tmp_path, others, charlson):
+@pytest.mark.parametrize("spelling", ["{}", "{} - Its title"])
+def test_a_number_is_heart_failure_only_among_real_codes(tmp_path, others, charlson, spelling):
     conditions = "person_id,condition_concept_id,condition_start_date,condition_source_value\n"
     conditions += "3,1,2020-06-02,I50.9\n"
-    conditions += "".join(f"2,1,2020-01-02,{code}\n" for code in ["4280", *others])
+    conditions += "".join(f"2,1,2020-01-02,{spelling.format(code)}\n" for code in ["4280", *others])
     data = readmit.prepare(write(tmp_path, **TABLES | {"condition_occurrence": conditions}))
     assert data.table()["charlson"].to_list() == [0, 0, charlson, 1]
     assert any("not in Charlson" in str(note) for note in data.log.notes) == (not charlson)

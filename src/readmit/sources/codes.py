@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from readmit.records import key
-from readmit.sources import values
+from readmit.sources import cms, values
 
 _SYSTEMS = {
     "icd9": ("icd9cm", "9"),
@@ -79,6 +79,18 @@ def icd_systems(cells: pl.Series, together: pl.Series | None = None, otherwise: 
     icd = ["icd9", "icd10"]
     around = pl.when(pl.col("clear").is_in(icd)).then("clear").min().over("together")
     return table.select(pl.coalesce("clear", pl.when(pl.col("guessed").is_in(icd)).then(around), "guessed")).to_series()
+
+
+def local_numbers(cells: pl.Series) -> pl.Series:
+    """The cells that are a site's own numbers, though shaped like ICD-9 diagnoses without the dot.
+
+    In ICD-9 records nearly every such number is a real code or category. Of the numbers up to 9,999 under two thirds
+    are, and of those up to 99,999 a seventh.
+    """
+    numbers = {cell: code for cell in values.distinct(cells) if (code := _without_title(cell)).isdecimal()}
+    found = {code for code in numbers.values() if 3 <= len(code) <= 5}
+    real = found & {code[:length] for code in cms.titles_of("icd9") for length in (3, 4, 5)}
+    return cells.is_in(list(numbers) if len(real) < 0.75 * len(found) else []).fill_null(False)
 
 
 def numbered_kind(column: str) -> str | None:

@@ -8,7 +8,7 @@ import polars as pl
 from readmit.errors import InputError
 from readmit.records import Log
 from readmit.settings import AdmissionsSettings, FileSettings, OmopSettings, Study
-from readmit.sources import cms, codes, postgres
+from readmit.sources import codes, postgres
 from readmit.sources.files import FILE, ROW, read_cells, stem, table_files
 from readmit.sources.published import as_published, coded
 from readmit.sources.standard import Tables
@@ -86,7 +86,7 @@ def _read(fetch: Fetch, study: Study) -> Tables:
         # Standard concepts are SNOMED. Charlson needs the ICD codes, which are in the source values.
         source = conditions.cells["condition_source_value"]
         together = conditions.cells.select(pl.format("{} {}", person, "condition_start_date")).to_series()
-        icd = codes.icd_systems(source.set(cms.local_numbers(source), None), together)
+        icd = codes.icd_systems(source.set(codes.local_numbers(source), None), together)
         log.note("Conditions whose source value is not an ICD code, so not in Charlson", icd.null_count())
         conditions.put(
             system=icd.fill_null("omop"), code=source.zip_with(icd.is_not_null(), _concept(conditions, "condition"))
