@@ -17,12 +17,12 @@ from sklearn.base import clone
 
 import readmit
 from readmit import metrics
-from readmit.features.late import coded_late, uncoded
+from readmit.features.late_coding import coded_late, uncoded
 from readmit.models import make_model
-from readmit.study.crossval import cross_validate
-from readmit.study.folds import make_folds
-from readmit.study.trials import Job
-from readmit.workers import processes
+from readmit.runtime.workers import local_processes
+from readmit.training.crossval import cross_validate
+from readmit.training.folds import make_folds
+from readmit.training.trials import Job
 
 TABLES = ("gbsg2", "veteran", "metabric", "rotterdam-gbsg", "support")
 NETWORKS = ("cox", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu", "deephit", "maxsurv")
@@ -127,5 +127,5 @@ def main(workers):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, processes(Path(scratch)) as pool:
-        main(pool)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(local_processes(Path(scratch)))

@@ -6,7 +6,7 @@ import xgboost
 from scipy import sparse
 
 from readmit import metrics
-from readmit.curves import Curves
+from readmit.core.curves import Curves
 from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.encoding import Encoding
 from readmit.metrics.population import status
@@ -66,7 +66,7 @@ class WindowedCounts(Model):
 
     def _matrix(self, inputs):
         number, width = self.vocabulary_.numbers(inputs.coded), len(self.vocabulary_.tokens)
-        events = [inputs.coded.events(row) for row in range(len(inputs))]
+        events = [inputs.coded.entries(row)[:2] for row in range(len(inputs))]
         row = np.repeat(np.arange(len(inputs)), [len(codes) for codes, _ in events])
         token, ago = number[np.concatenate([codes for codes, _ in events])], np.concatenate([ago for _, ago in events])
         counts = [

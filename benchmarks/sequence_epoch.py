@@ -1,13 +1,14 @@
 """One S-MTLR training epoch on full 200-token documents: the look-up form against the plain layers."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
 from timing import once
 
-from readmit.features.histories import Histories, Windows
 from readmit.features.inputs import Inputs
+from readmit.features.timeline import Timeline
 from readmit.models import SMTLR
 from readmit.models.nets.convolution import CodeConvolution
 
@@ -19,11 +20,10 @@ def main():
     share = 1 / np.arange(10, CODES + 10)
     code = random.choice(CODES, PATIENTS * 210, p=share / share.sum()).astype(np.int32)
     day, start, today = np.zeros(len(code), np.int32), np.arange(PATIENTS) * 210, np.zeros(PATIENTS, np.int32)
-    histories = Histories(
-        names := [f"x:{i}" for i in range(CODES)],
-        Windows.of(names, (code, day, day), (start, start + 210, today, today)),
-    )
-    X = Inputs(Inputs.of(random.normal(size=(PATIENTS, 10))).table, np.arange(PATIENTS), histories)
+    arrays = {"code": code, "day": day, "known": day, "value": np.zeros(0, np.float32)}
+    arrays |= {"start": start, "end": start + 210, "admit": today, "discharge": today}
+    timeline = Timeline.of([f"x:{i}" for i in range(CODES)], ("",), True, **arrays)
+    X = replace(Inputs.of(random.normal(size=(PATIENTS, 10))), timeline=timeline)
     y = np.c_[random.integers(2, 700, PATIENTS), random.random(PATIENTS) < 0.3]
 
     def speed(batch, batches, epochs):

@@ -1,11 +1,16 @@
 """Small inputs, written out by hand or drawn at random."""
 
+import html
+import re
 from textwrap import dedent
 
 import numpy as np
 import polars as pl
 
 import readmit
+from readmit.features.documents import SPECIAL, Vocabulary
+
+QUICK = {"report": {"later_period": False, "without_weather": False}}
 
 
 def write(folder, **tables):
@@ -52,3 +57,24 @@ def subjects(rows=600, seed=0, signal=1.0, deaths=False):
     ]
     X = pl.DataFrame({"a": a, "b": b, "group": group})
     return X, pl.DataFrame({"time": np.ceil(np.min(waits, axis=0)), "event": np.argmin(waits, axis=0)})
+
+
+def every_token(timeline, min_count=1):
+    """A vocabulary for a few patients, whom the privacy rule would leave with none."""
+    totals = timeline.token_totals()
+    return Vocabulary([*SPECIAL, *totals.filter(pl.col("entries") >= min_count)["token"]])
+
+
+def tables_of(folder):
+    """The folder's CSV files as text, by name."""
+    return {path.stem: pl.read_csv(path, infer_schema=False) for path in folder.glob("*.csv")}
+
+
+def of_patients(tables, ids):
+    theirs = pl.col("patient_id").is_in(list(ids))
+    return {name: table.filter(theirs) if "patient_id" in table else table for name, table in tables.items()}
+
+
+def page_text(path):
+    page = re.sub(r"(?s)<(style|svg).*?</\1>", " ", path.read_text(encoding="utf-8"))
+    return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from readmit.sources.dispositions import SYSTEMS
+from readmit.codes.dispositions import SYSTEMS
 
 URLS = {
     "icd10": "http://hl7.org/fhir/sid/icd-10-cm",

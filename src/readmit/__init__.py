@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from readmit.api import load, prepare, run, simulate, validate
-    from readmit.curves import Curves
-    from readmit.errors import InputError
+    from readmit.core.curves import Curves
+    from readmit.core.errors import InputError
 
 __all__ = ["Curves", "InputError", "load", "prepare", "run", "simulate", "validate"]
 
-_HOMES = {"Curves": "curves", "InputError": "errors"}
+_HOMES = {"Curves": "core.curves", "InputError": "core.errors"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,43 +1,72 @@
 """What the commands do, as functions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import polars as pl
 
 from readmit.cohort import build_cohort
+from readmit.cohort.follow_up import last_day
 from readmit.cohort.patient import stays_of
-from readmit.errors import InputError
-from readmit.models.recalibration import Recalibrated
-from readmit.outputs import new_file, new_folder, workspace, write_table
-from readmit.progress import log
+from readmit.core.curves import Curves
+from readmit.core.errors import InputError
+from readmit.core.log import log
+from readmit.core.settings import Device, Layer, merged
+from readmit.evaluation.replication import emaxsurv, smtlr
+from readmit.evaluation.review import review_run, review_validation
+from readmit.evaluation.validation import score_with_outcomes
+from readmit.ingest.draft import TO_SETTLE, draft_study
+from readmit.ingest.source import find_source
 from readmit.report import write_report
 from readmit.report.replication import write_emaxsurv, write_smtlr
 from readmit.report.worklist import SUFFIXES, write_worklist
-from readmit.settings import Device, Layer, merged
-from readmit.sources import find_source
-from readmit.sources.draft import TO_SETTLE, draft_study
-from readmit.sources.simulation import simulate_hospital
-from readmit.sources.simulation.hospital import Mechanism
-from readmit.study import dataset
-from readmit.study.audit import audit
-from readmit.study.crossval import metrics_table, predictions_table
-from readmit.study.dataset import Dataset
-from readmit.study.describe import SMALLEST_COUNT
-from readmit.study.forecaster import Forecaster
-from readmit.study.replication import emaxsurv, smtlr
-from readmit.study.review import review_run, review_validation
-from readmit.study.training import pick_models, train
-from readmit.study.worklist import Worklist, build_worklist, last_day
-from readmit.workers import HERE, Workers, processes
+from readmit.runtime.outputs import new_file, new_folder, workspace, write_table
+from readmit.runtime.workers import HERE, Workers, local_processes
+from readmit.scoring.folder import load_model, save_model
+from readmit.scoring.new_data import source_for
+from readmit.scoring.predictions import predictions_table, score_all
+from readmit.scoring.saved import SavedModel, recalibrated, saved_model
+from readmit.scoring.worklist import Worklist, build_worklist
+from readmit.simulation import simulate_hospital
+from readmit.simulation.hospital import Mechanism
+from readmit.training.audit import audit
+from readmit.training.crossval import held_out_table, metrics_table
+from readmit.training.dataset import Dataset, prepare_dataset, require_enough_patients
+from readmit.training.train import pick_models, train
+from readmit.training.trials import HeldOutPredictions
 
 TABLES = (".csv", ".parquet")
 DEMO_PATIENTS = 4000
+EVENTS_TO_RECALIBRATE = 22
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """A saved model, ready for new data. It is what `readmit.load` returns."""
+
+    saved: SavedModel
+
+    def __repr__(self) -> str:
+        return f"Forecaster({self.name}, on {len(self.features)} features)"
+
+    @property
+    def name(self) -> str:
+        return self.saved.name
+
+    @property
+    def features(self) -> list[str]:
+        return [feature.name for feature in self.saved.spec.inputs]
+
+    def predict(self, data: str | Path, settings: Layer | None = None) -> Curves:
+        """A curve for each discharge in `data`, today's included. `rows` on the result says whose it is."""
+        scores = score_all(self.saved, data, settings)
+        scores.log.tell()
+        return scores.curves
 
 
 @dataclass(frozen=True)
@@ -122,7 +151,7 @@ def run(
     """Cross-validate models on `data`, and write the report, the figures and the best model to `out`.
 
     `settings` is shaped like study.toml, and overrides it: `{"cohort": {"end": "2021-12-31"}}`.
-    The work runs on the Dask `scheduler` at that address, or in so many `workers` on this machine, or else here.
+    The work runs on the Dask `scheduler` at that address, or in so many processes (`workers`), or else in this one.
     """
     options = {"models": models, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
     with new_folder(Path(out), "run") as folder, _workers(Path(out), scheduler, workers) as pool:
@@ -135,7 +164,7 @@ def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
         (folder / "records").mkdir()
         _write_records(simulate_hospital(patients).tables, folder / "records", "csv")
         data = prepare(folder / "records")
-        return _run(replace(data, study=data.study.but({"data": "records"})), folder, Path(out), HERE)
+        return _run(replace(data, study=data.study.with_settings({"data": "records"})), folder, Path(out), HERE)
 
 
 def worklist(
@@ -148,17 +177,17 @@ def worklist(
 ) -> Worklist:
     """Write the `top` patients to call, as of a day: by default the last one in the records."""
     with new_file(Path(out), SUFFIXES) as path:
-        saved = load(run)
-        if saved.needs is None:
+        saved = load_model(run)
+        if not saved.from_records:
             raise InputError("This model was trained on one table, which has no discharges. Use `readmit predict`.")
-        source = saved.source(data, settings)
-        records = source.records()
-        found = build_worklist(saved, records, source.study, as_of)
-        write_worklist(found, found.top(top), path)
+        source = source_for(saved, data, settings)
+        records, study = source.records(), source.study
+        listed = build_worklist(saved, records, study.worklist.within_days, as_of, study.feed.accept)
+        write_worklist(listed, listed.top(top), path)
     records.log.tell()
-    if found.as_of > (last := last_day(records)):
+    if listed.as_of > (last := last_day(records.admissions)):
         log.info("The records end on %s. Returns and deaths since then are not known.", last)
-    return found
+    return listed
 
 
 def validate(
@@ -171,28 +200,30 @@ def validate(
     if Path(run).resolve().is_relative_to(Path(out).resolve()):
         raise InputError(f"{out} holds the model that is being validated. Choose another folder.")
     with new_folder(Path(out), "validate") as folder:
-        saved = load(run)
-        found = saved.dataset(data, settings)
-        found.log.tell()
-        review = review_validation(found, saved, recalibrate)
+        saved = load_model(run)
+        dataset, scores = score_with_outcomes(saved, source_for(saved, data, settings))
+        require_enough_patients(dataset)
+        dataset.log.tell()
+        test = HeldOutPredictions.of(
+            saved.model, dataset.rows, np.arange(len(scores)), dataset.outcome, curves=scores.curves
+        )
+        review = review_validation(dataset, scores, test, recalibrate)
+        for change in scores.feed_changes:
+            log.info("%s", change.text)
         if review.drift and review.drift.overlaps:
             log.info("These discharges overlap the training period. For the same hospital, the figures are too kind.")
         if recalibrate:
-            if review.evidence.cases < 2 * SMALLEST_COUNT or math.isnan(review.evidence.rate.value):
+            if (review.evidence.overall.cases.number or 0) < EVENTS_TO_RECALIBRATE or math.isnan(
+                review.evidence.rate.value
+            ):
                 raise InputError(
-                    f"Recalibrating needs follow-up to the horizon, and {2 * SMALLEST_COUNT} events by then. Add data."
+                    f"Recalibrating needs follow-up to the horizon, and {EVENTS_TO_RECALIBRATE} events by then. "
+                    "Add data."
                 )
-            period = (
-                saved.period
-                and found.period
-                and (min(saved.period[0], found.period[0]), max(saved.period[1], found.period[1]))
-            )
-            replace(saved, model=Recalibrated.of(saved.model, found.rows), period=period or saved.period).save(
-                folder / "model"
-            )
-        table = metrics_table({saved.name: review.evidence.tests[saved.name]})
+            save_model(recalibrated(saved, dataset), folder / "model")
+        table = metrics_table({saved.name: [test]})
         write_table(table, folder / "metrics.csv")
-        write_table(found.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
+        write_table(dataset.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
         write_report(review, folder)
     return table
 
@@ -210,22 +241,22 @@ def replicate(
         raise InputError("Replicate emaxsurv on one data set or more, or smtlr on one.")
     protocol = emaxsurv.PROTOCOL if paper == "emaxsurv" else smtlr.PROTOCOL
     sources = [find_source(each, merged(protocol, settings or {})) for each in data]
-    with new_folder(Path(out), "replicate") as folder, _workers(Path(out), scheduler, workers, processes) as pool:
+    with new_folder(Path(out), "replicate") as folder, _workers(Path(out), scheduler, workers, by_default=None) as pool:
         if paper == "emaxsurv":
             readings = emaxsurv.replicate(sources, pool)
             write_emaxsurv(readings, folder)
             tests = {f"{each.title}: {setup}": folds for each in readings for setup, folds in each.tests.items()}
         else:
-            found = smtlr.replicate(sources[0], pool)
-            write_smtlr(found, folder)
-            tests = {smtlr.ENTRIES[name].spec: folds for name, folds in found.tests.items()}
+            replication = smtlr.replicate(sources[0], pool)
+            write_smtlr(replication, folder)
+            tests = {smtlr.ENTRIES[name].spec: folds for name, folds in replication.tests.items()}
         write_table(metrics_table(tests), folder / "metrics.csv")
     return Path(out) / "report.html"
 
 
 def load(run: str | Path) -> Forecaster:
     """The model that a run saved. Name the run's folder, or the `model` folder inside it."""
-    return Forecaster.load(run)
+    return Forecaster(load_model(run))
 
 
 def predict(
@@ -238,11 +269,10 @@ def predict(
 ) -> pl.DataFrame:
     """Write each discharge's risks at the `horizons`, and the days by which they reach 25%, 50% and 75%."""
     with new_file(Path(out), TABLES) as path:
-        model = load(run)
-        scored = model.read(data, settings)
-        table = model.table(scored, horizons, reasons)
+        scores = score_all(load_model(run), data, settings)
+        table = predictions_table(scores, horizons, reasons)
         write_table(table, path)
-    scored.log.tell()
+    scores.log.tell()
     return table
 
 
@@ -275,17 +305,20 @@ def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -
 
 
 def _workers(
-    out: Path, scheduler: str | None, workers: int | None, otherwise: Callable[..., Any] | None = None
+    out: Path, scheduler: str | None, workers: int | None, by_default: int | None = 1
 ) -> AbstractContextManager[Workers]:
-    if scheduler is None and workers is None:
-        return otherwise(*workspace(out)) if otherwise else nullcontext(Workers(*workspace(out)))
-    from readmit.cluster import on_dask
+    """`by_default` is the number of processes if neither is given: None for one on each core."""
+    if scheduler is None:
+        return nullcontext(local_processes(*workspace(out), workers or by_default))
+    if workers is not None:
+        raise InputError("Give --scheduler for a cluster that is running, or --workers for processes here, not both.")
+    from readmit.runtime.cluster import on_dask
 
-    return on_dask(*workspace(out), scheduler, workers)
+    return on_dask(*workspace(out), scheduler)
 
 
 def _prepare(data: str | Path, settings: Layer | None, workers: Workers) -> Dataset:
-    prepared = dataset.prepare(find_source(data, settings), workers)
+    prepared = prepare_dataset(find_source(data, settings), workers)
     prepared.log.tell()
     return prepared
 
@@ -298,16 +331,16 @@ def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
         )
     models = pick_models(data)
     findings = audit(data)
-    data = replace(data, study=data.study.but({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
+    data = replace(data, study=data.study.with_settings({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
     trained = train(data, models, workers)
-    cohort = data.table()
-    done = Run(out, trained.forecaster, metrics_table(trained.tests), predictions_table(trained.tests, cohort), cohort)
+    saved, cohort = saved_model(trained, data), data.table()
+    done = Run(out, Forecaster(saved), metrics_table(trained.tests), held_out_table(trained.tests, cohort), cohort)
     write_table(done.metrics, folder / "metrics.csv")
     write_table(done.predictions, folder / "predictions.parquet")
     write_table(cohort, folder / "cohort.parquet")
     write_table(data.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
     (folder / "study.toml").write_text(data.study.toml(), encoding="utf-8")
-    trained.forecaster.save(folder / "model")
+    save_model(saved, folder / "model")
     log.info("Writing the report")
-    write_report(review_run(data, trained, findings), folder)
+    write_report(review_run(data, trained, saved, findings), folder)
     return done

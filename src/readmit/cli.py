@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from readmit.errors import InputError
+from readmit.core.errors import InputError
 
 if TYPE_CHECKING:
     from readmit.api import Run
@@ -33,7 +33,7 @@ Saved = Annotated[Path, Argument(help="A folder that `run` wrote, or the model f
 OutFile = Annotated[Path, Option(help="The file to write: .csv or .parquet.")]
 Set = Annotated[list[str] | None, Option("--set", help="Override a setting, as in cohort.end=2021-12-31.")]
 Scheduler = Annotated[str | None, Option(help="Run on this Dask scheduler's workers.", metavar="ADDRESS")]
-Workers = Annotated[int | None, Option(help="Run on a Dask cluster of N processes here.", metavar="N", min=1, max=256)]
+Workers = Annotated[int | None, Option(help="Run in N processes on this machine.", metavar="N", min=1, max=256)]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"] | None, Option(help="Where networks train. auto takes a GPU.  [default: auto]")
 ]
@@ -92,7 +92,7 @@ def cohort(
         _show(stays.columns, stays.rows(), left=len(stays.columns))
     if out is not None:
         prepared = api.write_cohort(data, out, _settings(overrides), scheduler, workers)
-        _show(("", "Removed", "Left"), prepared.attrition)
+        _show(("", "Removed", "Left"), [(step.text, step.removed, step.left) for step in prepared.attrition])
         print(f"Cohort: {out}")
 
 
@@ -154,9 +154,9 @@ def worklist(
     """List whom to call: the patients at home whose risk in the coming days is highest."""
     from readmit import api
 
-    found = api.worklist(run, data, out, as_of and as_of.date(), top, _settings(overrides))
-    count = found.table.height
-    print(f"As of {found.as_of}, the top {min(top, count):,} of {count:,} recently discharged patients at home: {out}")
+    listed = api.worklist(run, data, out, as_of and as_of.date(), top, _settings(overrides))
+    count = listed.table.height
+    print(f"As of {listed.as_of}, the top {min(top, count):,} of {count:,} recently discharged patients at home: {out}")
 
 
 @app.command()
@@ -222,7 +222,7 @@ def replicate(
 
 
 def _settings(overrides: list[str] | None, **more: Any) -> dict[str, Any]:
-    from readmit.settings import assignments, merged
+    from readmit.core.settings import assignments, merged
 
     return merged(assignments(overrides or ()), more)
 

@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from readmit.cohort import build_cohort
-from readmit.features.earlier import earlier_admissions
-from readmit.records import ADMISSIONS, PATIENTS, Records
-from readmit.settings import CohortSettings
+from readmit.cohort.attrition import attrition
+from readmit.core.records import ADMISSIONS, PATIENTS, Records
+from readmit.core.settings import CohortSettings
+from readmit.features.blocks.earlier import earlier_admissions
 
 END = 50
 STAYS = st.lists(st.tuples(st.sampled_from("AB"), st.integers(0, 55), st.integers(0, 6)), min_size=1, max_size=10)
@@ -29,7 +30,9 @@ def built(stays, deaths):
         {"patient_id": who, "admit": day(start), "discharge": day(start + nights)} for who, start, nights in stays
     ]
     patients = [{"patient_id": who, "death_date": day(died)} for who, died in deaths.items()]
-    return build_cohort(Records(frame(ADMISSIONS, admissions), frame(PATIENTS, patients)), CohortSettings(end=day(END)))
+    return build_cohort(
+        Records(frame(ADMISSIONS, admissions), frame(PATIENTS, patients)), CohortSettings(end=day(END), rules="smtlr")
+    )
 
 
 def recount(stays, who, died):
@@ -52,14 +55,14 @@ def test_indexes_match_a_walk_through_the_calendar(stays, deaths):
     expected = [row for who in "AB" for row in recount(stays, who, deaths.get(who, 999))]
     cohort = built(stays, deaths)
     assert cohort.indexes["patient_id", "admit", "discharge", "_time", "_event"].rows() == expected
-    assert cohort.attrition[-1].left == len(expected)
+    assert attrition(cohort, 0)[-1].left == len(expected)
 
 
 @given(st.lists(st.tuples(st.sampled_from("AB"), st.integers(0, 900), st.integers(0, 60)), min_size=1, max_size=12))
 def test_earlier_admissions_match_a_count_of_days(stays):
     episodes = built(stays, {}).episodes
     rows = episodes["patient_id", "admit", "discharge"].rows()
-    for (who, admit, _), found in zip(rows, earlier_admissions(episodes).rows(), strict=True):
+    for (who, admit, _), found in zip(rows, earlier_admissions(episodes, 365).rows(), strict=True):
         before = [((a - admit).days, (d - admit).days) for patient, a, d in rows if patient == who and a < admit]
         nights = sum(night >= -365 for start, end in before for night in range(start, end))
         assert found == (sum(end >= -365 for _, end in before), nights, -before[-1][1] if before else None)

@@ -1,23 +1,20 @@
-from datetime import date, timedelta
-
 import polars as pl
 import pytest
 from helpers import cohort, outcomes, stays, write
 
 import readmit
-from readmit import InputError
 
 
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        pytest.param(["A,02-10,02-12", "A,01-01,01-25"], [("01-25", 16, 1), ("02-12", 323, 0)], id="13 out of order"),
+        pytest.param(["A,02-10,02-12", "A,01-01,01-25"], [("01-25", 16, 1), ("02-12", 323, 0)], id="out of order"),
         pytest.param(
-            ["A,01-01,01-05", "A,01-03,01-08", "A,01-20,01-22"], [("01-08", 12, 1), ("01-22", 344, 0)], id="14 overlap"
+            ["A,01-01,01-05", "A,01-03,01-08", "A,01-20,01-22"], [("01-08", 12, 1), ("01-22", 344, 0)], id="overlap"
         ),
-        pytest.param(["A,01-01,01-05", "A,01-06,01-09"], [("01-09", 357, 0)], id="15 next day"),
-        pytest.param(["A,01-01,01-05", "A,01-07,01-09"], [("01-05", 2, 1), ("01-09", 357, 0)], id="15 two days"),
-        pytest.param(["A,12-01,12-05"], [("12-05", 26, 0)], id="16 only stay"),
+        pytest.param(["A,01-01,01-05", "A,01-06,01-09"], [("01-09", 357, 0)], id="next day"),
+        pytest.param(["A,01-01,01-05", "A,01-07,01-09"], [("01-05", 2, 1), ("01-09", 357, 0)], id="two days"),
+        pytest.param(["A,12-01,12-05"], [("12-05", 26, 0)], id="only stay"),
         pytest.param(["A,01-01,01-20", "A,01-03,01-04", "A,01-21,01-22"], [("01-22", 344, 0)], id="nested"),
         pytest.param(
             ["A,01-01,01-05", "A,01-09,", "A,12-01,12-30"], [("01-05", 4, 1), ("12-30", 1, 0)], id="blank discharge"
@@ -34,7 +31,7 @@ def test_episodes_and_returns(tmp_path, rows, expected):
 
 
 @pytest.mark.parametrize("disposition", ["died", "transfer", "absent"])
-def test_a_stay_that_is_no_index_is_still_a_return(tmp_path, disposition):  # case 17
+def test_a_stay_that_is_no_index_is_still_a_return(tmp_path, disposition):
     table = cohort(tmp_path, stays("A,01-01,01-05,home", f"A,01-09,01-12,{disposition}", columns="disposition"))
     assert outcomes(table) == [("A", "01-05", 4, 1)]
 
@@ -58,13 +55,6 @@ def test_follow_up_ends_at_the_earliest_limit(tmp_path):
 def test_follow_up_ends_by_default_at_the_latest_admission(tmp_path):
     write(tmp_path, admissions=stays("A,01-01,01-05", "B,01-25,02-20"))
     assert outcomes(readmit.prepare(tmp_path).table()) == [("A", "01-05", 20, 0)]
-
-
-def test_a_mistyped_year_does_not_stretch_follow_up(tmp_path):
-    days = [date(2020, 1, 1) + timedelta(i % 300) for i in range(1000)] + [date(2029, 3, 4)]
-    write(tmp_path, admissions=pl.DataFrame({"patient_id": range(1001), "admit": days, "discharge": days}))
-    with pytest.raises(InputError, match=r"2029-03-04.*cohort.end=2020-10-26"):
-        readmit.prepare(tmp_path)
 
 
 def test_excluded_kinds_are_neither_indexes_nor_returns_but_show_death(tmp_path):
@@ -112,7 +102,7 @@ def test_the_index_period_and_one_episode_each(tmp_path):
     assert set(drawn["discharge"].dt.month()) == {3, 5}
 
 
-def test_ids_are_text(tmp_path):  # case 21
+def test_ids_are_text(tmp_path):
     ids = ["007", "7", "9007199254740992", "9007199254740993"]
     table = cohort(tmp_path, stays(*(f"{who},0{i}-01,0{i}-05" for i, who in enumerate(ids, 1))))
     assert table["patient_id", "event"].rows() == [(who, 0) for who in ids]

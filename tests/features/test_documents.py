@@ -3,22 +3,23 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from helpers import stays, write
+from helpers import every_token, stays, write
 
 import readmit
-from readmit.features.documents import Vocabulary, token_of
+from readmit.codes.tokens import token_of
+from readmit.features.documents import Vocabulary
 from readmit.features.embeddings import word2vec
 
 
-def histories(folder, *events, admissions=("A,12-01,12-05,1,home",)):
+def timeline(folder, *events, admissions=("A,12-01,12-05,1,home",)):
     rows = "\n".join(["patient_id,date,system,code", *events])
     write(folder, admissions=stays(*admissions, columns="emergency,disposition"), events=rows)
-    return readmit.prepare(folder, {"cohort": {"end": "2020-12-31"}}).X.histories
+    return readmit.prepare(folder, {"cohort": {"end": "2020-12-31"}}).X.timeline
 
 
-def words(found, min_count=1, length=200):
-    vocabulary = Vocabulary.fit(found, min_count)
-    return vocabulary.spell(vocabulary.documents(found, length)[0])
+def words(history, min_count=1, length=200):
+    vocabulary = every_token(history, min_count)
+    return vocabulary.spell(vocabulary.documents(history, length)[0])
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_codes_are_rounded(name, token):
 
 
 def test_a_document_by_hand(tmp_path):
-    found = histories(
+    history = timeline(
         tmp_path,
         "A,2020-12-05,icd10,V42.0",
         "A,2020-12-05,icd9,V42.0",
@@ -49,9 +50,9 @@ def test_a_document_by_hand(tmp_path):
         "A,2020-12-06,icd10,C78.7",
     )
     stay = ["visit:ED", "admission:EMERGENCY", "icd9:V42", "icd10:V42", "discharge:HOME"]
-    assert words(found) == ["icd10:I50", "12+m", "atc:C03CA", "3-6m", "atc:C03CA", "0-1m", *stay]
-    assert words(found, length=6) == ["0-1m", *stay]
-    assert words(found, min_count=3) == ["RAREWORD", "12+m", "atc:C03CA", "3-6m", "atc:C03CA", "0-1m", "RAREWORD"]
+    assert words(history) == ["icd10:I50", "12+m", "atc:C03CA", "3-6m", "atc:C03CA", "0-1m", *stay]
+    assert words(history, length=6) == ["0-1m", *stay]
+    assert words(history, min_count=3) == ["RAREWORD", "12+m", "atc:C03CA", "3-6m", "atc:C03CA", "0-1m", "RAREWORD"]
 
 
 @pytest.mark.parametrize(
@@ -59,10 +60,10 @@ def test_a_document_by_hand(tmp_path):
     [(7, []), (8, ["0-1m"]), (30, ["0-1m"]), (31, ["2-3m"]), (91, ["3-6m"]), (365, ["6-12m"]), (366, ["12+m"])],
 )
 def test_gaps(tmp_path, days, gap):
-    assert words(histories(tmp_path, f"A,{date(2020, 12, 1) - timedelta(days)},x,1"))[1:-2] == gap
+    assert words(timeline(tmp_path, f"A,{date(2020, 12, 1) - timedelta(days)},x,1"))[1:-2] == gap
 
 
-def test_nothing_after_a_discharge_changes_its_document(hospital, tmp_path):  # case 19
+def test_nothing_after_a_discharge_changes_its_document(hospital, tmp_path):
     day, settings = date(2022, 6, 30), {"cohort": {"index_to": "2022-06-30", "end": "2024-12-30"}}
     admissions, events = (
         pl.read_csv(hospital / f"{name}.csv", try_parse_dates=True) for name in ("admissions", "events")
@@ -72,7 +73,7 @@ def test_nothing_after_a_discharge_changes_its_document(hospital, tmp_path):  # 
         admissions=admissions.filter(pl.col("admit") <= day + timedelta(1)),
         events=events.filter(pl.col("date") <= day),
     )
-    whole, cut = (readmit.prepare(folder, settings).X.histories for folder in (hospital, tmp_path))
+    whole, cut = (readmit.prepare(folder, settings).X.timeline for folder in (hospital, tmp_path))
     vocabulary = Vocabulary.fit(whole)
     assert vocabulary.tokens == Vocabulary.fit(cut).tokens
     assert (vocabulary.documents(whole) == vocabulary.documents(cut)).all()
@@ -80,16 +81,18 @@ def test_nothing_after_a_discharge_changes_its_document(hospital, tmp_path):  # 
 
 def test_the_vocabulary_counts_each_training_event_once_and_no_other(tmp_path):
     admissions = ["A,02-01,02-05,1,home", "A,06-01,06-05,1,home", "B,02-01,02-05,1,home"]
-    found = histories(tmp_path, "A,2020-01-01,x,mine", "B,2020-01-01,x,theirs", admissions=admissions)[np.array([0, 1])]
-    assert "x:MINE" in Vocabulary.fit(found, 1).tokens
-    assert "x:THEIRS" not in Vocabulary.fit(found, 1).tokens
-    assert "x:MINE" not in Vocabulary.fit(found, 2).tokens
+    history = timeline(tmp_path, "A,2020-01-01,x,mine", "B,2020-01-01,x,theirs", admissions=admissions)[
+        np.array([0, 1])
+    ]
+    assert "x:MINE" in every_token(history, 1).tokens
+    assert "x:THEIRS" not in every_token(history, 1).tokens
+    assert "x:MINE" not in every_token(history, 2).tokens
 
 
 def test_word2vec_puts_a_drug_near_its_disease(hospital):
-    found = readmit.prepare(hospital).X.histories
-    vocabulary = Vocabulary.fit(found)
-    vectors = dict(zip(vocabulary.tokens, word2vec(vocabulary, found, 32, seed=0), strict=True))
+    history = readmit.prepare(hospital).X.timeline
+    vocabulary = Vocabulary.fit(history)
+    vectors = dict(zip(vocabulary.tokens, word2vec(vocabulary, history, 32, seed=0), strict=True))
     drugs = {"icd10:I50": "atc:C03CA", "icd10:J44": "atc:R03BB", "icd10:E03": "atc:H03AA"}
     for disease, drug in drugs.items():
         assert max(drugs.values(), key=lambda each: np.corrcoef(vectors[each], vectors[disease])[0, 1]) == drug

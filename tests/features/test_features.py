@@ -19,7 +19,7 @@ WEATHER = pl.DataFrame(
 )
 
 
-def test_nothing_after_a_discharge_changes_its_features(hospital, tmp_path):  # case 19
+def test_nothing_after_a_discharge_changes_its_features(hospital, tmp_path):
     day = date(2022, 6, 30)
     tables = {path.stem: pl.read_csv(path, try_parse_dates=True) for path in hospital.glob("*.csv")}
     earlier = {

@@ -23,10 +23,10 @@ def scored(folder, nights=3, emergency=1, codes=(), ed_days_before=(), system="i
 @pytest.mark.parametrize(
     ("nights", "codes", "visits", "lace"),
     [
-        pytest.param(3, ["I50.9", "N18.4"], [30], 10, id="22"),
-        pytest.param(14, ["I50.9", "N18.4", "J44.9"], range(10, 70, 10), 19, id="23"),
-        pytest.param(13, ["I50.9", "N18.4", "J44.9"], range(10, 70, 10), 17, id="23, a night less"),
-        pytest.param(5, ["I50.9", "J44.9"], [], 9, id="24"),
+        pytest.param(3, ["I50.9", "N18.4"], [30], 10, id="a common case"),
+        pytest.param(14, ["I50.9", "N18.4", "J44.9"], range(10, 70, 10), 19, id="every part at its most"),
+        pytest.param(13, ["I50.9", "N18.4", "J44.9"], range(10, 70, 10), 17, id="a night less"),
+        pytest.param(5, ["I50.9", "J44.9"], [], 9, id="no ED visit"),
         pytest.param(0, [], [], 3, id="no night"),
     ],
 )
@@ -37,10 +37,10 @@ def test_lace(tmp_path, nights, codes, visits, lace):
 @pytest.mark.parametrize(
     ("system", "codes", "charlson"),
     [
-        pytest.param("icd10", ["E11.9", "E11.22", "C34.1", "C78.7"], 8, id="25"),
-        pytest.param("icd10", ["I50.9", "I509", "i509 "], 1, id="26"),
-        pytest.param("icd9", ["V42.0"], 2, id="27 as ICD-9"),
-        pytest.param("icd10", ["V42.0"], 0, id="27 as ICD-10"),
+        pytest.param("icd10", ["E11.9", "E11.22", "C34.1", "C78.7"], 8, id="severe forms replace mild ones"),
+        pytest.param("icd10", ["I50.9", "I509", "i509 "], 1, id="three spellings of one code"),
+        pytest.param("icd9", ["V42.0"], 2, id="V42 as ICD-9"),
+        pytest.param("icd10", ["V42.0"], 0, id="V42 as ICD-10"),
         pytest.param("ICD-10-CM", ["K74.6", "K72.9"], 3, id="severe liver disease replaces mild"),
         pytest.param("icd10", ["I50.9 - Heart failure", "ICD10CM:N18.4"], 3, id="with a title or a prefix"),
         pytest.param("icd9", ["42.0"], 6, id="a leading zero lost"),
@@ -62,7 +62,7 @@ def test_charlson_agrees_with_pycomorb(tmp_path):
     assert dict(found["patient_id", "charlson"].rows()) == dict(peer[:, :2].rows())
 
 
-def test_charlson_sees_only_earlier_diagnoses(tmp_path):  # case 18
+def test_charlson_sees_only_earlier_diagnoses(tmp_path):
     table = cohort(tmp_path, stays("A,01-01,01-05,J18.9", "A,01-20,01-25,I50.9", columns="diagnosis"))
     assert table["charlson"].to_list() == [0, 1]
 

@@ -5,9 +5,10 @@ from pytest import approx
 from scipy import special
 
 from readmit import metrics
-from readmit.arrays import Outcome
+from readmit.core.arrays import Outcome
+from readmit.evaluation.acting import calls
+from readmit.evaluation.evidence import check
 from readmit.metrics.decision import top_share
-from readmit.study.evidence import calls, check
 
 
 @pytest.mark.filterwarnings("ignore")

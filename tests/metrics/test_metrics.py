@@ -33,18 +33,18 @@ def naive_weights(time, event, horizon):
     return [0 if e == 0 and t < horizon else 1 / followed(min(t, horizon)) for t, e in zip(time, event, strict=True)]
 
 
-def test_concordance_needs_no_median():  # case 1
+def test_concordance_needs_no_median():
     assert metrics.concordance([2, 4, 6, 8], [1, 0, 0, 0], [0.4, 0.3, 0.2, 0.1]) == 1
 
 
-def test_those_followed_through_the_horizon_are_controls():  # case 6
+def test_those_followed_through_the_horizon_are_controls():
     rows = [5, 20, 30, 30], [1, 1, 0, 0], [0.8, 0.4, 0.2, 0.1]
     assert metrics.brier(*rows, horizon=30) == approx(0.1125, abs=1e-15)
     assert metrics.auroc(*rows, horizon=30) == 1
 
 
 @pytest.mark.parametrize("event", [[1, 1, 1], [0, 0, 0]])
-def test_what_cannot_be_estimated_is_blank(event):  # case 7
+def test_what_cannot_be_estimated_is_blank(event):
     for measure in (metrics.concordance, metrics.auroc, metrics.calibration_slope):
         assert math.isnan(measure([7, 7, 7], event, [0.1, 0.2, 0.3]))
 

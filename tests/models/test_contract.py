@@ -1,5 +1,6 @@
 """What every model promises."""
 
+import json
 import pickle
 
 import numpy as np
@@ -15,9 +16,9 @@ from sklearn.preprocessing import StandardScaler
 
 import readmit
 from readmit import InputError, metrics
-from readmit.arrays import Outcome
+from readmit.core.arrays import Outcome
 from readmit.models import PRESETS, Cox, CurveModel, MaxSurv, make_model
-from readmit.models.storage import load_parts, save_parts
+from readmit.models.storage import pack, unpack
 
 
 def quick(name):
@@ -55,7 +56,7 @@ def test_curves_rise_from_zero_and_causes_never_pass_one(fitted, data):
         curves.risk(data.outcome.time.max() + 1)
 
 
-def test_a_patient_scores_the_same_alone_and_in_a_batch(fitted, data):  # case 10
+def test_a_patient_scores_the_same_alone_and_in_a_batch(fitted, data):
     together = fitted.predict_risk(data.X)
     for row in (0, 500, 1500):
         assert fitted.predict_risk(data.X[[row]]) == approx(together[[row]], abs=1e-6)
@@ -68,9 +69,10 @@ def test_the_same_seed_gives_the_same_model(fitted, data):
     assert again.fit(data.X, data.y).predict(data.X) == approx(fitted.predict(data.X))
 
 
-def test_it_survives_saving_and_pickling(fitted, data, tmp_path):
-    description = save_parts({"model": fitted}, tmp_path)
-    loaded = load_parts(description, {path.name: path.read_bytes() for path in tmp_path.iterdir()})["model"]
+def test_it_declares_all_that_it_learns_and_survives_saving_and_pickling(fitted, data):
+    assert {name for name in vars(fitted) if name.endswith("_")} == set(fitted.saved_state())
+    description, files = pack({"model": fitted})
+    loaded = unpack(json.loads(json.dumps(description)), files)["model"]
     assert (loaded.predict(data.X) == fitted.predict(data.X)).all()
     assert (pickle.loads(pickle.dumps(loaded)).predict(data.X) == fitted.predict(data.X)).all()
 
@@ -108,7 +110,7 @@ def test_numpy_pandas_and_polars_give_one_answer():
     assert Cox().fit(X.to_pandas(), y.to_pandas()).predict(X[:, ::-1]) == approx(Cox().fit(X, y).predict(X))
 
 
-def test_blanks_are_filled_from_training_rows_and_new_categories_score():  # case 11
+def test_blanks_are_filled_from_training_rows_and_new_categories_score():
     X = pl.DataFrame({"age": [70, None, 80], "ward": ["a", "b", "a"]})
     model = Cox(horizon=2).fit(X, {"time": [3, 2, 1], "event": [0, 1, 1]})
     assert model.encoding_.fill == [75]

@@ -12,14 +12,14 @@ from readmit.models import Cox
 from readmit.models.hazards import RiskSets
 
 
-def test_three_rows_by_hand():  # case 3
+def test_three_rows_by_hand():
     model = Cox(penalty=0).fit([[0], [1], [0]], {"time": [1, 2, 3], "event": [1, 1, 0]})
     assert model.coef_ == approx([math.log(2) / 2], abs=1e-5)
     assert model.predict_curves([[0]]).survival([0.5, 1.5])[0] == approx([1, 0.746], abs=5e-4)
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
-def test_tied_events_share_a_true_risk_set(order):  # case 8
+def test_tied_events_share_a_true_risk_set(order):
     time, case, score = (
         np.array(values)[list(order)] for values in ([1, 1, 2], [True, True, False], np.log([2, 1, 1]))
     )

@@ -4,22 +4,23 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from helpers import stays, subjects, write
+from helpers import every_token, stays, subjects, write
 from polars.testing import assert_frame_equal
 from pytest import approx
 
 import readmit
 from readmit import metrics
-from readmit.arrays import Outcome
+from readmit.codes.titles import title
+from readmit.core.arrays import Outcome
 from readmit.features.counts import CodeCounts
 from readmit.features.documents import SPECIAL, Vocabulary
-from readmit.features.late import uncoded
-from readmit.features.titles import title
+from readmit.features.late_coding import uncoded
 from readmit.models import Cox, Ensemble
 from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.nets.convolution import CodeConvolution
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
+from readmit.scoring.predictions import score_all
 
 END = {"cohort": {"end": "2020-12-31"}}
 
@@ -29,8 +30,8 @@ def test_counts_by_hand(tmp_path):
     events = "patient_id,date,system,code\n" + "\n".join(
         f"A,2020-{day},x,{code}" for day, code in zip(days, "aaaabb", strict=True)
     )
-    histories = readmit.prepare(write(tmp_path, admissions=stays("A,12-01,12-05"), events=events), END).X.histories
-    row = CodeCounts(Vocabulary([*SPECIAL, "x:A", "x:B", "x:C"]), ["x"]).for_trees(histories)[0]
+    timeline = readmit.prepare(write(tmp_path, admissions=stays("A,12-01,12-05"), events=events), END).X.timeline
+    row = CodeCounts(Vocabulary([*SPECIAL, "x:A", "x:B", "x:C"]), ["x"]).for_trees(timeline)[0]
     assert row[:9] == approx([248, 0, 4, 2, 2, 2, np.nan, np.nan, np.nan], nan_ok=True)  # Days since, lately, ever.
     assert row[9:].tolist() == [1, 1, 1, 5, 1, 1]  # Four windows before the stay, in it, and one code overdue.
 
@@ -55,7 +56,7 @@ def test_stacking_finds_the_member_that_knows_and_its_scale():
     assert incidence(hazard)[1] == approx(curves.death(bins.edges[1:]))
     exposure, events = exposure_and_events(outcome, bins)
     timid, noise = np.log(hazard[0]) / 2, np.random.default_rng(0).normal(size=hazard[0].shape)
-    assert fit_weights(np.stack([timid, noise]), exposure, events[0], doubt=(9, 9)) == approx([2, 0], abs=0.1)
+    assert fit_weights(np.stack([timid, noise]), exposure, events[0], prior_sd=(9, 9)) == approx([2, 0], abs=0.1)
 
 
 def test_withholding_gives_the_features_of_records_not_yet_coded(tmp_path):
@@ -73,9 +74,9 @@ def test_withholding_gives_the_features_of_records_not_yet_coded(tmp_path):
         for name, code, more in (("whole", "I21.4", late), ("early", "", ""))
     )
     assert_frame_equal(uncoded(whole).table, early.table)
-    vocabulary = Vocabulary.fit(whole.histories, 1)
-    assert (vocabulary.documents(uncoded(whole).histories) == vocabulary.documents(early.histories)).all()
-    assert (whole.histories.stay_is_coded(), early.histories.stay_is_coded()) == ([True], [False])
+    vocabulary = every_token(whole.timeline)
+    assert (vocabulary.documents(uncoded(whole).timeline) == vocabulary.documents(early.timeline)).all()
+    assert (whole.timeline.stay_is_coded(), early.timeline.stay_is_coded()) == ([True], [False])
 
 
 @pytest.fixture(scope="module")
@@ -104,17 +105,19 @@ def test_it_is_calibrated_with_and_without_the_stays_own_codes(planted, tmp_path
     early = shutil.copytree(folder / "records", tmp_path / "early")
     write(early, events="patient_id,date,system,code\n0,2019-01-01,icd10,J06.9")
     for records in (folder / "records", early):
-        risk = run.model.predict(records).risk(30)
+        risk = run.model.predict(records, {"feed": {"accept": "events"}}).risk(30)
         assert metrics.observed_expected(run.cohort["time"], run.cohort["event"], risk) == approx(1, abs=0.1)
 
 
 def test_the_reasons_name_the_simulated_cause(planted):
     folder, run = planted
-    inputs = run.model.read(folder / "records").inputs[:200]
-    ill = inputs.table["charlson"] > 0
-    for reasons, has_it in zip(run.model.reasons(inputs), ill, strict=True):
+    scores = score_all(run.model.saved, folder / "records")
+    ill = scores.features.table["charlson"][:200] > 0
+    for reasons, has_it in zip(scores.reasons(range(200)), ill, strict=True):
         assert ("Heart failure (I50), at discharge" in reasons) == has_it
-    assert "Heart failure (I50)" in [driver.words for driver in run.model.drivers[:3]]
+    driver = next(each for each in run.model.saved.drivers[:3] if each.words == "Heart failure (I50)")
+    assert driver.direction == "raises"
+    assert driver.low < driver.weight < driver.high
 
 
 @pytest.mark.parametrize(
@@ -142,6 +145,6 @@ def test_the_saved_model_keeps_its_level_on_new_patients(hospital, tmp_path):
     saved = readmit.run(hospital, tmp_path / "run", models="ensemble", folds=2, settings=quick)
     rate = metrics.aalen_johansen(saved.cohort["time"], saved.cohort["event"]).risk(30)[0]
     readmit.simulate(tmp_path / "new", 6000, seed=9, format="parquet")
-    new = saved.model.read(tmp_path / "new").inputs
+    new = score_all(saved.model.saved, tmp_path / "new").features
     for inputs in (new, uncoded(new)):
-        assert saved.model.model.predict_risk(inputs).mean() == approx(rate, rel=0.12)
+        assert saved.model.saved.model.predict_risk(inputs).mean() == approx(rate, rel=0.12)

@@ -6,7 +6,7 @@ import torch
 from helpers import subjects
 from pytest import approx
 
-from readmit.arrays import Outcome
+from readmit.core.arrays import Outcome
 from readmit.models import Cox, EMaxSurv, MaxSurv
 from readmit.models.nets.encoders import Maxout
 from readmit.models.nets.heads import DeepHitHead, cox_loss
@@ -30,7 +30,7 @@ def test_the_loss_and_its_gradient_are_equation_five():
     assert torch.allclose(*(torch.autograd.grad(loss, scores)[0] for loss in (ours, plain)))
 
 
-def test_batches_without_events_or_with_a_row_left_over_do_no_harm():  # case 9
+def test_batches_without_events_or_with_a_row_left_over_do_no_harm():
     X, y = subjects(33)
     y = y.with_columns(event=(pl.int_range(33) < 2).cast(int))
     model = MaxSurv(batch_size=4).fit(X, y, settled={"epochs": 3})

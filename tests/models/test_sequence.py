@@ -12,7 +12,7 @@ from pytest import approx
 
 import readmit
 from readmit import InputError
-from readmit.arrays import Outcome
+from readmit.core.arrays import Outcome
 from readmit.models import DNN, SMTLR, Lace, XGBoost
 from readmit.models.nets.convolution import CodeConvolution
 from readmit.models.nets.heads import MTLRHead

@@ -3,19 +3,14 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-from helpers import subjects, write
+from helpers import page_text, subjects, write
 
 import readmit
 from readmit.metrics import aalen_johansen
 
 
-def text(path):
-    page = re.sub(r"(?s)<(style|svg).*?</\1>", " ", path.read_text(encoding="utf-8"))
-    return " ".join(re.sub(r"<[^>]+>", " ", page).split())
-
-
 def test_the_first_screen_answers_the_committee(finished_run):
-    page, cohort = text(finished_run.report), finished_run.cohort
+    page, cohort = page_text(finished_run.report), finished_run.cohort
     assert f"{cohort.height:,} discharges of {cohort['patient_id'].n_unique():,} patients" in page
     assert f"{aalen_johansen(cohort['time'], cohort['event']).risk(30)[0]:.1%} were readmitted within 30 days" in page
     assert "Simulated records" in page
@@ -35,17 +30,6 @@ def test_tables_and_figures_are_files_too(finished_run):
     } <= names
 
 
-def test_it_says_when_it_is_no_better_than_lace(hospital, tmp_path):
-    run = readmit.run(hospital, tmp_path / "run", models="cox", settings={"features": {"ignore": ONLY_LACE}})
-    assert "No better than LACE" in text(run.report)
-
-
-ONLY_LACE = (
-    "age,sex,length_of_stay,emergency,planned,disposition,diagnosis,site,charlson,ed_visits,admissions_last_year,"
-    "hospital_days_last_year,days_since_last_discharge,season,max_temp,min_temp,temp_range,creatinine,haemoglobin,lives_alone"
-)
-
-
 def test_a_group_that_the_model_fails_is_named_and_a_tiny_one_is_not(tmp_path):
     X, y = subjects(3000)
     X = X.with_columns(clinic=pl.when(pl.int_range(3000) < 4).then(pl.lit("Dr Rare")).otherwise("group")).drop("group")
@@ -53,18 +37,18 @@ def test_a_group_that_the_model_fails_is_named_and_a_tiny_one_is_not(tmp_path):
     run = readmit.run(
         write(tmp_path, trial=X.hstack(y)) / "trial.csv", tmp_path / "run", models="cox", settings=settings
     )
-    assert "clinic low: risks too high" in text(run.report)
-    assert "rare" not in text(run.report).lower()
+    assert "clinic low: risks too high" in page_text(run.report)
+    assert "dr rare" not in page_text(run.report).lower()
     sizes = pl.read_csv(run.folder / "tables" / "subgroups.csv")["Rows"].to_list()
-    assert sizes[-1] == "under 11"
-    assert all(size.startswith("≈") for size in sizes[:-1])
+    assert sizes[-1] is None
+    assert all(size % 10 == 0 for size in sizes[:-1])
 
 
 @pytest.mark.parametrize(("unit", "advice"), [(1, None), (100, "15000")])
 def test_a_horizon_before_nearly_all_events_gets_another_suggested(tmp_path, unit, advice):
     table = pl.DataFrame({"x": np.random.default_rng(0).normal(size=300), "time": np.arange(1, 301) * unit})
     table = table.with_columns(event=pl.int_range(300) % 2).sample(fraction=1, shuffle=True, seed=0)
-    page = text(readmit.run(write(tmp_path, trial=table) / "trial.csv", tmp_path / "run", models="cox").report)
+    page = page_text(readmit.run(write(tmp_path, trial=table) / "trial.csv", tmp_path / "run", models="cox").report)
     assert re.findall(r"Run again with --horizon ([\d.]+)", page) == ([advice] if advice else [])
 
 

@@ -102,7 +102,7 @@ def test_a_bundle_from_the_public_export_scores(public_data, tmp_path):
     ]
 
     async def post():
-        transport = httpx.ASGITransport(create_app(model, Access("t" * 20)))
+        transport = httpx.ASGITransport(create_app(model.saved, Access("t" * 20)))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
             return await client.post(
                 FHIR, json=bundle(map(json.loads, lines)), headers={"Authorization": "Bearer " + "t" * 20}
@@ -174,7 +174,7 @@ def test_too_many_requests_without_the_token_do_not_lock_out_those_with_it(finis
     monkeypatch.setattr("readmit.serve.guard.REQUESTS_A_MINUTE", {True: 99, False: 2})
 
     async def statuses():
-        transport = httpx.ASGITransport(create_app(finished_run.model, Access("t" * 20)))
+        transport = httpx.ASGITransport(create_app(finished_run.model.saved, Access("t" * 20)))
         async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
             return [
                 (await client.get("/", headers=each)).status_code

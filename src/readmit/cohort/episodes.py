@@ -1,98 +1,139 @@
-"""Stays into episodes: one unbroken time in hospital, transfers included (rules 2 to 4 of docs/cohort.md)."""
+"""Stays into episodes: one unbroken time in hospital, transfers included."""
 
 from collections.abc import Sequence
+from datetime import date
 
 import polars as pl
 
-from readmit.records import Records
+from readmit.codes.dispositions import STILL_IN
+from readmit.core.records import Records
+from readmit.core.settings import CohortSettings
 
-STRAY_GAP_DAYS = 90
 KINDS = {
     "newborn": {"icd10": "^Z38", "icd9": r"^V3\d"},
     "psychiatric": {"icd10": "^F[02-9]", "icd9": "^(29[03-9]|30[0-26-9]|31)"},
 }
+NOT_HOME = ["transfer", "absent", STILL_IN]
+LONG_STAY_DAYS = 365
+ONE_DAY = pl.duration(days=1)
+ADMIT, DISCHARGE = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
 
 
-def mark_stays(records: Records, exclude: Sequence[str]) -> pl.DataFrame:
-    """Every stay in order, with `_kind` if it is excluded, and otherwise the number of its `_episode`.
+def mark_stays(records: Records, settings: CohortSettings) -> pl.DataFrame:
+    """Every stay in order, with `_kind` if it is excluded, and otherwise the number of its `_episode`."""
+    stays = _without_impossible_discharges(records).with_columns(_kind=_excluded_kind(settings.exclude))
+    # The trailing columns order ties by content, so that the file's own order cannot matter.
+    stays = stays.sort(pl.col("_kind").is_not_null(), "patient_id", ADMIT, *stays.columns[1:], nulls_last=True)
+    starts_an_episode = ~_goes_on(settings.rules)
+    return stays.with_columns(_episode=pl.when(pl.col("_kind").is_null()).then(starts_an_episode.cum_sum()))
 
-    An impossible discharge is blanked, and the stay is then treated like one that has not ended. That is one before
-    its admission, or one over a year after it and long after the records end, which would swallow all later stays.
+
+def _without_impossible_discharges(records: Records) -> pl.DataFrame:
+    """A stay with an impossible discharge is treated like one that has not ended.
+
+    That is one before its admission, or a mistyped year: a stay of over a year that has yet to end, or that would
+    swallow a later stay of the patient.
     """
-    admit, discharge = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
-    too_late = pl.max_horizontal(admit + pl.duration(days=365), admit.max() + pl.duration(days=STRAY_GAP_DAYS))
-    possible = discharge.is_between(admit, too_late)
-    records.log.note("Impossible discharge dates taken as blank", records.admissions.filter(~possible).height)
-    kinds = [
+    very_long = (DISCHARGE - ADMIT).dt.total_days() > LONG_STAY_DAYS
+    suspect = records.admissions.select((very_long | (DISCHARGE < ADMIT)).any()).item()
+    if not suspect:
+        return records.admissions
+    next_admission = ADMIT.shift(-1).over("patient_id", order_by=["admit", "discharge"])
+    swallows = (next_admission > ADMIT) & (next_admission < DISCHARGE)
+    impossible = (DISCHARGE < ADMIT) | (very_long & ((date.today() < DISCHARGE) | swallows.fill_null(False)))
+    records.log.note("Impossible discharge dates taken as blank", records.admissions.filter(impossible).height)
+    return records.admissions.with_columns(discharge=pl.when(~impossible).then("discharge"))
+
+
+def _excluded_kind(exclude: Sequence[str]) -> pl.Expr:
+    matches = [
         pl.when((pl.col("diagnosis_system") == system) & pl.col("diagnosis").str.contains(pattern)).then(pl.lit(kind))
         for kind in exclude
         for system, pattern in KINDS[kind].items()
     ]
-    stays = records.admissions.with_columns(
-        discharge=pl.when(possible).then("discharge"), _kind=pl.coalesce(*kinds, pl.lit(None, pl.String))
+    return pl.coalesce(*matches, pl.lit(None, pl.String))
+
+
+def _goes_on(rules: str) -> pl.Expr:
+    """Whether each stay, in order, is part of the same episode as the one before it."""
+    ends_last = (DISCHARGE.cum_max() == DISCHARGE).over("patient_id")
+
+    def of_the_latest_to_end(column: pl.Expr) -> pl.Expr:
+        return pl.when(ends_last).then(column).forward_fill().shift().over("patient_id")
+
+    left = of_the_latest_to_end(DISCHARGE)
+    disposition, site = (
+        of_the_latest_to_end(pl.col(name).fill_null("")).replace("", None) for name in ("disposition", "site")
     )
-    # The trailing columns order ties by content, so that the file's own order cannot matter.
-    stays = stays.sort(pl.col("_kind").is_not_null(), "patient_id", admit, *stays.columns[1:], nulls_last=True)
+    next_day = (left + ONE_DAY == ADMIT) & _stayed_overnight(rules, disposition, site, pl.col("site"))
     same_patient = pl.col("patient_id") == pl.col("patient_id").shift()
-    latest = discharge.cum_max().forward_fill().shift().over("patient_id")
-    joins = same_patient & ((admit <= latest + pl.duration(days=1)).fill_null(False) | (admit == admit.shift()))
-    number = (~joins.fill_null(False)).cum_sum()
-    return stays.with_columns(_episode=pl.when(pl.col("_kind").is_null()).then(number))
+    return (same_patient & ((left >= ADMIT) | next_day | (ADMIT.shift() == ADMIT))).fill_null(False)
+
+
+def _stayed_overnight(rules: str, disposition: pl.Expr, site: pl.Expr, next_site: pl.Expr) -> pl.Expr:
+    """Whether a patient whose next stay begins the day after a discharge was in hospital all the while.
+
+    The S-MTLR paper takes it that all were. Without a disposition, a return to the same site is no transfer.
+    """
+    if rules == "smtlr":
+        return pl.lit(True)
+    return pl.coalesce(disposition.is_in(NOT_HOME), site != next_site, True)
 
 
 def join_stays(stays: pl.DataFrame) -> pl.DataFrame:
-    """One row an episode. `discharge` is blank while it goes on; `_last` is its latest known day."""
-    admit, discharge = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
-    first_day = admit == admit.min().over("_episode")
+    """One row an episode. `discharge` is blank while it goes on; `_last_day` is its latest known day."""
+    interim = pl.col("disposition").eq_missing(STILL_IN)
+    on_first_day = ADMIT.min().over("_episode") == ADMIT
     special = {"patient_id", "admit", "discharge", "disposition", "emergency", "planned", "_kind", "_episode"}
     others = [column for column in stays.columns if column not in special]
+    by_end: list[pl.Expr | str] = [
+        pl.coalesce(DISCHARGE, ADMIT),
+        ~interim,
+        "discharge",
+        "admit",
+        pl.col("disposition").is_not_null(),
+    ]
     episodes = (
         stays.drop_nulls("_episode")
         .with_columns(
-            pl.when(first_day).then(pl.col("emergency", "planned")), _open=pl.when(discharge.is_null()).then(admit)
+            pl.when(on_first_day).then(pl.col("emergency", "planned")),
+            _ended=pl.when(~interim).then(DISCHARGE),
+            _last_day=pl.coalesce(DISCHARGE, ADMIT),
+            _last_night_in=pl.when(DISCHARGE.is_null()).then(ADMIT).when(interim).then(DISCHARGE - ONE_DAY),
         )
-        .sort(
-            "_episode",
-            pl.coalesce(discharge, admit),
-            "discharge",
-            "admit",
-            pl.col("disposition").is_not_null(),
-            maintain_order=True,
-        )
+        .sort("_episode", *by_end, maintain_order=True)
         .group_by("_episode", maintain_order=True)
         .agg(
             pl.col("patient_id").first(),
-            admit.min(),
-            discharge.max(),
+            ADMIT.min(),
             pl.col("disposition").last(),
-            pl.col("emergency").max(),
+            pl.col("emergency", "_ended", "_last_day", "_last_night_in").max(),
             pl.col("planned").min(),
             pl.col(others).last(ignore_nulls=True),
-            pl.col("_open").max(),
         )
     )
-    # A stay without a discharge keeps its episode open, unless another stay of it ended later.
-    ended = pl.col("_open").is_null() | (pl.col("_open") < pl.col("discharge"))
-    return episodes.with_columns(
-        discharge=pl.when(ended).then("discharge"), _last=pl.max_horizontal("discharge", "_open")
-    ).drop("_open")
+    # A stay or a bill that has not ended keeps its episode open, unless another stay of it ended later.
+    has_ended = (pl.col("_last_night_in") < pl.col("_ended")).fill_null(True)
+    return episodes.with_columns(discharge=pl.when(has_ended).then("_ended")).drop("_ended", "_last_night_in")
 
 
-def kept_in(episodes: pl.DataFrame, stays: pl.DataFrame) -> pl.Expr:
+def kept_in(episodes: pl.DataFrame, stays: pl.DataFrame, rules: str) -> pl.Expr:
     """Whether an episode's patient stayed on in hospital after it, in a stay of an excluded kind."""
-    excluded = stays.drop_nulls("_kind").select(
-        "patient_id", came=pl.col("admit").dt.date(), left=pl.col("discharge").dt.date()
+    excluded = stays.drop_nulls("_kind").select("patient_id", came=ADMIT, left=DISCHARGE, next_site="site")
+    if excluded.is_empty():
+        return pl.lit(False)
+    came, discharge = pl.col("came"), pl.col("discharge")
+    outlasts = (pl.col("left") > discharge).fill_null(came >= discharge)
+    overnight = _stayed_overnight(rules, pl.col("disposition"), pl.col("site"), pl.col("next_site"))
+    follows_on = (came <= discharge) | ((came == discharge + ONE_DAY) & overnight)
+    pairs = episodes.select("_episode", "patient_id", "discharge", "disposition", "site").join(
+        excluded, on="patient_id"
     )
-    goes_on = (pl.col("left") > pl.col("discharge")).fill_null(pl.col("came") >= pl.col("discharge"))
-    pairs = episodes.select("_episode", "patient_id", "discharge").join(excluded, on="patient_id")
-    held = pairs.filter(goes_on, pl.col("came") <= pl.col("discharge") + pl.duration(days=1))
-    return pl.col("_episode").is_in(held["_episode"].implode())
+    return pl.col("_episode").is_in(pairs.filter(outlasts, follows_on)["_episode"].implode())
 
 
 def death_days(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
     """`patient_id` and `_died`: the earlier of the recorded date and a discharge as dead."""
-    in_hospital = stays.filter(pl.col("disposition") == "died").select(
-        "patient_id", _died=pl.coalesce("discharge", "admit").dt.date()
-    )
+    in_hospital = stays.filter(disposition="died").select("patient_id", _died=pl.coalesce(DISCHARGE, ADMIT))
     recorded = patients.select("patient_id", _died="death_date").drop_nulls()
     return pl.concat([in_hospital, recorded]).group_by("patient_id").agg(pl.col("_died").min())

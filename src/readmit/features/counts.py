@@ -2,88 +2,88 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
-from readmit.arrays import Array
+from readmit.core import privacy
+from readmit.core.arrays import Array
+from readmit.features import kernels
 from readmit.features.documents import SPECIAL, Vocabulary
-from readmit.features.histories import Histories, Windows, visible
+from readmit.features.inputs import Inputs
+from readmit.features.timeline import Timeline
 
-BURST_DAYS = np.array([7, 30, 90, 365])
-RECENT_DAYS = 90
-OVERDUE_GAPS, OVERDUE_LIMIT_DAYS = 1.8, 730
+SHARES_SAMPLE, MOST_SHARES = 20_000, 300
 
 
 @dataclass(frozen=True, eq=False)
 class CodeCounts:
-    """For each common token: days since its last time, and its counts lately and ever.
+    """For each common token: days since its last time, and its counts in the `recent_days` and ever.
 
-    For each system: its events in the stay and in four windows before the admission, which show a burst of visits,
-    and how many of its regular codes are overdue, which shows a lapsed prescription.
+    For each system: its events in the `burst_days` before the admission, which show a burst of visits, and in the
+    stay; and how many of its regular codes are overdue, which shows a lapsed prescription. A code is overdue after
+    `overdue_gaps` times its usual gap, until `overdue_limit_days`.
     """
 
     vocabulary: Vocabulary
     systems: list[str]
+    burst_days: tuple[int, ...] = (7, 30, 90, 365)
+    recent_days: int = 90
+    overdue_gaps: float = 1.8
+    overdue_limit_days: int = 730
+    fading_days: tuple[int, int] = (30, 180)
 
     @classmethod
-    def fit(cls, histories: Histories, event: Array, most: int) -> "CodeCounts":
+    def fit(cls, timeline: Timeline, event: Array, most: int) -> "CodeCounts":
         """For at most a token to every ten events."""
-        return cls.of(Vocabulary.fit(histories, most=min(most, int(np.count_nonzero(event)) // 10)))
+        return cls.of(Vocabulary.fit(timeline, most=min(most, int(np.count_nonzero(event)) // 10)))
 
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> "CodeCounts":
-        return cls(vocabulary, sorted({token.partition(":")[0] for token in vocabulary.tokens[len(SPECIAL) :]}))
+        return cls(vocabulary, sorted({token.partition(":")[0] for token in vocabulary.code_tokens}))
 
-    def for_trees(self, histories: Histories) -> Array:
+    def days_since(self, timeline: Timeline) -> Array:
+        """Shaped (rows, tokens), with NaN for a token that a patient has never had."""
+        return self._tally(timeline)[0][:, :, 0]
+
+    def for_trees(self, timeline: Timeline) -> Array:
         """NaN, not 0, for a code that a patient lacks: trees then skip it, which makes them several times faster."""
-        by_token, by_system = self._tally(histories)
+        by_token, by_system = self._tally(timeline)
         return np.hstack([by_token.reshape(len(by_token), -1), by_system])
 
-    def smooth(self, histories: Histories) -> Array:
-        """For linear layers: each token's presence, fading over a month, half a year and never; and log counts."""
-        by_token, by_system = self._tally(histories)
-        ago = by_token[:, :, :1]
-        np.exp(-ago / np.array([30, 180, np.inf], np.float32), out=by_token)
-        return np.hstack([np.nan_to_num(by_token, copy=False).reshape(len(ago), -1), np.log1p(by_system)])
+    def smooth(self, timeline: Timeline) -> Array:
+        """For linear layers: each token's presence, fading over each of `fading_days` and never; and log counts."""
+        by_token, by_system = self._tally(timeline)
+        days_since = by_token[:, :, :1]
+        presence = np.exp(-days_since / np.array([*self.fading_days, np.inf], np.float32), out=by_token)
+        return np.hstack([np.nan_to_num(presence, copy=False).reshape(len(presence), -1), np.log1p(by_system)])
 
     @property
     def width(self) -> int:
-        return 3 * (len(self.vocabulary.tokens) - len(SPECIAL)) + len(self.systems) * (len(BURST_DAYS) + 2)
+        return 3 * len(self.vocabulary.code_tokens) + len(self.systems) * (len(self.burst_days) + 2)
 
-    def _tally(self, histories: Histories) -> tuple[Array, Array]:
+    def _tally(self, timeline: Timeline) -> tuple[Array, Array]:
         place = {system: i for i, system in enumerate(self.systems)}
-        system = np.array([place.get(name.partition(":")[0], -1) for name in histories.names], np.int32)
-        token = self.vocabulary.numbers(histories) - np.int32(len(SPECIAL))
-        tokens = len(self.vocabulary.tokens) - len(SPECIAL)
-        by_token, by_system = _tally(histories.windows, token, tokens, system, len(place), BURST_DAYS)
+        by_token, by_system = kernels.tally(
+            timeline.windows,
+            self.vocabulary.numbers(timeline) - np.int32(len(SPECIAL)),
+            len(self.vocabulary.code_tokens),
+            np.array([place.get(name.partition(":")[0], -1) for name in timeline.names], np.int32),
+            len(self.systems),
+            np.array(self.burst_days),
+            self.recent_days,
+            (float(self.overdue_gaps), float(self.overdue_limit_days)),
+        )
         return by_token, by_system.reshape(len(by_system), -1)
 
 
-@numba.njit(cache=True, nogil=True)
-def _tally(
-    w: Windows, token_of: Array, tokens: int, system_of: Array, systems: int, bursts: Array
-) -> tuple[Array, Array]:
-    by_token = np.full((len(w.start), tokens, 3), np.nan, np.float32)
-    by_system = np.zeros((len(w.start), systems, len(bursts) + 2), np.float32)
-    first_ago, home = np.zeros(tokens), np.zeros(tokens, np.int32)
-    for row in range(len(w.start)):
-        found = by_token[row]
-        for i in range(w.start[row], w.stop[row]):
-            token, system, ago = token_of[w.code[i]], system_of[w.code[i]], w.discharge[row] - w.day[i]
-            if system < 0 or not visible(w, row, i):
-                continue
-            before = w.admit[row] - w.day[i]
-            by_system[row, system, -2] += before <= 0
-            for window, days in enumerate(bursts):
-                by_system[row, system, window] += 0 < before <= days
-            if token >= 0 and found[token, 0] != ago:
-                if np.isnan(found[token, 0]):
-                    found[token, 1], found[token, 2], first_ago[token], home[token] = 0, 0, ago, system
-                found[token, 0] = ago
-                found[token, 1] += ago <= RECENT_DAYS
-                found[token, 2] += 1
-        for token in range(tokens):
-            last, times = found[token, 0], found[token, 2]
-            if times >= 4 and OVERDUE_GAPS * (first_ago[token] - last) / (times - 1) < last <= OVERDUE_LIMIT_DAYS:
-                by_system[row, home[token], -1] += 1
-    return by_token, by_system
+def code_shares(inputs: Inputs) -> dict[str, float]:
+    """For each common token, the share of discharges that have it in the year before."""
+    if inputs.timeline is None:
+        return {}
+    sample = inputs[:: len(inputs) // SHARES_SAMPLE + 1]
+    counts = CodeCounts.of(Vocabulary.fit(sample.coded, most=MOST_SHARES))
+    has_token = counts.days_since(sample.coded) <= 365
+    return {
+        token: float(rows.mean())
+        for token, rows in zip(counts.vocabulary.code_tokens, has_token.T, strict=True)
+        if privacy.is_group(sample.patient[rows])
+    }

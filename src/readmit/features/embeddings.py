@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from readmit.arrays import Array
+from readmit.core.arrays import Array
 from readmit.features.documents import Vocabulary
-from readmit.features.histories import Histories
+from readmit.features.timeline import Timeline
 
 # Vectors for a few thousand codes stop improving long before a large study's documents run out.
 MOST_PATIENTS, LONGEST, TOKENS_READ = 30_000, 1_000, 3_000_000
 
 
-def word2vec(vocabulary: Vocabulary, histories: Histories, size: int, seed: int) -> Array:
+def word2vec(vocabulary: Vocabulary, timeline: Timeline, size: int, seed: int) -> Array:
     """A row for each token, from one document per patient: centred, with a mean square of 1.
 
     A token that these documents lack gets a random row.
@@ -19,8 +19,8 @@ def word2vec(vocabulary: Vocabulary, histories: Histories, size: int, seed: int)
 
     random = np.random.default_rng(seed)
     vectors = random.normal(size=(len(vocabulary.tokens), size)).astype(np.float32)
-    latest = histories.latest()
-    drawn = latest[random.permutation(len(latest.windows.start))[:MOST_PATIENTS]]
+    latest = timeline.latest()
+    drawn = latest[random.permutation(len(latest))[:MOST_PATIENTS]]
     sentences = [
         words for document in vocabulary.documents(drawn, LONGEST) if len(words := vocabulary.spell(document)) > 1
     ]

@@ -1,27 +1,31 @@
 """A table of numbers and categories as a matrix, by what the training rows showed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numba
 import numpy as np
 import polars as pl
 
-from readmit.arrays import Array
-from readmit.errors import InputError, listed
+from readmit.core import privacy
+from readmit.core.arrays import Array
+from readmit.core.errors import InputError, listed
 from readmit.features.inputs import Inputs
 
 BLANK = "(blank)"
 MAX_LEVELS = 100
-MIN_PATIENTS = 11
+TAME_LIMIT = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """Columns of the matrix: the numbers, a flag for each number that had blanks, a flag for each level.
 
-    A level is kept only if several patients share it, so a saved model holds nobody's name.
-    With `tame`, long-tailed numbers are taken on a log scale and outliers are clipped, as networks need.
+    Attributes:
+        fill: Each number's median, for its blanks.
+        stretch: Where each number starts to be taken on a log scale, or 0 if it is not.
+        limit: Scaled values are clipped to so many standard deviations, as networks need.
+        flags: The numbers that are only ever 0 or 1.
     """
 
     numbers: list[str]
@@ -31,28 +35,38 @@ class Encoding:
     stretch: Array
     centre: Array
     scale: Array
-    tame: bool
+    limit: float | None
     flags: list[str]
 
     @classmethod
     def fit(cls, inputs: Inputs, tame: bool = False) -> "Encoding":
-        table = inputs.table
-        filled = {column.name: floats for column in table if _is_number(column) and len(floats := _filled(column))}
-        numbers, least = list(filled), MIN_PATIENTS if len(inputs) >= 100 else 1
-        blanks = [name for name in numbers if table.height - len(filled[name]) >= least]
-        levels = {column.name: _levels(column, inputs.patient, least) for column in table if not _is_number(column)}
-        fill = np.array([each.median() for each in filled.values()], dtype=float)
-        stretch = np.array([_stretch(each) if tame else 0.0 for each in filled.values()])
-        unscaled = cls(numbers, blanks, levels, fill, stretch, np.zeros(1), np.ones(1), tame, []).unscaled(table)
-        centre, spread, flag = _summaries(unscaled.T)
+        numbers = _usable_numbers(inputs)
+        known = [pl.Series(values[np.isfinite(values)]) for values in numbers.values()]
+        plain = cls(
+            numbers=list(numbers),
+            blanks=[name for name, values in numbers.items() if _learnable(inputs, ~np.isfinite(values))],
+            levels={column.name: _levels(column, inputs) for column in inputs.table if not _is_number(column)},
+            fill=np.array([values.median() for values in known], dtype=float),
+            stretch=np.array([_stretch(values) if tame else 0.0 for values in known]),
+            centre=np.zeros(1),
+            scale=np.ones(1),
+            limit=TAME_LIMIT if tame else None,
+            flags=[],
+        )
+        centre, spread, is_flag = _summaries(plain.unscaled(inputs.table).T)
         # A rare flag scaled by its own tiny spread would escape every penalty.
-        scale = np.where(flag, np.maximum(spread, 0.3), np.where(spread > 1e-9 * np.abs(centre), spread, 1))
-        return cls(numbers, blanks, levels, fill, stretch, centre, scale, tame, list(compress(numbers, flag)))
+        scale = np.where(is_flag, np.maximum(spread, 0.3), np.where(spread > 1e-9 * np.abs(centre), spread, 1))
+        return replace(plain, centre=centre, scale=scale, flags=list(compress(numbers, is_flag)))
 
     @property
     def names(self) -> list[str]:
         flags = [f"{name}={level}" for name, levels in self.levels.items() for level in levels]
         return [*self.numbers, *(f"{name}={BLANK}" for name in self.blanks), *flags]
+
+    @property
+    def sources(self) -> list[str]:
+        """The feature that each column of the matrix is made from."""
+        return [*self.numbers, *self.blanks, *(name for name, levels in self.levels.items() for _ in levels)]
 
     @property
     def width(self) -> int:
@@ -72,8 +86,17 @@ class Encoding:
         return usual
 
     def unseen(self, column: pl.Series) -> Array:
-        seen = set(self.levels[column.name])
-        return np.array([(BLANK if word is None else str(word)) not in seen for word in column.to_list()], bool)
+        """The rows with a category that training saw seldom or never."""
+        seen = {None, *self.levels[column.name]}
+        return np.array([word not in seen for word in column.to_list()], bool)
+
+    def share_known(self, name: str) -> float:
+        """The share of training rows whose category was one of the levels."""
+        return sum(float(share) for source, share in zip(self.sources, self.centre, strict=False) if source == name)
+
+    def knows_blank(self, name: str) -> bool:
+        """Whether training had enough blanks in this feature to learn what one means."""
+        return name in self.blanks or BLANK in self.levels.get(name, ())
 
     def often_blank(self) -> set[str]:
         """The features that were blank in a twentieth of the training rows or more."""
@@ -100,8 +123,8 @@ class Encoding:
         for name, levels in self.levels.items():
             place, column = {level: i for i, level in enumerate(levels, start)}, table[name]
             words = (column if column.dtype == pl.String else column.cast(pl.String)).to_list()
-            found = np.array([place.get(BLANK if word is None else word, -1) for word in words], int)
-            matrix[found >= 0, found[found >= 0]] = 1
+            places = np.array([place.get(BLANK if word is None else word, -1) for word in words], int)
+            matrix[places >= 0, places[places >= 0]] = 1
             start += len(levels)
         return matrix
 
@@ -110,7 +133,7 @@ class Encoding:
         matrix = self.unscaled(table)
         matrix -= self.centre
         matrix /= self.scale
-        return matrix.clip(-5, 5, out=matrix) if self.tame else matrix
+        return matrix.clip(-self.limit, self.limit, out=matrix) if self.limit else matrix
 
     def _single(self, matrix: Array) -> Array:
         return np.ascontiguousarray(matrix if self.names else np.zeros((len(matrix), 1)), dtype=np.float32)
@@ -129,9 +152,20 @@ def _is_number(column: pl.Series) -> bool:
     return column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
 
 
-def _filled(column: pl.Series) -> pl.Series:
-    floats = _floats(column)
-    return pl.Series(floats if (finite := np.isfinite(floats)).all() else floats[finite])
+def _protected(inputs: Inputs) -> bool:
+    """A table of under 100 rows that is handed straight to an estimator is never saved, and keeps every value."""
+    return inputs.spec.shared or len(inputs) >= 100
+
+
+def _learnable(inputs: Inputs, rows: Array) -> bool:
+    return privacy.is_group(inputs.patient[rows]) if _protected(inputs) else bool(rows.any())
+
+
+def _usable_numbers(inputs: Inputs) -> dict[str, Array]:
+    numbers = {column.name: _floats(column) for column in inputs.table if _is_number(column)}
+    if inputs.spec.shared:
+        return {name: values for name, values in numbers.items() if privacy.can_summarise(values, inputs.patient)}
+    return {name: values for name, values in numbers.items() if np.isfinite(values).any()}
 
 
 def _floats(column: pl.Series) -> Array:
@@ -154,14 +188,10 @@ def _summaries(columns: Array) -> tuple[Array, Array, Array]:
     return centre, spread, flag
 
 
-def _words(column: pl.Series) -> pl.Series:
-    return column.cast(pl.String).fill_null(BLANK)
-
-
-def _levels(column: pl.Series, patient: Array, least: int) -> list[str]:
-    counts = pl.DataFrame({"level": _words(column), "patient": patient}).unique()["level"].value_counts()
-    common = counts.filter(pl.col("count") >= least).sort("count", "level", descending=[True, False])
-    return sorted(common["level"].head(MAX_LEVELS))
+def _levels(column: pl.Series, inputs: Inputs) -> list[str]:
+    words = column.cast(pl.String).fill_null(BLANK)
+    levels = privacy.common_levels(words, inputs.patient) if _protected(inputs) else words.unique().to_list()
+    return sorted(levels[:MAX_LEVELS])
 
 
 def _stretch(column: pl.Series) -> float:

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from readmit.arrays import CENSORED, READMITTED, Array, Outcome, ratio
-from readmit.curves import Curves
+from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome, ratio
+from readmit.core.curves import Curves
 from readmit.metrics.population import Statistic, Status, at_horizon, still_followed
 
 IBS_POINTS = 101
@@ -51,15 +51,15 @@ def integrated_errors(outcome: Outcome, curves: Curves, until: float) -> Array:
     for start in range(0, len(time), BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS)
         risk = replace(curves, incidence=curves.incidence[:, rows]).risk(days)
-        errors[rows] = _errors(time[rows], event[rows], risk, days, share, before, after[rows])
+        errors[rows] = _errors(time[rows], event[rows] == READMITTED, risk, days, share, before, after[rows])
     return errors
 
 
 @numba.njit(cache=True, nogil=True)
-def _errors(time: Array, event: Array, risk: Array, days: Array, share: Array, before: Array, after: Array) -> Array:
+def _errors(time: Array, back: Array, risk: Array, days: Array, share: Array, before: Array, after: Array) -> Array:
     errors = np.zeros(len(time))
     for i in range(len(time)):
         for j, day in enumerate(days):
-            case = event[i] == READMITTED and time[i] <= day
+            case = back[i] and time[i] <= day
             errors[i] += share[j] * (before[j] if day <= time[i] else after[i]) * (case - risk[i, j]) ** 2
     return errors

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
-from readmit.arrays import Array, ratio
+from readmit.core.arrays import Array, ratio
 from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from readmit.arrays import Array, ratio
+from readmit.core.arrays import Array, ratio
 from readmit.metrics.population import checked, incidence_and_variance
 
 

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
-from readmit.arrays import READMITTED, Array, Outcome, ratio
+from readmit.core.arrays import READMITTED, Array, Outcome, ratio
 from readmit.metrics.population import Statistic, Status, at_horizon, checked
 
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from readmit.arrays import CENSORED, Array, Outcome, ratio
-from readmit.curves import Curves
+from readmit.core.arrays import CENSORED, Array, Outcome, ratio
+from readmit.core.curves import Curves
 from readmit.metrics.discrimination import concordance
 
 

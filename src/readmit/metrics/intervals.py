@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from readmit.arrays import Array
+from readmit.core.arrays import Array
 from readmit.metrics.population import Statistic
 
 Key = TypeVar("Key", bound=Hashable)
@@ -16,6 +16,9 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
 
 class Draws(NamedTuple):
@@ -31,10 +34,10 @@ class Draws(NamedTuple):
         return Draws(self.value / other.value, self.resampled / other.resampled)
 
     def estimate(self) -> Estimate:
-        found = self.resampled[~np.isnan(self.resampled)]
-        if np.isnan(self.value) or len(found) < len(self.resampled) / 2:
+        estimable = self.resampled[~np.isnan(self.resampled)]
+        if np.isnan(self.value) or len(estimable) < len(self.resampled) / 2:
             return Estimate(self.value, np.nan, np.nan)
-        low, high = np.quantile(found, [0.025, 0.975], method="weibull")
+        low, high = np.quantile(estimable, [0.025, 0.975], method="weibull")
         return Estimate(self.value, float(low), float(high))
 
 
@@ -55,7 +58,7 @@ def mean_over(parts: Sequence[tuple[Array, Statistic]]) -> Statistic:
     """The mean of statistics that each see their own rows, such as a fold's, over those that can be estimated."""
 
     def statistic(counts: Array) -> float:
-        found = [value for rows, part in parts if not np.isnan(value := part(counts[rows]))]
-        return sum(found) / len(found) if found else np.nan
+        estimable = [value for rows, part in parts if not np.isnan(value := part(counts[rows]))]
+        return sum(estimable) / len(estimable) if estimable else np.nan
 
     return statistic

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from readmit.arrays import CENSORED, READMITTED, Array, Outcome, ratio
-from readmit.curves import Curves
+from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome, ratio
+from readmit.core.curves import Curves
 
 Statistic = Callable[[Array], float]
 """A measure as a function of how many times each row counts. Sorting is done once, so resampling is cheap."""

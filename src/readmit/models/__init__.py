@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from readmit.errors import InputError, nearest
+from readmit.core.errors import InputError, nearest
 from readmit.models.base import CurveModel, Model
 
 # Classes are imported on first use: a Cox model should not wait for torch.

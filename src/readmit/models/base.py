@@ -11,9 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from readmit import metrics
-from readmit.arrays import Array, Outcome
-from readmit.curves import Curves
-from readmit.errors import InputError
+from readmit.core.arrays import Array, Outcome
+from readmit.core.curves import Curves
+from readmit.core.errors import InputError
 from readmit.features.inputs import Inputs
 from readmit.metrics.population import Status, status
 from readmit.models.splits import patient_ranks
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
         if isinstance(y, Outcome):
             outcome = y
         elif isinstance(y, list | np.ndarray) and np.asarray(y).shape[1:] == (2,):
-            outcome = Outcome.of(*np.asarray(y).T)
+            outcome = _time_then_event(*np.asarray(y, dtype=float).T)
         else:
             try:
                 outcome = Outcome.of(y["time"], y["event"])
@@ -55,25 +55,38 @@ class Rows(NamedTuple):
         return Rows(self.inputs[rows], self.outcome.take(rows))
 
 
+def _time_then_event(time: Array, event: Array) -> Outcome:
+    """Two columns without names. Taken the wrong way round, they would give a plausible wrong model."""
+    if len(time) and (time == time.round()).all() and time.max() < event.max():
+        raise ValueError("y seems to hold the event and then the time. Put the time first, or name the columns.")
+    return Outcome.of(time, event)
+
+
 def labels(outcome: Outcome, horizon: float) -> Status:
     """The yes/no label at the horizon. A row censored earlier has no weight: it is never counted as a no."""
-    found = status(outcome, horizon)
-    if np.isnan(found.weight).any():
+    at_horizon = status(outcome, horizon)
+    if np.isnan(at_horizon.weight).any():
         raise InputError(f"The horizon, {horizon:g}, is past the follow-up in the training data. Choose a shorter one.")
-    return found
+    return at_horizon
 
 
 @estimator
 class Model(BaseEstimator):
     """A model ranks rows with `predict` and gives their risk at the horizon with `predict_risk`.
 
-    Everything it learns lies in attributes that end with an underscore, as plain data that can be saved.
+    `saves` names the attributes in which a class keeps what it learns, beside those of its parents. They are plain
+    data, and they are the model's file format.
     """
 
     horizon: float = 30
     seed: int = 0
 
+    saves: ClassVar[tuple[str, ...]] = ("until_", "settled_")
     stops_early: ClassVar[bool] = False
+
+    @classmethod
+    def saved_state(cls) -> list[str]:
+        return [name for parent in reversed(cls.__mro__) for name in vars(parent).get("saves", ())]
 
     def fit(
         self, X: Any, y: Any, validation: tuple[Any, Any] | None = None, settled: Mapping[str, float] | None = None
@@ -110,6 +123,10 @@ class Model(BaseEstimator):
     @property
     def reads_codes(self) -> bool:
         return False
+
+    def planned_for(self, train: Inputs) -> Self:
+        """This model with any choice that follows the amount of data made now, so that every fold makes the same."""
+        return self
 
     def refits(self, rows: int) -> bool:
         """Whether, with so few training rows, it is worth training again with the validation rows among them."""

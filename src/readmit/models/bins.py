@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from readmit.arrays import CENSORED, Array, Outcome
-from readmit.curves import Curves
+from readmit.core.arrays import CENSORED, Array, Outcome
+from readmit.core.curves import Curves
 from readmit.metrics.population import causes_of
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from readmit.arrays import Array
-from readmit.curves import Curves
+from readmit.core.arrays import Array
+from readmit.core.curves import Curves
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.metrics.population import causes_of
@@ -25,6 +25,8 @@ class Cox(CurveModel):
 
     penalty: Penalty = 1.0
     tame: bool = False
+
+    saves = ("encoding_", "weights_", "baseline_")
 
     @property
     def coef_(self) -> Array:

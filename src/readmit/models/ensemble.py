@@ -1,22 +1,25 @@
 """The default model: boosted hazards, a network and ridge Cox, stacked on validation rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal, Self
 
 import numpy as np
 
 from readmit import models
-from readmit.arrays import READMITTED, Array, Outcome, ratio
-from readmit.curves import Curves
+from readmit.core.arrays import READMITTED, Array, Outcome, ratio
+from readmit.core.curves import Curves
+from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
-from readmit.features.late import coded_late, partly_uncoded, uncoded
+from readmit.features.late_coding import coded_late, partly_uncoded, uncoded
 from readmit.metrics import aalen_johansen
 from readmit.models.base import CurveModel, Rows, estimator
 from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
-from readmit.settings import Device
 
-MEMBERS: dict[str, tuple[str, dict[str, object]]] = {
+Member = Literal["cox", "trees", "sequence", "bins", "network"]
+MEMBERS: dict[Member, tuple[str, dict[str, object]]] = {
     "cox": ("Cox", {"tame": True}),
     "trees": ("BoostedHazards", {}),
     "sequence": ("TimeAware", {}),
@@ -24,21 +27,30 @@ MEMBERS: dict[str, tuple[str, dict[str, object]]] = {
     "network": ("ResDeepS", {}),
 }
 SMALL_DATA_ROWS, SEQUENCE_ROWS, BINS_ROWS = 20_000, 3_000, 1_000
-DOUBT = (0.15, 0.15)
+WEIGHT_PRIOR_SD = (0.15, 0.15)
 STAGES = ("early", "late")
-LEVEL_ROWS, LEVEL_EVENTS = 20_000, 30
+UNCODED, CODED = 0, 1
+CALIBRATION_ROWS, CALIBRATION_EVENTS, CALIBRATION_ROUNDS = 20_000, 30, 6
 
 
 @estimator
 class Ensemble(CurveModel):
-    """Members and their sizes follow the amount of data.
+    """Several models' hazards, combined. Left blank, `members` follows the amount of data.
 
-    Their log hazards of readmission are weighted, separately up to the horizon and after it; those of other causes
-    are averaged. Training withholds a stay's own diagnoses at random, and the level is set with and without them.
+    Time has two stages: up to the horizon, and after it. In each, the log hazard of readmission is
+
+        centre + sum over members of weight × (member's log hazard − centre) + offset
+
+    The centre is the members' mean in each time bin. The weights, fitted on validation rows, say how far to trust each
+    member's view of who is at more risk than whom, so their sum sets the calibration slope. The offset sets the mean
+    risk, and has one value for stays that are coded and one for those that are not yet. Other causes' hazards are
+    simply averaged.
     """
 
+    members: list[Member] | None = None
     device: Device = "auto"
 
+    saves = ("members_", "bins_", "centre_", "weights_", "offsets_")
     stops_early = True
 
     @property
@@ -48,108 +60,164 @@ class Ensemble(CurveModel):
     def refits(self, rows: int) -> bool:
         return rows < SMALL_DATA_ROWS
 
-    def _names(self, train: Rows) -> list[str]:
-        if self.settled_:
-            return [name for name in MEMBERS if f"weight early {name}" in self.settled_]
-        rows, histories = len(train.inputs), train.inputs.histories
-        sequence = histories is not None and histories.from_events and rows >= SEQUENCE_ROWS
-        # Hazards that cross take a model with time bins, and those take more rows than a proportional one.
-        binned = ["sequence"] if sequence else ["bins"] if rows >= BINS_ROWS else []
-        return ["cox", "trees", *binned, *([] if sequence and rows >= SMALL_DATA_ROWS else ["network"])]
+    def planned_for(self, train: Inputs) -> Self:
+        return replace(self, members=self.members or _members_for(train))
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
+        """Without validation rows, the weights and the optimism are those in `settled_`."""
         late = coded_late(train.inputs)
-
-        def mixed(rows: Rows) -> Rows:
-            return Rows(partly_uncoded(rows.inputs, self.seed), rows.outcome) if late else rows
-
-        learn, watch = mixed(train), stop and mixed(stop)
-        self.members_: dict[str, CurveModel] = {}
-        for name in self._names(train):
-            kind, settings = MEMBERS[name]
-            member = getattr(models, kind)(horizon=self.horizon, seed=self.seed, **settings)
-            if hasattr(member, "device"):
-                member.device = self.device
-            settled = {
-                key.partition(".")[2]: value for key, value in self.settled_.items() if key.startswith(f"{name}.")
-            }
-            self.members_[name] = member.fit(*learn, validation=watch, settled=settled)
-            self.settled_ |= {f"{name}.{key}": value for key, value in member.settled_.items()}
+        self._fit_members(train, stop, late)
         self.bins_ = _fine_bins(train.outcome, self.horizon)
         if stop:
-            self._stack([stop.inputs, uncoded(stop.inputs)] if late else [stop.inputs], stop.outcome)
-        self._set_levels(train, stop, late)
+            self._fit_weights(stop, late)
+        self.weights_ = np.array([[self.settled_[_weight(stage, name)] for name in self.members_] for stage in STAGES])
+        self._calibrate(train, stop, late)
 
-    def _stack(self, versions: list[Inputs], outcome: Outcome) -> None:
-        logs = np.concatenate([self._log_hazards(inputs)[:, 0] for inputs in versions], axis=1)
-        exposure, events = exposure_and_events(outcome, self.bins_)
-        exposure, events = (np.tile(each, (len(versions), 1)) / len(versions) for each in (exposure, events[0]))
-        for stage, bins in zip(STAGES, self._stages(), strict=True):
-            weights = fit_weights(logs[:, :, bins], exposure[:, bins], events[:, bins], DOUBT)
-            self.settled_ |= {
-                f"weight {stage} {name}": float(w) for name, w in zip(self.members_, weights, strict=True)
+    def _fit_members(self, train: Rows, stop: Rows | None, late: bool) -> None:
+        """Where stays are coded late, the members learn from rows with their own diagnoses withheld at random."""
+        settled_members = [name for name in MEMBERS if _weight("early", name) in self.settled_]
+        names = settled_members or self.members or _members_for(train.inputs)
+        if late:
+            train = Rows(partly_uncoded(train.inputs, self.seed), train.outcome)
+            stop = stop and Rows(partly_uncoded(stop.inputs, self.seed), stop.outcome)
+        self.members_: dict[str, CurveModel] = {}
+        for name in names:
+            class_name, settings = MEMBERS[name]
+            member = getattr(models, class_name)(horizon=self.horizon, seed=self.seed, **settings)
+            if hasattr(member, "device"):
+                member.device = self.device
+            prefix = f"{name}."
+            settled = {
+                key.removeprefix(prefix): value for key, value in self.settled_.items() if key.startswith(prefix)
             }
+            self.members_[name] = member.fit(*train, validation=stop, settled=settled)
+            self.settled_ |= {prefix + key: value for key, value in member.settled_.items()}
 
-    def _set_levels(self, train: Rows, stop: Rows | None, late: bool) -> None:
-        """Weights move the mean risk, by an amount that differs from fit to fit, so each fit sets it right again.
+    def _fit_weights(self, validation: Rows, late: bool) -> None:
+        """Where stays are coded late, each row counts half with its diagnoses and half without."""
+        versions = [validation.inputs, uncoded(validation.inputs)] if late else [validation.inputs]
+        log_hazard = np.concatenate([_of_readmission(self._log_hazards(inputs)) for inputs in versions], axis=1)
+        exposure, events = exposure_and_events(validation.outcome, self.bins_)
+        exposure, readmissions = (np.tile(each, (len(versions), 1)) / len(versions) for each in (exposure, events[0]))
+        for stage, bins in zip(STAGES, self._stage_bins(), strict=True):
+            weights = fit_weights(log_hazard[:, :, bins], exposure[:, bins], readmissions[:, bins], WEIGHT_PRIOR_SD)
+            self.settled_ |= {_weight(stage, name): float(w) for name, w in zip(self.members_, weights, strict=True)}
 
-        Coding cannot change how many come back, so coded and uncoded rows have the same aim. At the horizon that is
-        the training rows' own rate. Later, when many are censored, it is the members' mean, which allows for who is.
+    def _calibrate(self, train: Rows, stop: Rows | None, late: bool) -> None:
+        """Set the offsets. The weights move the mean risk, by an amount that differs from fit to fit.
+
+        Coding cannot change how many patients come back, so coded and uncoded rows are brought to the same target.
         """
-        sample, (time, event) = train.inputs[:: len(train.inputs) // LEVEL_ROWS + 1], train.outcome
-        logs, edges = self._log_hazards(sample), self.bins_.edges[1:]
-        self.centre_, self.levels_ = logs[:, 0].mean(axis=(0, 1)), np.zeros((2, len(STAGES)))
-        ends = np.searchsorted(edges, [self.horizon, max(self.until_, self.horizon)]).clip(0, len(edges) - 1)
-
-        def mean_risks(hazard: Array) -> Array:
-            return incidence(hazard)[0][:, ends].mean(axis=0)
-
-        def against_cox(logs: Array, inputs: Inputs) -> float:
-            return float(mean_risks(self._hazards(logs, _is_coded(inputs)))[0] / mean_risks(np.exp(logs[0]))[0])
-
-        # Flexible members give their own training rows a higher mean than new ones. Cox cancels the mix of patients.
+        sample = train.inputs[:: len(train.inputs) // CALIBRATION_ROWS + 1]
+        log_hazards = self._log_hazards(sample)
+        self.centre_ = _of_readmission(log_hazards).mean(axis=(0, 1))
+        self.offsets_ = np.zeros((2, len(STAGES)))
         if stop:
-            on_new_rows = against_cox(self._log_hazards(stop.inputs), stop.inputs)
-            self.settled_["optimism"] = against_cox(logs, sample) / on_new_rows
-        aims = np.mean([mean_risks(np.exp(member)) for member in logs], axis=0)
-        if ((event == READMITTED) & (time <= self.horizon)).sum() >= LEVEL_EVENTS:
-            aims += self.settled_["optimism"] * aalen_johansen(time, event).risk(edges[ends[0]])[0] - aims[0]
-        views = [(self._log_hazards(uncoded(sample)), np.zeros(len(sample), bool))] if late else []
-        for marker, view in enumerate([*views, (logs, _is_coded(sample))]):
-            for _ in range(6):
-                short = ratio(_stage_hazards(aims), _stage_hazards(mean_risks(self._hazards(*view))))
-                self.levels_[marker] = (self.levels_[marker] + np.log(short.clip(0.5, 2))).clip(-1, 1)
+            self.settled_["optimism"] = self._optimism(log_hazards, sample, stop.inputs)
+        target = self._target_risks(log_hazards, train.outcome)
+        if late:
+            without_codes = self._log_hazards(uncoded(sample))
+            self._fit_offsets(UNCODED, lambda: self._hazards(without_codes, np.zeros(len(sample), bool)), target)
+        coded = _is_coded(sample)
+        self._fit_offsets(CODED if late else UNCODED, lambda: self._hazards(log_hazards, coded), target)
+
+    def _optimism(self, log_hazards: Array, trained_on: Inputs, new: Inputs) -> float:
+        """How much higher the mean risk at the horizon is on training rows than it would be on new rows like them.
+
+        Flexible members fit their own training rows too well, and that raises the mean. Cox hardly does, so dividing
+        by Cox's mean removes the difference in case mix between the two samples.
+        """
+
+        def relative_to_cox(log_hazards: Array, inputs: Inputs) -> float:
+            ours, cox = self._hazards(log_hazards, _is_coded(inputs)), np.exp(log_hazards[0])
+            return float(self._mean_risks(ours)[0] / self._mean_risks(cox)[0])
+
+        return relative_to_cox(log_hazards, trained_on) / relative_to_cox(self._log_hazards(new), new)
+
+    def _target_risks(self, log_hazards: Array, outcome: Outcome) -> Array:
+        """The mean risk that training rows should have at the end of each stage.
+
+        At the horizon it is their observed rate, times the optimism. After it, when many are censored, the risk rises
+        as the members' mean does, since they allow for who is censored. With few events, the members' mean serves for
+        both.
+        """
+        members_mean = np.mean([self._mean_risks(np.exp(member)) for member in log_hazards], axis=0)
+        if ((outcome.event == READMITTED) & (outcome.time <= self.horizon)).sum() < CALIBRATION_EVENTS:
+            return members_mean
+        early_end = self.bins_.edges[1:][self._stage_ends()[0]]
+        at_horizon = self.settled_["optimism"] * aalen_johansen(*outcome).risk(early_end)[0]
+        return members_mean + (at_horizon - members_mean[0])
+
+    def _fit_offsets(self, coding: int, current_hazards: Callable[[], Array], target_risks: Array) -> None:
+        """Scale each stage's hazard by what it falls short of the target's, until the two agree."""
+        for _ in range(CALIBRATION_ROUNDS):
+            shortfall = ratio(_stage_hazards(target_risks), _stage_hazards(self._mean_risks(current_hazards())))
+            self.offsets_[coding] = (self.offsets_[coding] + np.log(shortfall.clip(0.5, 2))).clip(-1, 1)
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.bins_.curves(incidence(self._hazards(self._log_hazards(inputs), _is_coded(inputs))))
-
-    def _hazards(self, logs: Array, coded: Array) -> Array:
-        hazard = np.exp(logs).mean(axis=0)
-        for i, bins in enumerate(self._stages()):
-            weights = np.array([self.settled_[f"weight {STAGES[i]} {name}"] for name in self.members_])
-            apart = np.einsum("m,mnb->nb", weights, logs[:, 0][:, :, bins] - self.centre_[bins])
-            hazard[0][:, bins] = np.exp(self.centre_[bins] + apart + self.levels_[coded.astype(int), i, None])
-        return hazard
-
-    def _stages(self) -> tuple[Array, Array]:
-        early = self.bins_.edges[1:] <= self.horizon
-        return early, ~early
 
     def _log_hazards(self, inputs: Inputs) -> Array:
         """Shaped (members, causes, rows, bins)."""
         return np.log([hazards(member.predict_curves(inputs), self.bins_) for member in self.members_.values()])
 
+    def _hazards(self, log_hazards: Array, coded: Array) -> Array:
+        """The formula in the class's description. Shaped (causes, rows, bins)."""
+        hazard = np.exp(log_hazards).mean(axis=0)
+        readmission, from_centre = hazard[0], _of_readmission(log_hazards) - self.centre_
+        for stage, bins in enumerate(self._stage_bins()):
+            weighted = np.einsum("m,mnb->nb", self.weights_[stage], from_centre[:, :, bins])
+            offset = self.offsets_[coded.astype(int), stage, None]
+            readmission[:, bins] = np.exp(self.centre_[bins] + weighted + offset)
+        return hazard
+
+    def _mean_risks(self, hazard: Array) -> Array:
+        """The rows' mean risk of readmission at the end of each stage."""
+        return incidence(hazard)[0][:, self._stage_ends()].mean(axis=0)
+
+    def _stage_bins(self) -> tuple[Array, Array]:
+        early = self.bins_.edges[1:] <= self.horizon
+        return early, ~early
+
+    def _stage_ends(self) -> Array:
+        """The bin at which each stage is judged: the horizon's, and one that a tenth of the rows outlast."""
+        bin_ends = self.bins_.edges[1:]
+        return np.searchsorted(bin_ends, [self.horizon, max(self.until_, self.horizon)]).clip(0, len(bin_ends) - 1)
+
+
+def _members_for(train: Inputs) -> list[Member]:
+    """Cox comes first. Hazards that cross need a member with time bins, and those need more rows than Cox does."""
+    members: list[Member] = ["cox", "trees"]
+    if train.has_events and len(train) >= SEQUENCE_ROWS:
+        members.append("sequence")
+    elif len(train) >= BINS_ROWS:
+        members.append("bins")
+    if "sequence" not in members or len(train) < SMALL_DATA_ROWS:
+        members.append("network")
+    return members
+
+
+def _weight(stage: str, member: str) -> str:
+    """A weight's name in `settled_`."""
+    return f"weight {stage} {member}"
+
+
+def _of_readmission(log_hazards: Array) -> Array:
+    """From (members, causes, rows, bins) to (members, rows, bins)."""
+    return log_hazards[:, 0]
+
 
 def _stage_hazards(risks: Array) -> Array:
+    """From the risks at the stages' ends to the hazard within each."""
     return np.diff(-np.log1p(-np.minimum(risks, 0.999)), prepend=0) + 1e-6
 
 
 def _is_coded(inputs: Inputs) -> Array:
-    return np.zeros(len(inputs), bool) if inputs.histories is None else inputs.histories.stay_is_coded()
+    return np.zeros(len(inputs), bool) if inputs.timeline is None else inputs.timeline.stay_is_coded()
 
 
 def _fine_bins(outcome: Outcome, horizon: float) -> Bins:
-    """With an edge just before the first event, as nobody is readmitted on the day after a discharge."""
+    """With an edge just before the first readmission, so that days on which the rules allow none get no risk."""
     bins = Bins.fit(outcome, horizon, int(np.clip(np.count_nonzero(outcome.event) // 10, 2, 30)))
     first = outcome.time[outcome.event == READMITTED].min(initial=bins.edges[1]) - 1
     return replace(bins, edges=np.union1d(bins.edges, [max(first, 0)]))

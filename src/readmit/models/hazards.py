@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from readmit.arrays import CENSORED, Array, Outcome, ratio
-from readmit.curves import Curves
+from readmit.core.arrays import CENSORED, Array, Outcome, ratio
+from readmit.core.curves import Curves
 from readmit.metrics.population import causes_of
 
 MAX_KNOTS = 200

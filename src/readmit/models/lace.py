@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from readmit.arrays import Array
-from readmit.errors import InputError
+from readmit.core.arrays import Array
+from readmit.core.errors import InputError
 from readmit.features.inputs import Inputs
 from readmit.models.base import Model, Rows, estimator, labels
 
@@ -13,6 +13,8 @@ from readmit.models.base import Model, Rows, estimator, labels
 @estimator
 class Lace(Model):
     """Logistic regression of readmission by the horizon on the `lace` column. It gives no curve."""
+
+    saves = ("mean_", "intercept_", "slope_")
 
     def check(self, inputs: Inputs) -> None:
         if "lace" not in inputs.table.columns:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from readmit.curves import Curves
+from readmit.core.curves import Curves
 from readmit.features.inputs import Inputs
 from readmit.metrics import aalen_johansen
 from readmit.models.base import CurveModel, Rows, estimator
@@ -14,6 +14,8 @@ from readmit.models.hazards import knots
 @estimator
 class Population(CurveModel):
     """The training rows' Aalen-Johansen curve, which is Kaplan-Meier's when no event competes."""
+
+    saves = ("curve_",)
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         whole = aalen_johansen(*train.outcome)

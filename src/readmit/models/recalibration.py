@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from readmit.arrays import Array
-from readmit.curves import Curves
+from readmit.core.arrays import Array
+from readmit.core.curves import Curves
 from readmit.features.inputs import Inputs
 from readmit.models.base import CurveModel, Rows, estimator
 from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
 
-SLOPE_DOUBT, PRIOR_EVENTS = 0.5, 2
+SLOPE_PRIOR_SD, PRIOR_EVENTS = 0.5, 2
 
 
 @estimator
@@ -21,6 +21,8 @@ class Recalibrated(CurveModel):
 
     The stages end at the horizon and at three times it. One with few events leans on the level of the whole.
     """
+
+    saves = ("model_", "bins_", "centre_", "slope_", "level_")
 
     @classmethod
     def of(cls, model: CurveModel, rows: Rows) -> "Recalibrated":
@@ -35,7 +37,7 @@ class Recalibrated(CurveModel):
         stages = [stage == each for each in np.unique(stage)]
         for bins in stages:
             self.slope_[0, 0, bins] = fit_weights(
-                logs[:1, :, bins], exposure[:, bins], events[0][:, bins], (SLOPE_DOUBT, 1)
+                logs[:1, :, bins], exposure[:, bins], events[0][:, bins], (SLOPE_PRIOR_SD, 1)
             )[0]
         expected, observed = (exposure * self._hazards(logs)).sum(axis=1), events.sum(axis=1)
         overall = (observed.sum(axis=1) + PRIOR_EVENTS) / (expected.sum(axis=1) + PRIOR_EVENTS)

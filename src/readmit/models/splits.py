@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from readmit.arrays import READMITTED, Array, Outcome
+from readmit.core.arrays import READMITTED, Array, Outcome
 
 
 def patient_ranks(patient: Array, outcome: Outcome, horizon: float, seed: int) -> Array:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize
 
-from readmit.arrays import Array, Outcome, ratio
-from readmit.curves import Curves
+from readmit.core.arrays import Array, Outcome, ratio
+from readmit.core.curves import Curves
 from readmit.models.bins import Bins
 
 LEAST_HAZARD = 1e-12
@@ -36,11 +36,11 @@ def exposure_and_events(outcome: Outcome, bins: Bins) -> tuple[Array, Array]:
     return exposure, seen.T[:, :, None] & (every == bin[:, None])
 
 
-def fit_weights(log_hazards: Array, exposure: Array, events: Array, doubt: Sequence[float]) -> Array:
+def fit_weights(log_hazards: Array, exposure: Array, events: Array, prior_sd: Sequence[float]) -> Array:
     """Weights, none negative, that maximise the piecewise-exponential likelihood of sum(weight * log hazard).
 
     `log_hazards` is (members, rows, bins), and each bin gets its own free level. The prior has equal weights that sum
-    to 1; `doubt` is its spread for their sum, and for each one's share.
+    to 1; `prior_sd` is its spread for their sum, and for each one's share.
     """
     count = len(log_hazards)
     centred = log_hazards - log_hazards.mean(axis=1, keepdims=True)
@@ -49,9 +49,9 @@ def fit_weights(log_hazards: Array, exposure: Array, events: Array, doubt: Seque
     def loss(weights: Array) -> tuple[float, Array]:
         rate = exposure * np.exp(np.tensordot(weights, centred, 1))
         total = rate.sum(axis=0) + 1e-300
-        excess, uneven = (weights.sum() - 1) / doubt[0], (weights - weights.mean()) / doubt[1]
+        excess, uneven = (weights.sum() - 1) / prior_sd[0], (weights - weights.mean()) / prior_sd[1]
         value = per_bin @ np.log(total) - observed @ weights + (excess**2 + uneven @ uneven) / 2
         expected = np.tensordot(centred, rate * (per_bin / total), 2)
-        return value, expected - observed + excess / doubt[0] + uneven / doubt[1]
+        return value, expected - observed + excess / prior_sd[0] + uneven / prior_sd[1]
 
     return optimize.minimize(loss, np.full(count, 1 / count), jac=True, bounds=[(0, 3)] * count).x

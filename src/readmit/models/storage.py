@@ -1,9 +1,12 @@
-"""A fitted model as JSON, safetensors and XGBoost's own format. Loading builds only the classes named here."""
+"""Fitted models as JSON, safetensors and XGBoost's own format. Loading builds only the classes named here.
+
+A model is stored as its class, its settings and the attributes that it declares in `saves`. A part is stored as its
+fields. tests/formats/layout.json lists all of those, so none can change unnoticed.
+"""
 
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,58 +14,66 @@ import safetensors.numpy
 import xgboost
 
 from readmit import models
-from readmit.arrays import Array
+from readmit.core.arrays import Array
 from readmit.models.base import Model
 
 ARRAYS = "arrays.safetensors"
-_PARTS = {
-    "BinaryHead": "models.nets.heads",
+PARTS = {
     "Bins": "models.bins",
-    "MTLRHead": "models.nets.heads",
-    "Vocabulary": "features.documents",
     "Breslow": "models.hazards",
     "CodeCounts": "features.counts",
+    "Curves": "core.curves",
+    "Encoding": "features.encoding",
+    "Vocabulary": "features.documents",
+    "BinaryHead": "models.nets.heads",
     "CoxHead": "models.nets.heads",
     "DeepHitHead": "models.nets.heads",
-    "Curves": "curves",
-    "Encoding": "features.encoding",
+    "MTLRHead": "models.nets.heads",
 }
 
 
-def save_parts(parts: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Write the parts' arrays and trees into `folder`, and return the JSON that ties them together."""
+def part_class(name: str) -> Any:
+    return getattr(import_module(f"readmit.{PARTS[name]}"), name)
+
+
+def pack(parts: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The JSON that describes these models and parts, and the files that hold their arrays and trees."""
     arrays: dict[str, Array] = {}
-    trees: list[str] = []
+    files: dict[str, bytes] = {}
 
     def described(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays[str(len(arrays))] = np.array(value, order="C")
-            return {"array": str(len(arrays) - 1)}
-        if isinstance(value, xgboost.Booster):
-            trees.append(f"trees-{len(trees)}.ubj")
-            (folder / trees[-1]).write_bytes(value.save_raw("ubj"))
-            return {"trees": len(trees) - 1}
-        if isinstance(value, Model):
-            learnt = {name: part for name, part in vars(value).items() if name.endswith("_")}
-            return {"model": type(value).__name__, "settings": value.get_params(), "learnt": each(learnt)}
-        if is_dataclass(value):
-            held = {field.name: getattr(value, field.name) for field in fields(value)}
-            return {"part": type(value).__name__, "fields": each(held)}
-        if isinstance(value, dict):
-            return {"dict": each(value)}
-        if isinstance(value, tuple):
-            return {"tuple": described(list(value))}
-        return [described(item) for item in value] if isinstance(value, list) else value
+        match value:
+            case np.ndarray():
+                arrays[name := str(len(arrays))] = np.array(value, order="C")
+                return {"array": name}
+            case xgboost.Booster():
+                files[f"trees-{(number := len(files))}.ubj"] = bytes(value.save_raw("ubj"))
+                return {"trees": number}
+            case Model():
+                state = {name: getattr(value, name) for name in value.saved_state()}
+                return {"model": type(value).__name__, "settings": value.get_params(), "learnt": each(state)}
+            case dict():
+                return {"dict": each(value)}
+            case tuple():
+                return {"tuple": described(list(value))}
+            case list():
+                return [described(item) for item in value]
+            case str() | int() | float() | None:
+                return value
+        if type(value).__name__ not in PARTS:
+            raise TypeError(f"A saved model cannot hold a {type(value).__name__}.")
+        state = {field.name: getattr(value, field.name) for field in fields(value)}
+        return {"part": type(value).__name__, "fields": each(state)}
 
-    def each(values: dict[str, Any]) -> dict[str, Any]:
+    def each(values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: described(value) for name, value in values.items()}
 
     description = each(parts)
-    (folder / ARRAYS).write_bytes(safetensors.numpy.save(arrays))
-    return description
+    return description, files | {ARRAYS: safetensors.numpy.save(arrays)}
 
 
-def load_parts(description: dict[str, Any], files: Mapping[str, bytes]) -> dict[str, Any]:
+def unpack(description: Mapping[str, Any], files: Mapping[str, bytes]) -> dict[str, Any]:
+    """The way back from `pack`. Nothing is left to a default: every declared attribute and field must be there."""
     arrays = safetensors.numpy.load(files[ARRAYS])
 
     def built(value: Any) -> Any:
@@ -71,21 +82,18 @@ def load_parts(description: dict[str, Any], files: Mapping[str, bytes]) -> dict[
                 return arrays[name]
             case {"trees": int(number)}:
                 return xgboost.Booster(model_file=bytearray(files[f"trees-{number}.ubj"]))
-            case {"model": name, "settings": settings, "learnt": learnt}:
+            case {"model": name, "settings": settings, "learnt": state}:
                 model = models.__getattr__(name)(**settings)
-                vars(model).update(each(learnt))
+                vars(model).update({attribute: built(state[attribute]) for attribute in model.saved_state()})
                 return model
-            case {"part": name, "fields": parts}:
-                return getattr(import_module(f"readmit.{_PARTS[name]}"), name)(**each(parts))
+            case {"part": name, "fields": state}:
+                return part_class(name)(**{field.name: built(state[field.name]) for field in fields(part_class(name))})
             case {"dict": items}:
-                return each(items)
+                return {name: built(item) for name, item in items.items()}
             case {"tuple": items}:
                 return tuple(built(items))
             case list():
                 return [built(item) for item in value]
         return value
 
-    def each(values: dict[str, Any]) -> dict[str, Any]:
-        return {name: built(value) for name, value in values.items()}
-
-    return each(description)
+    return {name: built(value) for name, value in description.items()}

@@ -1,15 +1,15 @@
 """Boosted trees."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import xgboost
 from pydantic import PositiveInt
 from scipy import special
 
-from readmit.arrays import CENSORED, READMITTED, Array, Outcome
-from readmit.curves import Curves
+from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome
+from readmit.core.curves import Curves
 from readmit.features.counts import CodeCounts
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
@@ -29,6 +29,7 @@ class Boosted(Model):
     rounds: PositiveInt = 1000
     patience: PositiveInt = 30
 
+    saves: ClassVar[tuple[str, ...]] = ("encoding_",)
     stops_early = True
 
     def _boost(self, name: str, train: xgboost.DMatrix, loss: Loss, stop: tuple[Any, Loss] | None) -> xgboost.Booster:
@@ -63,6 +64,8 @@ class Boosted(Model):
 class GBoost(Boosted, CurveModel):
     """Gradient-boosted trees under the Cox loss, one set for each cause, with Breslow's baseline."""
 
+    saves = ("boosters_", "baseline_")
+
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)
         X = self._matrix(train.inputs)
@@ -93,10 +96,13 @@ class BoostedHazards(Boosted, CurveModel):
 
     depth: PositiveInt = 4
 
+    saves = ("counts_", "boosters_", "early_", "early_until_", "baselines_")
+
     def _fit(self, train: Rows, stop: Rows | None) -> None:
-        histories, outcome = train.inputs.histories, train.outcome
+        timeline, outcome = train.inputs.timeline, train.outcome
         self.encoding_ = Encoding.fit(train.inputs)
-        self.counts_ = CodeCounts.fit(histories, outcome.event, most=300) if histories else None
+        self.counts_ = None if timeline is None else CodeCounts.fit(timeline, outcome.event, most=300)
+        self.early_until_ = 3 * self.horizon
         X, watched = self._matrix(train.inputs), stop and self._matrix(stop.inputs)
         binned, held = _binned(X), stop and xgboost.DMatrix(watched)
         self.boosters_ = [
@@ -117,12 +123,12 @@ class BoostedHazards(Boosted, CurveModel):
         X, (early, late) = self._matrix(inputs), self.baselines_
         scores = _scores(self.boosters_, X)
         hazard = np.where(
-            late.times <= 3 * self.horizon, early.hazards(self._with_early(scores, X)), late.hazards(scores)
+            late.times <= self.early_until_, early.hazards(self._with_early(scores, X)), late.hazards(scores)
         )
         return Curves(late.times, incidence(hazard), late.causes, late.steps)
 
     def _early(self, outcome: Outcome) -> Outcome:
-        return Outcome(outcome.time, np.where(outcome.time <= 3 * self.horizon, outcome.event, CENSORED))
+        return Outcome(outcome.time, np.where(outcome.time <= self.early_until_, outcome.event, CENSORED))
 
     def _with_early(self, scores: Array, X: Array) -> Array:
         return np.column_stack([scores[:, :1] + _scores([self.early_], X), scores[:, 1:]])
@@ -137,6 +143,8 @@ class BoostedHazards(Boosted, CurveModel):
 @estimator
 class XGBoost(Boosted):
     """Gradient-boosted trees on the yes/no label at the horizon. It gives no curve."""
+
+    saves = ("start_", "booster_")
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)

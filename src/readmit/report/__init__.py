@@ -1,17 +1,27 @@
-"""Results as pages. Everything shown here was computed in `study`."""
+"""Results as pages. Everything shown here was computed in `evaluation` or `scoring`."""
 
 from pathlib import Path
 
-from readmit.report.answers import answers
+from readmit.evaluation.review import Review
+from readmit.report.answers import answers, recommendation
 from readmit.report.figures import figures
 from readmit.report.page import write_page
 from readmit.report.tables import tables
 from readmit.report.words import Terms
-from readmit.study.review import Review
 
 
 def write_report(review: Review, folder: Path) -> None:
-    data = review.evidence.data
-    terms = Terms.of(data.from_records, data.study.run.horizon)
-    context = {"review": review, "e": review.evidence, "data": data, "terms": terms, "answers": answers(review, terms)}
-    write_page(folder, "report.html", tables(review, terms), figures(review, terms), **context)
+    terms = Terms.of(review.about)
+    answered = answers(review, terms)
+    write_page(
+        folder,
+        "report.html",
+        tables(review, terms),
+        figures(review, terms),
+        review=review,
+        about=review.about,
+        evidence=review.evidence,
+        terms=terms,
+        answers=answered,
+        recommendation=recommendation(review, answered),
+    )

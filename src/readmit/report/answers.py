@@ -1,193 +1,234 @@
-"""The committee's six questions, answered in plain sentences."""
+"""The committee's six questions, answered in plain sentences, and the one sentence that sums them up."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from readmit.arrays import READMITTED
+from readmit.evaluation import judgements
+from readmit.evaluation.evidence import Check
+from readmit.evaluation.judgements import EVENTS_FOR_A_CLAIM
+from readmit.evaluation.review import Review
 from readmit.metrics.intervals import Estimate
-from readmit.report.words import Terms, count, feature, fixed, interval, percent
-from readmit.study.describe import SMALLEST_COUNT
-from readmit.study.evidence import Check
-from readmit.study.review import Review
-from readmit.study.subgroups import Subgroup
-from readmit.study.training import LACE, SIMPLE
+from readmit.report.words import Terms, fixed, interval, joined, percent
+from readmit.training.train import LACE, SIMPLE
 
-# Below about a hundred events, calibration cannot be told from chance; half that will show a gross failure.
-EVENTS_FOR_A_CLAIM, EVENTS_FOR_A_GROUP = 100, 50
+Tone = Literal["good", "bad", "unsure", "plain"]
 
 
 class Answer(NamedTuple):
-    """`tone` is "good", "bad", "unsure" or "plain"."""
+    """`caution` is what the opening sentence says of it. An answer that `rules_out` the model makes that a no."""
 
     question: str
     verdict: str
     detail: str
-    tone: str
+    tone: Tone
+    caution: str = ""
+    rules_out: bool = False
+
+
+class Recommendation(NamedTuple):
+    sentence: str
+    tone: Tone
 
 
 def answers(review: Review, terms: Terms) -> list[Answer]:
-    return [answer(review, terms) for answer in (_covers, _better, _trusted, _groups, _calls, _still_works)]
+    last = _still_works_here if review.drift else _works_on_a_later_period
+    return [answer(review, terms) for answer in (_covers, _better, _trusted, _groups, _calls, last)]
 
 
-def too_few(group: Subgroup) -> bool:
-    return group.check.cases < EVENTS_FOR_A_GROUP or math.isnan(group.check.observed_expected.value)
-
-
-def fault(group: Subgroup, overall: float) -> str | None:
-    """What is clearly wrong in a subgroup, if anything."""
-    if too_few(group):
-        return None
-    if level := _off(group.check.observed_expected, 0.8, 1.25):
-        return f"risks too {'high' if level < 0 else 'low'}"
-    return "ranks less well" if group.check.auroc.high < overall - 0.03 else None
+def recommendation(review: Review, answered: list[Answer]) -> Recommendation:
+    against = dict.fromkeys(answer.caution for answer in answered if answer.rules_out)
+    if against:
+        return Recommendation(f"Do not use this model: {'; '.join(against)}.", "bad")
+    cautions = [f'"{finding.column}" may give the outcome away' for finding in review.findings]
+    cautions += ["its weather reaches past the discharge"] * review.about.weather_month
+    cautions += dict.fromkeys(answer.caution for answer in answered if answer.caution)
+    if cautions:
+        return Recommendation(f"Use this model with these cautions: {'; '.join(cautions)}.", "unsure")
+    return Recommendation("Use this model: it passed every check below.", "good")
 
 
 def _covers(review: Review, terms: Terms) -> Answer:
-    e, data = review.evidence, review.evidence.data
-    period = f", {data.period[0]:%B %Y} to {data.period[1]:%B %Y}" if data.period else ""
-    whose = f" of {count(data.patients)} patients" if data.patients != len(data.X) else ""
-    rate = f"{percent(e.rate.value)} {terms.had} {terms.within}."
-    if e.cases < SMALLEST_COUNT or math.isnan(e.rate.value):
-        rate = f"Too few {terms.had} {terms.within}, or were followed that long, to give a rate."
-    return Answer("Whom does it cover?", f"{count(len(data.X))} {terms.rows}{whose}{period}.", rate, "plain")
+    about, rate = review.about, review.evidence.rate.value
+    period = f", {about.period[0]:%B %Y} to {about.period[1]:%B %Y}" if about.period else ""
+    whose = f" of {about.patients:,} patients" if about.patients != about.rows else ""
+    detail = f"{percent(rate)} {terms.had} {terms.within}."
+    if math.isnan(rate):
+        detail = f"Too few {terms.had} {terms.within}, or too few did not, to give a rate."
+    return Answer("Whom does it cover?", f"{about.rows:,} {terms.rows}{whose}{period}.", detail, "plain")
 
 
 def _better(review: Review, terms: Terms) -> Answer:
-    e = review.evidence
-    if LACE not in e.scores or e.cases < SMALLEST_COUNT or math.isnan(e.scores[e.chosen]["auroc"].value):
-        question, ours = "Is it better than chance?", e.scores[e.chosen]["concordance"].estimate()
-        if math.isnan(ours.low) or (e.data.outcome.event == READMITTED).sum() < SMALLEST_COUNT:
-            return Answer(question, "Too few events to tell.", "", "unsure")
-        detail = (
-            f"It gives the earlier of two events the higher risk {percent(ours.value, 0)} of the time. Chance is 50%."
-        )
-        return Answer(
-            question, *(("Yes.", detail, "good") if ours.low > 0.5 else ("No better than chance.", detail, "bad"))
-        )
-
-    def standing(other: str) -> str:
-        gain = e.difference(e.chosen, other)
-        return "better than" if gain.low > 0 else "worse than" if gain.high < 0 else "no better than"
-
-    model, lace = (percent(e.scores[name]["auroc"].value, 0) for name in (e.chosen, LACE))
-    detail = f"It ranks a patient who comes back above one who does not {model} of the time; the LACE score, {lace}."
-    if SIMPLE in e.scores:
-        detail += f" It is {standing(SIMPLE)} a simple model on age, length of stay, urgency and earlier admissions."
-    few = e.cases < EVENTS_FOR_A_CLAIM
-    verdict = f"{standing(LACE).capitalize()} LACE" + (", on too few readmissions to be sure." if few else ".")
-    return Answer(
+    evidence, lacks = review.evidence, review.about.lace_lacks
+    if LACE not in evidence.scores or math.isnan(evidence.overall.auroc.value):
+        return _better_than_chance(review)
+    question, standing = (
         "Is it better than what we use?",
-        verdict,
-        detail,
-        "unsure" if few else "good" if standing(LACE) == "better than" else "bad",
+        judgements.standing(evidence.differences[evidence.chosen, LACE]),
     )
+    ours, theirs = (percent(evidence.scores[name]["auroc"].value, 0) for name in (evidence.chosen, LACE))
+    detail = f"It ranks a patient who comes back above one who does not {ours} of the time; {terms.lace}, {theirs}."
+    if lacks:
+        detail += f" These records cannot give LACE its {joined(lacks)}, and the whole index might well do better."
+    if SIMPLE in evidence.scores:
+        against_simple = judgements.standing(evidence.differences[evidence.chosen, SIMPLE])
+        detail += f" It is {against_simple} than a simple model on {joined(review.about.simple_inputs, 'and')}."
+
+    if not judgements.beats_chance(evidence.overall.auroc):
+        return Answer(
+            question, "No better than chance.", detail, "bad", "it ranks no better than chance", rules_out=True
+        )
+    if standing == "worse":
+        return Answer(
+            question, f"Worse than {terms.lace}.", detail, "bad", f"it is worse than {terms.lace}", rules_out=True
+        )
+    if lacks:
+        return Answer(
+            question,
+            "No verdict: LACE is only partial here.",
+            detail,
+            "unsure",
+            "it was compared with only a partial LACE index",
+        )
+    if not judgements.has_events(evidence.overall, EVENTS_FOR_A_CLAIM):
+        return Answer(
+            question, "Too few readmissions to be sure.", detail, "unsure", "it is not known to be better than LACE"
+        )
+    if standing == "no better":
+        return Answer(question, "No better than LACE.", detail, "bad", "it is no better than LACE")
+    return Answer(question, "Better than LACE.", detail, "good")
+
+
+def _better_than_chance(review: Review) -> Answer:
+    question, concordance = "Is it better than chance?", review.evidence.scores[review.evidence.chosen]["concordance"]
+    if math.isnan(concordance.low) or not review.evidence.has_events:
+        return Answer(
+            question, "Too few events to tell.", "", "unsure", "it is not known to beat chance", rules_out=True
+        )
+    share = percent(concordance.value, 0)
+    detail = f"It gives the earlier of two events the higher risk {share} of the time. Chance is 50%."
+    if judgements.beats_chance(concordance):
+        return Answer(question, "Yes.", detail, "good")
+    return Answer(question, "No better than chance.", detail, "bad", "it ranks no better than chance", rules_out=True)
 
 
 def _trusted(review: Review, terms: Terms) -> Answer:
-    e = review.evidence
-    found = {name: draws.estimate() for name, draws in e.scores[e.chosen].items()}
-    overall = Check(len(e.data.X), e.cases, found["auroc"], found["observed_expected"], found["calibration_slope"])
-    verdict, detail, tone = _calibration(overall, terms, "Yes.")
-    if e.chosen in e.uncoded and tone != "unsure":
-        early = e.uncoded[e.chosen]["observed_expected"].estimate()
-        detail += f" Scored before the stay's diagnoses are coded, it is {fixed(100 * early.value, 0)} for every 100."
-        if tone == "good" and _off(early, 0.9, 1.1):
-            verdict, tone = "Only once the stay is coded.", "bad"
-    return Answer("Can we trust the percentages?", verdict, detail, tone)
+    evidence = review.evidence
+    answer = _calibration("Can we trust the percentages?", evidence.overall, terms)
+    if answer.tone == "unsure":
+        return answer._replace(caution=f"there are too few {terms.events} to check its risks", rules_out=True)
+    if evidence.chosen in evidence.uncoded:
+        early = evidence.uncoded[evidence.chosen]["observed_expected"]
+        before_coding = (
+            f"Scored before the stay's diagnoses are coded, it is {fixed(100 * early.value, 0)} for every 100."
+        )
+        answer = answer._replace(detail=f"{answer.detail} {before_coding}")
+        if answer.tone == "good" and (level := judgements.level(early)) != "sound":
+            caution = f"its risks are {level} until a stay is coded"
+            return answer._replace(verdict="Only once the stay is coded.", tone="bad", caution=caution)
+    return answer
+
+
+def _calibration(question: str, check: Check, terms: Terms) -> Answer:
+    calibration = judgements.calibration(check)
+    if calibration == "too few":
+        needed = f"Judging the percentages takes about {EVENTS_FOR_A_CLAIM} {terms.events} {terms.within}."
+        return Answer(question, f"Too few {terms.events} to tell.", needed, "unsure")
+    hundred = Estimate(*(100 * each for each in check.observed_expected))
+    detail = f"For every 100 {terms.events} predicted, {fixed(hundred.value, 0)} happened ({interval(hundred, 0)})."
+    if calibration == "sound":
+        return Answer(question, "Yes.", detail, "good")
+    wrong_on_average = calibration in ("too high", "too low")
+    verdict = f"{'No:' if wrong_on_average else 'On average, but'} the risks are {calibration}."
+    return Answer(question, verdict, detail, "bad", f"its risks are {calibration}", rules_out=wrong_on_average)
 
 
 def _groups(review: Review, terms: Terms) -> Answer:
-    e, question = review.evidence, "Does it fail any group?"
-    overall, groups = e.scores[e.chosen]["auroc"].value, review.subgroups
+    question, groups = "Does it fail any group?", review.subgroups
+    unchecked = "no group of patients could be checked"
     if not groups:
+        detail = "Age, sex and site are absent or do not vary. Name other columns in report.subgroups."
+        return Answer(question, "Not checked.", detail, "unsure", unchecked)
+    columns = joined(list(dict.fromkeys(group.column.lower() for group in groups)), "and")
+    judged = [group for group in groups if judgements.can_judge(group)]
+    if not judged:
         return Answer(
             question,
-            "Not checked.",
-            "Age, sex and site are absent or do not vary. Name other columns in report.subgroups.",
+            f"Too few {terms.events} to tell.",
+            f"Groups by {columns} are each too small.",
             "unsure",
+            unchecked,
         )
-    faults = [f"{feature(g.column)} {g.level}: {words}" for g in groups if (words := fault(g, overall))]
-    small = [g for g in groups if too_few(g)]
-    caveat = (
-        f" {'Some have' if len(small) < len(groups) else 'All have'} too few {terms.events} to judge." if small else ""
-    )
-    checked = ", ".join(dict.fromkeys(feature(g.column).lower() for g in groups))
+    caveat = f" Some have too few {terms.events} to judge." if len(judged) < len(groups) else ""
+    faults = [
+        f"{group.column} {group.level}: {words}"
+        for group in judged
+        if (words := judgements.fault(group, review.evidence.overall))
+    ]
     if faults:
-        return Answer(
-            question, "Yes.", "; ".join(faults[:4]) + ("; and others." if faults[4:] else ".") + caveat, "bad"
-        )
-    if len(small) == len(groups):
-        return Answer(
-            question, f"Too few {terms.events} to tell.", f"Groups by {checked} are each too small.", "unsure"
-        )
-    return Answer(question, "None that could be seen.", f"Groups by {checked} were checked.{caveat}", "good")
+        detail = "; ".join(faults[:4]) + ("; and others." if faults[4:] else ".") + caveat
+        return Answer(question, "Yes.", detail, "bad", "it fails some groups of patients")
+    if not review.drift and any(group.is_input for group in judged):
+        caveat += " A model is right on average, by construction, for a group that is one of its inputs."
+    return Answer(question, "None that could be seen.", f"Groups by {columns} were checked.{caveat}", "good")
 
 
 def _calls(review: Review, terms: Terms) -> Answer:
-    e = review.evidence
-    question = "How many calls will it take?" if e.data.from_records else "How many would be flagged?"
-    options = e.calls.get(e.chosen, [])
-    if not options:
+    about, by_forecast = review.about, review.acting.calls
+    question = "How many calls will it take?" if about.from_records else "How many would be flagged?"
+    if not (options := by_forecast.get(review.evidence.chosen)):
         return Answer(question, f"Too few {terms.events} to tell.", "", "unsure")
     calls = next((each for each in options if each.share >= 0.1), options[-1])
-    verdict = f"About {calls.each.value:.0f} for each {terms.event} found."
     detail = f"The top {calls.share:.0%} by risk hold {percent(calls.found.value, 0)} of the {terms.events}"
-    detail += "".join(
-        f" (by LACE, {percent(other.found.value, 0)})" for other in e.calls.get(LACE, []) if other.share == calls.share
-    )
-    if period := e.data.period:
-        weekly = calls.share * len(e.data.X) * 7 / ((period[1] - period[0]).days + 1)
+    for other in by_forecast.get(LACE, []):
+        detail += f" (by {terms.lace}, {percent(other.found.value, 0)})" if other.share == calls.share else ""
+    if about.period:
+        weekly = calls.share * about.rows * 7 / ((about.period[1] - about.period[0]).days + 1)
         detail += f". That is {f'about {weekly:,.0f} calls' if weekly >= 1.5 else 'about one call or fewer'} a week"
-    return Answer(question, verdict, detail + ".", "plain")
+    return Answer(question, f"About {calls.each.value:.0f} for each {terms.event} found.", detail + ".", "plain")
 
 
-def _still_works(review: Review, terms: Terms) -> Answer:
-    question, e = "Does it still work?", review.evidence
-    if review.drift:
-        trusted, overlaps = _trusted(review, terms), review.drift.overlaps
-        if overlaps:
-            return Answer(
-                question,
-                "This is no clean test.",
-                "These discharges overlap the training period. If the hospital is the same, the model has seen them.",
-                "unsure",
-            )
-        shifted = len(review.drift.inputs) + len(review.drift.codes) > 0
-        detail = (
-            "Some inputs or codes have shifted since training." if shifted else "No input or code has shifted much."
-        )
-        detail += "" if e.data.period else " Without dates, it cannot be checked that these rows are new to the model."
-        verdicts = {"good": "Yes.", "bad": "No: its risks have drifted.", "unsure": trusted.verdict}
-        if e.scores[e.chosen]["concordance"].estimate().low <= 0.5 and trusted.tone != "unsure":
-            return Answer(question, "No: it ranks no better than chance here.", detail, "bad")
-        return Answer(question, verdicts[trusted.tone], detail, trusted.tone)
+def _works_on_a_later_period(review: Review, terms: Terms) -> Answer:
+    question, untested = "Does it still work?", "it has not been shown to work on a later period"
     if isinstance(review.later, str):
-        return Answer(question, "Not tested.", review.later, "unsure")
+        return Answer(question, "Not tested.", review.later, "unsure", untested)
     cutoff, later = review.later
-    verdict, detail, tone = _calibration(later, terms, "Yes, on a later period.")
-    if tone == "good" and later.auroc.high < e.scores[e.chosen]["auroc"].value - 0.02:
-        verdict, tone = "It ranks later patients less well.", "bad"
+    answer = _calibration(question, later, terms)
     opening = (
         f"Trained to {cutoff:%B %Y} and tested after, it ranks {percent(later.auroc.value, 0)} of pairs correctly."
     )
-    return Answer(question, verdict, f"{opening} {detail}", tone)
+    answer = answer._replace(detail=f"{opening} {answer.detail}", rules_out=False)
+    if answer.tone != "good":
+        return answer._replace(caution=f"on a later period {answer.caution}" if answer.caution else untested)
+    if judgements.ranks_less_well(later, review.evidence.overall):
+        return answer._replace(
+            verdict="It ranks later patients less well.", tone="bad", caution="it ranks later patients less well"
+        )
+    return answer._replace(verdict="Yes, on a later period.")
 
 
-def _calibration(found: Check, terms: Terms, yes: str) -> tuple[str, str, str]:
-    level = found.observed_expected
-    gross = found.cases >= EVENTS_FOR_A_GROUP and _off(level, 0.9, 1.1)
-    if (found.cases < EVENTS_FOR_A_CLAIM and not gross) or math.isnan(level.value):
-        needed = f"Judging the percentages takes about {EVENTS_FOR_A_CLAIM} {terms.events} {terms.within}."
-        return f"Too few {terms.events} to tell.", needed, "unsure"
-    hundred = Estimate(*(100 * each for each in level))
-    detail = f"For every 100 {terms.events} predicted, {fixed(hundred.value, 0)} happened ({interval(hundred, 0)})."
-    if off := _off(level, 0.9, 1.1):
-        return f"No: the risks are too {'high' if off < 0 else 'low'}.", detail, "bad"
-    if off := _off(found.calibration_slope, 0.8, 1.25):
-        return f"On average, but the risks are too {'extreme' if off < 0 else 'close together'}.", detail, "bad"
-    return yes, detail, "good"
-
-
-def _off(ratio: Estimate, low: float, high: float) -> int:
-    """-1 or 1 if a ratio is outside these bounds and its interval excludes 1; otherwise 0."""
-    return int(ratio.value > high and ratio.low > 1) - int(ratio.value < low and ratio.high < 1)
+def _still_works_here(review: Review, terms: Terms) -> Answer:
+    question, drift, evidence = "Does it still work?", review.drift, review.evidence
+    assert drift
+    if drift.overlaps:
+        detail = "These discharges overlap the training period. If the hospital is the same, the model has seen them."
+        return Answer(
+            question, "This is no clean test.", detail, "unsure", "it may have been trained on these discharges"
+        )
+    shifted = drift.inputs or drift.codes or drift.feed
+    detail = "Some inputs or codes have shifted since training." if shifted else "No input or code has shifted much."
+    detail += (
+        "" if review.about.period else " Without dates, it cannot be checked that these rows are new to the model."
+    )
+    trusted = _calibration(question, evidence.overall, terms)
+    if trusted.tone == "unsure":
+        return trusted._replace(detail=detail)
+    if not judgements.beats_chance(evidence.scores[evidence.chosen]["concordance"]):
+        return Answer(
+            question,
+            "No: it ranks no better than chance here.",
+            detail,
+            "bad",
+            "it ranks no better than chance",
+            rules_out=True,
+        )
+    return trusted._replace(verdict="Yes." if trusted.tone == "good" else "No: its risks have drifted.", detail=detail)

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from readmit.metrics.intervals import Estimate
 
-INK, MUTED, RULE = "#1d2b36", "#5b6b78", "#d9e0e6"
+INK, MUTED, GREY, RULE = "#1d2b36", "#5b6b78", "#9fb0bb", "#d9e0e6"
 TEAL, AMBER, RED = "#0b6e7f", "#b97a0a", "#b23a48"
 STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",

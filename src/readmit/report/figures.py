@@ -4,44 +4,49 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
-from readmit.arrays import DIED, PLANNED, READMITTED
+from readmit.core.arrays import DIED, PLANNED, READMITTED
+from readmit.evaluation.drift import Period
+from readmit.evaluation.evidence import Point
+from readmit.evaluation.outcomes import RiskGroup
+from readmit.evaluation.review import Review
 from readmit.report import charts
-from readmit.report.charts import AMBER, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
-from readmit.report.tables import shown_periods
+from readmit.report.charts import AMBER, GREY, INK, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
+from readmit.report.tables import MOST_DRIVERS, compared, driver_weight
 from readmit.report.words import Terms
-from readmit.study.drift import Period
-from readmit.study.evidence import Evidence
-from readmit.study.reasons import Driver
-from readmit.study.review import Review
-from readmit.study.training import LACE, SIMPLE
+from readmit.scoring.reasons import Direction, Driver
+from readmit.training.train import LACE, SIMPLE
 
-MOST_DRIVERS = 12
+DIRECTIONS: dict[Direction | None, tuple[str, str]] = {
+    "raises": (RED, "Having it, or more of it, raises the risk"),
+    "lowers": (TEAL, "Lowers the risk"),
+    "mixed": (GREY, "Depends on the value"),
+    None: (GREY, "Direction not saved with this model"),
+}
 
 
 def figures(review: Review, terms: Terms) -> dict[str, Figure]:
-    e = review.evidence
-    concordance = {name: e.scores[name]["concordance"].estimate() for name in e.models}
-    periods = shown_periods(review.drift.periods) if review.drift else []
-    found = {
-        "risk-groups": e.risk_groups and _risk_groups(e, terms),
+    evidence, periods = review.evidence, review.drift.periods if review.drift else []
+    concordance = {terms.name(name): evidence.scores[name]["concordance"] for name in compared(evidence)}
+    can_compare = len(concordance) > 1 and not np.isnan(concordance[evidence.chosen].value)
+    drawn = {
+        "risk-groups": review.risk_groups and _risk_groups(review.risk_groups, terms),
         "incidence": review.incidence and _incidence(review, terms),
-        "models": len(concordance) > 1
-        and not np.isnan(concordance[e.chosen].value)
-        and charts.forest(concordance, "Concordance (0.5 is chance)", e.chosen),
-        "calibration": any(e.calibration.values()) and _calibration(e, terms),
-        "decision-curve": e.benefit and _decision_curve(e, terms),
-        "drivers": review.forecaster.drivers and _drivers(review.forecaster.drivers[:MOST_DRIVERS]),
+        "models": can_compare and charts.forest(concordance, "Concordance (0.5 is chance)", evidence.chosen),
+        "calibration": any(evidence.calibration.values()) and _calibration(evidence.calibration, terms),
+        "decision-curve": review.acting.benefit and _decision_curve(review, terms),
+        "drivers": review.drivers and _drivers(review.drivers[:MOST_DRIVERS]),
         "periods": periods and _periods(periods),
     }
-    return {name: figure for name, figure in found.items() if isinstance(figure, Figure)}
+    return {name: figure for name, figure in drawn.items() if isinstance(figure, Figure)}
 
 
 @styled
-def _risk_groups(e: Evidence, terms: Terms) -> Figure:
+def _risk_groups(groups: Sequence[RiskGroup], terms: Terms) -> Figure:
     figure, ax = canvas()
-    for group, colour in reversed(list(zip(e.risk_groups, (TEAL, AMBER, RED), strict=True))):
-        ax.plot(group.days, group.observed, color=colour, label=group.name, drawstyle="steps-post")
+    for group, colour in zip(reversed(groups), (RED, AMBER, TEAL), strict=True):
+        ax.plot(*group.observed, color=colour, label=group.name)
         ax.plot(list(group.predicted), list(group.predicted.values()), "o", color=colour, mfc="white", markersize=4)
     ax.set(xlabel=terms.axis, ylabel=f"Share who {terms.had}", xlim=(0, None), ylim=(0, None))
     as_percent(ax.yaxis)
@@ -53,15 +58,9 @@ def _risk_groups(e: Evidence, terms: Terms) -> Figure:
 def _incidence(review: Review, terms: Terms) -> Figure:
     figure, ax = canvas()
     names = {READMITTED: ("Readmitted", TEAL), DIED: ("Died first", RED), PLANNED: ("Planned return", AMBER)}
-    for cause, risk in review.incidence.items():
+    for cause, incidence in review.incidence.items():
         name, colour = names.get(cause, ("", MUTED))
-        ax.plot(
-            review.days,
-            risk,
-            color=colour,
-            drawstyle="steps-post",
-            label=name if review.evidence.data.from_records else f"Event {cause}",
-        )
+        ax.plot(*incidence, color=colour, label=name if review.about.from_records else f"Event {cause}")
     ax.set(xlabel=terms.axis, ylabel=f"Share of {terms.rows}", xlim=(0, None), ylim=(0, None))
     as_percent(ax.yaxis)
     figure.legend(loc="outside upper center", ncols=3, handlelength=1)
@@ -69,11 +68,12 @@ def _incidence(review: Review, terms: Terms) -> Figure:
 
 
 @styled
-def _calibration(e: Evidence, terms: Terms) -> Figure:
-    panels = {day: points for day, points in e.calibration.items() if points}
+def _calibration(calibration: dict[float, list[Point]], terms: Terms) -> Figure:
+    panels = {day: points for day, points in calibration.items() if points}
     figure = Figure((8.8, 2.9))
     for ax, (day, points) in zip(figure.subplots(1, max(3, len(panels))), panels.items(), strict=False):
-        (observed, spread), predicted = whiskers([point.observed for point in points]), [p.predicted for p in points]
+        observed, spread = whiskers([point.observed for point in points])
+        predicted = [point.predicted for point in points]
         top = 1.08 * np.nanmax([*predicted, *(observed + spread[1]), 0.01])
         ax.plot([0, top], [0, top], color=MUTED, linestyle=":", linewidth=1)
         ax.errorbar(predicted, observed, yerr=spread, fmt="o", color=TEAL, markersize=4, linewidth=1.1)
@@ -86,17 +86,16 @@ def _calibration(e: Evidence, terms: Terms) -> Figure:
 
 
 @styled
-def _decision_curve(e: Evidence, terms: Terms) -> Figure:
+def _decision_curve(review: Review, terms: Terms) -> Figure:
     figure, ax = canvas(4.4, 3.5)
-    colours = {e.chosen: TEAL, LACE: AMBER, SIMPLE: RED}
-    for name, benefit in e.benefit.items():
-        label = name[:20]
-        ax.plot(
-            e.thresholds, 100 * benefit, "-" if name in colours else "--", color=colours.get(name, MUTED), label=label
-        )
+    colours, rate = {review.evidence.chosen: TEAL, LACE: AMBER, SIMPLE: RED}, review.evidence.rate.value
+    for name, benefit in review.acting.benefit.items():
+        line, colour = "-" if name in colours else "--", colours.get(name, MUTED)
+        shown = ~np.isnan(benefit)
+        ax.plot(review.acting.thresholds[shown], 100 * benefit[shown], line, color=colour, label=terms.name(name)[:20])
     ax.axhline(0, color=MUTED, linestyle=":", linewidth=1)
     ax.set(xlabel="Risk at which to act", ylabel=f"Net {terms.events} found per 100", xlim=(0, None))
-    ax.set_ylim(-10 * e.rate.value, 105 * e.rate.value)
+    ax.set_ylim(-10 * rate, 105 * rate)
     as_percent(ax.xaxis)
     figure.legend(loc="outside upper center", ncols=2, handlelength=1.5)
     return figure
@@ -104,11 +103,17 @@ def _decision_curve(e: Evidence, terms: Terms) -> Figure:
 
 @styled
 def _drivers(drivers: Sequence[Driver]) -> Figure:
-    figure, ax = canvas(8.8, 0.7 + 0.24 * len(drivers))
+    figure, ax = canvas(8.8, 1.0 + 0.24 * len(drivers))
     names = [words if len(words) <= 52 else f"{words[:40]}…{words[-10:]}" for words in (each.words for each in drivers)]
-    ax.barh(range(len(drivers)), [100 * driver.weight for driver in drivers], 0.65, color=TEAL)
+    weight, spread = whiskers([driver_weight(driver) for driver in drivers])
+    colours = [DIRECTIONS[driver.direction][0] for driver in drivers]
+    ax.barh(range(len(drivers)), 100 * weight, 0.65, color=colours)
+    ax.errorbar(100 * weight, range(len(drivers)), xerr=100 * spread, fmt="none", color=INK, linewidth=1)
     ax.set_yticks(range(len(drivers)), names)
     ax.set(xlabel="Mean change in a patient's risk, in percentage points", ylim=(len(drivers) - 0.5, -0.5))
+    shown = {driver.direction for driver in drivers}
+    key = [Patch(color=colour, label=words) for direction, (colour, words) in DIRECTIONS.items() if direction in shown]
+    figure.legend(handles=key, loc="outside upper center", ncols=3, handlelength=1)
     return figure
 
 
@@ -119,6 +124,6 @@ def _periods(periods: Sequence[Period]) -> Figure:
     ax.errorbar(range(len(periods)), value, spread, fmt="o", color=TEAL, markersize=4.5, linewidth=1.1)
     ax.axhline(1, color=MUTED, linestyle=":", linewidth=1)
     every = len(periods) // 11 + 1
-    ax.set_xticks(range(0, len(periods), every), [period.name for period in periods[::every]])
+    ax.set_xticks(range(0, len(periods), every), [period.name.replace(" to ", " to\n") for period in periods[::every]])
     ax.set(ylabel="Observed / expected", ylim=(0, None))
     return figure

@@ -1,19 +1,21 @@
 """The pages of `readmit replicate`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from readmit.arrays import READMITTED
+from readmit.evaluation.replication.emaxsurv import EMAXSURV, METRICS, MODELS, WEATHER, Reading, Setup
+from readmit.evaluation.replication.smtlr import ENTRIES, Entry, Histogram, Replication
+from readmit.features.blocks import weather as weather_block
 from readmit.metrics.intervals import Estimate
 from readmit.report import charts, words
-from readmit.report.page import Cell, Table, population_table, write_page
-from readmit.study.describe import SMALLEST_COUNT
-from readmit.study.replication.emaxsurv import EMAXSURV, METRICS, MODELS, WEATHER, Reading, Setup
-from readmit.study.replication.smtlr import ENTRIES, Entry, Replication
+from readmit.report.cells import Cell, Table, population_table
+from readmit.report.page import write_page
 
+WEATHER_NAMES = {feature.name: feature.label for feature in weather_block.FEATURES} | {"all": "All four"}
 METRIC_NAMES = {"concordance": "C", "ibs": "IBS"}
 
 
@@ -22,33 +24,33 @@ def write_emaxsurv(readings: Sequence[Reading], folder: Path) -> None:
     tables = {
         "table-2": _against_published([r for r in readings if not r.inverted], [Setup(model) for model in MODELS])
     }
-    figures, effects = {}, {}
+    figures = {}
     if with_weather:
         tables["table-1"] = _against_published(with_weather, [*map(Setup, MODELS), EMAXSURV])
     for number, reading in enumerate(with_weather, 1):
-        concordance = {setup: scores["concordance"] for setup, scores in reading.scores.items()}
-        ratios = {
-            weather: {
-                model: concordance[Setup(model, weather)].over(concordance[Setup(model)]).estimate() for model in MODELS
-            }
-            for weather in WEATHER
-        }
+        ratios = {weather: {model: reading.weather_ratio(model, weather) for model in MODELS} for weather in WEATHER}
         figures[f"figure-3-{number}"] = _ratios(ratios)
-        rows = [[model, *(Cell.of(ratios[weather][model]) for weather in WEATHER)] for model in MODELS]
-        tables[f"figure-3-{number}"] = Table(["Model", *map(words.feature, WEATHER)], rows)
-        effects[number] = concordance[Setup("maxsurv", "all")].minus(concordance[Setup("maxsurv")]).estimate()
-    context = {"readings": readings, "with_weather": with_weather, "effects": effects, "emaxsurv": EMAXSURV}
+        rows = [[Cell(model), *(Cell.of(ratios[weather][model]) for weather in WEATHER)] for model in MODELS]
+        tables[f"figure-3-{number}"] = Table(["Model", *(WEATHER_NAMES[weather] for weather in WEATHER)], rows)
+    context = {"readings": readings, "with_weather": with_weather, "emaxsurv": EMAXSURV}
     write_page(folder, "emaxsurv.html", tables, figures, **context)
+
+
+def _beside(ours: Cell, source: str, published: float, places: int) -> Cell:
+    detail = f"{ours.detail}\n{source}: {published:.{places}f}".strip()
+    return replace(ours, detail=detail, numbers=ours.numbers | {f" {source}": published})
 
 
 def _against_published(readings: Sequence[Reading], setups: Sequence[Setup]) -> Table:
     def cells(reading: Reading, setup: Setup, metric: str) -> list[Cell]:
         ours = Cell.of(reading.scores[setup][metric].estimate())
         published = reading.published(setup.model, metric)
-        return [ours if np.isnan(published) else Cell(ours.text, f"{ours.detail}\npaper: {published:.3f}")]
+        return [ours if np.isnan(published) else _beside(ours, "paper", published, 3)]
 
     header = [f"{reading.title}: {METRIC_NAMES[metric]}" for reading in readings for metric in METRICS]
-    rows = [[s.model, *(cell for r in readings for metric in METRICS for cell in cells(r, s, metric))] for s in setups]
+    rows = [
+        [Cell(s.model), *(cell for r in readings for metric in METRICS for cell in cells(r, s, metric))] for s in setups
+    ]
     return Table(["Model", *header], rows, marked=setups[-1].model)
 
 
@@ -60,7 +62,7 @@ def _ratios(ratios: dict[str, dict[str, Estimate]]) -> Figure:
         value, spread = charts.whiskers(list(each.values()))
         places = np.arange(len(each)) + (i - 2) * 0.13
         ax.errorbar(
-            places, value, spread, fmt="o", markersize=4, linewidth=1, color=colours[i], label=words.feature(weather)
+            places, value, spread, fmt="o", markersize=4, linewidth=1, color=colours[i], label=WEATHER_NAMES[weather]
         )
     ax.axhline(1, color=charts.MUTED, linestyle=":", linewidth=1)
     ax.set_xticks(range(len(MODELS)), MODELS)
@@ -69,18 +71,19 @@ def _ratios(ratios: dict[str, dict[str, Estimate]]) -> Figure:
     return figure
 
 
-def write_smtlr(found: Replication, folder: Path) -> None:
+def write_smtlr(replication: Replication, folder: Path) -> None:
     def cell(name: str, metric: str, place: int, places: int = 4) -> Cell:
-        (mean, deviation), published = _across_folds(found.by_fold[name][metric]), ENTRIES[name].published
-        text = f"{words.fixed(mean, places)} ± {words.fixed(deviation, places)}"
-        return Cell(text, f"Alberta: {published[place]:.{places}f}")
+        mean, _, high = replication.across_folds(name, metric)
+        text = f"{words.fixed(mean, places)} ± {words.fixed(high - mean, places)}"
+        ours = Cell(text, numbers={"": round(mean, places), " sd": round(high - mean, places)})
+        return _beside(ours, "Alberta", ENTRIES[name].published[place], places)
 
     grid: dict[str, dict[str, Cell]] = {}
     for name, entry in ENTRIES.items():
         grid.setdefault(entry.title, {})[entry.inputs] = cell(name, "auroc", 0)
     inputs = ["LACE", "Clinical", "Sequence", "Both"]
     tables = {
-        "table-1": population_table(found.group_sizes, found.population),
+        "table-1": population_table(replication.population),
         "table-2": Table(
             ["Model", *inputs], [[title, *(row.get(each, "") for each in inputs)] for title, row in grid.items()]
         ),
@@ -93,46 +96,39 @@ def write_smtlr(found: Replication, folder: Path) -> None:
             ],
         ),
     }
-    for number, claim in enumerate(found.claims, 1):
+    for number, claim in enumerate(replication.claims, 1):
         rows = [
-            [_named(c.first), _named(c.second), words.fixed(c.difference, 4, "+"), words.p(c.p)]
-            for c in claim.comparisons
+            [
+                Cell(_named(first)),
+                Cell(_named(second)),
+                Cell.of_number(difference, words.fixed(difference, 4, "+"), 4),
+                Cell.of_number(p, words.p(p), 4),
+            ]
+            for first, second, difference, p in claim.comparisons
         ]
         tables[f"claim-{number}"] = Table(["Model", "Against", "AUROC difference", "p"], rows, text_columns=2)
-    figures = {"figure-6": _times(found), "figure-7": _sequence_models(found)}
-    write_page(folder, "smtlr.html", tables, figures, found=found, data=found.data)
+    figures = {"figure-6": _times(replication.times), "figure-7": _sequence_models(replication)}
+    write_page(folder, "smtlr.html", tables, figures, replication=replication)
 
 
 def _named(entry: Entry) -> str:
     return f"{entry.title} ({entry.inputs if entry.inputs == 'LACE' else entry.inputs.lower()})"
 
 
-def _across_folds(values: Sequence[float]) -> tuple[float, float]:
-    known = [value for value in values if not np.isnan(value)]
-    return (float(np.mean(known)), float(np.std(known, ddof=1))) if len(known) > 1 else (np.nan, np.nan)
-
-
 @charts.styled
-def _times(found: Replication) -> Figure:
+def _times(times: dict[str, Histogram]) -> Figure:
     figure = Figure((8.8, 2.8))
-    time, back = found.data.outcome.time, found.data.outcome.event == READMITTED
-    panels = {"Time to readmission": (time[back], charts.TEAL), "Time to censoring": (time[~back], charts.MUTED)}
-    for ax, (title, (times, colour)) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        counts, edges = np.histogram(times, int(np.clip(len(times) // 50, 3, 30)))
-        ax.bar(
-            edges[:-1], np.where(counts < SMALLEST_COUNT, 0, counts), np.diff(edges) * 0.92, align="edge", color=colour
-        )
+    for ax, title, colour in zip(figure.subplots(1, 2), times, (charts.TEAL, charts.MUTED), strict=True):
+        edges, heights = times[title]
+        ax.bar(edges[:-1], heights, np.diff(edges) * 0.92, align="edge", color=colour)
         ax.set(title=title, xlabel="Days", ylabel="Patients")
     return figure
 
 
 @charts.styled
-def _sequence_models(found: Replication) -> Figure:
-    estimates = {}
-    for name, entry in ENTRIES.items():
-        if entry.inputs != "Clinical":
-            mean, deviation = _across_folds(found.by_fold[name]["auroc"])
-            estimates[_named(entry)] = Estimate(mean, mean - deviation, mean + deviation)
+def _sequence_models(replication: Replication) -> Figure:
+    shown = {name: entry for name, entry in ENTRIES.items() if entry.inputs != "Clinical"}
+    estimates = {_named(entry): replication.across_folds(name, "auroc") for name, entry in shown.items()}
     lace = estimates[_named(ENTRIES["lace"])].value
     return charts.forest(
         estimates, "AUROC at the horizon, ± one standard deviation", _named(ENTRIES["mtlr both"]), lace

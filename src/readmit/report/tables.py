@@ -1,18 +1,19 @@
 """The report's tables. One that would be empty is left out, and the page says why."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+import math
+from collections.abc import Sequence
 
-from readmit.metrics.intervals import Draws, Estimate
+from readmit.core.privacy import Published
+from readmit.evaluation import judgements
+from readmit.evaluation.drift import Period, Shift
+from readmit.evaluation.evidence import CHECKED, POOLED, Check, Evidence, Scores
+from readmit.evaluation.review import Later, Review, Weather
+from readmit.metrics.intervals import UNKNOWN, Estimate
 from readmit.report import words
-from readmit.report.answers import fault, too_few
-from readmit.report.page import Cell, Table, population_table
+from readmit.report.cells import Cell, Table, population_table
 from readmit.report.words import Terms
-from readmit.study.describe import SMALLEST_COUNT
-from readmit.study.drift import Period, Shift
-from readmit.study.evidence import Check, Evidence
-from readmit.study.review import Review
-from readmit.study.training import LACE, NO_WEATHER, SIMPLE, WITH_WEATHER
+from readmit.scoring.reasons import Driver
+from readmit.training.train import LACE, SIMPLE
 
 METRICS = {
     "concordance": "Concordance",
@@ -23,208 +24,187 @@ METRICS = {
     "calibration_slope": "Calibration slope",
     "observed_expected": "Observed / expected",
 }
-CHECKED = [METRICS[name] for name in Check._fields[2:]]
+CHECKED_TITLES = [METRICS[name] for name in CHECKED]
+MOST_DRIVERS = 12
 
 
 def tables(review: Review, terms: Terms) -> dict[str, Table]:
-    e, data = review.evidence, review.evidence.data
-    shown = [
-        name
-        for name in e.scores
-        if name not in (WITH_WEATHER, NO_WEATHER) and not (name == LACE and "lace" in e.models)
-    ]
-    found = {
-        "models": Table(
-            ["Model", *METRICS.values()],
-            [[_model(name), *_scores(e.scores[name], METRICS)] for name in shown],
-            e.chosen,
-        ),
-        "differences": _differences(e),
-        "weather": Table(
-            ["With weather vs without", "Concordance", "AUROC", "Brier"],
-            [
-                [
-                    e.chosen,
-                    *(
-                        Cell.of(e.difference(WITH_WEATHER, NO_WEATHER, m), 4, "+")
-                        for m in ("concordance", "auroc", "brier")
-                    ),
-                ]
-            ]
-            if NO_WEATHER in e.scores
-            else [],
-        ),
-        "late-coding": Table(
-            ["Model", *(f"{title}, {when}" for title in CHECKED for when in ("coded", "not yet"))],
-            [
-                [
-                    name,
-                    *(
-                        cell
-                        for metric in Check._fields[2:]
-                        for each in (e.scores[name], early)
-                        for cell in _scores(each, [metric])
-                    ),
-                ]
-                for name, early in e.uncoded.items()
-                if name != "km"
-            ],
-            e.chosen,
-        ),
-        "horizons": Table([terms.day, terms.events.capitalize(), *CHECKED], _by_day(e)),
-        "calls": Table(
-            ["Ranked by", "Top", f"Share of {terms.events} found", f"{terms.calls.capitalize()} for each"],
-            [
-                [name, f"{calls.share:.0%}", _percent(calls.found), Cell.of(calls.each, 1)]
-                for name, options in e.calls.items()
-                for calls in options
-            ],
-            e.chosen,
-        ),
-        "subgroups": Table(
-            ["Group", terms.rows.capitalize(), terms.events.capitalize(), *CHECKED, "Flagged"],
-            list(_subgroups(review, terms)),
-        ),
+    evidence = review.evidence
+    all_tables = {
+        "models": _models(evidence, terms),
+        "differences": _differences(evidence, terms),
+        "late-coding": _late_coding(evidence),
+        "horizons": _horizons(evidence, terms),
+        "calls": _calls(review, terms),
+        "subgroups": _subgroups(review, terms),
+        "drivers": _drivers(review.drivers[:MOST_DRIVERS]),
         "flow": _flow(review),
-        "table-1": population_table(review.sizes, review.population),
-        "missing": Table(
-            ["Feature", "Blank in"],
-            [
-                [words.feature(name), _share(blank, len(data.X))]
-                for name, blank in sorted(review.blanks.items(), key=lambda each: -each[1])
-            ],
-        ),
+        "table-1": population_table(review.population),
+        "missing": Table(["Feature", "Blank in"], [[label, _share(share)] for label, share in review.blanks.items()]),
     }
-    if isinstance(review.later, tuple):
-        cutoff, later = review.later
-        row = [f"Discharged after {cutoff}", words.count(later.rows), words.count(later.cases), *_checked(later)]
-        found["later"] = Table(["Tested on", "Discharges", "Readmissions", *CHECKED], [row])
-    if drift := review.drift:
-        found["periods"] = _periods(drift.periods)
-        found["shifted-inputs"] = _shifts("Input", drift.inputs)
-        found["shifted-codes"] = _shifts("Code in the year before", drift.codes)
-    return {name: table for name, table in found.items() if table.rows}
+    if review.weather:
+        all_tables["weather"] = _weather(review.weather)
+    if isinstance(review.later, Later):
+        all_tables["later"] = _later(review.later)
+    if review.drift:
+        all_tables["periods"] = _periods(review.drift.periods)
+        all_tables["shifted-inputs"] = _shifts("Input", review.drift.inputs)
+        all_tables["shifted-codes"] = _shifts("Code in the year before", review.drift.codes)
+    return {name: table for name, table in all_tables.items() if table.rows}
 
 
-def _model(name: str) -> Cell:
-    return Cell(name, {LACE: "The LACE index", SIMPLE: "Cox regression"}.get(name) or words.model(name))
+def compared(evidence: Evidence) -> list[str]:
+    """The models and the baselines, with LACE only once."""
+    return [name for name in evidence.scores if not (name == LACE and "lace" in evidence.models)]
 
 
-def _scores(scores: dict[str, Draws], metrics: Iterable[str]) -> list[Cell]:
-    return [
-        Cell.of(scores[m].estimate(), 2 if m in Check._fields[3:] else 3) if m in scores else Cell(words.BLANK)
-        for m in metrics
+def _models(evidence: Evidence, terms: Terms) -> Table:
+    def about(name: str) -> str:
+        if name in (LACE, "lace"):
+            return f"The {terms.lace} index"
+        return "Cox regression" if name == SIMPLE else words.model(name)
+
+    rows = [
+        [Cell(name, about(name)), *(_score(evidence.scores[name], metric) for metric in METRICS)]
+        for name in compared(evidence)
     ]
+    return Table(["Model", *METRICS.values()], rows, evidence.chosen)
 
 
-def _differences(e: Evidence) -> Table:
-    others = [name for name in (LACE, SIMPLE) if name in e.scores]
-    header = [
-        f"{column} vs {other.lower().replace('lace', 'LACE')}" for other in others for column in ("AUROC", "p", "Brier")
+def _score(scores: Scores, metric: str) -> Cell:
+    return Cell.of(scores.get(metric, UNKNOWN), 2 if metric in POOLED else 3)
+
+
+def _differences(evidence: Evidence, terms: Terms) -> Table:
+    baselines = {
+        name: title for name, title in ((LACE, terms.lace), (SIMPLE, SIMPLE.lower())) if name in evidence.scores
+    }
+    titles = ["AUROC", "p", "Brier"] if evidence.folds > 1 else ["AUROC", "Brier"]  # The t-test needs folds.
+
+    def cells(model: str, baseline: str) -> list[Cell]:
+        gain = evidence.differences[model, baseline]
+        by_title = {
+            "AUROC": Cell.of(gain.auroc, 3, "+"),
+            "p": Cell.of_number(gain.p, words.p(gain.p), 4),
+            "Brier": Cell.of(gain.brier, 4, "+"),
+        }
+        return [by_title[title] for title in titles]
+
+    models = [name for name in evidence.models if baselines and name not in ("km", "lace")]
+    rows = [[Cell(model), *(cell for baseline in baselines for cell in cells(model, baseline))] for model in models]
+    return Table(
+        ["Model", *(f"{title} vs {name}" for name in baselines.values() for title in titles)], rows, evidence.chosen
+    )
+
+
+def _weather(weather: Weather) -> Table:
+    gains = (weather.gain.concordance, weather.gain.auroc, weather.gain.brier)
+    row = [Cell(weather.model), *(Cell.of(gain, 4, "+") for gain in gains)]
+    return Table(["With weather vs without", "Concordance", "AUROC", "Brier"], [row])
+
+
+def _late_coding(evidence: Evidence) -> Table:
+    rows = [
+        [Cell(name), *(_score(scores, metric) for metric in CHECKED for scores in (evidence.scores[name], uncoded))]
+        for name, uncoded in evidence.uncoded.items()
+        if name != "km"
     ]
+    header = [f"{title}, {when}" for title in CHECKED_TITLES for when in ("coded", "not yet")]
+    return Table(["Model", *header], rows, evidence.chosen)
+
+
+def _horizons(evidence: Evidence, terms: Terms) -> Table:
+    rows = [[Cell(f"{day:g}"), Cell.of_count(check.cases), *_checked(check)] for day, check in evidence.by_day.items()]
+    return Table([terms.day, terms.events.capitalize(), *CHECKED_TITLES], rows)
+
+
+def _later(later: Later) -> Table:
+    counts = Cell.of_count(later.check.rows), Cell.of_count(later.check.cases)
+    row = [Cell(f"Discharged after {later.cutoff}"), *counts, *_checked(later.check)]
+    return Table(["Tested on", "Discharges", "Readmissions", *CHECKED_TITLES], [row])
+
+
+def _checked(check: Check) -> list[Cell]:
+    return [Cell.of(check.auroc), Cell.of(check.observed_expected, 2), Cell.of(check.calibration_slope, 2)]
+
+
+def _calls(review: Review, terms: Terms) -> Table:
     rows = [
         [
-            name,
-            *(
-                cell
-                for other in others
-                for cell in (
-                    Cell.of(e.difference(name, other), 3, "+"),
-                    words.p(e.p(name, other)),
-                    Cell.of(e.difference(name, other, "brier"), 4, "+"),
-                )
-            ),
+            Cell(terms.name(name)),
+            Cell.of_number(calls.share, f"{calls.share:.0%}"),
+            Cell.of_share(calls.found),
+            Cell.of(calls.each, 1),
         ]
-        for name in e.models
-        if others and name not in ("km", "lace")
+        for name, options in review.acting.calls.items()
+        for calls in options
     ]
-    if len(e.tests[e.chosen]) == 1:  # The t-test needs folds.
-        header, rows = (
-            [title for i, title in enumerate(header) if i % 3 != 1],
-            [[c for i, c in enumerate(row) if i % 3 != 2] for row in rows],
-        )
-    return Table(["Model", *header], rows, e.chosen)
+    header = ["Ranked by", "Top", f"Share of {terms.events} found", f"{terms.calls.capitalize()} for each"]
+    return Table(header, rows, review.evidence.chosen)
 
 
-def _by_day(e: Evidence) -> list[list[object]]:
-    return [[f"{day:g}", words.count(found.cases), *_checked(found)] for day, found in e.by_day.items()]
+def _subgroups(review: Review, terms: Terms) -> Table:
+    rows = []
+    for group in review.subgroups:
+        too_few = "" if judgements.can_judge(group) else f"too few {terms.events} to judge"
+        name = Cell(f"{group.column}: {group.level}", judgements.fault(group, review.evidence.overall) or too_few)
+        counts = Cell.of_count(group.check.rows), Cell.of_count(group.check.cases)
+        rows.append([name, *counts, *_checked(group.check), Cell.of_share(group.flagged)])
+    return Table(["Group", terms.rows.capitalize(), terms.events.capitalize(), *CHECKED_TITLES, "Flagged"], rows)
 
 
-def _checked(found: Check) -> list[Cell]:
-    return [Cell.of(found.auroc), Cell.of(found.observed_expected, 2), Cell.of(found.calibration_slope, 2)]
+def _drivers(drivers: Sequence[Driver]) -> Table:
+    rows = [[Cell(each.words), Cell(each.direction or ""), Cell.of(driver_weight(each), 4)] for each in drivers]
+    return Table(["Input", "Direction", "Mean change in risk"], rows)
 
 
-def _subgroups(review: Review, terms: Terms) -> Iterator[list[object]]:
-    overall = review.evidence.scores[review.evidence.chosen]["auroc"].value
-    for column, members in groupby(review.subgroups, lambda group: group.column):
-        groups = list(members)
-        sizes, cases = (words.counts([getattr(group.check, name) for group in groups]) for name in ("rows", "cases"))
-        for group, size, events in zip(groups, sizes, cases, strict=True):
-            few = f"too few {terms.events} to judge" if too_few(group) else ""
-            name = Cell(words.feature(f"{column}: {group.level}"), fault(group, overall) or few)
-            figures = _checked(group.check) if group.check.cases >= SMALLEST_COUNT else [Cell(words.BLANK)] * 3
-            flagged = group.flagged.value * group.check.rows
-            yield [
-                name,
-                size,
-                events,
-                *figures,
-                _percent(group.flagged) if flagged >= SMALLEST_COUNT else "few or none",
-            ]
+def driver_weight(driver: Driver) -> Estimate:
+    return Estimate(driver.weight, *(math.nan if end is None else end for end in (driver.low, driver.high)))
 
 
 def _flow(review: Review) -> Table:
-    *steps, last = review.evidence.data.attrition
-    numbers = words.counts([step.removed or step.left for step in steps])
-    rows = [
-        [f"Less: {step.text[0].lower()}{step.text[1:]}" if step.removed else step.text, n]
-        for step, n in zip(steps, numbers, strict=True)
-    ]
-    return Table(["Step", "Count"], [*rows, [last.text, words.count(last.left)]], last.text)
+    def text(words: str, is_removal: bool) -> str:
+        return f"Less: {words[0].lower()}{words[1:]}" if is_removal else words
+
+    rows = [[Cell(text(step.text, step.is_removal)), Cell.of_count(step.rows)] for step in review.flow]
+    return Table(["Step", "Count"], rows, review.flow[-1].text)
 
 
 def _periods(periods: Sequence[Period]) -> Table:
-    shown, sizes = shown_periods(periods), words.counts([period.rows for period in periods])
     rows = [
         [
-            Cell(p.name, "follow-up still short" * p.short),
-            size,
-            *([f"{p.observed:,}", f"{p.expected:,.1f}", Cell.of(p.ratio, 2)] if p in shown else ["withheld", "", ""]),
+            Cell(period.name, "follow-up still short" if period.short else ""),
+            Cell.of_count(Published(period.rows)),
+            Cell.of_count(Published(period.observed)),
+            Cell.of_number(period.expected, f"{period.expected:,.1f}", 1),
+            Cell.of(period.ratio, 2),
         ]
-        for p, size in zip(periods, sizes, strict=True)
+        for period in periods
     ]
     return Table(["Discharged", "Discharges", "Observed", "Expected", "Observed / expected"], rows)
 
 
-def shown_periods(periods: Sequence[Period]) -> list[Period]:
-    """Those with 11 events or more. A lone hidden one would follow from the total, so it takes another along."""
-    shown = [period for period in periods if period.observed >= SMALLEST_COUNT]
-    if shown and sum(0 < period.observed < SMALLEST_COUNT for period in periods) == 1:
-        shown.remove(min(shown, key=lambda period: period.observed))
-    return shown
-
-
 def _shifts(title: str, shifts: Sequence[Shift]) -> Table:
-    def value(number: float | None, shift: Shift) -> str:
-        if number is None:
-            return "nearly all" if shift.size > 0 and shift.then > 0.1 else f"under {SMALLEST_COUNT} rows"
-        return words.percent(number) if shift.share else words.figures(number)
+    def value(number: float, shift: Shift) -> Cell:
+        if math.isnan(number):
+            return Cell.of_number(number, "rare, or nearly all" if shift.is_share else "withheld")
+        return (
+            _share(number)
+            if shift.is_share
+            else Cell.of_number(number, words.figures(number), words.places_for(number))
+        )
 
-    rows = [[words.feature(s.name), value(s.then, s), value(s.now, s), words.fixed(s.size, 2, "+")] for s in shifts]
+    rows = [
+        [
+            Cell(shift.name),
+            value(shift.then, shift),
+            value(shift.now, shift),
+            Cell.of_number(shift.size, words.fixed(shift.size, 2, "+"), 2),
+        ]
+        for shift in shifts
+    ]
     return Table([title, "In training", "Now", "Shift, in standard deviations"], rows)
 
 
-def _percent(estimate: Estimate) -> Cell:
-    return Cell(
-        words.percent(estimate.value, 0), f"{words.percent(estimate.low, 0)} to {words.percent(estimate.high, 0)}"
-    )
-
-
-def _share(count: int, of: int) -> str:
-    return (
-        f"under {SMALLEST_COUNT} rows"
-        if count < SMALLEST_COUNT
-        else f"{count / of:.1%}"
-        if of - count >= SMALLEST_COUNT
-        else "nearly all"
-    )
+def _share(share: float | str) -> Cell:
+    return Cell.of_number(math.nan, share) if isinstance(share, str) else Cell.of_number(share, words.percent(share))

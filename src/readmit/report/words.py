@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from readmit.features.labels import label
-from readmit.features.titles import title
+from readmit.evaluation.review import About
 from readmit.metrics.intervals import Estimate
-from readmit.study.describe import SMALLEST_COUNT
+from readmit.training.train import LACE
 
 MODELS = {
     "km": "The same curve for everybody",
@@ -33,46 +32,35 @@ BLANK = "–"
 class Terms(NamedTuple):
     """Records have discharges, readmissions and days. One table has only rows, events and times."""
 
-    rows: str
-    event: str
-    events: str
-    had: str
     within: str
-    day: str
-    axis: str
-    calls: str
+    lace: str
+    rows: str = "discharges"
+    event: str = "readmission"
+    events: str = "readmissions"
+    had: str = "were readmitted"
+    day: str = "Day"
+    axis: str = "Days since discharge"
+    calls: str = "calls"
 
     @classmethod
-    def of(cls, records: bool, horizon: float) -> "Terms":
-        if records:
-            within = f"within {horizon:g} days"
-            return cls(
-                "discharges",
-                "readmission",
-                "readmissions",
-                "were readmitted",
-                within,
-                "Day",
-                "Days since discharge",
-                "calls",
-            )
-        return cls("rows", "event", "events", "had the event", f"by time {horizon:g}", "Time", "Time", "flags")
+    def of(cls, about: About) -> "Terms":
+        if about.from_records:
+            return cls(f"within {about.horizon:g} days", "partial LACE" if about.lace_lacks else "LACE")
+        return cls(
+            f"by time {about.horizon:g}", "LACE", "rows", "event", "events", "had the event", "Time", "Time", "flags"
+        )
+
+    def name(self, model: str) -> str:
+        """A model's or baseline's name, which never passes a partial LACE off as whole."""
+        return self.lace if model == LACE or (model == "lace" and self.lace != LACE) else model
 
 
 def model(spec: str) -> str:
     return MODELS[spec.partition(":")[0].strip()]
 
 
-def count(number: int) -> str:
-    """A count small enough to point at a person is not given."""
-    return f"under {SMALLEST_COUNT}" if 0 < number < SMALLEST_COUNT else f"{number:,}"
-
-
-def counts(numbers: Sequence[int]) -> list[str]:
-    """Counts with a known total. If one is hidden the others are rounded, so that it cannot be worked out."""
-    if not any(0 < number < SMALLEST_COUNT for number in numbers):
-        return [count(number) for number in numbers]
-    return [count(n) if n < SMALLEST_COUNT else "11 to 14" if n < 15 else f"≈{round(n, -1):,}" for n in numbers]
+def joined(items: Sequence[str], last: str = "or") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def percent(share: float, places: int = 1) -> str:
@@ -89,16 +77,14 @@ def interval(estimate: Estimate, places: int = 3, sign: str = "") -> str:
     return f"{fixed(estimate.low, places, sign)} to {fixed(estimate.high, places, sign)}"
 
 
+def places_for(value: float) -> int:
+    """For about three significant figures."""
+    return 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2
+
+
 def figures(value: float) -> str:
-    """About three significant figures."""
-    return fixed(value, 0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2)
+    return fixed(value, places_for(value))
 
 
 def p(value: float) -> str:
     return "<0.001" if value < 0.001 else fixed(value)
-
-
-def feature(name: str) -> str:
-    if name.startswith("diagnosis: icd"):
-        name = f"diagnosis: {title(name.removeprefix('diagnosis: '), {})}"
-    return "All four" if name == "all" else label(name)

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 import xlsxwriter
 
-from readmit.outputs import write_table
 from readmit.report.page import templates
-from readmit.study.worklist import Worklist
+from readmit.runtime.outputs import write_table
+from readmit.scoring.worklist import Worklist
 
 SUFFIXES = (".csv", ".xlsx", ".html")
 

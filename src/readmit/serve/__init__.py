@@ -13,14 +13,15 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
-from readmit.errors import InputError
+from readmit.core.errors import InputError
+from readmit.core.settings import Layer
+from readmit.scoring.folder import load_model
+from readmit.scoring.saved import SavedModel
 from readmit.serve import cds, fhir, json_api, pages
 from readmit.serve.access import Access, read_clients
 from readmit.serve.guard import Guard
 from readmit.serve.live import Live
 from readmit.serve.scoring import Scorer
-from readmit.settings import Layer
-from readmit.study.forecaster import Forecaster
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 SHORTEST_TOKEN = 16
@@ -42,17 +43,23 @@ class Address:
         return self.behind_tls_proxy or self.certificate is not None
 
 
-def create_app(forecaster: Forecaster, access: Access, live: Live | None = None, names: Sequence[str] = ()) -> FastAPI:
-    if forecaster.needs is None:
+def create_app(
+    saved: SavedModel,
+    access: Access,
+    live: Live | None = None,
+    names: Sequence[str] = (),
+    settings: Layer | None = None,
+) -> FastAPI:
+    if not saved.from_records:
         raise InputError("This model was trained on one table, which has no patients to list. Use `readmit predict`.")
     # FastAPI's own pages of docs load their scripts from the internet.
     app = FastAPI(title="readmit", version=version("readmit"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    scorer = Scorer(forecaster, live)
+    scorer = Scorer(saved, live, settings)
     for router in (
         json_api.routes(scorer),
         fhir.routes(scorer),
         cds.routes(scorer),
-        pages.routes(forecaster, live, access),
+        pages.routes(live, access),
     ):
         app.include_router(router)
     app.add_middleware(Guard, access=access, names={*LOOPBACK_NAMES, *(name.lower() for name in names)})
@@ -74,10 +81,10 @@ def serve(
     chosen = os.environ.get("READMIT_TOKEN")
     if chosen is not None and len(chosen) < SHORTEST_TOKEN:
         raise InputError(f"READMIT_TOKEN needs {SHORTEST_TOKEN} characters or more. Unset it to have one made.")
-    forecaster = Forecaster.load(run)
+    saved = load_model(run)
     access = Access(chosen or secrets.token_urlsafe(32), address.secure, read_clients(clients))
-    live = Live(forecaster, data, settings) if data else None
-    app = create_app(forecaster, access, live, [address.host, *address.names])
+    live = Live(saved, data, settings) if data and saved.from_records else None
+    app = create_app(saved, access, live, [address.host, *address.names], settings)
     with socket.create_server(place[:2], family=family) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         shown = f"[{address.host}]" if ":" in address.host else address.host

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jwt
 
-from readmit.errors import InputError
+from readmit.core.errors import InputError
 
 SESSION_SECONDS, MOST_SESSIONS = 12 * 3600, 10_000
 JWT_SECONDS, CLOCK_SKEW = 3600, 5
@@ -17,16 +17,16 @@ ALGORITHMS = ["ES384", "RS384", "ES256", "RS256"]
 
 def read_clients(clients: Sequence[str]) -> dict[str, jwt.PyJWKSet]:
     """Each issuer's public keys, from "ISSUER=FILE". Keys are never fetched, whatever a JWT's header says."""
-    found = {}
+    keys = {}
     for client in clients:
         issuer, _, file = client.rpartition("=")
         try:
-            found[issuer] = jwt.PyJWKSet.from_json(Path(file).read_text(encoding="utf-8"))
+            keys[issuer] = jwt.PyJWKSet.from_json(Path(file).read_text(encoding="utf-8"))
         except (jwt.PyJWTError, ValueError, AttributeError):
             issuer = ""
         if not issuer:
             raise InputError(f"--cds-client {client} must be ISSUER=FILE, where FILE is a JWK Set of public keys.")
-    return found
+    return keys
 
 
 @dataclass

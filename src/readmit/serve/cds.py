@@ -2,17 +2,22 @@
 
 import re
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from uuid import uuid4
 
-from fastapi import APIRouter
+import numpy as np
+from fastapi import APIRouter, Depends
 from pydantic import BaseModel
 
-from readmit.errors import InputError, listed
+from readmit.core.errors import InputError, listed
+from readmit.ingest.formats.fhir import INPATIENT, NEVER_HAPPENED, entries_of, text
+from readmit.scoring.score import Scores
+from readmit.scoring.selection import at_home
+from readmit.scoring.worklist import risk_ahead
 from readmit.serve.fhir import caveats, is_whole, one_patient
 from readmit.serve.json_api import PROBLEMS, TOKEN, Problem
+from readmit.serve.requests import body_as, described
 from readmit.serve.scoring import Scorer
-from readmit.sources.fhir import INPATIENT, NEVER_HAPPENED, entries_of, text
 
 Service = Literal["readmit-patient-view", "readmit-encounter-discharge"]
 HOOKS = {"patient-view": "after the last discharge", "encounter-discharge": "for the stay that is ending"}
@@ -34,12 +39,12 @@ class HookRequest(BaseModel):
     hook: str
     hookInstance: str
     context: Context
-    prefetch: dict[str, dict[str, Any] | None] = {}
+    prefetch: dict[str, Any] = {}
 
 
 def routes(scorer: Scorer) -> APIRouter:
     router = APIRouter()
-    prefetch = PREFETCH if "events" in (scorer.forecaster.needs or ()) else dict(list(PREFETCH.items())[:2])
+    prefetch = PREFETCH if "events" in scorer.saved.needs else dict(list(PREFETCH.items())[:2])
 
     @router.get("/cds-services")
     async def discovery() -> dict[str, Any]:
@@ -57,8 +62,13 @@ def routes(scorer: Scorer) -> APIRouter:
             ]
         }
 
-    @router.post("/cds-services/{service}", dependencies=[TOKEN], responses=PROBLEMS | {412: {"model": Problem}})
-    def call(service: Service, request: HookRequest) -> dict[str, Any]:
+    @router.post(
+        "/cds-services/{service}",
+        dependencies=[TOKEN],
+        responses=PROBLEMS | {412: {"model": Problem}},
+        openapi_extra=described(HookRequest),
+    )
+    def call(service: Service, request: Annotated[HookRequest, Depends(body_as(HookRequest))]) -> dict[str, Any]:
         """One card; none if the patient has no discharge, is in hospital, or has died. Also takes a client's JWT."""
         if f"readmit-{request.hook}" != service:
             raise InputError(f"This service answers the hook {service.removeprefix('readmit-')}.")
@@ -79,43 +89,36 @@ def routes(scorer: Scorer) -> APIRouter:
         if tables.admissions.cells["patient_id"][0] != request.context.patientId:
             raise InputError("The prefetched Encounters are not those of context.patientId.")
         tables.events = tables.events or [tables.no_events()]  # The prefetch has said that there are none.
-        result = scorer.score(tables, latest_only=True)
-        latest = result and result.cohort.episodes.row(-1, named=True)
-        if (
-            not result
-            or not latest
-            or latest["_why"]
-            or latest["_died"]
-            or (not ending and latest["discharge"] > date.today())
-        ):
+        scores = scorer.score(tables, at_home())
+        if not len(scores) or (not ending and scores.who["discharge"][0] > date.today()):
             return {"cards": []}
-
-        horizon, curves, days = (
-            scorer.forecaster.model.horizon,
-            result.curves,
-            (date.today() - latest["discharge"]).days,
-        )
-        risk = curves.risk(horizon)[0]
-        summary = f"Readmission risk {risk:.0%} within {horizon:g} days of the discharge on {latest['discharge']}"
-        if 0 < days <= min(scorer.study.worklist.within_days, curves.times[-1] - horizon):
-            risk = curves.given_home(days).risk(days + horizon)[0]
-            summary = f"Readmission risk {risk:.0%} in the next {horizon:g} days, after {days} at home"
-        usual = scorer.forecaster.typical_curve.risk(horizon)[0]
-        lines = [
-            f"The average discharge has a risk of {usual:.0%}.",
-            "",
-            *(f"- {_plain(each)}" for each in scorer.reasons(result)[0]),
-        ]
-        card = {
-            "uuid": str(uuid4()),
-            "summary": summary,
-            "detail": "\n".join([*lines, "", *map(_plain, caveats(result))]).strip(),
-            "indicator": "warning" if risk >= 2 * usual and days <= scorer.study.worklist.within_days else "info",
-            "source": {"label": "readmit"},
-        }
-        return {"cards": [card]}
+        return {"cards": [_card(scores, scorer)]}
 
     return router
+
+
+def _card(scores: Scores, scorer: Scorer) -> dict[str, Any]:
+    """For a recent discharge, the worklist's risk, which allows for the days at home. Otherwise, that at discharge."""
+    horizon, discharge = scorer.saved.horizon, scores.who["discharge"][0]
+    days_home, recent = (date.today() - discharge).days, scorer.study.worklist.within_days
+    risk, usual = scores.curves.risk(horizon)[0], scorer.saved.typical_curve.risk(horizon)[0]
+    summary = f"Readmission risk {risk:.0%} within {horizon:g} days of the discharge on {discharge}"
+    if 0 < days_home <= min(recent, scores.curves.times[-1] - horizon, scorer.saved.typical_curve.times[-1] - horizon):
+        risk = risk_ahead(scores, np.array([days_home]))[0]
+        usual = scorer.saved.typical_curve.given_home(days_home).risk(days_home + horizon)[0]
+        summary = f"Readmission risk {risk:.0%} in the next {horizon:g} days, after {days_home} at home"
+    paragraphs = [
+        f"The average patient has a risk of {usual:.0%}.",
+        "\n".join(f"- {_plain(reason)}" for reason in scorer.reasons(scores)[0]),
+        "\n".join(map(_plain, caveats(scores, scorer))),
+    ]
+    return {
+        "uuid": str(uuid4()),
+        "summary": summary,
+        "detail": "\n\n".join(filter(None, paragraphs)),
+        "indicator": "warning" if risk >= 2 * usual and days_home <= recent else "info",
+        "source": {"label": "readmit"},
+    }
 
 
 def _whole(prefetch: dict[str, Any], name: str) -> bool:

@@ -3,20 +3,21 @@
 import time
 from collections import Counter
 
-from pydantic_core import from_json
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from readmit.errors import InputError
-from readmit.progress import log
+from readmit.core.errors import InputError
+from readmit.core.log import log
 from readmit.serve import fhir, pages
 from readmit.serve.access import Access
+from readmit.serve.requests import NotJsonError
 
 PUBLIC = {"/login", "/health", "/docs", "/openapi.json", "/cds-services"}
 MAX_BODY_BYTES, MAX_PUBLIC_BODY_BYTES = 20 * 2**20, 2**12
 REQUESTS_A_MINUTE = {True: 12_000, False: 600}  # For each address, with and without credentials.
+LONGEST_MESSAGE = 1000
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "form-action 'self'; frame-ancestors 'none'",
@@ -57,9 +58,10 @@ class Guard:
         except ClientDisconnect:
             return None
         except InputError as error:
-            await _refusal(request, 412 if scope["path"].startswith("/cds-services/") else 422, str(error))(
-                scope, receive, sending
+            wrong = (
+                400 if isinstance(error, NotJsonError) else 412 if scope["path"].startswith("/cds-services/") else 422
             )
+            await _refusal(request, wrong, error.problem[:LONGEST_MESSAGE])(scope, receive, sending)
         except Exception as error:  # Its message and traceback could quote a patient's record.
             log.error("A request failed with %s", type(error).__name__)
             if not status:
@@ -92,11 +94,6 @@ class Guard:
             body += chunk
             if len(body) > limit:
                 return _refusal(request, 413, f"The body is over the limit of {limit:,} bytes.")
-        if body and path not in ("/login", "/logout"):
-            try:
-                from_json(body, allow_inf_nan=False)
-            except ValueError:
-                return _refusal(request, 400, "The body is not JSON, or is nested over 200 deep.")
         return bytes(body)
 
     def _known(self, request: Request, host: str) -> bool:

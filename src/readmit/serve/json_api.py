@@ -3,25 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from textwrap import shorten
 from typing import Annotated, Any
 
 import polars as pl
-from fastapi import APIRouter, Security
+from fastapi import APIRouter, Depends, Security
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
-from readmit.arrays import DIED
-from readmit.errors import InputError
-from readmit.records import Log
+from readmit.core.arrays import DIED
+from readmit.core.errors import InputError
+from readmit.core.log import Log
+from readmit.core.settings import AdmissionsSettings, FileSettings, WeatherSettings
+from readmit.ingest.parsing.table import Table, table_of_rows
+from readmit.ingest.standard import Tables
+from readmit.scoring.predictions import NOTHING_TO_SCORE
+from readmit.scoring.score import Scores
+from readmit.serve.requests import body_as, described
 from readmit.serve.scoring import Scorer
-from readmit.settings import AdmissionsSettings, FileSettings, WeatherSettings
-from readmit.sources.files import checked_names
-from readmit.sources.standard import Tables
-from readmit.sources.table import Table
 
 MOST_STAYS, MOST_WITH_REASONS, MOST_CELLS = 10_000, 200, 5_000_000
+MOST_NOTES, LONGEST_NOTE, LONGEST_VALUE = 30, 300, 10_000
 TOKEN = Security(HTTPBearer(auto_error=False))  # For the OpenAPI document. The guard does the checking.
-Row = dict[str, str | bool | int | float | None]
+Row = dict[str, Any]
 
 
 class Problem(BaseModel):
@@ -49,12 +53,14 @@ EXAMPLE: dict[str, Any] = {
 class ScoreRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [EXAMPLE]})
 
-    admissions: list[Row] = Field(min_length=1, max_length=MOST_STAYS, description="Every stay of these patients.")
-    patients: list[Row] = []
-    events: list[Row] | None = Field(None, description="An empty list says that there are none.")
-    weather: list[Row] = Field([], description="By default, that of the server's records.")
+    admissions: list[Row] = Field(
+        min_length=1, max_length=MOST_STAYS, fail_fast=True, description="Every stay of these patients."
+    )
+    patients: list[Row] = Field([], fail_fast=True)
+    events: list[Row] | None = Field(None, fail_fast=True, description="An empty list says that there are none.")
+    weather: list[Row] = Field([], fail_fast=True, description="By default, that of the server's records.")
     horizons: list[Annotated[float, Field(ge=0)]] = Field(
-        [], max_length=50, description="Days. By default, the model's."
+        [], max_length=50, fail_fast=True, description="Days. By default, the model's."
     )
     reasons: bool = Field(False, description=f"Slower; for up to {MOST_WITH_REASONS} discharges.")
 
@@ -71,72 +77,78 @@ class Prediction(BaseModel):
 class ScoreResponse(BaseModel):
     model: str
     predictions: list[Prediction]
-    assumed: list[str] = Field(description="Minor inputs that were missing, and were taken as typical.")
+    assumed: list[str] = Field(description="Minor inputs that were blank, and were taken as typical.")
     notes: list[str]
 
 
 def routes(scorer: Scorer) -> APIRouter:
-    router, forecaster = APIRouter(), scorer.forecaster
+    router = APIRouter()
 
     @router.get("/health")
     async def health() -> dict[str, str]:
         """Whether the server is up. Needs no token."""
         return {"status": "ok"}
 
-    @router.post("/api/score", dependencies=[TOKEN], responses=PROBLEMS)
-    def score(request: ScoreRequest) -> ScoreResponse:
+    @router.post("/api/score", dependencies=[TOKEN], responses=PROBLEMS, openapi_extra=described(ScoreRequest))
+    def score(request: Annotated[ScoreRequest, Depends(body_as(ScoreRequest))]) -> ScoreResponse:
         """A risk for each live discharge in these records. Rows have the columns of the four tables."""
-        result = scorer.score(_tables(request, scorer))
-        if result is None or result.curves.rows is None:
-            raise InputError(
-                "These records hold no discharge to score: every stay is open, excluded or ended in death."
-            )
-        curves, days = result.curves, request.horizons or [forecaster.model.horizon]
-        if request.reasons and len(curves) > MOST_WITH_REASONS:
+        scores = scorer.score(_tables(request, scorer))
+        if not len(scores):
+            raise InputError(NOTHING_TO_SCORE)
+        if request.reasons and len(scores) > MOST_WITH_REASONS:
             raise InputError(f"Reasons are given for up to {MOST_WITH_REASONS} discharges at once. Send fewer.")
-        names, risk, median = [f"{day:g}" for day in days], curves.risk(days), pl.Series(curves.median()).fill_nan(None)
-        death, reasons = (
-            curves.death(days) if DIED in curves.causes else None,
-            scorer.reasons(result) if request.reasons else None,
+        reasons = scorer.reasons(scores) if request.reasons else None
+        return ScoreResponse(
+            model=scorer.saved.name,
+            predictions=_predictions(scores, request.horizons or [scorer.saved.horizon], reasons),
+            assumed=scorer.assumed(scores),
+            notes=notes(scores),
         )
-        predictions = [
-            Prediction(
-                patient_id=patient,
-                discharge=discharge,
-                risk=dict(zip(names, risk[i], strict=True)),
-                death=None if death is None else dict(zip(names, death[i], strict=True)),
-                median_days=median[i],
-                reasons=reasons[i] if reasons else None,
-            )
-            for i, (patient, discharge) in enumerate(result.curves.rows.rows())
-        ]
-        return ScoreResponse(model=forecaster.name, predictions=predictions, assumed=result.assumed, notes=result.notes)
 
     return router
+
+
+def notes(scores: Scores) -> list[str]:
+    return [shorten(str(note), LONGEST_NOTE, placeholder=" …") for note in scores.log.notes[:MOST_NOTES]]
+
+
+def _predictions(scores: Scores, days: Sequence[float], reasons: list[list[str]] | None) -> list[Prediction]:
+    curves, names = scores.curves, [f"{day:g}" for day in days]
+    risk, median = curves.risk(days), pl.Series(curves.median()).fill_nan(None)
+    death = curves.death(days) if DIED in curves.causes else None
+    return [
+        Prediction(
+            patient_id=patient,
+            discharge=discharge,
+            risk=dict(zip(names, risk[i], strict=True)),
+            death=None if death is None else dict(zip(names, death[i], strict=True)),
+            median_days=median[i],
+            reasons=reasons[i] if reasons else None,
+        )
+        for i, (patient, discharge) in enumerate(scores.who.rows())
+    ]
 
 
 def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
     log = Log()
 
     def table(section: str, rows: Sequence[Row], settings: FileSettings) -> Table:
-        columns = list(dict.fromkeys(name for row in rows for name in row))
-        if len(columns) * len(rows) > MOST_CELLS:
+        if len({name for row in rows for name in row}) * len(rows) > MOST_CELLS:
             raise InputError(f"`{section}` has over {MOST_CELLS:,} cells. Send fewer patients at once.")
-        cells = {
-            name: [None if row.get(column) is None else str(row[column]) for row in rows]
-            for name, column in zip(checked_names(section, columns), columns, strict=True)
-        }
-        return Table(section, section, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)), settings, log)
+        if any(
+            isinstance(value, list | dict) or len(str(value)) > LONGEST_VALUE for row in rows for value in row.values()
+        ):
+            raise InputError(
+                f"In `{section}`, a value is a list, an object or a very long text. Send one short value each."
+            )
+        return table_of_rows(section, section, rows, settings, log)
 
-    # JSON has one decimal mark. Codes of disposition mean what they did in training.
-    plain, stays = (
-        FileSettings(decimal="."),
-        scorer.study.admissions.model_dump(exclude={"columns", "date_order", "decimal"}),
-    )
+    # Codes of disposition and of procedures mean what they did in training.
+    stays = AdmissionsSettings(**scorer.study.admissions.model_dump(include={"dispositions", "procedure_system"}))
     tables = Tables(
-        table("admissions", request.admissions, AdmissionsSettings(decimal=".", **stays)),
-        [table("patients", request.patients, plain)] if request.patients else [],
-        [table("events", request.events, plain)] if request.events else [],
-        [table("weather", request.weather, WeatherSettings(decimal="."))] if request.weather else [],
+        table("admissions", request.admissions, stays),
+        [table("patients", request.patients, FileSettings())] if request.patients else [],
+        [table("events", request.events, FileSettings())] if request.events else [],
+        [table("weather", request.weather, WeatherSettings())] if request.weather else [],
     )
     return replace(tables, events=[tables.no_events()]) if request.events == [] else tables

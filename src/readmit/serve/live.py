@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from readmit.errors import InputError
-from readmit.progress import log
-from readmit.records import Records
-from readmit.settings import Layer, Study
-from readmit.study.forecaster import Forecaster
-from readmit.study.worklist import Worklist, build_worklist
+from readmit.core.errors import InputError
+from readmit.core.log import log
+from readmit.core.records import Records
+from readmit.core.settings import Layer, Study
+from readmit.scoring.feed.successor import check_successor
+from readmit.scoring.new_data import source_for
+from readmit.scoring.saved import SavedModel
+from readmit.scoring.worklist import Worklist, build_worklist
 
 POLL_SECONDS, DATABASE_SECONDS = 2, 900
 
@@ -27,15 +29,24 @@ class Snapshot:
     read_at: datetime
     reasons: dict[int, list[str]] = field(default_factory=dict)
 
+    @property
+    def set_aside(self) -> list[str]:
+        """How many rows of each file were unreadable, and why."""
+        harmless = ["exact repeat", "repeats the header", "totals row"]
+        rows = self.records.log.set_aside
+        counts = rows.filter(~rows["reason"].is_in(harmless)).group_by("file", "reason").len().sort("file", "reason")
+        return [f"{count:,} of {file} ({reason})" for file, reason, count in counts.rows()]
+
 
 class Live:
     """`snapshot` is always the last good reading. `problem` says why the latest files could not replace it."""
 
-    def __init__(self, forecaster: Forecaster, data: str, settings: Layer | None = None) -> None:
-        self.forecaster, self.data, self.settings = forecaster, data, settings
-        self.source = forecaster.source(data, settings)
-        self.seen = self.settling = self._state()
+    def __init__(self, saved: SavedModel, data: str, settings: Layer | None = None) -> None:
+        self.saved, self.data, self.settings = saved, data, settings
+        self.source = source_for(saved, data, settings)
+        self.last_read = self.last_polled = self._state()
         self.snapshot, self.problem = self._read(), ""
+        self.snapshot.records.log.tell(with_examples=False)
 
     def watch(self) -> None:
         def loop() -> None:
@@ -46,15 +57,24 @@ class Live:
         threading.Thread(target=loop, daemon=True).start()
 
     def poll(self) -> None:
-        """Read files that have changed and then stood still: one that is still being copied may look whole."""
+        """Read files that have changed and then stood still: one that is still being copied may look whole.
+
+        Each state of the files is read once, however that ends.
+        """
         try:
-            state, before = self._state(), self.settling
-            self.settling = state
-            if state != self.seen and state == before:
-                self.seen, snapshot = state, self._read()
-                if self._state() == state:
-                    self.snapshot, self.problem = snapshot, ""
-                    log.info("The records were read again")
+            state, before = self._state(), self.last_polled
+            self.last_polled = state
+            if state == self.last_read or state != before:
+                return
+            self.last_read = state
+            new = self._read()
+            check_successor(
+                self.snapshot.records, self.snapshot.worklist, new.records, new.worklist, new.study.feed.accept
+            )
+            if self._state() == state:
+                self.snapshot, self.problem = new, ""
+                log.info("The records were read again")
+                new.records.log.tell(with_examples=False)
         except Exception as error:  # The last good records stay up, whatever is wrong with the new ones.
             self.problem = (
                 str(error) if isinstance(error, InputError) else f"Reading them failed ({type(error).__name__})."
@@ -62,9 +82,10 @@ class Live:
             log.warning("The new records cannot be used. The worklist's page says why.")
 
     def _read(self) -> Snapshot:
-        self.source = self.forecaster.source(self.data, self.settings)
+        self.source = source_for(self.saved, self.data, self.settings)
         records, study = self.source.records(), self.source.study
-        return Snapshot(records, study, build_worklist(self.forecaster, records, study), datetime.now())
+        worklist = build_worklist(self.saved, records, study.worklist.within_days, accept=study.feed.accept)
+        return Snapshot(records, study, worklist, datetime.now())
 
     def _state(self) -> object:
         if self.source.url:

@@ -10,14 +10,14 @@ from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
 from readmit.report.page import templates
 from readmit.report.patient import patient_page
+from readmit.scoring.patient import find_patient
 from readmit.serve.access import Access
-from readmit.serve.json_api import EXAMPLE
+from readmit.serve.json_api import EXAMPLE, Prediction, ScoreRequest, ScoreResponse
 from readmit.serve.live import ONE_AT_A_TIME, Live
-from readmit.study.forecaster import Forecaster
-from readmit.study.patient import find_patient
 
 COOKIE = "readmit_session"
 PAGE_ROWS = 50
+FIELDS = {model.__name__: model.model_fields for model in (ScoreRequest, ScoreResponse, Prediction)}
 
 
 def page(template: str, status: int = 200, **context: Any) -> HTMLResponse:
@@ -28,7 +28,7 @@ def login_page(wrong: bool = False) -> HTMLResponse:
     return page("login", 401, wrong=wrong)
 
 
-def routes(forecaster: Forecaster, live: Live | None, access: Access) -> APIRouter:
+def routes(live: Live | None, access: Access) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/login")
@@ -51,7 +51,7 @@ def routes(forecaster: Forecaster, live: Live | None, access: Access) -> APIRout
 
     @router.get("/docs")
     async def docs(request: Request) -> Response:
-        return page("docs", schema=request.app.openapi(), example=json.dumps(EXAMPLE, indent=1))
+        return page("docs", schema=request.app.openapi(), fields=FIELDS, example=json.dumps(EXAMPLE, indent=1))
 
     @router.get("/")
     def worklist(q: str = "", site: str = "", start: int = 0) -> Response:
@@ -63,8 +63,8 @@ def routes(forecaster: Forecaster, live: Live | None, access: Access) -> APIRout
             )
         snapshot, start = live.snapshot, min(max(start, 0), 10**9)
         matches = pl.col("patient_id").str.to_lowercase().str.contains(q.strip().lower(), literal=True)
-        found = snapshot.worklist.table.filter(matches, pl.col("site") == site if site else True)
-        shown = found.slice(start, PAGE_ROWS)
+        matching = snapshot.worklist.table.filter(matches, pl.col("site") == site if site else True)
+        shown = matching.slice(start, PAGE_ROWS)
         with ONE_AT_A_TIME:
             new = [rank for rank in shown["rank"] if rank not in snapshot.reasons]
             snapshot.reasons.update(zip(new, snapshot.worklist.reasons(new), strict=True))
@@ -76,7 +76,7 @@ def routes(forecaster: Forecaster, live: Live | None, access: Access) -> APIRout
             problem=live.problem,
             worklist=snapshot.worklist,
             rows=shown.rows(named=True),
-            more=start + PAGE_ROWS if start + PAGE_ROWS < found.height else 0,
+            more=start + PAGE_ROWS if start + PAGE_ROWS < matching.height else 0,
             others=others.head(20).to_list(),
             sites=snapshot.worklist.table["site"].drop_nulls().unique().sort().to_list(),
             q=q,
@@ -85,16 +85,11 @@ def routes(forecaster: Forecaster, live: Live | None, access: Access) -> APIRout
 
     @router.get("/patient")
     def patient(id: str = "", days: str = "") -> Response:
-        snapshot = live and live.snapshot
+        snapshot, asked = live and live.snapshot, int(days) if days.isdecimal() and len(days) < 7 else None
         with ONE_AT_A_TIME:
-            found = snapshot and find_patient(forecaster, snapshot.records, snapshot.study, id, snapshot.worklist.as_of)
-            if not live or not found:
+            patient = snapshot and find_patient(snapshot.worklist, snapshot.records, id, asked)
+            if not live or not patient:
                 return page("message", 404, title="No such patient", words="The records have no stay for that id.")
-            return page(
-                "patient",
-                snapshot=snapshot,
-                problem=live.problem,
-                **patient_page(found, forecaster, int(days) if days.isdecimal() and len(days) < 7 else None),
-            )
+            return page("patient", snapshot=snapshot, problem=live.problem, **patient_page(patient))
 
     return router

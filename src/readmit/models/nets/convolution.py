@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from readmit.arrays import Array
+from readmit.core.arrays import Array
 
 
 class CodeConvolution(nn.Module):

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from readmit.arrays import Array, Outcome
-from readmit.curves import Curves
+from readmit.core.arrays import Array, Outcome
+from readmit.core.curves import Curves
 from readmit.metrics.population import aalen_johansen, causes_of, status
 from readmit.models.base import labels
 from readmit.models.bins import Bins

@@ -1,15 +1,15 @@
 """The networks of Davis and Greiner (2024), on clinical features, on the code sequence, or on both."""
 
 from datetime import date
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from readmit.arrays import Array, Outcome
-from readmit.errors import InputError
+from readmit.core.arrays import Array, Outcome
+from readmit.core.errors import InputError
 from readmit.features.documents import Vocabulary
 from readmit.features.embeddings import word2vec
 from readmit.features.encoding import Encoding
@@ -21,7 +21,7 @@ from readmit.models.nets.heads import BinaryHead, Head, MTLRHead
 from readmit.models.nets.training import CurveNetwork, Network
 
 
-class Prongs(nn.Module):
+class SequenceAndFeatures(nn.Module):
     """The sequence's filters and the clinical features, side by side under a perceptron."""
 
     def __init__(self, sequence: CodeConvolution, dropout: float, layers: nn.Module) -> None:
@@ -49,6 +49,7 @@ class SequenceNetwork(Network):
     dropout: Share = 0.15
     patience: PositiveInt = 5
 
+    saves: ClassVar[tuple[str, ...]] = ("encoding_", "vocabulary_")
     prior = 4
 
     @property
@@ -56,17 +57,15 @@ class SequenceNetwork(Network):
         return self.inputs != "clinical"
 
     def check(self, inputs: Inputs) -> None:
-        if self.inputs != "clinical" and not (inputs.histories and inputs.histories.from_events):
+        if self.inputs != "clinical" and not inputs.has_events:
             raise InputError(
                 "A sequence model needs coded events, and this data has none. Add an `events` table "
                 "(patient_id, date, system, code) to the records, or use nmtlr or inputs=clinical."
             )
 
     def _prepare(self, train: Rows) -> None:
-        if self.inputs != "sequence":
-            self.encoding_ = Encoding.fit(train.inputs, tame=True)
-        if self.inputs != "clinical":
-            self.vocabulary_ = Vocabulary.fit(train.inputs.coded, self.min_count)
+        self.encoding_ = Encoding.fit(train.inputs, tame=True)
+        self.vocabulary_ = Vocabulary.fit(train.inputs.coded, self.min_count) if self.reads_codes else Vocabulary([])
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
         documents = [] if self.inputs == "clinical" else [self.vocabulary_.documents(inputs.coded, self.length)]
@@ -77,20 +76,23 @@ class SequenceNetwork(Network):
         if self.inputs == "clinical":
             return perceptron(clinical, self.width, self.depth, self.dropout)
         sequence = CodeConvolution(len(self.vocabulary_.tokens), self.embedding_size, self.filters)
-        return Prongs(sequence, self.dropout, perceptron(self.filters + clinical, self.width, self.depth, self.dropout))
+        return SequenceAndFeatures(
+            sequence, self.dropout, perceptron(self.filters + clinical, self.width, self.depth, self.dropout)
+        )
 
     def _optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         return torch.optim.Adam(groups, self.learning_rate, fused=True)  # One pass over the large embedding table.
 
     def _start(self, encoder: nn.Module, train: Rows) -> None:
-        if not isinstance(encoder, Prongs):
+        if not isinstance(encoder, SequenceAndFeatures):
             return
         table = encoder.sequence.embedding.weight.data
         if self.embeddings == "word2vec":
-            histories = train.inputs.coded
+            timeline = train.inputs.coded
             if self.embeddings_before:
-                histories = histories.before(int(np.datetime64(date.fromisoformat(self.embeddings_before)).astype(int)))
-            table[1:] = torch.from_numpy(word2vec(self.vocabulary_, histories, self.embedding_size, self.seed)[1:])
+                eve = np.datetime64(date.fromisoformat(self.embeddings_before)).astype(int) - 1
+                timeline = timeline.as_of(np.minimum(timeline.windows.as_of, eve))
+            table[1:] = torch.from_numpy(word2vec(self.vocabulary_, timeline, self.embedding_size, self.seed)[1:])
         table *= 0.1  # Small enough that the labels can soon reshape it.
 
 

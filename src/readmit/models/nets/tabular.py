@@ -9,10 +9,9 @@ import polars as pl
 from pydantic import PositiveInt
 from torch import nn
 
-from readmit.arrays import Array, Outcome
+from readmit.core.arrays import Array, Outcome
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
-from readmit.features.weather import weather_columns
 from readmit.models.base import Penalty, Rows, estimator
 from readmit.models.nets.encoders import Residual, maxout_blocks, perceptron
 from readmit.models.nets.heads import CoxHead, DeepHitHead, Head
@@ -23,14 +22,21 @@ from readmit.models.nets.training import CurveNetwork
 class TableNetwork(CurveNetwork):
     """A Cox head on the table's normalised columns."""
 
-    def _view(self, inputs: Inputs) -> Inputs:
+    saves = ("encoding_",)
+
+    def _with_derived(self, inputs: Inputs) -> Inputs:
+        """The inputs with any further columns that this network makes of them."""
         return inputs
 
+    def _left_out(self, inputs: Inputs) -> list[str]:
+        return []
+
     def _prepare(self, train: Rows) -> None:
-        self.encoding_ = Encoding.fit(self._view(train.inputs), tame=True)
+        inputs = self._with_derived(train.inputs)
+        self.encoding_ = Encoding.fit(inputs.drop(self._left_out(inputs)), tame=True)
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
-        return (self.encoding_.dense(self._view(inputs).table),)
+        return (self.encoding_.dense(self._with_derived(inputs).table),)
 
     def _head(self, outcome: Outcome) -> Head:
         return CoxHead.of(outcome)
@@ -78,8 +84,8 @@ class MaxSurv(TableNetwork):
 
     pieces: PositiveInt = 3
 
-    def _view(self, inputs: Inputs) -> Inputs:
-        return inputs.drop(weather_columns(inputs.table.columns))
+    def _left_out(self, inputs: Inputs) -> list[str]:
+        return inputs.weather_columns
 
     def _encoder(self) -> nn.Module:
         return maxout_blocks(self.encoding_.width, self.width, self.depth, self.pieces, self.dropout)
@@ -89,7 +95,10 @@ class MaxSurv(TableNetwork):
 class EMaxSurv(MaxSurv):
     """MaxSurv with the season, the highest and lowest temperature, their difference, and age by decade."""
 
-    def _view(self, inputs: Inputs) -> Inputs:
+    def _left_out(self, inputs: Inputs) -> list[str]:
+        return [feature.name for feature in inputs.spec if feature.role != "input" and feature.name in inputs.table]
+
+    def _with_derived(self, inputs: Inputs) -> Inputs:
         table = inputs.table
         if "age" in table.columns and table["age"].dtype.is_numeric():
             table = table.with_columns(
@@ -97,4 +106,4 @@ class EMaxSurv(MaxSurv):
             )
         if {"max_temp", "min_temp"} <= set(table.columns):
             table = table.with_columns(temp_range=pl.col("max_temp") - pl.col("min_temp"))
-        return Inputs(table, inputs.patient)
+        return replace(inputs, table=table)

@@ -6,14 +6,13 @@ import numpy as np
 from pydantic import PositiveInt
 from torch import nn
 
-from readmit.arrays import Array
+from readmit.core.arrays import Array
 from readmit.features.counts import CodeCounts
-from readmit.features.documents import AGE_DAYS
 from readmit.features.inputs import Inputs
 from readmit.models.base import Rows, estimator
 from readmit.models.nets.convolution import CodeConvolution
 from readmit.models.nets.encoders import perceptron
-from readmit.models.nets.sequence import SMTLR, Prongs
+from readmit.models.nets.sequence import SMTLR, SequenceAndFeatures
 
 
 @estimator
@@ -24,16 +23,19 @@ class TimeAware(SMTLR):
     embedding_size: PositiveInt = 48
     patience: PositiveInt = 4
 
+    saves = ("counts_",)
+
     def _prepare(self, train: Rows) -> None:
         super()._prepare(train)
         self.counts_ = CodeCounts.fit(train.inputs.coded, train.outcome.event, most=150)
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
-        histories = inputs.coded
-        features = [self.encoding_.dense(inputs.table), histories.stay_is_coded(), self.counts_.smooth(histories)]
-        return *self.vocabulary_.dated_documents(histories, self.length), np.column_stack(features)
+        timeline = inputs.coded
+        features = [self.encoding_.dense(inputs.table), timeline.stay_is_coded(), self.counts_.smooth(timeline)]
+        return *self.vocabulary_.dated_documents(timeline, self.length), np.column_stack(features)
 
     def _encoder(self) -> nn.Module:
-        sequence = CodeConvolution(len(self.vocabulary_.tokens), self.embedding_size, self.filters, len(AGE_DAYS) + 1)
+        ages = len(self.vocabulary_.age_days) + 1
+        sequence = CodeConvolution(len(self.vocabulary_.tokens), self.embedding_size, self.filters, ages)
         features = self.filters + self.encoding_.width + 1 + self.counts_.width
-        return Prongs(sequence, self.dropout, perceptron(features, self.width, self.depth, self.dropout))
+        return SequenceAndFeatures(sequence, self.dropout, perceptron(features, self.width, self.depth, self.dropout))

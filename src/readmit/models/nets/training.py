@@ -12,13 +12,13 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from readmit.arrays import Array, Outcome
-from readmit.curves import Curves
-from readmit.errors import InputError
+from readmit.core.arrays import Array, Outcome
+from readmit.core.curves import Curves
+from readmit.core.errors import InputError
+from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
 from readmit.models.base import CurveModel, Model, Penalty, Rate, Rows, Share, estimator
 from readmit.models.nets.heads import Head
-from readmit.settings import Device
 
 SCORING_BATCH = 4096
 _TORCH = threading.RLock()
@@ -55,6 +55,7 @@ class Network(Model):
     patience: PositiveInt = 10
     device: Device = "auto"
 
+    saves: ClassVar[tuple[str, ...]] = ("weights_", "head_")
     stops_early = True
     prior: ClassVar[float] = 10  # The default `l2`, times the number of terms in the loss.
 
@@ -121,7 +122,7 @@ class Network(Model):
                 self.head_.loss(outputs, *(target[batch] for target in targets)).backward()
                 optimiser.step()
                 if step >= batches // 2:
-                    torch._foreach_lerp_(averaged, now, 1 / (step - batches // 2 + 1))
+                    _move_towards(averaged, now, share=1 / (step - batches // 2 + 1))
             schedule.step()
             if watched:
                 if (loss := float(self.head_.loss(_outputs(mean, watched[0]), *watched[1]))) < best:
@@ -161,6 +162,11 @@ def _alone() -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(threads)
+
+
+def _move_towards(means: list[Tensor], values: list[Tensor], share: float) -> None:
+    for mean, value in zip(means, values, strict=True):
+        mean.lerp_(value, share)
 
 
 def _numbers(net: Net) -> list[Tensor]:

@@ -1,0 +1,1 @@
+"""Medical codes: their systems, titles and published lists."""

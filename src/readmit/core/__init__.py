@@ -1,0 +1,1 @@
+"""The values that every layer shares: records, curves, settings and errors."""

@@ -1,0 +1,160 @@
+"""Each patient's forecast: the chance of having been readmitted, or of having died first, by any day."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from readmit.core.arrays import DIED, READMITTED, Array, ratio
+from readmit.core.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Cumulative incidence for many rows, by cause.
+
+    Attributes:
+        times: Rising knots, from 0 to the end of the training data's follow-up.
+        incidence: Shape (causes, rows, knots).
+        causes: The event code of each cause. Readmission (1) comes first.
+        steps: Whether a curve stays level between knots, or runs straight from one to the next.
+        rows: Whose curves these are, when they were predicted from files.
+    """
+
+    times: Array
+    incidence: Array
+    causes: tuple[int, ...] = (READMITTED,)
+    steps: bool = False
+    rows: pl.DataFrame | None = None
+
+    def __len__(self) -> int:
+        return self.incidence.shape[1]
+
+    def __repr__(self) -> str:
+        return f"Curves({len(self):,} rows, to day {self.times[-1]:g}, causes {self.causes})"
+
+    def __getitem__(self, which: Any) -> "Curves":
+        chosen = np.atleast_1d(np.arange(len(self))[which])
+        rows = None if self.rows is None else self.rows[chosen]
+        return replace(self, incidence=self.incidence[:, chosen], rows=rows)
+
+    def risk(self, days: ArrayLike, cause: int = READMITTED) -> Array:
+        """The chance of readmission on or before a day: one value a row, or a column for each of several days."""
+        if cause not in self.causes:
+            raise InputError(f"The training data had no event {cause}, so the model has no curve for it.")
+        return self._at(self.incidence[self.causes.index(cause)], days)
+
+    def risk_each(self, days: ArrayLike) -> Array:
+        """The chance of readmission by a day that differs from row to row."""
+        return self._at(self.incidence[0], np.broadcast_to(days, len(self)), each=True)
+
+    def death(self, days: ArrayLike) -> Array:
+        """The chance of dying by that day without having been readmitted."""
+        return self.risk(days, DIED)
+
+    def survival(self, days: ArrayLike) -> Array:
+        """The chance of being alive and not readmitted at the end of that day."""
+        return 1 - self.first_event().risk(days)
+
+    def quantile(self, share: float) -> Array:
+        """The day on which the risk of readmission reaches `share`; NaN where it never does."""
+        if not 0 < share < 1:
+            raise InputError(f"A quantile lies between 0 and 1, not at {share}.")
+        risk, row = self.incidence[0], np.arange(len(self))
+        reached = risk >= share - 1e-12
+        after = reached.argmax(axis=1)
+        day = self.times[after]
+        if not self.steps:
+            before = np.maximum(after - 1, 0)
+            back = ratio(risk[row, after] - share, risk[row, after] - risk[row, before], otherwise=0)
+            day = day - back * (day - self.times[before])
+        return np.where(reached[row, after], day, np.nan)
+
+    def median(self) -> Array:
+        """The day by which readmission is as likely as not; NaN where that day is past the follow-up."""
+        return self.quantile(0.5)
+
+    def interval(self, share: float = 0.5) -> tuple[Array, Array]:
+        """The days between which the middle `share` of such patients come back: by default the quartiles."""
+        return self.quantile((1 - share) / 2), self.quantile((1 + share) / 2)
+
+    def relative_risk(self, other: "Curves", days: float) -> Array:
+        """How many times likelier each row is to be back by that day than the matching row (or only row) of `other`."""
+        return ratio(self.risk(days), other.risk(days))
+
+    def sooner_than(self, other: "Curves") -> Array:
+        """The chance that each row is back before the matching row (or only row) of `other`, given that either is."""
+        days = np.union1d(self.times, other.times)
+        days = days[days <= min(self.times[-1], other.times[-1])]
+        ours, theirs = self.risk(days), other.risk(days)
+        still_out = 1 - theirs + np.diff(theirs, prepend=0) / 2  # Two returns in one interval count half.
+        first = (np.diff(ours, prepend=0) * still_out).sum(axis=1)
+        return ratio(first, 1 - (1 - ours[:, -1]) * (1 - theirs[:, -1]))
+
+    def first_event(self) -> "Curves":
+        """The curves for an event of any kind."""
+        whole = self.incidence if len(self.causes) == 1 else self.incidence.sum(axis=0, keepdims=True)
+        return replace(self, incidence=whole, causes=(READMITTED,))
+
+    def area(self, until: float) -> Array:
+        """The area under the readmission curve: a ranking of rows that needs no single horizon."""
+        self._check(np.asarray(until))
+        width = np.diff(np.minimum(self.times, until))
+        right = 0 * width if self.steps else width**2 / np.diff(self.times) / 2
+        # Summed row by row: a matrix product can round equal curves differently, and so break their tie.
+        return np.einsum("nt,t->n", self.incidence[0], np.r_[width - right, 0] + np.r_[0, right])
+
+    def given_home(self, days: ArrayLike) -> "Curves":
+        """The curves of patients known to be alive and at home after `days` (one number, or one a row).
+
+        Days still count from the discharge: `given_home(7).risk(30)` covers days 8 to 30.
+        """
+        distinct, which = np.unique(np.broadcast_to(days, len(self)).astype(float), return_inverse=True)
+        times = np.union1d(self.times, distinct)
+        whole = np.stack([self._at(cause, times) for cause in self.incidence])
+        past = whole[:, np.arange(len(self)), np.searchsorted(times, distinct)[which], None]
+        incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
+        return replace(self, times=times, incidence=np.minimum(incidence, 1))
+
+    def plot(self, until: float | None = None, ax: "Axes | None" = None, most: int = 10) -> "Axes":
+        """Draw the first `most` readmission curves; pick others with `curves[rows].plot()`."""
+        from matplotlib import pyplot, ticker
+
+        ax = ax or pyplot.subplots()[1]
+        shown = self[:most]
+        names = range(len(shown)) if shown.rows is None else [" ".join(map(str, r)) for r in shown.rows.rows()]
+        until = until or self.times[-1]
+        days = np.r_[self.times[self.times < until], until]
+        for risk, name in zip(shown.risk(days), names, strict=True):
+            ax.plot(days, risk, label=str(name), drawstyle="steps-post" if self.steps else "default")
+        ax.set(xlabel="Days since discharge", ylabel="Risk of readmission", xlim=(0, until), ylim=(0, None))
+        ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+        ax.legend(frameon=False)
+        return ax
+
+    def _check(self, days: Array) -> None:
+        if not (days >= 0).all():
+            raise InputError("A day must be a number, zero or more.")
+        if (days > self.times[-1]).any():
+            raise InputError(
+                f"Day {days.max():g} is past the follow-up in the training data, which ends at day "
+                f"{self.times[-1]:g}. Ask for an earlier day."
+            )
+
+    def _at(self, values: Array, days: ArrayLike, each: bool = False) -> Array:
+        def knot(at: Array) -> Array:
+            return values[np.arange(len(values)), at] if each else values.take(at, axis=1)
+
+        days = np.asarray(days, dtype=float)
+        self._check(days)
+        before = np.searchsorted(self.times, days, side="right") - 1
+        if self.steps:
+            return knot(before)
+        low, after = knot(before), np.minimum(before + 1, len(self.times) - 1)
+        part = ratio(days - self.times[before], self.times[after] - self.times[before], otherwise=0)
+        return low + part * (knot(after) - low)

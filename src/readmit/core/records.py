@@ -1,0 +1,111 @@
+"""The four tables that every source becomes. Nothing past this point knows where they came from."""
+
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+import polars as pl
+
+from readmit.core.log import Log
+from readmit.core.schema import Schema
+from readmit.core.spill import Spill
+
+ADMISSIONS = pl.Schema(
+    {
+        "patient_id": pl.String(),
+        "admit": pl.Datetime("us"),
+        "discharge": pl.Datetime("us"),
+        "disposition": pl.String(),
+        "emergency": pl.Boolean(),
+        "planned": pl.Boolean(),
+        "diagnosis": pl.String(),
+        "diagnosis_system": pl.String(),
+        "site": pl.String(),
+        "age": pl.Float64(),
+        "sex": pl.String(),
+        "followed_until": pl.Date(),
+    }
+)
+PATIENTS = pl.Schema(
+    {
+        "patient_id": pl.String(),
+        "sex": pl.String(),
+        "birth_date": pl.Date(),
+        "death_date": pl.Date(),
+        "followed_until": pl.Date(),
+    }
+)
+EVENTS = pl.Schema(
+    {
+        "patient_id": pl.String(),
+        "date": pl.Date(),
+        "system": pl.Categorical(),
+        "code": pl.Categorical(),
+        "known": pl.Date(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Records:
+    """Typed tables. `admissions` and `patients` have all their standard columns, then the user's own.
+
+    Attributes:
+        events: Lazy, as too many for memory are in files, which last as long as `spill` does.
+        schema: How each column was read. A standard column that is not in it is blank.
+        titles: Words for codes, by "system:code".
+        sparse: Whether a column that is left out just means that it is blank, as in a request to the server.
+    """
+
+    admissions: pl.DataFrame
+    patients: pl.DataFrame = field(default_factory=PATIENTS.to_frame)
+    events: pl.LazyFrame | None = None
+    weather: pl.DataFrame | None = None
+    schema: Schema = field(default_factory=Schema)
+    log: Log = field(default_factory=Log)
+    rows_set_aside: int = 0
+    titles: dict[str, str] = field(default_factory=dict)
+    spill: Spill | None = None
+    sparse: bool = False
+
+    def only(self, patient_ids: pl.Series) -> "Records":
+        theirs = pl.col("patient_id").is_in(patient_ids.unique().implode())
+        events = None if self.events is None else self.events.filter(theirs).collect().lazy()
+        admissions, patients = self.admissions.filter(theirs), self.patients.filter(theirs)
+        return replace(self, admissions=admissions, patients=patients, events=events, spill=None)
+
+    def known_on(self, day: date) -> "Records":
+        """The records as they stood at the end of that day."""
+        has_ended = pl.col("discharge").dt.date().fill_null(day) <= day
+        admitted = self.admissions.filter(pl.col("admit").dt.date() <= day)
+        return replace(
+            self,
+            admissions=admitted.with_columns(pl.when(has_ended).then(pl.col("discharge", "disposition", "diagnosis"))),
+            patients=self.patients.with_columns(pl.when(pl.col("death_date") <= day).then("death_date")),
+            events=None if self.events is None else self.events.filter(pl.max_horizontal("date", "known") <= day),
+            weather=None if self.weather is None else self.weather.filter(pl.col("date") <= day),
+        )
+
+    def contents(self) -> set[str]:
+        """The optional tables, and the columns of admissions and patients, that these records came with."""
+        tables = {name for name in ("events", "weather") if getattr(self, name) is not None}
+        return tables | {column.name for column in self.schema.columns("admissions", "patients")}
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """One table with a row per subject, in place of records.
+
+    It has `patient_id` (the row's number if the file has no ids), `time` and `event` if asked for, then features.
+    """
+
+    table: pl.DataFrame
+    schema: Schema
+    log: Log
+    rows_set_aside: int
+
+    @property
+    def features(self) -> pl.DataFrame:
+        return self.table.drop("patient_id", "time", "event", strict=False)
+
+    def contents(self) -> set[str]:
+        return set(self.features.columns)

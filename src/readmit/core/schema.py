@@ -1,0 +1,94 @@
+"""What training decided about the data. It is saved with the model, and scoring replays it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from readmit.core.settings import DateOrder
+from readmit.core.values import normalise_name
+
+Role = Literal["standard", "diagnoses", "procedures", "feature", "ignored", "identifying"]
+ColumnType = Literal["text", "date", "number", "flag", "category"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """How one column is read. A field is empty where the training data did not show it.
+
+    Attributes:
+        name: The standard name, or the user's own.
+        header: The name in the file.
+        type: None for a feature of a format 1 model that is either a number or a date.
+        decimal_marks: Those that the column was written with. The first settles a number such as 1,234.
+        serial_dates: Whether its dates were a spreadsheet's day numbers.
+        categories: Its common values, as training spelt them.
+        code_system: The system of its codes, if they were all in one.
+    """
+
+    name: str
+    header: str
+    role: Role = "standard"
+    type: ColumnType | None = "text"
+    decimal_marks: tuple[str, ...] = ()
+    date_order: DateOrder | None = None
+    serial_dates: bool = False
+    categories: tuple[str, ...] = ()
+    code_system: str | None = None
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """One of the user's tables. `section` is its name in study.toml, and `decimal` the setting that it had there."""
+
+    section: str
+    name: str
+    columns: tuple[Column, ...] = ()
+    decimal: str | None = None
+
+    def column(self, name: str) -> Column | None:
+        return next((each for each in self.columns if normalise_name(each.name) == normalise_name(name)), None)
+
+    def with_role(self, *roles: Role) -> list[Column]:
+        return [column for column in self.columns if column.role in roles]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Every table's columns, and the settings that go with them, shaped like study.toml.
+
+    Attributes:
+        reading: The settings that say where tables are and what their codes mean.
+        cohort: The rules that make episodes and outcomes.
+    """
+
+    tables: tuple[TableSchema, ...] = ()
+    reading: dict[str, Any] = field(default_factory=dict)
+    cohort: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_one_table(self) -> bool:
+        return any(table.section == "table" for table in self.tables)
+
+    def columns(self, *sections: str) -> list[Column]:
+        return [column for table in self.tables if table.section in sections for column in table.columns]
+
+    def table_like(self, section: str, name: str, headers: Collection[str]) -> TableSchema:
+        """The training table that a new one takes the place of: the one of its name, or else with its headers.
+
+        A feature may have moved between admissions and patients, so each also knows the types of the other's.
+        """
+        present = set(map(normalise_name, headers))
+
+        def likeness(table: TableSchema) -> tuple[bool, int]:
+            return table.name == name, sum(normalise_name(column.header) in present for column in table.columns)
+
+        candidates = [table for table in self.tables if table.section == section]
+        best = [table for table in candidates if likeness(table) == max(map(likeness, candidates))]
+        table = best[0] if len(best) == 1 else TableSchema(section, name)
+        related = ("admissions", "patients") if section in ("admissions", "patients") else (section,)
+        elsewhere = [
+            replace(column, decimal_marks=(), date_order=None)
+            for column in self.columns(*related)
+            if column.role == "feature" and not table.column(column.name)
+        ]
+        return replace(table, columns=(*table.columns, *elsewhere))

@@ -1,0 +1,230 @@
+"""`study.toml`: every setting, its default, and how layers of settings combine."""
+
+import datetime
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+import tomli_w
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from readmit.core.errors import InputError, nearest
+
+Layer = Mapping[str, Any]
+Device = Literal["auto", "cpu", "cuda"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Disposition = Literal["home", "home_care", "facility", "hospice", "against_advice", "transfer", "absent", "died"]
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, Mapping) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class FileSettings(Section):
+    file: str | None = None
+    sheet: str | None = None
+    columns: dict[str, str] = {}
+    date_order: DateOrder | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+class AdmissionsSettings(FileSettings):
+    dispositions: Literal["ub04", "dad", "dad2018"] | dict[str, Disposition] | None = None
+    diagnoses: Names | None = None
+    procedures: Names | None = None
+    procedure_system: str | None = None
+
+
+class EventsSettings(FileSettings):
+    system: str | None = None
+
+
+class WeatherSettings(FileSettings):
+    unit: Literal["C", "F", "tenths"] | None = None
+    site: str | None = None
+    sites: dict[str, str] = {}
+
+
+class OmopSettings(Section):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    schema_: str = Field(default="public", alias="schema")
+    inpatient: Annotated[list[int], BeforeValidator(_as_list)] = [9201, 262]
+    emergency: Annotated[list[int], BeforeValidator(_as_list)] = [9203, 262]
+    observation_periods: bool | None = None
+    numbers_are_icd9: bool | None = None
+
+
+class MedsSettings(Section):
+    admission: str = "HOSPITAL_ADMISSION"
+    discharge: str = "HOSPITAL_DISCHARGE"
+    emergency: str = "ED_REGISTRATION"
+
+
+class TableSettings(Section):
+    time: str = "time"
+    event: str = "event"
+    event_marks: Literal["event", "censoring"] | None = None
+    id: str | None = None
+    sheet: str | None = None
+    date_order: DateOrder | None = None
+    decimal: Literal[".", ","] | None = None
+
+
+class CohortSettings(Section):
+    rules: Literal["default", "smtlr"] = "default"
+    end: datetime.date | None = None
+    max_days: int | None = Field(default=None, gt=0)
+    shifted_dates: bool = False
+    index: Literal["all", "random"] = "all"
+    index_from: datetime.date | None = None
+    index_to: datetime.date | None = None
+    outcome: Literal["all", "unplanned"] = "all"
+    exclude: Annotated[list[Literal["newborn", "psychiatric"]], BeforeValidator(_as_list)] = ["newborn"]
+
+
+class FeatureSettings(Section):
+    ignore: Names = []
+    keep: Names = []
+    categories: Names = []
+    numbers: Names = []
+    weather: Literal["recent", "month"] = "recent"
+    charlson: bool | None = None
+    ed_visits: bool | None = None
+
+
+class RunSettings(Section):
+    models: Names = []
+    folds: int = Field(default=5, ge=2, le=50)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    horizon: float = Field(default=30, gt=0)
+    device: Device = "auto"
+
+    @property
+    def for_models(self) -> dict[str, Any]:
+        return self.model_dump(include={"horizon", "seed", "device"})
+
+
+class ReportSettings(Section):
+    subgroups: Names = []
+    later_period: bool = True
+    cutoff: datetime.date | None = None
+    without_weather: bool = True
+
+
+class WorklistSettings(Section):
+    within_days: int = Field(default=30, ge=0, le=36_500)
+
+
+class FeedSettings(Section):
+    accept: Names = []
+
+
+class Study(Section):
+    data: str | None = None
+    simulated: bool = False
+    admissions: AdmissionsSettings = AdmissionsSettings()
+    patients: Annotated[list[FileSettings], BeforeValidator(_as_list)] = []
+    events: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
+    weather: Annotated[list[WeatherSettings], BeforeValidator(_as_list)] = []
+    titles: FileSettings = FileSettings()
+    omop: OmopSettings = OmopSettings()
+    meds: MedsSettings = MedsSettings()
+    table: TableSettings = TableSettings()
+    cohort: CohortSettings = CohortSettings()
+    features: FeatureSettings = FeatureSettings()
+    run: RunSettings = RunSettings()
+    report: ReportSettings = ReportSettings()
+    worklist: WorklistSettings = WorklistSettings()
+    feed: FeedSettings = FeedSettings()
+    models: dict[str, dict[str, Any]] = {}
+
+    @classmethod
+    def of(cls, *layers: Layer) -> "Study":
+        """The study that these layers describe; a later layer overrides an earlier one."""
+        try:
+            return cls.model_validate(merged(*layers))
+        except ValidationError as error:
+            raise InputError(_explained(max(error.errors(), key=lambda each: len(each["loc"])))) from None
+
+    def with_settings(self, layer: Layer) -> "Study":
+        return Study.of(self.model_dump(exclude_unset=True), layer)
+
+    def toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(exclude_none=True))
+
+
+def merged(*layers: Layer) -> dict[str, Any]:
+    result: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            below = result.get(name)
+            if isinstance(value, Mapping) and isinstance(below, list) and below:
+                # `events.date_order=dmy` reaches each of several [[events]] tables.
+                result[name] = [merged(each, value) if isinstance(each, Mapping) else each for each in below]
+            elif isinstance(value, Mapping):
+                result[name] = merged(below if isinstance(below, Mapping) else {}, value)
+            elif value is not None:
+                result[name] = value
+    return result
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return _migrated(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Put text in quotes (a Windows path in 'single' ones) "
+            "and save the file as UTF-8."
+        ) from None
+
+
+def _migrated(written: dict[str, Any]) -> dict[str, Any]:
+    """A run of readmit 0.1.0 wrote out every setting, and had only the paper's cohort rules."""
+    cohort = written.get("cohort")
+    every_section = {"omop", "meds", "table", "features", "run", "report", "worklist"} <= written.keys()
+    if every_section and isinstance(cohort, dict) and {"shifted_dates", "index", "exclude"} <= cohort.keys():
+        cohort.setdefault("rules", "smtlr")
+    return written
+
+
+def assignments(texts: Iterable[str]) -> dict[str, Any]:
+    """The layer that `--set cohort.end=2021-12-31` and its like describe."""
+    layers = []
+    for text in texts:
+        name, equals, written = text.partition("=")
+        if not equals:
+            raise InputError(f"--set {text} has no value. Write it as in --set cohort.end=2021-12-31.")
+        value: Any = written.strip()
+        if value.startswith(("[", "{", '"')):
+            try:
+                value = tomllib.loads(f"value = {value}")["value"]
+            except tomllib.TOMLDecodeError:
+                raise InputError(f'--set {text} is not valid TOML. Write a list as a,b or ["a", "b"].') from None
+        for part in reversed(name.strip().split(".")):
+            value = {part: value}
+        layers.append(value)
+    return merged(*layers)
+
+
+def _explained(error: Mapping[str, Any]) -> str:
+    path = [part for part in error["loc"] if isinstance(part, str) and "[" not in part]
+    if error["type"] != "extra_forbidden":
+        remedy = "Write a date as in 2021-12-31" if error["type"].startswith("date") else error["msg"]
+        return f"The setting {'.'.join(path)} cannot be {error['input']!r}. {remedy}."
+    section: Any = Study
+    for part in path[:-1]:
+        annotation = section.model_fields[part].annotation
+        section = next(iter(get_args(annotation)), annotation)
+    names = (field.alias or name for name, field in section.model_fields.items())
+    return f"There is no setting {'.'.join(path)}. {nearest(path[-1], names)}"

@@ -1,0 +1,1 @@
+"""The evidence on a model: everything that a report shows."""

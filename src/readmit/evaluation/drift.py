@@ -1,0 +1,143 @@
+"""How new data differs from a model's training data."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import stats
+
+from readmit.codes.titles import title, token_titles
+from readmit.core import privacy
+from readmit.core.arrays import CENSORED, READMITTED, ratio
+from readmit.core.curves import Curves
+from readmit.evaluation.describe import level_label
+from readmit.features.counts import SHARES_SAMPLE, code_shares
+from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
+from readmit.metrics.intervals import Estimate
+from readmit.scoring.score import Scores
+from readmit.training.dataset import Dataset
+
+SHIFTED_SD = 0.1
+MOST_PERIODS, MOST_SHOWN = 48, 12
+
+
+class Period(NamedTuple):
+    """`short` says that follow-up to the horizon is not yet complete."""
+
+    name: str
+    rows: int
+    observed: int
+    expected: float
+    ratio: Estimate
+    short: bool
+
+
+class Shift(NamedTuple):
+    """A mean or share then and now, and the shift in standard deviations. Either is NaN if it is of a few patients."""
+
+    name: str
+    then: float
+    now: float
+    is_share: bool
+    size: float
+
+
+@dataclass(frozen=True)
+class Drift:
+    trained_on: tuple[date, date] | None
+    overlaps: bool
+    periods: list[Period]
+    inputs: list[Shift]
+    codes: list[Shift]
+    feed: list[str]
+    recalibrated: bool
+
+
+def drift(data: Dataset, scores: Scores, recalibrated: bool) -> Drift:
+    then, now = scores.saved.period, data.period
+    return Drift(
+        then,
+        overlaps=bool(then and now and now[0] <= then[1] and then[0] <= now[1]),
+        periods=by_period(data, scores.curves),
+        inputs=shifted_inputs(scores.saved.profile, data.X),
+        codes=shifted_codes(scores, data.X),
+        feed=[change.text for change in scores.feed_changes],
+        recalibrated=recalibrated,
+    )
+
+
+def by_period(data: Dataset, curves: Curves) -> list[Period]:
+    """Readmissions by the horizon, observed and expected, by month (by quarter or year, past four years).
+
+    A period with few joins the next. A row followed for less than the horizon is expected back only within the days
+    that it could be followed.
+    """
+    if data.end is None:
+        return []
+    discharge, (time, event), horizon = data.who["discharge"], data.outcome, data.study.run.horizon
+    days_possible = np.where(event == CENSORED, time, (data.end - discharge).dt.total_days().to_numpy())
+    case, risk = (event == READMITTED) & (time <= horizon), curves.risk_each(np.minimum(days_possible, horizon))
+    names, periods = _period_names(discharge), []
+    for rows in privacy.merged_groups(names.rank("dense").to_numpy(), case, data.X.patient):
+        first, last = names.gather(rows).sort()[[0, -1]]
+        observed, expected = int(case[rows].sum()), float(risk[rows].sum())
+        low, high = stats.gamma.ppf([0.025, 0.975], [observed, observed + 1])  # An exact Poisson interval.
+        name, short = first if first == last else f"{first} to {last}", (days_possible[rows] < horizon).mean() > 0.1
+        periods.append(
+            Period(name, len(rows), observed, expected, Estimate(*ratio([observed, low, high], expected)), short)
+        )
+    return periods
+
+
+def _period_names(days: pl.Series) -> pl.Series:
+    months, quarters = days.dt.strftime("%Y-%m"), days.dt.strftime("%Y Q") + days.dt.quarter().cast(pl.String)
+    return next((names for names in (months, quarters) if names.n_unique() <= MOST_PERIODS), days.dt.strftime("%Y"))
+
+
+def shifted_inputs(profile: Encoding, inputs: Inputs) -> list[Shift]:
+    shifts = []
+    columns = zip(profile.sources, profile.names, profile.unscaled(inputs.table).T, strict=True)
+    for (source, name, values), then, spread in zip(columns, profile.centre, profile.scale, strict=False):
+        feature, now = inputs.spec[source], float(values.mean())
+        if name == source and name not in profile.flags:
+            shown = now if privacy.can_summarise(inputs.table[name].cast(float).to_numpy(), inputs.patient) else np.nan
+            shifts.append(Shift(feature.label, then, shown, False, (now - then) / spread))
+            continue
+        label = feature.label if name == source else level_label(feature, name.removeprefix(f"{source}="))
+        is_safe = privacy.splits_safely(values > 0, inputs.patient)
+        size = _share_shift(then, now if is_safe else _nearest_safe_share(then, now, len(inputs)))
+        shifts.append(Shift(label, then, now if is_safe else np.nan, True, size))
+    return _largest(shifts)
+
+
+def shifted_codes(scores: Scores, inputs: Inputs) -> list[Shift]:
+    """A code that is common on one side only counts as rare on the other."""
+    if inputs.timeline is None:
+        return []
+    then, now = scores.saved.code_shares, code_shares(inputs)
+    titles, rows = token_titles(inputs.timeline.common_codes(), scores.titles), min(len(inputs), SHARES_SAMPLE)
+    shifts = []
+    for token in sorted({*then, *now}):
+        before = then.get(token, 0.0)
+        size = _share_shift(before, now.get(token, _nearest_safe_share(before, 0, rows)))
+        words = titles.get(token) or title(token, scores.titles)
+        shifts.append(Shift(words, then.get(token, np.nan), now.get(token, np.nan), True, size))
+    return _largest(shifts)
+
+
+def _nearest_safe_share(then: float, now: float, rows: int) -> float:
+    """In place of a share that is withheld, since the size of its shift would give it away."""
+    smallest = privacy.SMALLEST_GROUP / rows
+    return min(smallest, then) if now < 0.5 else max(1 - smallest, then)
+
+
+def _share_shift(then: float, now: float) -> float:
+    return float(ratio(now - then, np.sqrt((then * (1 - then) + now * (1 - now)) / 2), otherwise=10 * (now - then)))
+
+
+def _largest(shifts: list[Shift]) -> list[Shift]:
+    moved = (shift for shift in shifts if abs(shift.size) >= SHIFTED_SD)
+    return sorted(moved, key=lambda shift: -abs(shift.size))[:MOST_SHOWN]

@@ -1,0 +1,204 @@
+"""How good the forecasts are, judged on patients that the model had not seen."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from readmit import metrics
+from readmit.core import privacy
+from readmit.core.arrays import READMITTED, Array, Outcome
+from readmit.core.privacy import Count, Published
+from readmit.metrics.accuracy import mean_of
+from readmit.metrics.intervals import UNKNOWN, Draws, Estimate, mean_over, resample
+from readmit.metrics.population import Statistic, status
+from readmit.training.dataset import Dataset
+from readmit.training.trials import AT_HORIZON, HeldOutPredictions
+
+POOLED = ("calibration_slope", "observed_expected")
+CHECKED = ("auroc", "observed_expected", "calibration_slope")
+CALIBRATION_DAYS = (7, 30, 90)
+CASES_A_POINT = 25
+
+Tests = Mapping[str, Sequence[HeldOutPredictions]]
+Scores = dict[str, Estimate]
+
+
+class Check(NamedTuple):
+    """One forecast at one horizon, on some rows. The estimates are unknown if they would describe a few patients."""
+
+    rows: Published
+    cases: Published
+    auroc: Estimate
+    observed_expected: Estimate
+    calibration_slope: Estimate
+
+
+class Point(NamedTuple):
+    """A group's mean predicted risk, and the share of it that came back."""
+
+    predicted: float
+    observed: Estimate
+
+
+class Difference(NamedTuple):
+    """One model's scores less another's, paired. `p` is from a t-test of AUROC over the folds."""
+
+    auroc: Estimate
+    brier: Estimate
+    concordance: Estimate
+    p: float
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is not by name is of the `chosen` model.
+
+    Attributes:
+        overall: At the horizon. Its AUROC is the mean over the folds.
+        scores: Of the `models`, then of the baselines.
+        uncoded: The models' scores without the stay's own diagnoses.
+        differences: By model and baseline.
+    """
+
+    chosen: str
+    models: list[str]
+    folds: int
+    has_events: bool
+    rate: Estimate
+    overall: Check
+    scores: dict[str, Scores]
+    uncoded: dict[str, Scores]
+    differences: dict[tuple[str, str], Difference]
+    by_day: dict[float, Check]
+    calibration: dict[float, list[Point]]
+
+
+def gather(data: Dataset, models: Tests, baselines: Tests, chosen: str) -> Evidence:
+    horizon, patient, outcome = data.study.run.horizon, data.X.patient, data.outcome
+    tests, risks, at_horizon = {**models, **baselines}, pooled_risks(models[chosen]), status(outcome, horizon)
+    draws = {name: resampled_scores(each, outcome, patient) for name, each in tests.items()}
+    scores = {name: _estimates(each) for name, each in draws.items()}
+    rate = resample({"": mean_of(*at_horizon)}, patient)[""].estimate()
+    calibration_days = sorted({horizon, *(CALIBRATION_DAYS if data.from_records else ())})
+    return Evidence(
+        chosen,
+        list(models),
+        folds=len(models[chosen]),
+        has_events=privacy.is_group(patient[outcome.event == READMITTED]),
+        rate=rate if can_be_judged(at_horizon.case, patient) else UNKNOWN,
+        overall=Check(
+            Published(len(patient)),
+            published_cases(at_horizon.case, patient),
+            *(scores[chosen][name] for name in CHECKED),
+        ),
+        scores=scores,
+        uncoded={
+            name: _estimates(resampled_scores([test.before_coding() for test in each], outcome, patient, CHECKED))
+            for name, each in models.items()
+            if each[0].uncoded_risk is not None
+        },
+        differences={
+            (model, baseline): difference(tests[model], tests[baseline], draws[model], draws[baseline])
+            for model in models
+            for baseline in baselines
+        },
+        by_day=_by_day(outcome, risks, patient),
+        calibration={
+            day: calibration(outcome, risks[day], day, patient) if day in risks else [] for day in calibration_days
+        },
+    )
+
+
+def can_be_judged(case: Array, patient: Array) -> bool:
+    """Whether figures that rest on who is a case may be given."""
+    return bool(case.any()) and privacy.splits_safely(case, patient)
+
+
+def published_cases(case: Array, patient: Array) -> Published:
+    return privacy.publish([Count.of(patient[case]), Count.of(patient[~case])])[0]
+
+
+def pooled_risks(tests: Sequence[HeldOutPredictions]) -> dict[float, Array]:
+    """Each row's risks, from the fold that tested it, at the days that every fold reaches."""
+    order = np.argsort(np.concatenate([test.rows for test in tests]))
+    days = [day for day in tests[0].risks if all(day in test.risks for test in tests)]
+    return {day: np.concatenate([test.risks[day] for test in tests])[order] for day in days}
+
+
+def resampled_scores(
+    tests: Sequence[HeldOutPredictions], outcome: Outcome, patient: Array, only: Collection[str] = ()
+) -> dict[str, Draws]:
+    """Means over the folds. Calibration pools them, as one fold seldom has the events to show it.
+
+    The resamples depend only on `patient`, so two models' draws are paired.
+    """
+    by_fold = [(test.rows, test.statistics()) for test in tests]
+    statistics: dict[str, Statistic] = {
+        name: mean_over([(rows, each[name]) for rows, each in by_fold]) for name in by_fold[0][1]
+    }
+    horizon = tests[0].horizon
+    at_horizon, risk = status(outcome, horizon), pooled_risks(tests)[horizon]
+    statistics |= {name: AT_HORIZON[name](at_horizon, risk) for name in POOLED}
+    if all(np.ptp(test.risks[horizon]) == 0 for test in tests):
+        statistics["calibration_slope"] = lambda counts: np.nan  # Only the folds differ, not the patients.
+    if not can_be_judged(at_horizon.case, patient):
+        statistics |= dict.fromkeys(AT_HORIZON, lambda counts: np.nan)
+    return resample({name: each for name, each in statistics.items() if name in only or not only}, patient)
+
+
+def difference(
+    first: Sequence[HeldOutPredictions],
+    second: Sequence[HeldOutPredictions],
+    first_draws: Mapping[str, Draws],
+    second_draws: Mapping[str, Draws],
+) -> Difference:
+    def aurocs(tests: Sequence[HeldOutPredictions]) -> list[float]:
+        return [metrics.auroc(*test.outcome, test.risks[test.horizon], test.horizon) for test in tests]
+
+    auroc, brier, concordance = (
+        first_draws[name].minus(second_draws[name]).estimate() for name in Difference._fields[:3]
+    )
+    return Difference(auroc, brier, concordance, metrics.paired_t_test(aurocs(first), aurocs(second)))
+
+
+def check(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> Check:
+    at_horizon, estimates = status(outcome, horizon), [UNKNOWN] * len(CHECKED)
+    if can_be_judged(at_horizon.case, patient):
+        draws = resample({name: AT_HORIZON[name](at_horizon, risk) for name in CHECKED}, patient)
+        estimates = [each.estimate() for each in draws.values()]
+    return Check(privacy.publish([Count.of(patient)])[0], published_cases(at_horizon.case, patient), *estimates)
+
+
+def calibration(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> list[Point]:
+    """Up to ten groups by risk, each with about 25 cases or more on average."""
+    case, weight = status(outcome, horizon)
+    cuts = np.linspace(0, 1, np.clip(case.sum() // CASES_A_POINT, 2, 10) + 1)[1:-1]
+    groups = privacy.merged_groups(quantile_groups(risk, cuts), case, patient)
+    if case.sum() < 2 * privacy.SMALLEST_GROUP or np.isnan(weight).any():
+        return []
+
+    def observed(rows: Array) -> Estimate:
+        return resample({"": mean_of(*status(outcome.take(rows), horizon))}, patient[rows])[""].estimate()
+
+    return [Point(float(risk[rows].mean()), observed(rows)) for rows in groups]
+
+
+def quantile_groups(risk: Array, cuts: Sequence[float] | Array) -> Array:
+    """Each row's group, between these quantiles of risk. Equal risks stay together."""
+    return np.searchsorted(np.quantile(risk, cuts), risk)
+
+
+def _estimates(draws: Mapping[str, Draws]) -> Scores:
+    return {name: each.estimate() for name, each in draws.items()}
+
+
+def _by_day(outcome: Outcome, risks: Mapping[float, Array], patient: Array) -> dict[float, Check]:
+    back, days = outcome.event == READMITTED, list(risks)
+    first_day_counted = np.searchsorted(days, outcome.time)
+    cases = privacy.publish_running([Count.of(patient[back & (first_day_counted == i)]) for i in range(len(days))])
+    checks = {
+        day: check(outcome, risks[day], day, patient)._replace(cases=n) for day, n in zip(days, cases, strict=True)
+    }
+    return {day: each for day, each in checks.items() if not np.isnan(each.auroc.value)}

@@ -1,0 +1,197 @@
+"""Everything that a report shows, for a run or for a saved model on new data.
+
+A `Review` holds no rows, and each of its figures has passed `core.privacy`. The report is given nothing else.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from readmit.core import privacy
+from readmit.core.privacy import Count, Published
+from readmit.core.settings import CohortSettings
+from readmit.evaluation.acting import Acting, acting
+from readmit.evaluation.describe import Population, blank_shares, describe
+from readmit.evaluation.drift import Drift, drift
+from readmit.evaluation.evidence import (
+    Check,
+    Difference,
+    Evidence,
+    Tests,
+    check,
+    difference,
+    gather,
+    pooled_risks,
+    resampled_scores,
+)
+from readmit.evaluation.outcomes import Incidence, RiskGroup, incidences, risk_groups
+from readmit.evaluation.subgroups import Subgroup, subgroups
+from readmit.features.blocks.lace import missing_parts
+from readmit.metrics.population import status
+from readmit.scoring.reasons import Driver
+from readmit.scoring.saved import SavedModel
+from readmit.scoring.score import Scores
+from readmit.training.audit import Finding
+from readmit.training.dataset import Dataset
+from readmit.training.train import FOUR_VARIABLES, LaterPeriod, Trained, WeatherTest
+from readmit.training.trials import HeldOutPredictions
+
+MOST_DESCRIBED = 24
+
+
+@dataclass(frozen=True)
+class About:
+    """The data and the settings, as far as a report speaks of them.
+
+    Attributes:
+        lace_lacks: The parts of the LACE index that these records could not give.
+        simple_inputs: The labels of what the simple baseline was given.
+        weather_month: Whether the weather is that of the admission's month, and so partly from after the discharge.
+    """
+
+    from_records: bool
+    simulated: bool
+    horizon: float
+    rows: int
+    patients: int
+    period: tuple[date, date] | None
+    end: date | None
+    cohort: CohortSettings
+    better_horizon: float | None
+    reads_codes: bool
+    weather_month: bool
+    lace_lacks: list[str]
+    simple_inputs: list[str]
+    ignored: list[str]
+    notes: list[str]
+
+
+class FlowStep(NamedTuple):
+    text: str
+    rows: Published
+    is_removal: bool
+
+
+class Later(NamedTuple):
+    cutoff: date
+    check: Check
+
+
+class Weather(NamedTuple):
+    """What the weather adds to the scores of `model`."""
+
+    model: str
+    gain: Difference
+
+
+@dataclass(frozen=True)
+class Review:
+    """A run has `later` (or the reason why there is no such test) and `findings`. A validation has `drift`."""
+
+    about: About
+    evidence: Evidence
+    acting: Acting
+    incidence: dict[int, Incidence]
+    risk_groups: list[RiskGroup]
+    subgroups: list[Subgroup]
+    drivers: Sequence[Driver]
+    flow: list[FlowStep]
+    population: Population
+    blanks: dict[str, float | str]
+    findings: Sequence[Finding] = ()
+    weather: Weather | None = None
+    later: Later | str = ""
+    drift: Drift | None = None
+
+
+def review_run(data: Dataset, trained: Trained, saved: SavedModel, findings: Sequence[Finding]) -> Review:
+    return replace(
+        _review(data, trained.tests, trained.baseline_tests, saved),
+        findings=findings,
+        weather=trained.weather and _weather(trained.weather, data),
+        later=trained.later if isinstance(trained.later, str) else _later(trained.later, data),
+    )
+
+
+def review_validation(data: Dataset, scores: Scores, test: HeldOutPredictions, recalibrated: bool) -> Review:
+    saved = scores.saved
+    baselines = {
+        name: [HeldOutPredictions.of(model, data.rows, test.rows, data.outcome)]
+        for name, model in saved.baselines.items()
+    }
+    return replace(_review(data, {saved.name: [test]}, baselines, saved), drift=drift(data, scores, recalibrated))
+
+
+def _review(data: Dataset, models: Tests, baselines: Tests, saved: SavedModel) -> Review:
+    horizon, outcome, patient = data.study.run.horizon, data.outcome, data.X.patient
+    evidence, risks = gather(data, models, baselines, saved.name), pooled_risks(models[saved.name])
+    rivals = {name: pooled_risks(tests)[horizon] for name, tests in baselines.items()}
+    return Review(
+        _about(data, saved),
+        evidence,
+        acting(outcome, {saved.name: risks[horizon], **rivals}, horizon, patient, evidence.rate.value),
+        incidences(outcome, patient, until=max(730, 2 * horizon) if data.from_records else np.inf),
+        risk_groups(outcome, risks, horizon, patient),
+        subgroups(data, risks[horizon]),
+        saved.drivers,
+        _flow(data),
+        _population(data, saved.drivers),
+        blank_shares(data.X),
+    )
+
+
+def _about(data: Dataset, saved: SavedModel) -> About:
+    spec, columns = data.X.spec, data.X.table.columns
+    return About(
+        data.from_records,
+        data.study.simulated,
+        data.study.run.horizon,
+        len(data.X),
+        data.patients,
+        data.period,
+        data.end,
+        data.study.cohort,
+        data.better_horizon,
+        saved.model.reads_codes,
+        weather_month=bool(data.X.weather_columns) and spec.definitions.weather_window == "month",
+        lace_lacks=missing_parts(data.X) if data.from_records and "lace" in columns else [],
+        simple_inputs=[spec.label(name).lower() for name in FOUR_VARIABLES if name in columns],
+        ignored=data.study.features.ignore,
+        notes=[note.text for note in data.log.notes],
+    )
+
+
+def _flow(data: Dataset) -> list[FlowStep]:
+    """The last count is exact. The steps before it add up to the first, so they are published together."""
+    *steps, last = data.attrition
+    counts = privacy.publish([Count(step.removed or step.left, step.patients) for step in steps])
+    flow = [FlowStep(step.text, count, bool(step.removed)) for step, count in zip(steps, counts, strict=True)]
+    return [*flow, FlowStep(last.text, Published(last.left), is_removal=False)]
+
+
+def _population(data: Dataset, drivers: Sequence[Driver]) -> Population:
+    """The standard features first, then the user's own in the order of their weight in the model."""
+    weight = {driver.name: driver.weight for driver in drivers}
+    features = sorted(
+        data.X.features, key=lambda each: (each.block == "own", -weight.get(each.name, 0) * (each.block == "own"))
+    )
+    inputs = replace(data.X, table=data.X.table.select(feature.name for feature in features[:MOST_DESCRIBED]))
+    case, known = status(data.outcome, data.study.run.horizon)
+    titles = ("Readmitted", "Not readmitted") if data.from_records else ("Event", "No event")
+    return describe(inputs, dict(zip(titles, (case, ~case & (known != 0)), strict=True)))
+
+
+def _weather(test: WeatherTest, data: Dataset) -> Weather:
+    draws = [
+        resampled_scores(each, data.outcome, data.X.patient, Difference._fields)
+        for each in (test.with_weather, test.without)
+    ]
+    return Weather(test.model, difference(test.with_weather, test.without, *draws))
+
+
+def _later(later: LaterPeriod, data: Dataset) -> Later:
+    test = later.test
+    return Later(later.cutoff, check(test.outcome, test.risks[test.horizon], test.horizon, data.X.patient[test.rows]))

@@ -1,0 +1,21 @@
+"""What a block computes its features from."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from readmit.cohort import Cohort
+from readmit.features.timeline import Timeline
+
+Columns = Mapping[str, pl.Series]
+"""The features of the earlier blocks, by name."""
+
+
+class Discharges(NamedTuple):
+    """`people` has each index's row of the patients table, and `timeline` its window on the patient's history."""
+
+    cohort: Cohort
+    people: pl.DataFrame
+    timeline: Timeline
+    weather: pl.DataFrame | None

@@ -1,0 +1,51 @@
+"""A patient's earlier time in hospital."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from readmit.core.arrays import packed
+from readmit.core.records import Records
+from readmit.core.settings import FeatureSettings
+from readmit.features.blocks.base import Columns, Discharges
+from readmit.features.spec import Feature, FeatureSpec
+
+DATES = ("admit", "discharge")
+FEATURES = (
+    Feature("admissions_last_year", "number", "Admissions in the past year", "earlier", DATES),
+    Feature("hospital_days_last_year", "number", "Nights in hospital in the past year", "earlier", DATES, "nights"),
+    Feature(
+        "days_since_last_discharge",
+        "number",
+        "Days at home before this stay",
+        "earlier",
+        DATES,
+        "days",
+        blank_means="no earlier stay",
+    ),
+)
+
+
+def features(records: Records, settings: FeatureSettings, earlier: Sequence[Feature]) -> list[Feature]:
+    return list(FEATURES)
+
+
+def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list[pl.Series]:
+    episodes = discharges.cohort.episodes
+    table = earlier_admissions(episodes, spec.definitions.earlier_admission_days)
+    return table.filter(episodes["_exclusion"].is_null()).get_columns()
+
+
+def earlier_admissions(episodes: pl.DataFrame, days: int) -> pl.DataFrame:
+    """For each episode, in order: the episodes and nights in the `days` before it, and the days since the last."""
+    patient = episodes["patient_id"].rle_id().to_numpy()
+    admit, last_day = (packed(patient, episodes[name].to_physical().to_numpy()) for name in ("admit", "_last_day"))
+    this, first_in_window = np.arange(len(admit)), np.searchsorted(last_day, admit - days)
+    nights_so_far = np.r_[0, np.cumsum(last_day - admit)]
+    nights_before_window = np.maximum(admit - days - admit[first_in_window], 0)
+    return episodes.select(
+        admissions_last_year=pl.Series(this - first_in_window),
+        hospital_days_last_year=pl.Series(nights_so_far[this] - nights_so_far[first_in_window] - nights_before_window),
+        days_since_last_discharge=(pl.col("admit") - pl.col("_last_day").shift().over("patient_id")).dt.total_days(),
+    )

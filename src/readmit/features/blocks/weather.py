@@ -1,0 +1,96 @@
+"""The weather around each stay: the season of admission, extremes of temperature, and the mean of other numbers."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from readmit.core.errors import InputError, listed
+from readmit.core.records import Records
+from readmit.core.settings import FeatureSettings
+from readmit.features.blocks.base import Columns, Discharges
+from readmit.features.spec import Definitions, Feature, FeatureSpec
+
+SEASONS = dict(enumerate(["Dec-Feb", "Mar-May", "Jun-Aug", "Sep-Nov"]))
+FEATURES = (
+    Feature("season", "category", "Season", "weather", ("admit",)),
+    Feature("max_temp", "number", "Highest temperature", "weather", ("max_temp",), unit="°C"),
+    Feature("min_temp", "number", "Lowest temperature", "weather", ("min_temp",), unit="°C"),
+    Feature("temp_range", "number", "Temperature range", "weather", ("max_temp", "min_temp"), unit="°C"),
+)
+
+
+def mean_of(column: str) -> Feature:
+    return Feature(f"weather_{column}", "number", f"Weather: {column}", "weather", (f"weather.{column}",))
+
+
+def features(records: Records, settings: FeatureSettings, earlier: Sequence[Feature]) -> list[Feature]:
+    if records.weather is None:
+        return []
+    return [*FEATURES, *map(mean_of, records.weather.drop("date", "site", "max_temp", "min_temp").columns)]
+
+
+def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list[pl.Series]:
+    """Blank where there is no weather."""
+    indexes, names = discharges.cohort.indexes, [feature.name for feature in spec.in_block("weather")]
+    if not names:
+        return []
+    season = (pl.col("admit").dt.month() % 12 // 3).replace_strict(SEASONS, return_dtype=pl.String)
+    table = indexes.select(season=season)
+    if discharges.weather is not None:
+        table = table.hstack(_summaries(indexes, discharges.weather, spec.definitions))
+    blank = pl.repeat(None, indexes.height, dtype=pl.Float64, eager=True)
+    return [table.get_column(name, default=blank).alias(name) for name in names]
+
+
+def _summaries(indexes: pl.DataFrame, weather: pl.DataFrame, definitions: Definitions) -> pl.DataFrame:
+    """Over the days that end on the discharge day, at its site. The weather of a single site serves for all.
+
+    The EMaxSurv paper's window is the calendar month of admission, which reaches past the discharge.
+    """
+    admit, discharge = pl.col("admit"), pl.col("discharge")
+    first, last = discharge - pl.duration(days=definitions.weather_days - 1), discharge
+    if definitions.weather_window == "month":
+        first, last = admit.dt.month_start(), admit.dt.month_end()
+    site = pl.lit("") if weather["site"].n_unique() == 1 else pl.col("site")
+    windows = indexes.select(site=site, first=first, last=last)
+    others = weather.drop("date", "site", "max_temp", "min_temp").columns
+    summaries = (
+        windows.unique()
+        .with_columns(date=pl.date_ranges("first", "last"))
+        .explode("date")
+        .join(weather.with_columns(site=site), on=["site", "date"])
+        .sort("date")
+        .group_by(windows.columns)
+        .agg(
+            pl.col("max_temp").max(),
+            pl.col("min_temp").min(),
+            temp_range=(pl.col("max_temp").max() - pl.col("min_temp").min()).round(6),
+            **{mean_of(name).name: pl.col(name).mean().round(6) for name in others},
+            _days=pl.len(),
+        )
+        .filter(pl.col("_days") >= definitions.least_weather_days)
+    )
+    return windows.join(summaries, on=windows.columns, how="left", maintain_order="left").drop(
+        *windows.columns, "_days"
+    )
+
+
+def check_cover(records: Records, indexes: pl.DataFrame, table: pl.DataFrame, spec: FeatureSpec) -> None:
+    """Training refuses weather that misses most of its discharges."""
+    weather = records.weather
+    if weather is None:
+        return
+    measures = [feature.name for feature in spec.in_block("weather") if feature.kind == "number"]
+    has_temperatures = weather["max_temp"].count() + weather["min_temp"].count()
+    missed = table.filter(pl.all_horizontal(pl.col(measures[:2] if has_temperatures else measures).is_null())).height
+    sites = weather["site"].unique().sort()
+    if missed > indexes.height / 2:
+        where = f" at {listed(sites.drop_nulls())}" if sites.len() > 1 else ""
+        raise InputError(
+            f"The weather runs from {weather['date'].min()!s} to {weather['date'].max()!s}{where}, and misses "
+            f"{missed:,} of {indexes.height:,} discharges ({indexes['discharge'].min()!s} to "
+            f"{indexes['discharge'].max()!s}). Give weather for that period and the same sites, or leave it out."
+        )
+    records.log.note("Discharges with no weather", missed)
+    if sites.len() == 1 and sites[0] and indexes["site"].n_unique() > 1:
+        records.log.note("The weather of one site is used for every site", examples=(sites[0],))

@@ -1,0 +1,83 @@
+"""Deciding, at training, which features the records allow and the settings leave in."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import polars as pl
+
+from readmit.codes.charlson import quan_2005
+from readmit.core.errors import InputError, nearest
+from readmit.core.records import Records, Subjects
+from readmit.core.schema import Schema
+from readmit.core.settings import FeatureSettings
+from readmit.core.values import normalise_name
+from readmit.features.blocks import BLOCKS
+from readmit.features.blocks.own import kind_of
+from readmit.features.spec import Definitions, Feature, FeatureSpec
+
+TIMELINE_SOURCES = ("events", "emergency", "disposition", "diagnosis")
+DEFINE_THE_COHORT = {"patient_id", "admit", "discharge", "time", "event"}
+
+
+def fit_spec(records: Records, settings: FeatureSettings) -> FeatureSpec:
+    proposed: list[Feature] = []
+    for block in BLOCKS.values():
+        proposed += block.features(records, settings, proposed)
+    ignored = _ignored(settings, proposed, records.schema)
+    timeline_sources = [name for name in TIMELINE_SOURCES if name in records.contents() and name not in ignored]
+    definitions = Definitions(quan_2005(), weather_window=settings.weather)
+    return FeatureSpec(tuple(_without(proposed, ignored)), tuple(timeline_sources), definitions)
+
+
+def fit_table_spec(subjects: Subjects, settings: FeatureSettings) -> FeatureSpec:
+    plain = FeatureSpec.of_table(subjects.features)
+    kinds = {column.name: kind_of(column) for column in subjects.schema.columns("table") if column.type != "date"}
+    features = [replace(feature, kind=kinds.get(feature.name, "number")) for feature in plain]
+    return FeatureSpec(tuple(_without(features, _ignored(settings, features, subjects.schema))))
+
+
+def without_blank(spec: FeatureSpec, table: pl.DataFrame) -> FeatureSpec:
+    """A feature that no index has a value of is none, and no part of another."""
+    blank = {column.name for column in table if not column.count()}
+    features = [
+        replace(feature, sources=tuple(name for name in feature.sources if name not in blank))
+        for feature in spec
+        if feature.name not in blank
+    ]
+    timeline_sources = tuple(name for name in spec.timeline_sources if name not in blank)
+    return replace(spec, features=tuple(features), timeline_sources=timeline_sources)
+
+
+def _without(features: Iterable[Feature], ignored: Collection[str]) -> list[Feature]:
+    """Takes the ignored columns and features out of everything that derives from them, however indirectly."""
+    gone, settled = set(ignored), []
+    for feature in features:
+        left = tuple(source for source in feature.sources if source not in gone)
+        computable = bool(left) if feature.from_any_source else left == feature.sources
+        if feature.role != "input":
+            settled.append(feature)
+        elif computable and feature.name not in gone:
+            settled.append(replace(feature, sources=left))
+        else:
+            gone.add(feature.name)
+            settled.append(replace(feature, role="ignored"))
+    return settled
+
+
+def _ignored(settings: FeatureSettings, features: list[Feature], schema: Schema) -> set[str]:
+    """The features and columns that `ignore` names, by standard name or header. A name that is neither is an error."""
+    columns = [
+        each
+        for each in schema.columns("admissions", "patients", "weather", "table")
+        if each.name not in DEFINE_THE_COHORT
+    ]
+    meaning = {normalise_name(feature.name): feature.name for feature in features}
+    for column in columns:
+        meaning = {normalise_name(column.header): column.name, normalise_name(column.name): column.name} | meaning
+    for setting in ("ignore", "keep", "categories", "numbers"):
+        for name in getattr(settings, setting):
+            if normalise_name(name) not in meaning:
+                raise InputError(
+                    f"features.{setting} names '{name}', which is no feature. {nearest(name, meaning.values())}"
+                )
+    return {meaning[normalise_name(name)] for name in settings.ignore}

@@ -1,0 +1,195 @@
+"""Every compiled loop over a timeline.
+
+Numba caches a function by its own file alone. So these stay together with `visible`, and take every constant as an
+argument: a change anywhere else would leave users running old code.
+"""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray
+
+
+class Windows(NamedTuple):
+    """All entries, sorted by patient, day and code, and each row's window on them. Days count from 1970.
+
+    Row r may see the entries from `start[r]` up to `stop[r]`, where `visible` allows.
+    """
+
+    # For each entry. `value` is empty if no entry has one, and otherwise NaN for those that have none.
+    code: Array
+    day: Array
+    known: Array
+    value: Array
+    # For each code
+    is_diagnosis: Array
+    token: Array
+    # For each row. Its patient's entries go on to `end`. Windows are measured back from `admit` and `discharge`.
+    start: Array
+    stop: Array
+    end: Array
+    admit: Array
+    discharge: Array
+    # Nothing dated or known after the day `as_of` is seen, no diagnosis from `uncoded_from` on, and no `hidden_token`.
+    as_of: Array
+    uncoded_from: Array
+    hidden_token: Array
+
+
+@numba.njit(cache=True, inline="always")
+def visible(w: Windows, row: int, i: int) -> bool:
+    uncoded = w.day[i] >= w.uncoded_from[row] and w.is_diagnosis[w.code[i]]
+    return w.known[i] <= w.as_of[row] and not uncoded and w.token[w.code[i]] != w.hidden_token[row]
+
+
+@numba.njit(cache=True, nogil=True)
+def stops(day: Array, start: Array, end: Array, as_of: Array) -> Array:
+    """Where each row's entries that are dated by its day `as_of` end."""
+    stop = np.empty_like(start)
+    for row in range(len(start)):
+        stop[row] = start[row] + np.searchsorted(day[start[row] : end[row]], as_of[row], side="right")
+    return stop
+
+
+@numba.njit(cache=True, nogil=True)
+def entries(w: Windows, row: int) -> Array:
+    return np.array([i for i in range(w.start[row], w.stop[row]) if visible(w, row, i)], np.int64)
+
+
+@numba.njit(cache=True, nogil=True)
+def totals(w: Windows, group_of: Array, groups: int) -> tuple[Array, Array]:
+    """For each group of codes: its entries over all rows, and the rows that have any."""
+    count, rows, last_row = np.zeros(groups, np.int64), np.zeros(groups, np.int64), np.full(groups, -1)
+    for row in range(len(w.start)):
+        for i in range(w.start[row], w.stop[row]):
+            if visible(w, row, i):
+                group = group_of[w.code[i]]
+                count[group] += 1
+                rows[group] += last_row[group] != row
+                last_row[group] = row
+    return count, rows
+
+
+@numba.njit(cache=True, nogil=True)
+def counts_by_age(w: Windows, group_of: Array, groups: int, edges: Array) -> Array:
+    """Each row's entries by group and by days before the discharge: up to each of `edges`, then beyond the last.
+
+    A code whose group is negative is not counted.
+    """
+    counts = np.zeros((len(w.start), groups, len(edges) + 1), np.int32)
+    for row in range(len(w.start)):
+        for i in range(w.start[row], w.stop[row]):
+            if group_of[w.code[i]] >= 0 and visible(w, row, i):
+                counts[row, group_of[w.code[i]], np.searchsorted(edges, w.discharge[row] - w.day[i])] += 1
+    return counts
+
+
+@numba.njit(cache=True, nogil=True)
+def stay_is_coded(w: Windows) -> Array:
+    coded = np.zeros(len(w.start), np.bool_)
+    for row in range(len(w.start)):
+        i = w.stop[row] - 1
+        while i >= w.start[row] and w.day[i] >= w.admit[row] and not coded[row]:
+            coded[row] = w.day[i] <= w.discharge[row] and w.is_diagnosis[w.code[i]] and visible(w, row, i)
+            i -= 1
+    return coded
+
+
+@numba.njit(cache=True, nogil=True)
+def sets_seen(w: Windows, set_of: Array, days: int) -> Array:
+    """The union of the codes' sets, which are bits, from so many `days` before each row's discharge on."""
+    seen = np.zeros(len(w.start), np.int64)
+    for row in range(len(w.start)):
+        i = w.stop[row] - 1
+        while i >= w.start[row] and w.day[i] >= w.discharge[row] - days:
+            seen[row] |= set_of[w.code[i]] * visible(w, row, i)
+            i -= 1
+    return seen
+
+
+@numba.njit(cache=True, nogil=True)
+def visits_before(w: Windows, code: int, days: int) -> tuple[Array, Array]:
+    """Each row's entries of one code in the `days` up to its admission, and whether one was that day or its eve."""
+    count, led_to_admission = np.zeros((2, len(w.start)), np.int64)
+    for row in range(len(w.start)):
+        i = w.stop[row] - 1
+        while i >= w.start[row] and w.day[i] >= w.admit[row] - days:
+            if w.code[i] == code and w.day[i] <= w.admit[row] and visible(w, row, i):
+                count[row] += 1
+                led_to_admission[row] |= w.day[i] >= w.admit[row] - 1
+            i -= 1
+    return count, led_to_admission
+
+
+@numba.njit(cache=True, nogil=True)
+def documents(
+    w: Windows, number_of: Array, first_gap: int, gap_days: Array, length: int, age_days: Array, ages: Array | None
+) -> Array:
+    """Each row's last `length` tokens, with one for each gap, and into `ages` each token's place among `age_days`.
+
+    They are written from the end backwards, so that a long history costs only as much as is kept.
+    """
+    tokens = np.zeros((len(w.start), length), np.int32)
+    for row in range(len(w.start)):
+        free, later_day = length, 0
+        for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
+            if not visible(w, row, i):
+                continue
+            was_free, token, gap = free, number_of[w.code[i]], later_day - w.day[i]
+            if free < length and gap > gap_days[0]:
+                free -= 1
+                tokens[row, free] = first_gap + np.searchsorted(gap_days, gap) - 1
+            if free and (free == length or tokens[row, free] != token):  # A run of one token becomes one.
+                free -= 1
+                tokens[row, free] = token
+            if ages is not None:
+                ages[row, free:was_free] = np.searchsorted(age_days, w.discharge[row] - w.day[i])
+            if not free:
+                break
+            later_day = w.day[i]
+    return tokens
+
+
+@numba.njit(cache=True, nogil=True)
+def tally(
+    w: Windows,
+    token_of: Array,
+    tokens: int,
+    system_of: Array,
+    systems: int,
+    burst_days: Array,
+    recent_days: int,
+    overdue: tuple[float, float],
+) -> tuple[Array, Array]:
+    """The counts that `CodeCounts` describes, shaped (rows, tokens, 3) and (rows, systems, bursts + 2)."""
+    days_since, lately, ever = 0, 1, 2
+    in_stay, overdue_codes = -2, -1
+    overdue_gaps, overdue_limit_days = overdue
+    by_token = np.full((len(w.start), tokens, 3), np.nan, np.float32)
+    by_system = np.zeros((len(w.start), systems, len(burst_days) + 2), np.float32)
+    first_seen_ago, system_of_token = np.zeros(tokens), np.zeros(tokens, np.int32)
+    for row in range(len(w.start)):
+        counts = by_token[row]
+        for i in range(w.start[row], w.stop[row]):
+            token, system, ago = token_of[w.code[i]], system_of[w.code[i]], w.discharge[row] - w.day[i]
+            if system < 0 or not visible(w, row, i):
+                continue
+            before_admission = w.admit[row] - w.day[i]
+            by_system[row, system, in_stay] += before_admission <= 0
+            for window, days in enumerate(burst_days):
+                by_system[row, system, window] += 0 < before_admission <= days
+            if token >= 0 and counts[token, days_since] != ago:
+                if np.isnan(counts[token, days_since]):
+                    counts[token, lately], counts[token, ever] = 0, 0
+                    first_seen_ago[token], system_of_token[token] = ago, system
+                counts[token, days_since] = ago
+                counts[token, lately] += ago <= recent_days
+                counts[token, ever] += 1
+        for token in range(tokens):
+            last, times = counts[token, days_since], counts[token, ever]
+            if times >= 4 and overdue_gaps * (first_seen_ago[token] - last) / (times - 1) < last <= overdue_limit_days:
+                by_system[row, system_of_token[token], overdue_codes] += 1
+    return by_token, by_system

@@ -1,0 +1,114 @@
+"""What each feature is. The audit, `ignore`, the reasons and the report read this, and never guess from a name."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+from readmit.codes.charlson import Charlson
+
+Kind = Literal["number", "flag", "category", "code", "date"]
+Role = Literal["input", "ignored", "identifying"]
+PAPER_WEATHER = ("season", "max_temp", "min_temp", "temp_range")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the cohort.
+
+    Attributes:
+        kind: A `code` is a category spelt "system:code". A `date` is held as days from the discharge.
+        label: Its name for a reader.
+        block: The module of `features.blocks` that computes it.
+        sources: The columns, tables and other features that it derives from.
+        role: Only an `input` reaches a model.
+        from_any_source: Whether it can still be computed when only some of its sources are left.
+        blank_means: What a blank says, where it is not a missing value.
+        table: For one of the user's own columns, the table that it was in.
+    """
+
+    name: str
+    kind: Kind
+    label: str
+    block: str
+    sources: tuple[str, ...]
+    unit: str = ""
+    role: Role = "input"
+    from_any_source: bool = False
+    blank_means: str = ""
+    table: str | None = None
+
+
+@dataclass(frozen=True)
+class Definitions:
+    """The constants that features are computed with. A model keeps its own, whatever later releases default to."""
+
+    charlson: Charlson = field(default_factory=lambda: Charlson(()))
+    charlson_days: int = 730
+    ed_visit_days: int = 183
+    earlier_admission_days: int = 365
+    diagnosis_characters: int = 3
+    age_turns_on_birthday: bool = True
+    weather_window: Literal["recent", "month"] = "recent"
+    weather_days: int = 30
+    least_weather_days: int = 7
+    # A day's entries go in this order of systems, with all others where the "" stands, and then by code.
+    system_order: tuple[str, ...] = ("visit", "admission", "icd9", "icd10", "", "discharge")
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """Every feature, in the order of the cohort's columns.
+
+    Attributes:
+        timeline_sources: Which of `events`, `emergency`, `disposition` and `diagnosis` make the timeline.
+        shared: Whether what is fitted to these features may be saved and passed on, and so keeps to the privacy rule.
+            It is false only for a table that is handed straight to an estimator.
+    """
+
+    features: tuple[Feature, ...] = ()
+    timeline_sources: tuple[str, ...] = ()
+    definitions: Definitions = field(default_factory=Definitions)
+    shared: bool = True
+
+    @classmethod
+    def of_table(cls, table: pl.DataFrame) -> "FeatureSpec":
+        """For a plain table, whose columns are the features. Only their names can say which are the weather."""
+
+        def feature(name: str, dtype: pl.DataType) -> Feature:
+            block = "weather" if name in PAPER_WEATHER or name.startswith("weather_") else "own"
+            return Feature(
+                name,
+                "category" if dtype == pl.String else "number",
+                name.replace("_", " "),
+                block,
+                (name,),
+                table="table",
+            )
+
+        return cls(tuple(feature(*column) for column in table.schema.items()), shared=False)
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self.features)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._by_name
+
+    def __getitem__(self, name: str) -> Feature:
+        return self._by_name[name]
+
+    @property
+    def inputs(self) -> list[Feature]:
+        return [feature for feature in self.features if feature.role == "input"]
+
+    def in_block(self, block: str) -> list[Feature]:
+        return [feature for feature in self.features if feature.block == block]
+
+    def label(self, name: str) -> str:
+        return self[name].label if name in self else name.replace("_", " ")
+
+    @cached_property
+    def _by_name(self) -> dict[str, Feature]:
+        return {feature.name: feature for feature in self.features}

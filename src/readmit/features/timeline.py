@@ -1,0 +1,230 @@
+"""Every patient's history as one timeline of dated entries, sorted once, that each discharge reads as of any day."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from readmit.codes.tokens import token_of
+from readmit.cohort import Cohort
+from readmit.core import privacy
+from readmit.core.arrays import Array
+from readmit.core.errors import InputError
+from readmit.core.records import EVENTS
+from readmit.features import kernels
+from readmit.features.kernels import Windows
+from readmit.features.spec import FeatureSpec
+
+DIAGNOSES = ("icd9:", "icd10:", "diagnosis:")
+STAY_MARKERS = ("admission:", "discharge:")
+ED_VISIT = "visit:ED"
+NEVER = 2**31 - 1
+PER_ROW = Windows._fields[Windows._fields.index("start") :]
+
+# An entry's sort key is one integer: its patient, then its day, then its code.
+CODE_BITS, DAY_BITS, DAY_ZERO = 21, 18, 50_000
+
+
+class Entries(NamedTuple):
+    """One row's entries, the oldest first. `days_ago` counts back from its discharge; `value` is NaN where none."""
+
+    code: Array
+    days_ago: Array
+    value: Array
+
+
+class EdVisits(NamedTuple):
+    visits: Array
+    led_to_admission: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """Taking rows shares the entries, and copies only the windows.
+
+    Attributes:
+        names: Each code, as "system:code", in the order that they take within a day.
+        system_order: The order of the systems in `names`.
+        from_events: False if there was no table of events, so that the entries are just the stays' own.
+    """
+
+    names: list[str]
+    windows: Windows
+    system_order: tuple[str, ...]
+    from_events: bool = True
+
+    @classmethod
+    def of(cls, names: list[str], system_order: tuple[str, ...], from_events: bool, **arrays: Array) -> "Timeline":
+        """As of each discharge, from `code`, `day`, `known`, `value`, `start`, `end`, `admit` and `discharge`."""
+        nothing_hidden = np.full(len(arrays["start"]), NEVER, np.int32)
+        windows = Windows(
+            is_diagnosis=np.array([name.startswith(DIAGNOSES) for name in names]),
+            token=np.zeros(len(names), np.int32),
+            stop=kernels.stops(arrays["day"], arrays["start"], arrays["end"], arrays["discharge"]),
+            as_of=arrays["discharge"],
+            uncoded_from=nothing_hidden,
+            hidden_token=nothing_hidden,
+            **arrays,
+        )
+        return cls(names, windows, system_order, from_events)
+
+    def __len__(self) -> int:
+        return len(self.windows.start)
+
+    def __getitem__(self, rows: Array) -> "Timeline":
+        return self._with(**{name: getattr(self.windows, name)[rows] for name in PER_ROW})
+
+    def as_of(self, days: Array) -> "Timeline":
+        """With what was dated, and known, by the end of each row's day. Windows still count from the discharge."""
+        windows, days = self.windows, days.astype(np.int32)
+        return self._with(as_of=days, stop=kernels.stops(windows.day, windows.start, windows.end, days))
+
+    def without_diagnoses_from(self, days: Array) -> "Timeline":
+        return self._with(uncoded_from=days.astype(np.int32))
+
+    def without_token(self, tokens: Array) -> "Timeline":
+        """With one token's codes taken out of each row's history. Tokens are numbered as by `tokens()`."""
+        return self._with(token=self.tokens()[1], hidden_token=tokens.astype(np.int32))
+
+    def latest(self) -> "Timeline":
+        """One row for each patient: the last, whose history holds the others'."""
+        order = np.lexsort((self.windows.stop, self.windows.start))
+        return self[order[np.diff(self.windows.start[order], append=-1) != 0]]
+
+    def entries(self, row: int) -> Entries:
+        windows, seen = self.windows, kernels.entries(self.windows, row)
+        value = windows.value[seen] if len(windows.value) else np.full(len(seen), np.nan, np.float32)
+        return Entries(windows.code[seen], windows.discharge[row] - windows.day[seen], value)
+
+    def tokens(self) -> tuple[list[str], Array]:
+        """The distinct tokens, and the number of each code's token among them."""
+        tokens, number = np.unique([token_of(name) for name in self.names], return_inverse=True)
+        return tokens.tolist(), number.astype(np.int32)
+
+    def token_totals(self) -> pl.DataFrame:
+        """Each `token`'s `entries` and `patients`, up to each patient's last discharge."""
+        tokens, number = self.tokens()
+        entries, patients = kernels.totals(self.latest().windows, number, len(tokens))
+        return pl.DataFrame({"token": tokens, "entries": entries, "patients": patients})
+
+    def common_tokens(self) -> list[str]:
+        """The tokens that enough patients have for a report or a model to name them."""
+        totals = self.token_totals()
+        return totals.filter(privacy.are_groups(totals["patients"].to_numpy()))["token"].to_list()
+
+    def common_codes(self) -> list[str]:
+        """The same for whole codes, the commonest first."""
+        every_code = np.arange(len(self.names), dtype=np.int32)
+        _, patients = kernels.totals(self.latest().windows, every_code, len(self.names))
+        commonest_first = np.argsort(-patients, kind="stable")
+        return [self.names[code] for code in commonest_first[privacy.are_groups(patients[commonest_first])]]
+
+    def stay_is_coded(self) -> Array:
+        """Whether each row has a diagnosis that is dated in its own stay, and known."""
+        return kernels.stay_is_coded(self.windows)
+
+    def sets_seen(self, set_of_code: Array, days: int) -> Array:
+        return kernels.sets_seen(self.windows, set_of_code, days)
+
+    def ed_visits(self, days: int) -> EdVisits:
+        """In so many days up to each admission."""
+        code = self.names.index(ED_VISIT) if ED_VISIT in self.names else -1
+        return EdVisits(*kernels.visits_before(self.windows, code, days))
+
+    def _with(self, **arrays: Array) -> "Timeline":
+        return replace(self, windows=self.windows._replace(**arrays))
+
+
+def in_order(names: Sequence[str], system_order: Sequence[str]) -> list[int]:
+    """The positions of these codes, in the order that they take within a day."""
+
+    def place(i: int) -> tuple[int, str, str]:
+        system, code = names[i].split(":", 1)
+        return system_order.index(system if system in system_order else ""), system, code
+
+    return sorted(range(len(names)), key=place)
+
+
+def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpec) -> Timeline:
+    """The events, which may have a `value`, with each stay's admission, principal diagnosis and discharge."""
+    indexes, system_order = cohort.indexes, spec.definitions.system_order
+    recorded = [] if events is None else [events.collect()]
+    entries = pl.concat([*recorded, _entries_of_stays(cohort, spec.timeline_sources)], how="diagonal")
+    names, code_number = _numbered_codes(entries, system_order)
+    patient_number = _numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
+    key, known, value = _sorted(entries.with_columns(key=_key(patient_number, pl.col("date"), code_number)))
+
+    day = ((key >> CODE_BITS) % 2**DAY_BITS - DAY_ZERO).astype(np.int32)
+    patient = indexes["patient_id"].rle_id().to_numpy().astype(np.int64)
+    return Timeline.of(
+        names,
+        system_order,
+        from_events=events is not None,
+        code=(key % 2**CODE_BITS).astype(np.int32),
+        day=day,
+        known=day if known is None else np.maximum(day, known),
+        value=value,
+        start=np.searchsorted(key, patient << (DAY_BITS + CODE_BITS)),
+        end=np.searchsorted(key, (patient + 1) << (DAY_BITS + CODE_BITS)),
+        admit=indexes["admit"].to_physical().to_numpy().copy(),
+        discharge=indexes["discharge"].to_physical().to_numpy().copy(),
+    )
+
+
+def _entries_of_stays(cohort: Cohort, sources: Sequence[str]) -> pl.DataFrame:
+    def entries(rows: pl.DataFrame, date: str, system: pl.Expr, code: pl.Expr) -> pl.DataFrame:
+        return rows.select("patient_id", date=pl.col(date).dt.date(), system=system, code=code)
+
+    def detail(source: str, code: pl.Expr) -> pl.Expr:
+        return code.fill_null("ANY") if source in sources else pl.lit("ANY")
+
+    urgency = pl.col("emergency").replace_strict({True: "EMERGENCY", False: "ELECTIVE"}, default=None)
+    disposition = pl.col("disposition").str.to_uppercase()
+    parts = [
+        entries(cohort.episodes, "admit", pl.lit("admission"), detail("emergency", urgency)),
+        entries(cohort.episodes, "discharge", pl.lit("discharge"), detail("disposition", disposition)),
+    ]
+    if "diagnosis" in sources:
+        parts.append(entries(cohort.stays, "discharge", pl.col("diagnosis_system"), pl.col("diagnosis")))
+    return pl.concat(parts, how="vertical_relaxed").drop_nulls().with_columns(known=None).cast(EVENTS)
+
+
+def _numbered_codes(entries: pl.DataFrame, system_order: Sequence[str]) -> tuple[list[str], pl.Expr]:
+    """The distinct codes in order, and an expression for each entry's place among them."""
+    system_and_code = pl.col("system").to_physical().cast(pl.Int64) * 2**32 + pl.col("code").to_physical()
+    codes = (
+        entries.select("system", "code")
+        .unique()
+        .select(name=pl.format("{}:{}", "system", "code"), pair=system_and_code)
+    )
+    if codes.height >= 2**CODE_BITS:
+        raise InputError(f"The events have over {2**CODE_BITS:,} different codes. Leave out free text and values.")
+    codes = codes[in_order(codes["name"].to_list(), system_order)]
+    return codes["name"].to_list(), _numbered(system_and_code, codes["pair"])
+
+
+def _numbered(values: pl.Expr, order: pl.Series) -> pl.Expr:
+    return values.replace_strict(order, pl.int_range(order.len(), eager=True), default=None, return_dtype=pl.Int64)
+
+
+def _key(patient: pl.Expr, date: pl.Expr, code: pl.Expr) -> pl.Expr:
+    return (patient * 2**DAY_BITS + date.to_physical() + DAY_ZERO) * 2**CODE_BITS + code
+
+
+def _sorted(entries: pl.DataFrame) -> tuple[Array, Array | None, Array]:
+    """The keys in order, with the days known and the values if there are any. Other patients' entries go.
+
+    A code counts once a day, from when it was first known. Each value counts.
+    """
+    has_values, no_values = "value" in entries.columns, np.zeros(0, np.float32)
+    if not has_values and not entries["known"].count():
+        key = np.sort(entries["key"].drop_nulls().to_numpy())
+        return key[np.diff(key, prepend=-1) != 0], None, no_values
+    columns = ["key", pl.col("known").to_physical().fill_null(-DAY_ZERO), pl.col("^value$").cast(pl.Float32)]
+    entries = entries.select(columns).drop_nulls("key").sort(pl.all())
+    is_first = pl.col("key").ne_missing(pl.col("key").shift())
+    entries = entries.filter(is_first | pl.col("value").is_not_null() if has_values else is_first)
+    value = entries["value"].to_numpy().copy() if has_values else no_values
+    return entries["key"].to_numpy(), entries["known"].to_numpy(), value

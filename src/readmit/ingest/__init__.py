@@ -1,0 +1,1 @@
+"""From whatever the user points at to `Records`, or to `Subjects` for one table."""

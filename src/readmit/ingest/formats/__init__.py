@@ -1,0 +1,1 @@
+"""A module for each form that records come in."""

@@ -1,0 +1,173 @@
+"""Daily weather in °C, by site where there are several, from a plain table or a provider's download."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from readmit.core import values
+from readmit.core.errors import InputError, listed
+from readmit.core.log import Log
+from readmit.core.settings import Study, WeatherSettings
+from readmit.core.values import normalise_name
+from readmit.ingest.names import COLUMNS, known_names, standardise
+from readmit.ingest.own_columns import read_own_columns
+from readmit.ingest.parsing.date_columns import read_dates
+from readmit.ingest.parsing.files import FILE, ROW, read_cells
+from readmit.ingest.parsing.number_columns import read_numbers
+from readmit.ingest.parsing.table import Table
+
+WEATHER = pl.Schema({"date": pl.Date(), "site": pl.String(), "max_temp": pl.Float64(), "min_temp": pl.Float64()})
+TEMPERATURES = ("max_temp", "min_temp")
+MISSING = [-9999.0, -999.9, -999.0, -99.9, -99.0, 999.9, 9999.0, 9999.9]
+RAW_GHCN = rb"[A-Z0-9]{11}(,\d{8},[A-Z0-9]{4},|\d{6}[A-Z0-9]{4}[ -])"
+TO_CELSIUS = {"C": (0, 1), "F": (32, 5 / 9), "tenths": (0, 0.1)}
+
+# Each provider's highest and lowest temperature, by the keys of their names. Open-Meteo's hourly file has one column.
+NAMED = {
+    "max_temp": r"(max(imum)?temp(erature)?|temp(erature)?(2m)?max|tmax|max|temperature2m)(°?[cf])?",
+    "min_temp": r"(min(imum)?temp(erature)?|temp(erature)?(2m)?min|tmin|min|temperature2m)(°?[cf])?",
+}
+
+
+def open_weather(path: Path, settings: WeatherSettings, log: Log) -> Table:
+    if path.is_file():
+        with pa.input_stream(path) as stream:
+            if re.match(RAW_GHCN, stream.read(32)):
+                return Table("weather", path.name, _raw_ghcn(path), settings.model_copy(update={"unit": "tenths"}), log)
+    cells = read_cells(path, known_names("weather", settings.columns), settings.sheet)
+    return Table("weather", path.name, cells, settings, log)
+
+
+def temperature_columns(table: Table) -> dict[str, str]:
+    """The file's own names for `max_temp` and `min_temp`, as far as it has them."""
+    chosen, headers = getattr(table.settings, "columns", {}), {}
+    for name, pattern in NAMED.items():
+        if name in chosen:
+            headers[name] = table.require(chosen[name], f"Correct weather.columns.{name}.")
+        elif matches := [column for column in table.columns if re.fullmatch(pattern, normalise_name(column))]:
+            headers[name] = matches[0]
+    return headers
+
+
+def unit_of(table: Table, column: str) -> str | None:
+    """The unit that the settings, the column's name or the provider's layout give."""
+    unit, named = getattr(table.settings, "unit", None), re.search(r"[°_ (]([CF])\)?$", column.upper())
+    if unit and named and unit != named[1]:
+        raise InputError(
+            f'{table.where(column)} is in °{named[1]}, but weather.unit says "{unit}". Remove the setting.'
+        )
+    if unit or named:
+        return named[1] if named else unit
+    if table.find("FRSHTT"):  # NOAA's GSOD
+        return "F"
+    if normalise_name(column) in map(normalise_name, TEMPERATURES) or table.find(
+        "wspd"
+    ):  # Our own names, and Meteostat
+        return "C"
+    return None
+
+
+def read_weather(tables: list[Table], study: Study) -> pl.DataFrame:
+    weather = pl.concat([_read(table, study) for table in tables], how="diagonal").unique().sort("site", "date")
+    if (twice := weather.filter(pl.struct("site", "date").is_duplicated())).height:
+        raise InputError(
+            f"The weather has two different rows for {twice['date'][0]}. Keep one station for each site, "
+            "and name the sites in a `site` column or with weather.site."
+        )
+    return weather
+
+
+def _read(table: Table, study: Study) -> pl.DataFrame:
+    settings = table.settings if isinstance(table.settings, WeatherSettings) else WeatherSettings()
+    written = temperature_columns(table)
+    celsius = {name: _celsius(table, column) for name, column in written.items()}
+    downloaded = any(
+        normalise_name(column) != normalise_name(name) and name not in settings.columns
+        for name, column in written.items()
+    )
+    table.cells = table.cells.drop(set(written.values())).with_columns(**celsius)
+    standardise(table, {name: column for name, column in settings.columns.items() if name not in TEMPERATURES})
+    read_dates(table, ["date"], needed=["date"])
+    if table.cells.is_empty():
+        raise InputError(f"{table.name} has no rows under its header. Download it again, or remove it.")
+    _name_sites(table, settings)
+    if downloaded:
+        table.log.note(f"{table.name}: only the temperatures are used")
+        table.cells = table.cells.select(FILE, ROW, *(name for name in WEATHER if name in table))
+    read_own_columns(table, COLUMNS["weather"], study)
+    weather = table.typed(WEATHER)
+    if unused := [name for name, dtype in weather.schema.items() if name not in WEATHER and dtype != pl.Float64]:
+        table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
+    weather = weather.drop(unused)
+    others = weather.columns[len(WEATHER) :]
+    markers = sum(int(weather[name].is_in(MISSING).sum()) for name in others)
+    table.log.note(f"{table.name}, missing-value markers read as blank", markers)
+    weather = weather.with_columns(pl.col(others).replace(MISSING, None))
+    if len(written) == 2 and written["max_temp"] == written["min_temp"]:
+        weather = weather.group_by("date", "site").agg(pl.col("max_temp").max(), pl.col("min_temp").min())
+    return weather
+
+
+def _celsius(table: Table, column: str) -> pl.Series:
+    if (unit := unit_of(table, column)) is None:
+        raise InputError(
+            f"{table.where(column)} does not say its unit.",
+            'Set weather.unit to "C", "F" or "tenths" (of °C). '
+            "NOAA's web exports are in °F unless you chose metric; its raw files are in tenths.",
+        )
+    numbers, (zero, step) = read_numbers(table, column), TO_CELSIUS[unit]
+    celsius = ((numbers.replace(MISSING, None) - zero) * step).round(2)
+    impossible = ~celsius.is_between(-90, 60).fill_null(True)
+    if impossible.sum() > 0.02 * celsius.count():
+        raise InputError(
+            f"{table.where(column)} holds values such as {numbers.filter(impossible)[0]:g}, which no weather has in "
+            f'the unit "{unit}". Set weather.unit to "C", "F" or "tenths".'
+        )
+    celsius = celsius.set(impossible, None)
+    table.log.note(
+        f"{table.where(column)}, markers and impossible values read as blank", numbers.count() - celsius.count()
+    )
+    return celsius
+
+
+def _name_sites(table: Table, settings: WeatherSettings) -> None:
+    station = table.find("station") or table.find("climate id")
+    if "site" not in table and station and table.cells[station].n_unique() > 1:
+        ids = values.text(table.cells[station])
+        if unnamed := sorted(set(ids.drop_nulls()) - settings.sites.keys()):
+            raise InputError(
+                f"{table.name} holds several stations: {listed(unnamed)}. Give each one's site, as in "
+                f'weather.sites = {{ "{unnamed[0]}" = "North" }}, or download one station.'
+            )
+        table.put(site=ids.replace(settings.sites))
+    elif settings.site:
+        table.put(site=pl.repeat(settings.site, table.cells.height, eager=True))
+    if "site" in table:
+        table.put(site=values.per_value(table.cells["site"], values.lower).str.replace(r"^(\d+)[.,]0$", "$1"))
+
+
+def _raw_ghcn(path: Path) -> pl.DataFrame:
+    """GHCN-Daily without a header: a line for each day and element, or (.dly) for each month and element."""
+    lines, line = pl.read_csv(path, has_header=False, separator="\x1f", new_columns=["line"]), pl.col("line")
+    lines = lines.filter(line.str.contains("TMAX|TMIN"))
+    if lines.is_empty():
+        raise InputError(f"{path} has no TMAX or TMIN. Download a station that records temperature.")
+    if "," in lines["line"][0]:
+        fields = {"station": 0, "date": 1, "element": 2, "value": 3, "flag": 5}
+        days = lines.select(**{name: line.str.split(",").list.get(i, null_on_oob=True) for name, i in fields.items()})
+    else:
+        days = pl.concat(
+            lines.select(
+                station=line.str.slice(0, 11),
+                date=line.str.slice(11, 6) + f"{day + 1:02}",
+                element=line.str.slice(17, 4),
+                value=line.str.slice(21 + 8 * day, 5).str.strip_chars(),
+                flag=line.str.slice(27 + 8 * day, 1),
+            )
+            for day in range(31)
+        )
+    # A quality flag marks a value that failed one of NOAA's checks.
+    days = days.filter(~pl.col("value").is_in(["", "-9999"]), pl.col("flag").fill_null("").str.strip_chars() == "")
+    return days.pivot("element", index=["station", "date"], values="value", aggregate_function="first")

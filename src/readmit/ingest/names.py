@@ -1,0 +1,150 @@
+"""The names that tables and columns usually go by."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from readmit.core.errors import InputError, listed, nearest
+from readmit.core.settings import FeatureSettings
+from readmit.core.values import normalise_name
+from readmit.ingest.parsing.table import Table
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
+_PATIENT = _names(
+    "mrn, medical record number, patient mrn, pat mrn id, pat id, patid, patient, patient number, patient no, "
+    "patient key, person id, subject id, member id, nhs number, hospital number, unit number, chart number, uli"
+)
+_SEX = _names("gender, patient sex, patient gender")
+_SITE = _names("hospital, facility, campus, hospital name, facility name, hospital site, site name")
+_BIRTH = _names("dob, date of birth, birth dt, birthday, born")
+_DEATH = _names("date of death, death dt, deceased date, died on")
+
+COLUMNS: dict[str, dict[str, list[str]]] = {
+    "admissions": {
+        "patient_id": _PATIENT,
+        "admit": _names(
+            "admit date, adm date, admission date, date of admission, admitted, admitted on, date admitted, "
+            "admission, admit dt, adm dt, admittime, admit datetime, admission datetime, admission time, "
+            "hosp admsn time, admidate, doa"
+        ),
+        "discharge": _names(
+            "discharge date, dis date, disch date, dc date, date of discharge, discharged, discharged on, "
+            "date discharged, discharge dt, disch dt, dischtime, discharge datetime, discharge time, "
+            "hosp disch time, separation date"
+        ),
+        "disposition": _names(
+            "discharge disposition, discharge status, disch disp, disch status, dis status, dispo, "
+            "discharge destination, discharged to, patient discharge status, "
+            "discharge disposition code, discharge status code, disposition code"
+        ),
+        "emergency": _names("emergency admission, is emergency, emergent, urgent"),
+        "planned": _names("planned admission, is planned, elective"),
+        "diagnosis": _names(
+            "principal diagnosis, primary diagnosis, principal dx, primary dx, main diagnosis, "
+            "most responsible diagnosis, diagnosis code, pdx"
+        ),
+        "diagnosis_system": [],
+        "site": _SITE,
+        "age": _names("age years, patient age, age at admission, age at discharge"),
+        "sex": _SEX,
+        "birth_date": _BIRTH,
+        "death_date": _DEATH,
+        "followed_until": [],
+    },
+    "patients": {
+        "patient_id": _PATIENT,
+        "sex": _SEX,
+        "birth_date": _BIRTH,
+        "death_date": [*_DEATH, "dod"],
+        "followed_until": _names("last follow up, end of follow up, follow up end, coverage end, enrollment end"),
+    },
+    "events": {
+        "patient_id": _PATIENT,
+        "date": _names(
+            "event date, service date, date of service, visit date, diagnosis date, procedure date, "
+            "dispense date, fill date, prescription date, order date, recorded date"
+        ),
+        "system": _names("code system, coding system, code type, vocabulary"),
+        "code": _names(
+            "event code, diagnosis code, dx code, procedure code, drug code, icd code, icd9, icd10, icd9 code, "
+            "icd10 code, atc, atc code"
+        ),
+        "known": _names("known date, coded date, date coded"),
+    },
+    "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
+    "titles": {"system": [], "code": [], "title": ["description"]},
+}
+REQUIRED = {
+    "admissions": ("patient_id", "admit", "discharge"),
+    "patients": ("patient_id",),
+    "events": ("patient_id", "date", "code"),
+    "weather": ("date",),
+    "titles": ("system", "code", "title"),
+}
+
+
+def known_names(section: str, chosen: Mapping[str, str]) -> list[str]:
+    """Every name that marks a row as this table's header."""
+    return [*chosen.values(), *(name for column, others in COLUMNS[section].items() for name in (column, *others))]
+
+
+def candidates(section: str, columns: Iterable[str]) -> dict[str, list[str]]:
+    """For each standard column, those of the file that could be it. Its own name beats all others."""
+    by_key = {normalise_name(column): column for column in columns}
+    return {
+        name: [by_key[normalise_name(name)]]
+        if normalise_name(name) in by_key
+        else [by_key[k] for k in dict.fromkeys(map(normalise_name, others)) if k in by_key]
+        for name, others in COLUMNS[section].items()
+    }
+
+
+def spoken_for(table: Table, features: FeatureSettings) -> set[str]:
+    """The names that the settings or training give another role, and so are not taken for standard columns."""
+    in_training = [column.name for column in table.saved.with_role("feature", "ignored")] if table.saved else []
+    return set(map(normalise_name, [*features.ignore, *features.categories, *features.numbers, *in_training]))
+
+
+def standardise(table: Table, chosen: Mapping[str, str], spoken_for: Collection[str] = ()) -> None:
+    """Give columns their standard names: as `chosen` in the settings, as in training, or by their usual names."""
+    section, setting = table.section, f"{table.section}.columns"
+    headers = _chosen_headers(table, chosen)
+    for name, matches in candidates(section, table.columns).items():
+        required = name in REQUIRED[section]
+        matches = [
+            header
+            for header in matches
+            if header not in headers.values()
+            and (required or normalise_name(header) == normalise_name(name) or normalise_name(header) not in spoken_for)
+        ]
+        if name in headers or not (matches or required):
+            continue
+        remedy = f'Name the right one in study.toml, as in {setting} = {{ {name} = "..." }}.'
+        if len(matches) > 1:
+            raise InputError(f"In {table.name}, the columns {listed(matches)} could each be '{name}'.", remedy)
+        headers[name] = matches[0] if matches else table.require(name, remedy)
+        if normalise_name(headers[name]) != normalise_name(name):
+            table.log.note(f"{table.name}, column '{headers[name]}' is read as {name}")
+    table.rename({name: headers[name] for name in COLUMNS[section] if name in headers})
+
+
+def _chosen_headers(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
+    """A header that training had may be gone, as when a request uses the standard names. One chosen since may not."""
+    standard, setting = COLUMNS[table.section], f"{table.section}.columns"
+    for name in chosen.keys() - standard.keys():
+        raise InputError(f"{setting} names '{name}', which is no standard column. {nearest(name, standard)}")
+    saved = table.saved.with_role("standard") if table.saved else []
+    in_training = {column.name: column.header for column in saved if column.name in standard}
+    headers = {
+        name: table.require(header, f"Correct {setting}.{name}.")
+        for name, header in chosen.items()
+        if normalise_name(header) != normalise_name(in_training.get(name, ""))
+    }
+    if len(set(headers.values())) < len(headers):
+        raise InputError(f"{setting} gives one column two meanings. Name each column once.")
+    for name, header in in_training.items():
+        if (column := table.find(header)) and column not in headers.values():
+            headers.setdefault(name, column)
+    return headers

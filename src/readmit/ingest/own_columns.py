@@ -1,0 +1,113 @@
+"""The user's own columns. Training decides each one's role and type, and scoring applies what it decided."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import polars as pl
+
+from readmit.core import privacy, values
+from readmit.core.schema import ColumnType, Role
+from readmit.core.settings import Study
+from readmit.core.values import normalise_name
+from readmit.ingest.identifying import identifies, named_as_id
+from readmit.ingest.parsing.date_columns import holds_dates, read_dates
+from readmit.ingest.parsing.number_columns import holds_numbers, read_numbers
+from readmit.ingest.parsing.table import Table
+
+
+def read_own_columns(table: Table, standard: Collection[str], study: Study) -> None:
+    """Type the features and the report's subgroups, and drop the rest. Identifying columns are left as text."""
+    dates = []
+    for name in [name for name in table.columns if name not in standard]:
+        if (saved := table.saved_column(name)) and saved.name != name:
+            table.cells, name = table.cells.rename({name: saved.name}), saved.name
+        if name.startswith("unnamed ") and not values.text(table.cells[name]).count():
+            table.cells = table.cells.drop(name)
+            continue
+        role = _role(table, name, study)
+        table.decide(name, role=role)
+        if role == "identifying":
+            continue
+        if role == "ignored" and not _is_among(name, study.report.subgroups):
+            table.cells = table.cells.drop(name)
+            continue
+        match _type(table, name, study):
+            case "date":
+                dates.append(name)
+            case "category":
+                table.put(**{name: read_categories(table, name)})
+            case _:
+                _read_number_or_flag(table, name)
+    read_dates(table, dates)
+
+
+def drop_identifying(table: Table) -> None:
+    names = [name for name, column in table.decided.items() if column.role == "identifying"]
+    if names and table.saved is None:
+        table.log.note(
+            f"{table.name}, left out as ids, names, contact details or free text (features.keep brings one back): "
+            + ", ".join(names)
+        )
+    table.cells = table.cells.drop(names)
+
+
+def read_categories(table: Table, name: str) -> pl.Series:
+    """In lower case. At scoring, a value saved another way, as 7 or 7.0 for 07, is spelt as in training."""
+    categories = values.per_value(table.cells[name], values.lower)
+    if (saved := table.saved_column(name)) and saved.categories:
+        spelling = {_meaning(category): category for category in reversed(saved.categories)}
+        known = set(saved.categories)
+        categories = values.per_value(
+            categories, lambda each: each if each in known else spelling.get(_meaning(each), each)
+        )
+    elif table.saved is None and "patient_id" in table:
+        if categories.str.contains(r"^-?\d+([.,]0)?$").all():
+            categories = categories.str.replace(r"[.,]0$", "")
+        table.decide(name, categories=tuple(privacy.common_levels(categories, table.cells["patient_id"])))
+    table.decide(name, type="category")
+    return categories
+
+
+def _meaning(category: str) -> Any:
+    """What is left of a category once a spreadsheet or a database has given it a type."""
+    if (yes := values.flag(category)) is not None and category not in ("f", "t"):
+        return float(yes)
+    number = category.replace(",", ".")
+    return float(number) if number.removeprefix("-").replace(".", "", 1).isdecimal() else category
+
+
+def _role(table: Table, name: str, study: Study) -> Role:
+    if (saved := table.saved_column(name)) and saved.role in ("feature", "identifying"):
+        return saved.role
+    cells, judged = table.cells[name], "patient_id" in table and not _is_among(name, study.features.keep)
+    unused = table.saved is not None or _is_among(name, study.features.ignore)
+    if unused and not _is_among(name, study.report.subgroups):
+        return "ignored"
+    if judged and identifies(cells, table.cells["patient_id"]):
+        return "identifying"
+    return "ignored" if unused else "feature"
+
+
+def _type(table: Table, name: str, study: Study) -> ColumnType:
+    cells, saved = table.cells[name], table.saved_column(name)
+    if saved and saved.type != "text":
+        return saved.type or ("date" if holds_dates(cells) else "number")
+    if _is_among(name, study.features.categories):
+        return "category"
+    if holds_dates(cells):
+        return "date"
+    if _is_among(name, study.features.numbers):
+        return "number"
+    # A column such as ward_id holds labels, whose order means nothing.
+    return "number" if holds_numbers(cells) and not named_as_id(name) else "category"
+
+
+def _read_number_or_flag(table: Table, name: str) -> None:
+    numbers = read_numbers(table, name)
+    table.put(**{name: numbers})
+    if numbers.is_in([0.0, 1.0]).all():
+        table.decide(name, type="flag")
+
+
+def _is_among(name: str, names: Iterable[str]) -> bool:
+    return normalise_name(name) in map(normalise_name, names)

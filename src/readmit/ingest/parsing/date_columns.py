@@ -1,0 +1,98 @@
+"""A table's columns of dates, in the order of day and month that the settings, training or the dates give."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import polars as pl
+
+from readmit.core import values
+from readmit.core.errors import InputError, listed
+from readmit.ingest.parsing.dates import ORDERS, DateColumn
+from readmit.ingest.parsing.table import Table
+
+DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d")
+ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+SAMPLE = 500
+
+
+def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ()) -> None:
+    """Type those of these columns that the table has as datetimes, and set aside rows that lack a `needed` one."""
+    columns = {name: _date_column(table, name) for name in names if name in table}
+    typed = {}
+    for name, dates in columns.items():
+        order = _given_order(table, name, dates) or _shown_order(table, name, columns)
+        typed[name] = dates.read(order)
+        _count_unreadable(table, name, dates, typed[name], name in needed)
+        table.decide(name, type="date", serial_dates=dates.serials)
+        if dates.shows_an_order():
+            table.decide(name, date_order=order)
+    table.put(**typed)
+    for name in needed:
+        table.set_aside_blank(name, f"no readable {name}")
+
+
+def holds_dates(cells: pl.Series) -> bool:
+    if cells.dtype in (pl.Date, pl.Datetime):
+        return True
+    distinct = cells.drop_nulls().unique().sort()
+    filled = [words for cell in distinct.gather_every(distinct.len() // SAMPLE + 1) if (words := values.clean(cell))]
+    if not filled or sum(bool(DATE_LIKE.search(words)) for words in filled) < 0.5 * len(filled):
+        return False
+    readings = DateColumn.of(pl.Series(filled)).readings
+    return sum(map(bool, readings.values())) >= 0.8 * len(readings)
+
+
+def _date_column(table: Table, name: str) -> DateColumn:
+    earlier = (table.saved_column(name), table.decided.get(name))
+    return DateColumn.of(table.cells[name], serials=any(column.serial_dates for column in earlier if column))
+
+
+def _given_order(table: Table, name: str, dates: DateColumn) -> str | None:
+    """The order in the settings, or else that of training. A date that contradicts it stops the command."""
+    setting, saved = f"{table.section}.date_order", table.saved_column(name)
+    if order := table.settings.date_order:
+        if example := dates.against(order):
+            raise InputError(
+                f'In {table.where(name)}, {example} does not fit {setting} = "{order}". '
+                "Correct the setting or the dates."
+            )
+    elif saved and (order := saved.date_order) and (example := dates.against(order)):
+        raise InputError(
+            f"In {table.where(name)}, {example} is not written {ORDER_NAMES[order]}, as the dates were in training. "
+            "Write dates that way, or as in 2021-12-31.",
+            f"If the export has changed for good, give its order in {setting}.",
+        )
+    return order
+
+
+def _shown_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> str:
+    """The one order that reads every date of the column, in this batch and the earlier ones."""
+    dates, setting = columns[name], f"{table.section}.date_order"
+    earlier = table.possible_orders.get(name, ORDERS)
+    orders = dates.orders() if len(earlier) == len(ORDERS) else [each for each in earlier if not dates.against(each)]
+    if not orders:
+        examples = sorted({example for order in ("dmy", "mdy") if (example := dates.against(order))})
+        raise InputError(
+            f"In {table.where(name)}, dates such as {' and '.join(examples)} put day and month in different orders. "
+            "Write them all one way, best as 2021-12-31.",
+            f"Or name that way in {setting}.",
+        )
+    if dates.undecided(orders):  # A column that is in doubt follows the other date columns of its table.
+        orders = [order for order in orders if all(order in other.orders() for other in columns.values())] or orders
+    if example := dates.undecided(orders):
+        choices = listed(f'"{order}"' for order in orders)
+        raise InputError(
+            f"In {table.where(name)}, dates such as {example} can be read in more than one order.",
+            f"Set {setting} to one of {choices}, in study.toml or as in --set {setting}={orders[0]}.",
+        )
+    table.possible_orders[name] = orders
+    return orders[0]
+
+
+def _count_unreadable(table: Table, name: str, dates: DateColumn, typed: pl.Series, needed: bool) -> None:
+    if not typed.has_nulls() or not (needed or dates.unreadable()):
+        return
+    unreadable = typed.is_null() if needed else table.cells[name].is_in(dates.unreadable())
+    table.count_unreadable(unreadable, name, "no readable date", "Write dates as in 2021-12-31.")
+    if not needed:
+        table.log.note(f"{table.where(name)}, unreadable dates taken as blank", int(unreadable.sum()))

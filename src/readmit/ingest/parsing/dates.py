@@ -1,0 +1,144 @@
+"""Dates in their usual spellings. The order of day and month is settled for a column, never row by row."""
+
+import calendar
+import re
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from readmit.core.values import SHORT_COLUMN, clean, distinct, per_value
+
+ORDERS = ("dmy", "mdy", "ymd")
+YEARS = range(1850, 2400)
+
+_MONTHS = {name.lower(): i for names in (calendar.month_name, calendar.month_abbr) for i, name in enumerate(names)}
+_MONTHS["sept"] = 9
+_CLOCK = re.compile(
+    r"(?i)(.*?\d)(?:,? (?:at )?|[T:])([01]?[0-9]|2[0-4]):([0-5][0-9])"
+    r"(?::([0-5][0-9])(?:[.,]\d+)?)? ?(?:([ap])\.?m\.?)? ?(?:Z|[A-Z]{3,4})? ?(?:[+-]\d\d(?::?\d\d)?)?"
+)
+# What databases and spreadsheets write where there is no date.
+_PLACEHOLDER = re.compile(
+    r"(?i)none|0|00000000|99991231|19000101|(0000.00.00|0001.01.01|1753.01.01|1899.12.3[01]|1900.01.0[01]|"
+    r"(2999|4712|9999).12.31|0?[01].0?[01].1900|00.00.0000|(12.31|31.12).9999)([ T].*)?"
+)
+_ISO = r"^(19[1-9]|2[0-3]\d)\d-\d\d-\d\d \d\d:\d\d:\d\d$"
+
+
+@dataclass(frozen=True)
+class DateColumn:
+    """A column of dates: each distinct cell's day and time of day, and every reading of each day."""
+
+    cells: pl.Series
+    parts: dict[Any, tuple[str, timedelta]] = field(default_factory=dict)
+    readings: dict[str, dict[str, datetime]] = field(default_factory=dict)
+    serials: bool = False
+
+    @classmethod
+    def of(cls, cells: pl.Series, serials: bool = False) -> "DateColumn":
+        if cells.dtype == pl.String and cells.len() > SHORT_COLUMN and (cells.str.contains(_ISO) | (cells == "")).all():
+            # Timestamps are nearly all distinct, and too many to read one by one.
+            stamps = cells.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
+            cells = stamps if stamps.count() == (cells != "").sum() else cells
+        if isinstance(cells.dtype, pl.Datetime):
+            cells = cells.dt.replace_time_zone(None)  # The local date counts.
+        if cells.dtype in (pl.Date, pl.Datetime):
+            moment = pl.first().cast(pl.Datetime("us"))
+            real = moment.dt.year().is_between(YEARS[0], YEARS[-1]) & (moment.dt.date() != date(1900, 1, 1))
+            return cls(cells.to_frame().select(pl.when(real).then(moment)).to_series())
+        written = ((cell, clean(cell)) for cell in distinct(cells))
+        parts = {cell: _split(words) for cell, words in written if words and not _PLACEHOLDER.fullmatch(words)}
+        days = sorted({day for day, _ in parts.values()})
+        # Alone, 1950 is a year and no date; among serial numbers, it is a day in 1905.
+        serials = serials or any(re.fullmatch(r"\d{5}([.,]\d+)?", day) for day in days)
+        return cls(cells, parts, {day: _readings(day, serials) for day in days}, serials)
+
+    def orders(self) -> list[str]:
+        """The orders that can read every date that any order can."""
+        readable = [each for each in self.readings.values() if each]
+        possible = [order for order in ORDERS if all(order in each for each in readable)]
+        if "ymd" in possible and len(possible) > 1:
+            # 19-03-05 is not taken year first if that spreads the column's dates further apart.
+            spans = {order: _span([each[order] for each in readable]) for order in possible}
+            if spans["ymd"] > min(spans[order] for order in possible[:-1]):
+                possible.remove("ymd")
+        return possible
+
+    def shows_an_order(self) -> bool:
+        """Whether any date depends on the order of day and month, as 2021-12-31 and 31 Dec 2021 do not."""
+        return any(each.get("dmy") != each.get("mdy") for each in self.readings.values())
+
+    def undecided(self, orders: list[str]) -> str | None:
+        """A date that these orders read differently."""
+        return next((day for day, each in self.readings.items() if len({each.get(o) for o in orders}) > 1), None)
+
+    def against(self, order: str) -> str | None:
+        """A date that another order reads and this one cannot."""
+        return next((day for day, each in self.readings.items() if each and order not in each), None)
+
+    def unreadable(self) -> list[Any]:
+        """The cells that hold something, but no date."""
+        return [cell for cell, (day, _) in self.parts.items() if not self.readings[day]]
+
+    def read(self, order: str) -> pl.Series:
+        """Datetimes, with null for what is no date. An offset is dropped: the local date counts."""
+        if self.cells.dtype == pl.Datetime:
+            return self.cells
+        moments = {
+            cell: each[order] + clock for cell, (day, clock) in self.parts.items() if (each := self.readings[day])
+        }
+        return per_value(self.cells, moments.get, pl.Datetime("us"))
+
+
+def _split(written: str) -> tuple[str, timedelta]:
+    if ":" not in written or len(written) > 80 or not (clock := _CLOCK.fullmatch(written)):
+        return written, timedelta(0)
+    day, hour, minute, second, half = clock.groups()
+    hours = int(hour) % 12 + 12 * (half in "pP") if half else min(int(hour), 23)
+    return day, timedelta(hours=hours, minutes=int(minute), seconds=int(second or 0))
+
+
+@lru_cache(2**16)
+def _readings(written: str, serials: bool) -> dict[str, datetime]:
+    """The date under each order that can read it. A spelling that leaves no doubt suits them all."""
+    if len(written) > 40 or not written.isascii():
+        return {}
+    if re.fullmatch(r"\d{1,5}([.,]\d+)?", written):
+        serial = float(written.replace(",", "."))
+        return dict.fromkeys(ORDERS, datetime(1899, 12, 30) + timedelta(serial)) if serials and serial > 60 else {}
+    if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)(\d{4}|\d{6}|\.0)?", written):
+        return _valid(dict.fromkeys(ORDERS, compact.groups()[:3]))
+    if numeric := re.fullmatch(r"(\d{1,4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,4})\.?", written):
+        a, b, c = numeric.groups()
+        if len(a) == 4:
+            return _valid(dict.fromkeys(ORDERS, (a, b, c)))
+        return _valid({"dmy": (c, b, a), "mdy": (c, a, b), "ymd": (a, b, c)})
+    words = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b", "", written.lower())
+    parts = re.findall(r"[a-z]+|\d+", words)
+    digits, names = [part for part in parts if part.isdigit()], [part for part in parts if part in _MONTHS]
+    if len(parts) != 3 or len(digits) != 2 or not names:
+        return {}
+    day, year = reversed(digits) if len(digits[0]) == 4 else digits
+    month = str(_MONTHS[names[0]])
+    year_first: dict[str, tuple[str, ...]] = (
+        {"ymd": (day, month, year)} if len(year) == 2 and parts[1] in _MONTHS and "-" in written else {}
+    )
+    return _valid({**dict.fromkeys(ORDERS, (year, month, day)), **year_first})
+
+
+def _valid(candidates: dict[str, tuple[str, ...]]) -> dict[str, datetime]:
+    by_order = {}
+    for order, (written_year, month, day) in candidates.items():
+        year = int(written_year)
+        if len(written_year) == 2:
+            year += 2000 if 2000 + year <= date.today().year + 1 else 1900
+        if year in YEARS and 1 <= int(month) <= 12 and 1 <= int(day) <= calendar.monthrange(year, int(month))[1]:
+            by_order[order] = datetime(year, int(month), int(day))
+    return by_order
+
+
+def _span(days: list[datetime]) -> timedelta:
+    return max(days) - min(days) if days else timedelta(0)

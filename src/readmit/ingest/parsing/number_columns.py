@@ -1,0 +1,145 @@
+"""A table's columns of numbers and of yes and no."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from readmit.core import values
+from readmit.core.errors import InputError
+from readmit.ingest.parsing.table import Table
+
+MARK_NAMES = {".": "point", ",": "comma"}
+
+Readings = Mapping[str, Mapping[str, float]]
+"""For each distinct spelling in a column, its value under each decimal mark that can read it."""
+
+
+def read_numbers(table: Table, name: str) -> pl.Series:
+    """A column as floats, with yes and no as 1 and 0 among those. Other words become blanks, and are counted."""
+    cells, saved = table.cells[name], table.saved_column(name)
+    table.decide(name, type="number")
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return _finite(cells)
+    if _has_plain_points(cells) and _saved_marks(table, name) in ((), (".",)):
+        table.decide(name, decimal_marks=(".",))
+        return _finite(cells)
+    spellings = {cell: words for cell in values.distinct(cells) if (words := values.clean(cell))}
+    readings = {words: values.readings(words) for words in spellings.values()}
+    mark = _decimal_mark(table, name, readings)
+    numbers = {words: each.get(mark, next(iter(each.values()))) for words, each in readings.items() if each}
+    is_flag = saved.type == "flag" if saved and saved.type in ("flag", "number") else set(numbers.values()) <= {0, 1}
+    if is_flag:
+        numbers |= {words: float(yes) for words in readings if (yes := values.flag(words)) is not None}
+    if not numbers and len(readings) > 3:
+        example = max(readings)[:40]
+        raise InputError(f"{table.where(name)} should hold numbers, and holds text such as '{example}'. Correct it.")
+    _note_odd_cells(table, name, spellings, numbers)
+    return values.per_value(cells, lambda cell: numbers.get(spellings.get(cell, "")), pl.Float64)
+
+
+def read_flags(table: Table, name: str, yes: Sequence[str] = (), no: Sequence[str] = ()) -> pl.Series:
+    meaning = values.FLAGS | dict.fromkeys(yes, True) | dict.fromkeys(no, False)
+
+    def read(cell: Any) -> bool | None:
+        if (word := values.lower(cell)) and word not in meaning:
+            raise InputError(
+                f"In {table.where(name)}, '{values.clean(cell)}' is neither yes nor no. Write 1 or 0.",
+                "If it means something else, list the column under features.categories or features.ignore.",
+            )
+        return meaning.get(word or "")
+
+    table.decide(name, type="flag")
+    return values.per_value(table.cells[name], read, pl.Boolean)
+
+
+def holds_numbers(cells: pl.Series) -> bool:
+    """Yes and no, or numbers with a few words among them; not grades such as 0, 1-2, 3, nor codes such as 007."""
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean or _has_plain_points(cells):
+        return True
+    counts = Counter[str]()
+    for cell, count in cells.drop_nulls().rename("cell").value_counts().rows():
+        counts[values.lower(cell) or ""] += count
+    del counts[""]
+    if counts.keys() <= values.FLAGS.keys():
+        return True
+    if any(re.fullmatch(r"0\d+", spelling) for spelling in counts):
+        return False
+    words = [spelling for spelling in counts if not values.readings(spelling)]
+    share_of_words = sum(counts[word] for word in words) / counts.total()
+    distinct_numbers = len(counts) - len(words)
+    return (
+        share_of_words <= 0.01
+        or (distinct_numbers > 5 and share_of_words <= 0.2)
+        or (distinct_numbers >= 10 and len(words) <= 3)
+    )
+
+
+def _finite(cells: pl.Series) -> pl.Series:
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_finite().fill_null(False), None)
+
+
+def _has_plain_points(cells: pl.Series) -> bool:
+    """Whether a long column holds only plain numbers with a decimal point, and so need not be read cell by cell."""
+    if cells.dtype != pl.String or cells.len() <= values.SHORT_COLUMN:
+        return False
+    all_plain = cells.cast(pl.Float64, strict=False).count() == (cells != "").sum()
+    return all_plain and bool(cells.str.contains(r"\.(\d\d?|\d{4,})$").any())
+
+
+def _saved_marks(table: Table, name: str) -> tuple[str, ...]:
+    """The marks that training saw, unless the settings have named another since."""
+    if table.saved is None or (saved := table.saved_column(name)) is None:
+        return ()
+    if table.settings.decimal and table.settings.decimal != table.saved.decimal:
+        return (table.settings.decimal,)
+    return saved.decimal_marks
+
+
+def _decimal_mark(table: Table, name: str, readings: Readings) -> str:
+    """The mark by which to read a number that either could read, such as 1,234."""
+    if table.numbers_are_typed and not any("," in words for words, each in readings.items() if each):
+        return "."
+    if saved := _saved_marks(table, name):
+        if contradicting := sorted(words for words, each in readings.items() if each and each.keys().isdisjoint(saved)):
+            raise InputError(
+                f"In {table.where(name)}, {contradicting[0]} is not written with a decimal {MARK_NAMES[saved[0]]}, "
+                "as the model expects. Write numbers that way.",
+                f'If the export has changed for good, set {table.section}.decimal to "." or ",".',
+            )
+        return saved[0]
+    proven = values.proven_marks(readings.values())
+    undecided = sorted(words for words, each in readings.items() if len(set(each.values())) > 1)
+    if not undecided or len(proven) == 1:
+        table.decide(name, decimal_marks=tuple(sorted(proven, reverse=True)))
+        return min(proven, default=".")
+    mark = table.settings.decimal or _mark_of_table(table)
+    # Beside 950, 1.234 may be either; alone, it is taken as written.
+    if not mark and (any("," in words for words in undecided) or any(words.isdecimal() for words in readings)):
+        raise InputError(
+            f"In {table.where(name)}, {undecided[0]} could have a decimal mark or a thousands separator.",
+            f'Set {table.section}.decimal to "." or ",".',
+        )
+    mark = mark or "."
+    table.decide(name, decimal_marks=(mark, *(proven - {mark})))
+    return mark
+
+
+def _mark_of_table(table: Table) -> str | None:
+    """The one mark that the table's other columns show, read or not."""
+    marks = {mark for column in table.decided.values() for mark in column.decimal_marks}
+    for cells in table.cells.select(pl.col(pl.String)):
+        marks |= values.proven_marks(map(values.readings, values.distinct(cells.head(10_000))))
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _note_odd_cells(table: Table, name: str, spellings: Mapping[Any, str], numbers: Mapping[str, float]) -> None:
+    words = [cell for cell, spelling in spellings.items() if spelling not in numbers]
+    limits = [cell for cell, spelling in spellings.items() if spelling in numbers and spelling[0] in "<>≤≥"]
+    for odd, fate in ((words, "words read as blank"), (limits, "limits read as their number")):
+        if odd:
+            examples = tuple(sorted(spellings[cell][:12] for cell in odd)[:3])
+            table.log.note(f"{table.where(name)}, {fate}", int(table.cells[name].is_in(odd).sum()), examples)

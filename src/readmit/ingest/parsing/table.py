@@ -1,0 +1,230 @@
+"""A table on its way from cells to typed columns, keeping account of every row and cell that it cannot use."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from readmit.core import values
+from readmit.core.errors import InputError, nearest
+from readmit.core.log import SET_ASIDE, Log
+from readmit.core.schema import Column, Schema, TableSchema
+from readmit.core.settings import FileSettings, TableSettings
+from readmit.core.values import normalise_name
+from readmit.ingest.parsing.files import FILE, ROW, checked_names, stem
+
+MAX_UNREADABLE = 0.01
+TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum)([\s:].*)?")
+ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+
+
+class Table:
+    """Cells with a `FILE` and `ROW` each.
+
+    Attributes:
+        section: The table's name in study.toml.
+        later: The other batches of a long table, whose first is in `cells`.
+        saved: At scoring, how training read this table. Readers replay that, and decide nothing afresh.
+        numbers_are_typed: Whether numbers had a type, in a workbook or JSON, and so became text with a point.
+        decided: How each column has been read, by its name in `cells`.
+    """
+
+    def __init__(
+        self,
+        section: str,
+        name: str,
+        cells: pl.DataFrame,
+        settings: FileSettings | TableSettings,
+        log: Log,
+        later: Iterable[pl.DataFrame] = (),
+    ) -> None:
+        self.section, self.name, self.settings, self.log, self.later = section, name, settings, log, later
+        self.saved: TableSchema | None = None
+        self.decided: dict[str, Column] = {}
+        self.possible_orders: dict[str, list[str]] = {}
+        self.rows, self.unreadable = 0, 0
+        self._take(cells)
+        self.numbers_are_typed = bool(cells.height) and str(self.cells[FILE].first()).lower().endswith(".xlsx")
+
+    def replay(self, schema: Schema | None) -> None:
+        self.saved = schema.table_like(self.section, stem(Path(self.name)), self.columns) if schema else None
+
+    def saved_column(self, name: str) -> Column | None:
+        return self.saved.column(name) if self.saved else None
+
+    def decide(self, name: str, **how: Any) -> None:
+        self.decided[name] = replace(self.decided.get(name) or Column(name, header=name), **how)
+
+    def schema(self) -> TableSchema:
+        """A column that showed no decimal mark or date order of its own takes that of the rest of the table."""
+        present = {*self.columns, *(name for name, column in self.decided.items() if column.role != "standard")}
+        columns = [column for name, column in self.decided.items() if name in present]
+        marks = {mark for column in columns for mark in column.decimal_marks}
+        orders = {column.date_order for column in columns if column.date_order}
+        table_mark = self.settings.decimal or (marks.pop() if len(marks) == 1 else None)
+        table_order = self.settings.date_order or (orders.pop() if len(orders) == 1 else None)
+        for i, column in enumerate(columns):
+            if column.type == "number" and table_mark and not column.decimal_marks:
+                columns[i] = replace(column, decimal_marks=(table_mark,))
+            if column.type == "date" and not column.date_order:
+                columns[i] = replace(column, date_order=table_order)
+        return TableSchema(self.section, stem(Path(self.name)), tuple(columns), self.settings.decimal)
+
+    def batches(self) -> Iterator[Self]:
+        """This table with each batch in turn. Counts of rows, and the order of day and month, carry over."""
+        yield self
+        for cells in self.later:
+            self._take(cells)
+            yield self
+
+    def _take(self, cells: pl.DataFrame) -> None:
+        name = self.name
+        if ROW not in cells.columns:
+            cells = cells.with_columns(pl.lit(name).alias(FILE), (pl.int_range(pl.len()) + 1).alias(ROW))
+        kinds = {column: dtype for column, dtype in cells.schema.items() if column not in (FILE, ROW)}
+        if nested := [column for column, dtype in kinds.items() if dtype.is_nested()]:
+            raise InputError(f"In {name}, the column '{nested[0]}' holds lists or records. Leave it out.")
+        filled = (
+            pl.col(c).str.contains(r"\S") if dtype == pl.String else pl.col(c).is_not_null()
+            for c, dtype in kinds.items()
+        )
+        self.cells = cells.filter(pl.any_horizontal(False, *filled))
+        self.rows += self.cells.height
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for column in self.cells.columns if column not in (FILE, ROW)]
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.cells.columns
+
+    def find(self, name: str) -> str | None:
+        return next((column for column in self.columns if normalise_name(column) == normalise_name(name)), None)
+
+    def require(self, name: str, setting: str) -> str:
+        if (column := self.find(name)) is None:
+            raise InputError(f"{self.name} has no column '{name}'. {nearest(name, self.columns)}", setting)
+        return column
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give columns their standard names, from {standard: as written}. Messages keep the written ones."""
+        displaced = {name: f"{name}_recorded" for name in names if name in self and name not in names.values()}
+        self.cells = self.cells.rename(displaced | {written: name for name, written in names.items()})
+        for name, header in names.items():
+            self.decide(name, header=header)
+        if names:
+            # Exports pasted one below another bring their headers along.
+            first, written = next(iter(names.items()))
+            self.set_aside_where(first, lambda cell: values.clean(cell) == written, "repeats the header")
+
+    def where(self, column: str) -> str:
+        header = self.decided[column].header if column in self.decided else column
+        return f"{self.name}, column '{header}'"
+
+    def put(self, **columns: pl.Series) -> None:
+        if columns:
+            self.cells = pl.DataFrame({column.name: column for column in self.cells} | columns)
+
+    def set_aside(self, rows: pl.Series, reason: str) -> None:
+        if not rows.any():
+            return
+        rows = rows.fill_null(False)
+        gone = self.cells.filter(rows).select(file=FILE, row=ROW, reason=pl.lit(reason)).cast(SET_ASIDE)
+        self.log.set_aside = pl.concat([self.log.set_aside, gone])
+        self.log.note(f"{self.name}, rows set aside ({reason})", gone.height)
+        self.cells = self.cells.filter(~rows)
+
+    def set_aside_where(self, column: str, test: Callable[[Any], object], reason: str) -> None:
+        """For labels in a column of ids."""
+        cells = self.cells[column]
+        if labels := list(filter(test, values.distinct(cells.filter(~values.plain_ids(cells))))):
+            self.set_aside(cells.is_in(labels), reason)
+
+    def set_aside_blank(self, column: str, reason: str) -> None:
+        if self.cells[column].has_nulls():
+            self.set_aside(self.cells[column].is_null(), reason)
+
+    def count_unreadable(self, rows: pl.Series, column: str, problem: str, remedy: str) -> None:
+        """Stop once unreadable rows pass 1% of the table."""
+        self.unreadable += int(rows.sum())
+        if rows.any() and self.unreadable > MAX_UNREADABLE * self.rows:
+            first = self.cells.filter(rows).row(0, named=True)
+            raise InputError(
+                f"In {self.where(column)}, {rows.sum():,} of {rows.len():,} rows have {problem}, such as "
+                f"'{str(first[column] or '')[:40]}' in row {first[ROW]}. More than 1% of the table is unreadable. "
+                f"{remedy}"
+            )
+
+    def read_patient_ids(self) -> None:
+        """Type them as text, and set aside totals and rows without one."""
+        column = "patient_id"
+        self.set_aside_totals(column)
+        cells = self.cells[column]
+        plain = values.plain_ids(cells)
+        ids = {cell: words for cell in values.distinct(cells.filter(~plain)) if (words := values.clean(cell))}
+        rounded = (
+            words
+            for cell, words in ids.items()
+            if ROUNDED.fullmatch(words) or (isinstance(cell, float) and abs(cell) >= 2**53)
+        )
+        if example := min(rounded, default=None):
+            raise InputError(
+                f"In {self.where(column)}, ids such as {example} were saved as numbers and have lost digits. "
+                "Export the column as text."
+            )
+        if not plain.any() and all(re.fullmatch(r"-?\d+\.0", words) for words in ids.values()):
+            ids = {cell: words.removesuffix(".0") for cell, words in ids.items()}
+        read = cells.cast(pl.String)
+        if not plain.all():
+            read = read.zip_with(plain, values.per_value(cells.set(plain, None) if plain.any() else cells, ids.get))
+        if read.has_nulls():
+            self.count_unreadable(read.is_null(), column, "no id", "Fill in the ids, or remove those rows.")
+        self.put(**{column: read})
+        self.set_aside_blank(column, "no patient id")
+
+    def set_aside_totals(self, column: str | None) -> None:
+        """A totals row is labelled in the id `column`, or else in the first: with no id, or as the last row."""
+        first = self.cells[self.columns[0]]
+        if column:
+            self.set_aside_where(column, _is_total, "totals row")
+        if first.name == column or not (labels := list(filter(_is_total, values.distinct(first)))):
+            return
+        labelled = self.cells[first.name].is_in(labels)
+        if column:
+            self.set_aside(labelled & values.text(self.cells[column]).is_null(), "totals row")
+        elif labelled[-1] and labelled.sum() == 1:
+            self.set_aside(labelled, "totals row")
+
+    def set_aside_repeats(self) -> None:
+        self.set_aside(~self.cells.select(pl.struct(self.columns).is_first_distinct()).to_series(), "exact repeat")
+
+    def typed(self, schema: pl.Schema) -> pl.DataFrame:
+        """The schema's columns, blank where the file has none, then the others by name."""
+        columns, rows = self.cells.to_dict(), self.cells.height
+        standard = [
+            columns[name].cast(dtype) if name in columns else pl.Series(name, [None] * rows, dtype)
+            for name, dtype in schema.items()
+        ]
+        others = sorted((column for column in self.columns if column not in schema), key=normalise_name)
+        return pl.DataFrame([*standard, *(columns[name] for name in others)])
+
+
+def table_of_rows(
+    section: str, name: str, rows: Sequence[Mapping[str, Any]], settings: FileSettings, log: Log
+) -> Table:
+    """A table from JSON. A key that a row lacks is blank there."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    cells = {
+        column: [None if (value := row.get(key)) is None else str(value) for row in rows]
+        for column, key in zip(checked_names(name, keys), keys, strict=True)
+    }
+    table = Table(section, name, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)), settings, log)
+    table.numbers_are_typed = True
+    return table
+
+
+def _is_total(cell: Any) -> object:
+    return isinstance(cell, str) and TOTAL.fullmatch(cell.strip())

@@ -1,0 +1,178 @@
+"""Writing results: whole or not at all, and never over something that readmit did not write.
+
+A hidden ledger beside the outputs holds the checksum of each. A file that is not in it, or has been
+edited since, is the user's. Work in hand lies in a hidden `.NAME.partial` folder beside the output.
+"""
+
+import hashlib
+import io
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import polars as pl
+
+from readmit.core.errors import InputError, listed
+from readmit.core.log import log
+
+FOLDER_LEDGER = ".readmit-folder"
+FILE_LEDGER = ".readmit-files"
+NEW, OLD, WORK, KEPT, LOCK = "new", "old", "work", "folds", "lock"
+LITTER = {".DS_Store", "Thumbs.db"}
+
+
+@contextmanager
+def new_folder(path: Path, kind: str) -> Iterator[Path]:
+    """Yields an empty folder that takes the place of `path` once the block ends without error."""
+    path = path.expanduser().resolve()
+    if Path.cwd().is_relative_to(path):
+        raise InputError(f"The output folder {path} is, or holds, the current folder. Name a new one.")
+    _check_folder(path, kind)
+    with _beside(path) as scratch:
+        staged = scratch / NEW
+        yield staged
+        (staged / FOLDER_LEDGER).write_text(json.dumps({"kind": kind, "files": _checksums(staged)}))
+        _check_folder(path, kind)
+        if path.exists():
+            path.rename(scratch / OLD)
+        staged.rename(path)
+
+
+@contextmanager
+def new_file(path: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
+    """Yields a path to write, which takes the place of `path` once the block ends without error."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"The output file {path} must end in {' or '.join(suffixes)}.")
+    path = path.expanduser().resolve()
+    ledger = path.parent / FILE_LEDGER
+    _check_file(path)
+    with _beside(path) as scratch:
+        staged = scratch / NEW / path.name
+        yield staged
+        staged.chmod(0o600)
+        (scratch / NEW / FILE_LEDGER).write_text(json.dumps(_read(ledger) | {path.name: checksum(staged)}))
+        _check_file(path)
+        staged.replace(path)
+        (scratch / NEW / FILE_LEDGER).replace(ledger)
+
+
+def workspace(out: Path) -> tuple[Path, Path]:
+    """While `out` is being made: a folder for scratch files, and one whose files outlast a failed attempt."""
+    scratch = _partial(out.expanduser().resolve())
+    return scratch / WORK, scratch / KEPT
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Parquet as it is; CSV with an apostrophe before any text that a spreadsheet would run as a formula."""
+    if path.suffix.lower() == ".parquet":
+        table.write_parquet(packed := io.BytesIO())
+        path.write_bytes(packed.getbuffer())  # Polars would report a full disk as a damaged file.
+        return
+    names = pl.DataFrame({"name": table.columns}).select(_inert(pl.col("name")))["name"]
+    table = table.with_columns(_inert(pl.col(pl.String)))
+    table.rename(dict(zip(table.columns, names, strict=True))).write_csv(path)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _inert(text: pl.Expr) -> pl.Expr:
+    # A plain negative number, such as an OMOP id, is no formula.
+    return text.str.replace(r"^([=+@\t\r]|-.*[^\d.])", "'$1")
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
+    """The private folder beside `path`, for one command at a time, and cleared of what a killed one left."""
+    scratch = _partial(path)
+    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if scratch.is_symlink() or {each.name for each in scratch.iterdir()} - {NEW, OLD, WORK, KEPT, LOCK, *LITTER}:
+        raise InputError(f"readmit works in {scratch}, which holds something else. Move it, or choose another name.")
+    scratch.chmod(0o700)  # This also fails on a folder of another user's.
+
+    def clear() -> None:
+        if not path.exists() and (scratch / OLD).exists():
+            (scratch / OLD).rename(path)
+        for name in (NEW, OLD, WORK):
+            shutil.rmtree(scratch / name, ignore_errors=True)
+
+    try:
+        lock = filelock.FileLock(scratch / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another command is writing {path}. Wait for it, or choose another name.") from None
+    try:
+        with lock:
+            try:
+                clear()
+                for name in (NEW, WORK, KEPT):
+                    (scratch / name).mkdir(mode=0o700, exist_ok=name == KEPT)
+                yield scratch
+                shutil.rmtree(scratch / KEPT, ignore_errors=True)
+            finally:
+                clear()
+                if any(scratch.glob(f"{KEPT}/*")):
+                    log.info("Finished folds are kept in %s. The same command goes on from there.", scratch)
+                else:
+                    shutil.rmtree(scratch / KEPT, ignore_errors=True)
+                    with suppress(OSError):  # On Windows, the lock removes its own file.
+                        (scratch / LOCK).unlink()
+    finally:
+        with suppress(OSError):  # It stays if it holds folds, or if the next command has moved in.
+            scratch.rmdir()
+
+
+def _check_file(path: Path) -> None:
+    if path.exists() and (path.is_dir() or _read(path.parent / FILE_LEDGER).get(path.name) != checksum(path)):
+        raise InputError(
+            f"{path} exists, and readmit did not write it or it has been edited since. Move it, or choose another name."
+        )
+
+
+def _check_folder(path: Path, kind: str) -> None:
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise InputError(f"{path} is a file. Name a folder for the output.")
+    ledger = _read(path / FOLDER_LEDGER)
+    ours = ledger.get("files", {})
+    theirs = [
+        name
+        for name, file in _files(path).items()
+        if name not in ours or not file.is_file() or ours[name] != checksum(file)
+    ]
+    if theirs:
+        raise InputError(
+            f"{path} holds files that are no part of an earlier `readmit {kind}`, or have been edited since: "
+            f"{listed(theirs, most=3)}. Move them, or choose another folder."
+        )
+    if ledger.get("kind", kind) != kind:
+        raise InputError(f"{path} holds the output of `readmit {ledger['kind']}`. Choose another folder.")
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    return {
+        file.relative_to(folder).as_posix(): file
+        for file in sorted(folder.rglob("*"))
+        if (file.is_symlink() or not file.is_dir()) and file.name not in {FOLDER_LEDGER, FILE_LEDGER, *LITTER}
+    }
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    return {name: checksum(file) for name, file in _files(folder).items()}
+
+
+def _read(ledger: Path) -> dict[str, Any]:
+    try:
+        return json.loads(ledger.read_text())
+    except (FileNotFoundError, ValueError):
+        return {}

@@ -1,0 +1,1 @@
+"""The saved model, and everything that uses it on new records."""

@@ -1,0 +1,93 @@
+"""The feed check: what has changed between a model's training records and new ones.
+
+A single ward, one patient, a holiday week and ordinary drift must all pass. So each test needs enough patients to rule
+out chance, and a change far beyond what another mix of patients would make, unless the mix is as it was in training.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Literal, NamedTuple
+
+from readmit.cohort import Cohort
+from readmit.core.errors import InputError
+from readmit.core.records import Records, Subjects
+from readmit.core.values import normalise_name
+from readmit.scoring.feed import columns, history
+from readmit.scoring.feed.extract import Extract
+from readmit.scoring.saved import SavedModel
+
+LEAST_PATIENTS = 5
+MOST_SHOWN = 4
+
+
+class Change(NamedTuple):
+    """`name` is a table, or "table.column" or "events.system", as `feed.accept` takes it. `text` quotes no record."""
+
+    name: str
+    text: str
+    kind: Literal["missing table", "unit", "other"] = "other"
+
+
+def check_feed(
+    saved: SavedModel,
+    records: Records | Subjects,
+    cohort: Cohort | None = None,
+    for_a_day: bool = False,
+    accept: Collection[str] = (),
+    other_population: bool = False,
+) -> tuple[Change, ...]:
+    """Raises `InputError` for a change that is not accepted, and returns the others.
+
+    `for_a_day` says that the records must be the whole of a day's, with every recent discharge and death.
+    """
+    changes = list(_missing(saved, records, for_a_day))
+    stop_unless_accepted(changes, accept, other_population)
+    if isinstance(records, Subjects):
+        changes += (Change(*each) for each in columns.changes_in_table(saved, records))
+    elif cohort and cohort.indexes["patient_id"].n_unique() >= LEAST_PATIENTS:
+        extract = Extract(records, cohort, saved.spec, real_dates=not saved.schema.cohort["shifted_dates"])
+        if extract.recent.indexes.height >= LEAST_PATIENTS:
+            same_mix = columns.has_the_same_mix(saved, extract.sample)
+            changes += (Change(*each) for each in history.changes(saved, extract, same_mix, for_a_day))
+            changes += (Change(*each) for each in columns.changes(saved, extract, same_mix))
+    first_of_each = {change.name: change for change in reversed(changes)}
+    changes = [change for change in changes if first_of_each[change.name] is change or change.kind != "other"]
+    stop_unless_accepted(changes, accept, other_population)
+    return tuple(changes)
+
+
+def is_accepted(name: str, accept: Collection[str]) -> bool:
+    """By its whole name, its table's, or its column's."""
+    table, _, column = name.partition(".")
+    return not {normalise_name(each) for each in (name, table, column) if each}.isdisjoint(map(normalise_name, accept))
+
+
+def _missing(saved: SavedModel, records: Records | Subjects, for_a_day: bool) -> Iterator[Change]:
+    sparse, present = isinstance(records, Records) and records.sparse, records.contents()
+    if present & {"age", "birth_date"}:  # Either gives the age.
+        present |= {"age", "birth_date"}
+    present |= {name.removesuffix("_recorded") for name in present}
+    for name in saved.needs:
+        table, _, column = name.partition(".")
+        if (column or table) in present or (sparse and name != "events"):
+            continue
+        if not column:
+            yield Change(name, f"The model was trained with {table}, which these records lack.", "missing table")
+        elif column != "death_date":
+            yield Change(name, f"The model was trained with a column that is missing here: {column}.")
+        elif for_a_day:
+            yield Change(name, "The column death_date is missing, so patients who have died would be listed.")
+
+
+def stop_unless_accepted(changes: list[Change], accept: Collection[str], other_population: bool = False) -> None:
+    refused = [
+        change
+        for change in changes
+        if not is_accepted(change.name, accept) and not (other_population and change.kind == "other")
+    ]
+    if refused:
+        more = f" There are {len(refused) - MOST_SHOWN} more changes." if len(refused) > MOST_SHOWN else ""
+        names = ",".join(dict.fromkeys([*accept, *(change.name for change in refused)]))
+        raise InputError(
+            f"{' '.join(change.text for change in refused[:MOST_SHOWN])}{more} Check the export.",
+            f'If the change is real, and the model still holds, add --set "feed.accept={names}".',
+        )

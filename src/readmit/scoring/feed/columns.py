@@ -1,0 +1,117 @@
+"""Changes in what the columns hold. Each is given as its name, a sentence, and its kind."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from readmit.core.arrays import Array
+from readmit.core.records import Subjects
+from readmit.features.inputs import Inputs
+from readmit.features.spec import Feature
+from readmit.scoring.feed.extract import Extract
+from readmit.scoring.feed.profile import Scale, numbers_with_a_unit
+from readmit.scoring.saved import SavedModel
+
+Changes = Iterator[tuple[str, str, Literal["unit", "other"]]]
+
+LEAST_ROWS, LEAST_VALUES, LATEST_DAYS = 20, 5, 14
+OTHER_UNIT = 1.5
+"""The smallest factor between two units of one measure that can be told from another mix of patients."""
+
+STALE_WEATHER_DAYS = 7
+
+
+def changes(saved: SavedModel, extract: Extract, same_mix: bool) -> Changes:
+    """Among all the recent discharges, and among the latest, since a change may have come only last week."""
+    table, days_ago = extract.sample.table, extract.days_ago
+    latest = days_ago <= max(LATEST_DAYS, np.sort(days_ago)[:LEAST_ROWS][-1])
+    for rows in (table, table.filter(latest)):
+        yield from _other_units(saved, rows, same_mix)
+    if not extract.records.sparse:  # A request is told of its missing inputs by their weight in the model.
+        yield from _empty_columns(saved, table.filter(latest))
+        yield from _stale_weather(saved, extract)
+    yield from _new_categories(saved, table.filter(latest))
+
+
+def changes_in_table(saved: SavedModel, subjects: Subjects) -> Changes:
+    return _other_units(saved, subjects.features, same_mix=False)
+
+
+def has_the_same_mix(saved: SavedModel, sample: Inputs) -> bool:
+    """Whether the patients and their stays are of the kinds that training's were. A single ward's are not."""
+    profile = saved.profile
+    shifts = np.abs(profile.scaled(sample.table).mean(axis=0))
+    describes_the_stay = [saved.spec[name].block in ("stay", "own") for name in profile.sources]
+    is_blank = np.array([name.endswith("=(blank)") for name in profile.names], bool)
+    return not (shifts[describes_the_stay & ~is_blank] > max(0.25, 4 / np.sqrt(len(sample)))).any()
+
+
+def _other_units(saved: SavedModel, rows: pl.DataFrame, same_mix: bool) -> Changes:
+    for name in numbers_with_a_unit(saved.spec):
+        if name not in rows.columns or (scale := _scale(saved, name)) is None:
+            continue
+        values = rows[name].drop_nulls().to_numpy()
+        # A ward's patients may well be of another age than the hospital's, though not of one that nobody has.
+        if len(values) >= LEAST_VALUES and (name != "age" or same_mix) and _is_in_another_unit(values, scale, same_mix):
+            factor = f"about {np.median(values) / scale.median:.2g} times" if scale.median else "far from"
+            text = f"The values of {name} are {factor} training's, so its unit seems to have changed."
+            yield _name(saved.spec[name]), text, "unit"
+
+
+def _scale(saved: SavedModel, name: str) -> Scale | None:
+    """Without a feed profile, the mean and spread give a wider range."""
+    if saved.feed:
+        return saved.feed.scales.get(name)
+    if name not in saved.profile.numbers:
+        return None
+    i = saved.profile.numbers.index(name)
+    mean, spread = saved.profile.centre[i], saved.profile.scale[i]
+    return Scale(mean - 3 * spread, saved.profile.fill[i], mean + 3 * spread)
+
+
+def _is_in_another_unit(values: Array, scale: Scale, same_mix: bool) -> bool:
+    median = float(np.median(values))
+    if 1 / OTHER_UNIT < median / (scale.median or np.nan) < OTHER_UNIT or scale.low == scale.high:
+        return False
+    if len(values) < LEAST_ROWS:  # So few could all be very ill, so they must be further out than illness goes.
+        width = scale.high - scale.low
+        return bool((values > scale.high + 2 * width).all() or (values < min(scale.low, scale.median / 5)).all())
+    outside = max((values < scale.low).mean(), (values > scale.high).mean())
+    return bool(outside >= (0.5 if same_mix else 0.9))
+
+
+def _empty_columns(saved: SavedModel, rows: pl.DataFrame) -> Changes:
+    """Unless training's were mostly blank too."""
+    typical, often_blank = saved.profile.typical(), saved.profile.often_blank()
+    for feature in saved.spec.inputs:
+        least_rows = 2 * LEAST_ROWS if feature.name in often_blank else LEAST_ROWS
+        is_expected = typical.get(feature.name) is not None and not feature.blank_means
+        if is_expected and rows.height >= least_rows and not rows[feature.name].count():
+            subject = "weather" if feature.block == "weather" else f"a value of {feature.name}"
+            yield _name(feature), f"None of the latest discharges has {subject}, which the model uses.", "other"
+
+
+def _stale_weather(saved: SavedModel, extract: Extract) -> Changes:
+    weather = extract.records.weather
+    if "weather" in saved.needs and weather is not None and weather.height and len(extract.sample) >= LEAST_ROWS:
+        days = (extract.today - weather["date"].sort()[-1]).days
+        if days > STALE_WEATHER_DAYS:
+            yield "weather", f"The weather stops {days:,} days before the stays do.", "other"
+
+
+def _new_categories(saved: SavedModel, rows: pl.DataFrame) -> Changes:
+    profile = saved.profile
+    for name in profile.levels:
+        filled = rows[name].drop_nulls()
+        nearly_all_were_known = profile.share_known(name) >= 0.9 and saved.spec[name].block != "weather"
+        if nearly_all_were_known and filled.len() >= LEAST_ROWS and profile.unseen(filled).mean() >= 0.9:
+            text = f"The latest discharges have values of {name} that training had not, so they may have been renamed."
+            yield _name(saved.spec[name]), text, "other"
+
+
+def _name(feature: Feature) -> str:
+    if feature.block == "weather":
+        return "weather"
+    return f"{feature.table}.{feature.sources[-1]}" if feature.table else f"admissions.{feature.name}"

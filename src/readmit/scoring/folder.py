@@ -1,0 +1,97 @@
+"""A saved model as a folder: model.json, its arrays and trees, and their checksums."""
+
+import hashlib
+import json
+from dataclasses import dataclass, fields
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from readmit.core.errors import InputError
+from readmit.core.schema import Schema
+from readmit.features.spec import FeatureSpec
+from readmit.models.storage import pack, unpack
+from readmit.scoring.feed.profile import FeedProfile
+from readmit.scoring.migrations import MIGRATIONS
+from readmit.scoring.reasons import Driver
+from readmit.scoring.saved import SavedModel
+
+FORMAT = 2
+DESCRIPTION, CHECKSUMS = "model.json", "checksums.json"
+FITTED = ("model", "baselines", "profile", "typical_curve")
+"""The fields that hold arrays, and go through `models.storage`. The others are those of `About`."""
+
+
+@dataclass(frozen=True)
+class About:
+    """The fields of `SavedModel` that are plain JSON."""
+
+    name: str
+    simulated: bool
+    period: tuple[date, date] | None
+    subgroups: tuple[str, ...]
+    needs: tuple[str, ...]
+    assumed: dict[str, float | str]
+    drivers: tuple[Driver, ...]
+    schema: Schema
+    spec: FeatureSpec
+    feed: FeedProfile | None
+    titles: dict[str, str]
+    code_shares: dict[str, float]
+
+
+def save_model(saved: SavedModel, folder: Path) -> None:
+    about = About(**{field.name: getattr(saved, field.name) for field in fields(About)})
+    fitted, files = pack({name: getattr(saved, name) for name in FITTED})
+    description = {
+        "format": FORMAT,
+        "readmit": version("readmit"),
+        "about": TypeAdapter(About).dump_python(about, mode="json"),
+        "fitted": fitted,
+    }
+    files[DESCRIPTION] = json.dumps(description, indent=1).encode()
+    files[CHECKSUMS] = json.dumps({name: _checksum(files[name]) for name in sorted(files)}, indent=1).encode()
+    folder.mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+
+
+def load_model(run: str | Path) -> SavedModel:
+    """From a run's folder, or the `model` folder inside it."""
+    folder = Path(run).expanduser()
+    folder = folder / "model" if (folder / "model").is_dir() else folder
+    files = _checked_files(folder)
+    try:
+        description = json.loads(files[DESCRIPTION])
+        if description["format"] > FORMAT:
+            raise InputError(f"{folder} was written by readmit {description['readmit']}. Upgrade readmit.")
+        for format in range(description["format"], FORMAT):
+            description = MIGRATIONS[format](description, files)
+        about = TypeAdapter(About).validate_python(description["about"])
+        return SavedModel(**vars(about), **unpack(description["fitted"], files))
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise InputError(f"{folder / DESCRIPTION} does not describe a model. Copy the folder again.") from None
+
+
+def _checked_files(folder: Path) -> dict[str, bytes]:
+    if not any((folder / name).is_file() for name in (DESCRIPTION, CHECKSUMS)):
+        raise InputError(f"{folder} holds no model. Name a folder that `readmit run` wrote.")
+    name, files = CHECKSUMS, {}
+    try:
+        checksums = json.loads((folder / CHECKSUMS).read_bytes())
+        present = {path.name: path for path in folder.iterdir() if path.is_file()}
+        for name, expected in checksums.items():
+            files[name] = present[name].read_bytes()
+            if _checksum(files[name]) != expected:
+                raise ValueError
+    except (FileNotFoundError, KeyError, ValueError, AttributeError):
+        raise InputError(f"{folder / name} is missing, damaged or altered. Copy the model folder again.") from None
+    return files
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

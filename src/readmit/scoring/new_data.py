@@ -1,0 +1,40 @@
+"""New data for a saved model: where it is, and the settings to read it with."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from readmit.core.errors import InputError
+from readmit.core.records import Records, Subjects
+from readmit.core.settings import Layer, Study
+from readmit.ingest.source import Source, find_source
+from readmit.scoring.saved import SavedModel
+
+OF_THE_DATA = ("shifted_dates", "max_days")
+"""Cohort settings that new data may have of its own. The others make the model's inputs, and stay as in training."""
+
+
+def source_for(saved: SavedModel, data: str | Path, settings: Layer | None = None) -> Source:
+    source = find_source(data, settings, saved.schema)
+    if source.is_one_table() == saved.from_records:
+        kind = "records" if saved.from_records else "one table"
+        raise InputError(f"This model was trained on {kind}, and {data} is not. Give it the same kind of data.")
+    return replace(source, study=study_for(saved, source.study))
+
+
+def study_for(saved: SavedModel, study: Study) -> Study:
+    """`study` under training's cohort rules and horizon. Training's subgroups are checked beside any of its own."""
+    rules = saved.schema.cohort
+    return Study.of(
+        {"cohort": rules},
+        study.model_dump(exclude_unset=True),
+        {
+            "cohort": {name: value for name, value in rules.items() if name not in OF_THE_DATA},
+            "features": {"ignore": [*saved.schema.reading["features"]["ignore"], *study.features.ignore]},
+            "run": {"horizon": saved.horizon},
+            "report": {"subgroups": list(dict.fromkeys([*saved.subgroups, *study.report.subgroups]))},
+        },
+    )
+
+
+def read(source: Source, with_outcome: bool = False) -> Records | Subjects:
+    return source.subjects(with_outcome) if source.is_one_table() else source.records()

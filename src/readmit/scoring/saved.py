@@ -1,0 +1,143 @@
+"""Everything that a run saves, as plain data. `score` uses it, and `folder` writes and reads it."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+
+from readmit.codes.tokens import token_of
+from readmit.core.curves import Curves
+from readmit.core.records import Records
+from readmit.core.schema import Schema
+from readmit.features.counts import code_shares
+from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
+from readmit.features.spec import FeatureSpec
+from readmit.models import CurveModel, Model
+from readmit.models.population import Population
+from readmit.models.recalibration import Recalibrated
+from readmit.scoring.feed.profile import FeedProfile
+from readmit.scoring.reasons import Driver, Explainer
+from readmit.training.dataset import Dataset
+from readmit.training.train import Trained
+
+COHORT_RULES = {"rules", "exclude", "outcome", "shifted_dates", "max_days"}
+TYPICAL_CURVE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A trained model, what it takes to give it new records, and a description of those that it was trained on.
+
+    Attributes:
+        needs: The tables and columns that records must bring, such as "events" and "admissions.creatinine".
+        assumed: The typical value of each input that training seldom or never saw blank, which stands in for a blank.
+        baselines: The simple models that a validation compares it with.
+        profile: Each input's usual values in training.
+        code_shares: For each common token, the share of training's discharges that had it in the year before.
+        feed: What training's tables were like. None for one table, and for a model of format 1.
+        typical_curve: The average discharge's.
+        subgroups: The columns that training's report was split by, beside age, sex and site.
+    """
+
+    name: str
+    model: CurveModel
+    schema: Schema
+    spec: FeatureSpec
+    needs: tuple[str, ...]
+    assumed: dict[str, float | str]
+    titles: dict[str, str]
+    baselines: dict[str, Model]
+    drivers: tuple[Driver, ...]
+    profile: Encoding
+    code_shares: dict[str, float]
+    feed: FeedProfile | None
+    typical_curve: Curves
+    period: tuple[date, date] | None
+    subgroups: tuple[str, ...]
+    simulated: bool
+
+    @property
+    def horizon(self) -> float:
+        return self.model.horizon
+
+    @property
+    def from_records(self) -> bool:
+        return not self.schema.is_one_table
+
+
+def saved_model(trained: Trained, data: Dataset) -> SavedModel:
+    study, spec, profile = data.study, data.X.spec, Encoding.fit(data.X)
+    records = data.origin if isinstance(data.origin, Records) else None
+    titles = _common_titles(records.titles, data.X) if records else {}
+    return SavedModel(
+        trained.chosen,
+        trained.model,
+        replace(data.origin.schema, cohort=study.cohort.model_dump(include=COHORT_RULES)),
+        spec,
+        _needs(data.origin.schema, spec, uses_events=_uses_events(trained.model, spec)),
+        _assumed(profile, spec),
+        titles,
+        trained.baselines,
+        Explainer(trained.model, profile, titles).drivers(data.X),
+        profile,
+        code_shares(data.X),
+        FeedProfile.fit(records, study.cohort, data.X) if records else None,
+        Population(horizon=trained.model.horizon).fit(*data.rows).curve_,
+        data.period,
+        tuple(study.report.subgroups),
+        study.simulated,
+    )
+
+
+def recalibrated(saved: SavedModel, data: Dataset) -> SavedModel:
+    """The model with its risks set right for this data, and with this data's average discharge as the typical one."""
+    model = Recalibrated.of(saved.model, data.rows)
+    curves = model.predict_curves(data.X[:: len(data.X) // TYPICAL_CURVE_ROWS + 1])
+    period = saved.period
+    if saved.period and data.period:
+        period = min(saved.period[0], data.period[0]), max(saved.period[1], data.period[1])
+    return replace(
+        saved,
+        model=model,
+        drivers=Explainer(model, saved.profile, saved.titles).drivers(data.X),
+        typical_curve=replace(curves, incidence=np.mean(curves.incidence, axis=1, keepdims=True)),
+        period=period,
+    )
+
+
+def _uses_events(model: Model, spec: FeatureSpec) -> bool:
+    in_features = any("events" in feature.sources for feature in spec.inputs)
+    return "events" in spec.timeline_sources and (model.reads_codes or in_features)
+
+
+def _needs(schema: Schema, spec: FeatureSpec, uses_events: bool) -> tuple[str, ...]:
+    """What the inputs derive from, and what says who has died or been transferred."""
+    sources = {source for feature in spec.inputs for source in feature.sources} | {"disposition", "death_date"}
+    if "diagnosis" in spec.timeline_sources:
+        sources.add("diagnosis")
+    columns = [
+        f"{section}.{column.name}"
+        for section in ("admissions", "patients", "table")
+        for column in schema.columns(section)
+        if column.name in sources - {"admit", "discharge"}
+    ]
+    uses_weather = not schema.is_one_table and any(feature.block == "weather" for feature in spec.inputs)
+    return (*["events"] * uses_events, *["weather"] * uses_weather, *dict.fromkeys(columns))
+
+
+def _assumed(profile: Encoding, spec: FeatureSpec) -> dict[str, float | str]:
+    """A blank that means something stays, and so does one that the patient's events can settle."""
+    return {
+        name: value
+        for name, value in profile.typical().items()
+        if value is not None and not profile.knows_blank(name)
+        if not spec[name].blank_means and "events" not in spec[name].sources
+    }
+
+
+def _common_titles(titles: dict[str, str], inputs: Inputs) -> dict[str, str]:
+    """A table of titles may list just the codes in the records, and so would show that somebody had a rare one."""
+    common = set(inputs.coded.common_codes())
+    common |= {*map(token_of, common), *inputs.coded.common_tokens()}
+    return {name: title for name, title in titles.items() if name in common}

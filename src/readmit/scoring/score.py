@@ -1,0 +1,190 @@
+"""The one way to score. Every command and route chooses a day and some discharges, calls `score`, and presents it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from readmit.cohort import Cohort, live_discharges
+from readmit.cohort.follow_up import last_day
+from readmit.core.arrays import Array
+from readmit.core.curves import Curves
+from readmit.core.errors import InputError, listed
+from readmit.core.log import Log
+from readmit.core.records import Records, Subjects
+from readmit.core.settings import CohortSettings
+from readmit.features.build import build_inputs
+from readmit.features.inputs import Inputs
+from readmit.ingest.parsing.dates import YEARS
+from readmit.scoring.feed.check import Change, check_feed
+from readmit.scoring.reasons import Explainer
+from readmit.scoring.saved import SavedModel
+from readmit.scoring.selection import Selection, every_discharge
+
+FAR_SD = 8
+NOT_SELECTED = "Not asked for"
+IN_THE_TIMELINE = ("disposition", "emergency")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A curve for each selected discharge, with what it was made from and what was missing.
+
+    Attributes:
+        curves: Their `rows` say whose they are.
+        features: The model's inputs, and the ignored features too.
+        blank: For each input, the rows that had no value.
+        unseen: For each input of categories, the rows with one that training saw seldom or never.
+        cohort: Every episode in the records; its indexes are the scored ones. None for one table.
+        feed_changes: How the records differ from training's, as far as that was accepted.
+    """
+
+    saved: SavedModel
+    curves: Curves
+    features: Inputs
+    blank: dict[str, Array]
+    unseen: dict[str, Array]
+    titles: dict[str, str]
+    log: Log
+    cohort: Cohort | None = None
+    as_of: date | None = None
+    feed_changes: tuple[Change, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.curves)
+
+    @property
+    def who(self) -> pl.DataFrame:
+        assert self.curves.rows is not None
+        return self.curves.rows
+
+    @property
+    def missing(self) -> list[str]:
+        """The inputs that some row lacks, though training's rows nearly always had them."""
+        often_blank = self.saved.profile.often_blank()
+        return [name for name, rows in self.blank.items() if rows.any() and name not in often_blank]
+
+    def reasons(self, rows: Collection[int] | None = None) -> list[list[str]]:
+        """For these rows or all, the features and codes that raised the risk most, in words."""
+        chosen = np.arange(len(self)) if rows is None else np.array(list(rows), int)
+        if not len(chosen):
+            return []
+        return Explainer(self.saved.model, self.saved.profile, self.titles).reasons(self.features.for_models()[chosen])
+
+
+def score(
+    saved: SavedModel,
+    records: Records | Subjects,
+    as_of: date | Literal["latest"] | None = None,
+    select: Selection = every_discharge,
+    accept: Collection[str] = (),
+    other_population: bool = False,
+) -> Scores:
+    """Score the discharges that `select` picks, from records that were read with the model's schema.
+
+    Args:
+        as_of: Nothing dated or known after this day has any effect. "latest" is the last day in the records, when
+            later deaths count too. Without a day, the records are taken whole.
+        accept: Changes in the feed that are real, as in `feed.accept`. Any other raises `InputError`.
+        other_population: The records are from another period or hospital by design, so that only a missing table or
+            a changed unit raises it.
+    """
+    if isinstance(records, Subjects):
+        changes = check_feed(saved, records, accept=accept, other_population=other_population)
+        return replace(_score_subjects(saved, records), feed_changes=changes)
+    seen, day = _as_of(records, as_of)
+    cohort = live_discharges(seen, CohortSettings.model_validate(saved.schema.cohort))
+    extract = records if as_of == "latest" else seen
+    changes = check_feed(saved, extract, cohort, day is not None, accept, other_population)
+    selected = cohort.excluding({NOT_SELECTED: ~select(cohort)})
+    return replace(_score_discharges(saved, seen, selected), cohort=selected, as_of=day, feed_changes=changes)
+
+
+def _as_of(records: Records, as_of: date | Literal["latest"] | None) -> tuple[Records, date | None]:
+    if as_of is None:
+        return records, None
+    if as_of != "latest":
+        if as_of.year not in YEARS:
+            raise InputError(f"The as-of date, {as_of}, cannot be right. Write it as in 2021-12-31.")
+        return records.known_on(as_of), as_of
+    day = last_day(records.admissions)
+    later = records.admissions.filter(pl.max_horizontal("admit", "discharge").dt.date() > day)
+    records.log.note(f"Stays with a booked or stray date after the records' last day, {day}", later.height)
+    return replace(records.known_on(day), patients=records.patients), day
+
+
+def _score_discharges(saved: SavedModel, records: Records, cohort: Cohort) -> Scores:
+    indexes, titles = cohort.indexes, saved.titles | records.titles
+    who = indexes.select("patient_id", "discharge")
+    if indexes.is_empty():
+        curves = replace(saved.typical_curve[:0], rows=who)
+        return Scores(saved, curves, Inputs(pl.DataFrame(), np.zeros(0, int), saved.spec), {}, {}, titles, records.log)
+    # These give entries to the timeline, so their typical values go in before it is built.
+    assumed = {name: saved.assumed[name] for name in IN_THE_TIMELINE if name in saved.assumed}
+    episodes = cohort.episodes.with_columns(
+        pl.col(name).fill_null(pl.lit(value).cast(indexes[name].dtype)) for name, value in assumed.items()
+    )
+    features = build_inputs(records, replace(cohort, episodes=episodes), saved.spec)
+    scores = _predict(saved, features, who, records.log, {name: indexes[name] for name in assumed})
+    _note_unknown_systems(saved, features, records.log)
+    return replace(scores, titles=titles)
+
+
+def _score_subjects(saved: SavedModel, subjects: Subjects) -> Scores:
+    def column(name: str) -> pl.Expr:
+        dtype = pl.String if saved.spec[name].kind == "category" else pl.Float64
+        return pl.col(name) if name in subjects.table.columns else pl.lit(None, dtype).alias(name)
+
+    names = [feature.name for feature in saved.spec.inputs]
+    table = subjects.table.with_columns(map(column, names)).select(names)
+    features = Inputs(table, subjects.table["patient_id"].rle_id().to_numpy(), saved.spec)
+    return _predict(saved, features, subjects.table.select("patient_id"), subjects.log, {})
+
+
+def _predict(
+    saved: SavedModel, features: Inputs, who: pl.DataFrame, log: Log, as_recorded: dict[str, pl.Series]
+) -> Scores:
+    """`as_recorded` has any columns whose blanks are already filled in `features`."""
+    columns = features.table.to_dict() | as_recorded
+    expected = [feature.name for feature in saved.spec.inputs if not feature.blank_means]
+    blank = {name: columns[name].is_null().to_numpy() for name in expected}
+    unseen = {name: saved.profile.unseen(columns[name]) for name in saved.profile.levels}
+    _note(log, "Blank values", blank)
+    _note(log, "Categories that training saw seldom or never", unseen)
+    _note(log, "Values far outside the training data, perhaps in another unit", _far_outside(saved, features))
+
+    to_fill = [name for name in saved.assumed if columns[name].has_nulls()]
+    filled = replace(
+        features, table=features.table.with_columns(pl.col(name).fill_null(saved.assumed[name]) for name in to_fill)
+    )
+    curves = replace(saved.model.predict_curves(filled.for_models()), rows=who)
+    return Scores(saved, curves, filled, blank, unseen, saved.titles, log)
+
+
+def _far_outside(saved: SavedModel, features: Inputs) -> dict[str, Array]:
+    profile, far = saved.profile, {}
+    for name, mean, deviation in zip(profile.numbers, profile.centre, profile.scale, strict=False):
+        if saved.spec[name].block == "own":
+            values = features.table[name].to_numpy().astype(float)
+            neither_0_nor_1 = np.abs(values * (values - 1)) > 0
+            far[name] = neither_0_nor_1 if name in profile.flags else np.abs(values - mean) > FAR_SD * deviation
+    return far
+
+
+def _note(log: Log, words: str, rows_by_feature: dict[str, Array]) -> None:
+    counts = {name: int(rows.sum()) for name, rows in rows_by_feature.items() if rows.any()}
+    log.note(words, sum(counts.values()), tuple(f"{name} {count:,}" for name, count in counts.items()))
+
+
+def _note_unknown_systems(saved: SavedModel, features: Inputs, log: Log) -> None:
+    def systems(names: Collection[str]) -> set[str]:
+        return {name.partition(":")[0] for name in names}
+
+    unknown = systems(features.coded.names) - systems(saved.code_shares) - {"visit", "admission", "discharge"}
+    if unknown and saved.model.reads_codes:
+        log.note(
+            "Systems of codes that the model has not learnt, which tell it little", examples=(listed(sorted(unknown)),)
+        )

@@ -1,0 +1,44 @@
+"""Ways to choose which of the live discharges to score."""
+
+from collections.abc import Callable
+from datetime import date
+
+import polars as pl
+
+from readmit.cohort import Cohort
+from readmit.cohort.episodes import ADMIT, NOT_HOME
+
+Selection = Callable[[Cohort], pl.Expr]
+"""From the live discharges to a test on the rows of their `episodes`."""
+
+
+def every_discharge(cohort: Cohort) -> pl.Expr:
+    return pl.lit(True)
+
+
+def where(test: pl.Expr) -> Selection:
+    return lambda cohort: test
+
+
+def latest_discharge(cohort: Cohort) -> pl.Expr:
+    """Each patient's last live discharge, whatever has happened since."""
+    latest = cohort.indexes.filter(pl.col("patient_id").is_last_distinct())
+    return pl.col("_episode").is_in(latest["_episode"].implode())
+
+
+def at_home(since: date = date.min) -> Selection:
+    """The discharges, from that day on, of patients who are alive and have not been back in hospital."""
+
+    def select(cohort: Cohort) -> pl.Expr:
+        # A stay of an excluded kind is no return, but its patient is not at home either.
+        not_back_home = pl.col("discharge").is_null() | pl.col("disposition").is_in(NOT_HOME)
+        away = cohort.stays.filter(pl.col("_kind").is_not_null(), not_back_home).select("patient_id", since=ADMIT)
+        away_since = cohort.episodes.join(away, on="patient_id").filter(pl.col("since") >= pl.col("admit"))
+        return (
+            pl.col("patient_id").is_last_distinct()
+            & pl.col("_died").is_null()
+            & ~pl.col("_episode").is_in(away_since["_episode"].implode())
+            & (pl.col("discharge") >= since)
+        )
+
+    return select

@@ -1,1 +1,0 @@
-"""Folds, cross-validation, the evidence for a report, and saved models."""

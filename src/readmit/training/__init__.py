@@ -1,0 +1,1 @@
+"""From a cohort to a chosen model: the leak audit, folds and cross-validation."""

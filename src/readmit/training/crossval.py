@@ -1,0 +1,74 @@
+"""Every model on every fold, the choice among them, and the tables of results."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from readmit.metrics.intervals import Key
+from readmit.models import Model
+from readmit.models.base import Rows
+from readmit.runtime.progress import steps
+from readmit.runtime.workers import HERE, Workers
+from readmit.training.resume import fold_files, resumed
+from readmit.training.trials import HeldOutPredictions, Job, Trial
+
+
+def cross_validate(jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training") -> dict[Key, list[Trial]]:
+    jobs = {name: job.planned() for name, job in jobs.items()}
+    tasks = [
+        (name, (job, fold, file))
+        for name, job in jobs.items()
+        for fold, file in zip(job.folds, fold_files(job, workers.kept), strict=True)
+    ]
+    earlier = {file for _, (_, _, file) in tasks if file and file.exists()}
+    trials: dict[Key, list[Trial]] = {name: [] for name in jobs}
+    with steps(title, len(tasks)) as done:
+        results = workers.each(resumed, [task for _, task in tasks])
+        for (name, (_, fold, file)), trial in zip(tasks, results, strict=True):
+            trials[name].append(trial)
+            done(f"{name}, fold {fold.number}" + " (kept from an earlier run)" * (file in earlier))
+    return trials
+
+
+def choose(trials: Mapping[str, Sequence[Trial]]) -> str:
+    """The model with the lowest mean IBS on the folds' validation rows."""
+    scores = {
+        name: [t.validation_ibs for t in folds if not np.isnan(t.validation_ibs)] for name, folds in trials.items()
+    }
+    return min((name for name in scores if scores[name]), key=lambda name: float(np.mean(scores[name])))
+
+
+def refit(model: Model, folds: Sequence[Mapping[str, float]], data: Rows) -> Model:
+    """The model on every row, with the mean of what its folds' validation rows settled."""
+    names = sorted({name for fold in folds for name in fold})
+    settled = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
+    return clone(model).fit(*data, settled=settled)
+
+
+def metrics_table(tests: Mapping[str, Iterable[HeldOutPredictions]]) -> pl.DataFrame:
+    rows = [
+        (name, test.fold, metric, value)
+        for name, folds in tests.items()
+        for test in folds
+        for metric, value in test.metrics().items()
+    ]
+    schema = {"model": pl.String, "fold": pl.Int64, "metric": pl.String, "value": pl.Float64}
+    return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+
+def held_out_table(tests: Mapping[str, Iterable[HeldOutPredictions]], cohort: pl.DataFrame) -> pl.DataFrame:
+    if "discharge" not in cohort.columns[:3]:
+        cohort = cohort.with_columns(discharge=pl.lit(None, pl.Date))
+    who = cohort.select("patient_id", "discharge", "time", "event")
+    return pl.concat(
+        who[test.rows].select(
+            pl.lit(name).alias("model"),
+            pl.lit(test.fold, pl.Int64).alias("fold"),
+            pl.all(),
+            pl.Series(f"risk_{test.horizon:g}", test.risks[test.horizon], pl.Float64),
+        )
+        for name, folds in tests.items()
+        for test in folds
+    )

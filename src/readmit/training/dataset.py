@@ -1,0 +1,186 @@
+"""A source as rows to learn from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from readmit.cohort import Cohort, build_cohort
+from readmit.cohort.attrition import Step, attrition
+from readmit.core import privacy
+from readmit.core.arrays import READMITTED, Outcome
+from readmit.core.errors import InputError, nearest
+from readmit.core.log import Log
+from readmit.core.records import Records, Subjects
+from readmit.core.settings import Study
+from readmit.core.values import normalise_name
+from readmit.features.blocks.weather import check_cover
+from readmit.features.build import build_inputs
+from readmit.features.fitting import fit_spec, fit_table_spec, without_blank
+from readmit.features.inputs import Inputs
+from readmit.ingest.source import Source
+from readmit.models.base import Rows
+from readmit.runtime.workers import HERE, Workers
+
+USUAL_SUBGROUPS = ("age", "sex", "site")
+EVENTS_TO_ADVISE = 44
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Index discharges, or a table's subjects. `X` and `y` suit any model's `fit`.
+
+    Attributes:
+        who: `patient_id`, with `admit` and `discharge` for records.
+        origin: What the rows were made from.
+        groups: The columns that the report splits by, which need not be features.
+        end: The last day of follow-up, where dates are real.
+    """
+
+    who: pl.DataFrame
+    X: Inputs
+    outcome: Outcome
+    study: Study
+    origin: Records | Subjects
+    attrition: list[Step]
+    groups: pl.DataFrame
+    end: date | None = None
+
+    @classmethod
+    def of_cohort(
+        cls, records: Records, cohort: Cohort, features: Inputs, study: Study, more_columns: Sequence[pl.Series] = ()
+    ) -> "Dataset":
+        """`more_columns` are not features, but may be subgroups."""
+        indexes = cohort.indexes
+        return cls(
+            indexes.select("patient_id", "admit", "discharge"),
+            features.for_models(),
+            Outcome.of(indexes["_time"], indexes["_event"]),
+            study,
+            records,
+            attrition(cohort, records.rows_set_aside),
+            _groups(features.table.hstack(list(more_columns)), study),
+            cohort.end and cohort.end.day,
+        )
+
+    @classmethod
+    def of_subjects(cls, subjects: Subjects, features: Inputs, study: Study) -> "Dataset":
+        table, set_aside, patients = subjects.table, subjects.rows_set_aside, subjects.table["patient_id"].n_unique()
+        steps = [Step("Rows", None, table.height + set_aside, patients)]
+        if set_aside:
+            steps.append(Step("Set aside: unreadable", set_aside, table.height, set_aside))
+            steps.append(Step("Rows used", None, table.height, patients))
+        outcome, groups = Outcome.of(table["time"], table["event"]), _groups(subjects.features, study)
+        return cls(table.select("patient_id"), features.for_models(), outcome, study, subjects, steps, groups)
+
+    @property
+    def y(self) -> pl.DataFrame:
+        return pl.DataFrame(self.outcome._asdict())
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.X, self.outcome)
+
+    @property
+    def log(self) -> Log:
+        return self.origin.log
+
+    @property
+    def from_records(self) -> bool:
+        return isinstance(self.origin, Records)
+
+    @property
+    def patients(self) -> int:
+        return int(self.X.patient.max()) + 1
+
+    @property
+    def period(self) -> tuple[date, date] | None:
+        """About the first and last discharge, where dates are real."""
+        return privacy.span(self.who["discharge"], self.X.patient) if self.end else None
+
+    @property
+    def better_horizon(self) -> float | None:
+        """The median time of an event, rounded, if the horizon comes before nearly all events."""
+        time, back = self.outcome.time, self.outcome.event == READMITTED
+        if privacy.is_group(self.X.patient[back & (time <= self.study.run.horizon)]):
+            return None
+        enough = back.sum() >= EVENTS_TO_ADVISE and privacy.is_group(self.X.patient[back])
+        return float(f"{np.median(time[back]):.2g}") if enough else None
+
+    def table(self) -> pl.DataFrame:
+        """The cohort: who and when, the outcome, then the features."""
+        y = self.y.cast({"time": pl.Int64}) if self.from_records else self.y
+        return self.who.hstack(y).hstack(self.X.table)
+
+
+def prepare_dataset(source: Source, workers: Workers = HERE) -> Dataset:
+    if source.is_one_table():
+        return from_subjects(source.subjects(), source.study)
+    return from_records(source.records(workers.folder), source.study, workers)
+
+
+def from_records(records: Records, study: Study, workers: Workers = HERE) -> Dataset:
+    study = with_shift_settled(study, records)
+    if records.weather is not None and study.cohort.shifted_dates:
+        raise InputError("These records have shifted dates, which no real weather matches. Leave the weather out.")
+    cohort = followed_cohort(records, study)
+    features = build_inputs(records, cohort, fit_spec(records, study.features), workers)
+    check_cover(records, cohort.indexes, features.table, features.spec)
+    return Dataset.of_cohort(records, cohort, _without_blank_features(features), study)
+
+
+def from_subjects(subjects: Subjects, study: Study) -> Dataset:
+    patient = subjects.table["patient_id"].rle_id().to_numpy()
+    features = Inputs(subjects.features, patient, fit_table_spec(subjects, study.features))
+    return Dataset.of_subjects(subjects, _without_blank_features(features), study)
+
+
+def followed_cohort(records: Records, study: Study) -> Cohort:
+    cohort = build_cohort(records, study.cohort, study.run.seed)
+    if cohort.indexes.is_empty():
+        steps = attrition(cohort, records.rows_set_aside)
+        lost = "; ".join(f"{step.text.lower()}: {step.removed:,}" for step in steps if step.removed)
+        raise InputError(
+            f"The cohort is empty: none of the {steps[0].left:,} admissions is an index ({lost}). "
+            "Check the dates, the dispositions, and cohort.end, index_from and index_to."
+        )
+    return cohort
+
+
+def require_enough_patients(data: Dataset) -> None:
+    least = 2 * privacy.SMALLEST_GROUP
+    if data.patients < least:
+        raise InputError(f"A report on under {least} patients would describe individuals. Add data.")
+
+
+def with_shift_settled(study: Study, records: Records) -> Study:
+    """Records whose dates mostly lie in the future have been shifted, and have no common end."""
+    future = records.admissions["admit"].dt.date() > date.today()
+    if study.cohort.shifted_dates or future.sum() <= future.len() / 2:
+        return study
+    days = study.cohort.max_days or 365
+    records.log.note(f"Most dates lie in the future, so they are taken as shifted, and followed for {days} days")
+    return study.with_settings({"cohort": {"shifted_dates": True, "max_days": days}})
+
+
+def _without_blank_features(features: Inputs) -> Inputs:
+    spec = without_blank(features.spec, features.table)
+    if not spec.inputs:
+        raise InputError("The data has no features beside its ids, the time and the event. Add some columns.")
+    return replace(
+        features, table=features.table.select(name for name in features.table.columns if name in spec), spec=spec
+    )
+
+
+def _groups(features: pl.DataFrame, study: Study) -> pl.DataFrame:
+    columns = {normalise_name(column.name): column for column in features if column.count()}
+    for name in study.report.subgroups:
+        if normalise_name(name) not in columns:
+            raise InputError(
+                f"report.subgroups names '{name}', which is no column, or is one that was left out as identifying "
+                f"(features.keep brings it back). {nearest(name, features.columns)}"
+            )
+    wanted = dict.fromkeys(map(normalise_name, (*USUAL_SUBGROUPS, *study.report.subgroups)))
+    return pl.DataFrame([columns[name] for name in wanted if name in columns])

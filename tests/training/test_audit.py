@@ -1,0 +1,125 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import subjects, write
+
+import readmit
+from readmit import InputError
+from readmit.training.audit import audit
+
+TIME, BACK, DAY = pl.col("time"), pl.col("event") == 1, pl.col("discharge")
+LEAKS = {
+    "readmitted within 30 days": (BACK & (TIME <= 30)).cast(int),
+    "the same, counted a little differently": pl.when((BACK & (TIME <= 31)) | (pl.int_range(pl.len()) % 400 == 0))
+    .then(pl.lit("Y"))
+    .otherwise(pl.lit("N")),
+    "ever readmitted, with errors both ways": (BACK ^ (pl.int_range(pl.len()) % 40 == 0)).cast(int),
+    "readmitted within a week": (BACK & (TIME <= 7)).cast(int),
+    "days to the next stay": pl.when(BACK).then(TIME),
+    "the same, 999 for none": pl.when(BACK).then(TIME + pl.col("length_of_stay")).otherwise(999),
+    "the next admission's date": pl.when(BACK).then(DAY + pl.duration(days=TIME)),
+    "the date last seen": DAY.max().over("patient_id"),
+    "a cause of death": pl.when((pl.col("event") == 2).any().over("patient_id")).then(pl.format("cause {}", TIME % 7)),
+    "filled in only for those who returned": pl.when(BACK & (TIME % 2 == 0)).then("haemoglobin"),
+    "total follow-up": ((DAY + pl.duration(days=TIME)).max().over("patient_id") - DAY).dt.total_days(),
+    "a score raised for some who returned": pl.col("haemoglobin") + 10 * (BACK & (TIME % 3 == 0)),
+    "follow-up in months": (TIME / 30.44).round(1),
+}
+
+
+@pytest.fixture(scope="module")
+def cohort(hospital):
+    return readmit.prepare(hospital).table()
+
+
+def with_column(hospital, folder, cohort, leak):
+    planted = cohort.select("patient_id", "discharge", x7=leak)
+    admissions = pl.read_csv(hospital / "admissions.csv", try_parse_dates=True).join(
+        planted, on=["patient_id", "discharge"], how="left"
+    )
+    return write(folder, admissions=admissions, patients=pl.read_csv(hospital / "patients.csv"))
+
+
+@pytest.mark.parametrize("leak", LEAKS)
+def test_a_leak_is_caught_under_a_bland_name(hospital, cohort, tmp_path, leak):
+    with pytest.raises(InputError, match=r"give the outcome away:\n  'x7': [^\n]+\nList"):
+        audit(readmit.prepare(with_column(hospital, tmp_path, cohort, LEAKS[leak])))
+
+
+@pytest.mark.parametrize("leak", [leak for leak in LEAKS if leak != "the date last seen"])
+def test_a_leak_is_caught_in_one_table(cohort, tmp_path, leak):
+    write(tmp_path, trial=cohort.select("time", "event", "age", x7=LEAKS[leak]))
+    with pytest.raises(InputError, match="'x7'"):
+        audit(readmit.prepare(tmp_path / "trial.csv"))
+
+
+def test_the_run_stops_before_training_and_goes_on_once_told(hospital, cohort, tmp_path, command):
+    records = with_column(hospital, tmp_path / "records", cohort, LEAKS["readmitted within 30 days"])
+    run = "run", records, "--out", tmp_path / "run", "--models", "km"
+    stopped = command(*run)
+    assert stopped.status == 2
+    assert "Training" not in stopped.err
+    assert command(*run, "--set", "features.ignore=x7").status == 0
+    assert "x7" not in readmit.load(tmp_path / "run").features
+    assert command(*run, "--set", "features.keep=x7").status == 0
+    assert "x7" in readmit.load(tmp_path / "run").features
+
+
+@pytest.mark.parametrize(("rows", "deaths"), [(300, False), (2000, True)])
+@pytest.mark.parametrize("seed", range(5))
+def test_strength_alone_raises_no_alarm(tmp_path, seed, rows, deaths):
+    write(tmp_path, trial=pl.concat(subjects(rows, seed, deaths=deaths), how="horizontal"))
+    assert audit(readmit.prepare(tmp_path / "trial.csv")) == []
+
+
+def test_the_simulated_hospital_raises_no_alarm(hospital):
+    assert audit(readmit.prepare(hospital)) == []
+
+
+@pytest.mark.parametrize(("name", "sign"), [("censored", "its name"), ("status", "come later than")])
+def test_an_inverted_flag_must_be_confirmed_or_turned_round(tmp_path, name, sign):
+    X, y = subjects()
+    path = write(tmp_path, trial=X.with_columns(y["time"], (1 - y["event"]).alias(name))) / "trial.csv"
+    with pytest.raises(InputError, match=sign):
+        audit(readmit.prepare(path, {"table": {"event": name}}))
+    for marks, events in (("censoring", y["event"].sum()), ("event", (1 - y["event"]).sum())):
+        data = readmit.prepare(path, {"table": {"event": name, "event_marks": marks}})
+        assert (audit(data), data.outcome.event.sum()) == ([], events)
+
+
+def test_ids_and_row_numbers_never_become_features(tmp_path):
+    y, random = subjects(300)[1], np.random.default_rng(1)
+    columns = {
+        "n": random.permutation(300),
+        "x1": random.integers(10**8, 10**9, 300),
+        "Encounter ID": random.integers(0, 5000, 300),
+        "x2": [f"Name {i}" for i in range(300)],
+        "ward_id": random.integers(0, 4, 300),
+        "platelets": random.integers(100, 450, 300),
+        "charges": random.lognormal(9, 1, 300).astype(int),
+        "body mass index": random.normal(27, 4, 300).round(2),
+    }
+    write(tmp_path, trial=pl.DataFrame(columns).hstack(y))
+    table = readmit.prepare(tmp_path / "trial.csv").X.table
+    assert table.columns == ["body mass index", "charges", "platelets", "ward_id"]
+    assert table["ward_id"].dtype == pl.String
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hdhi",
+        "mimic-iv-demo",
+        *(f"tables/{t}.csv" for t in ("gbsg2", "veteran", "metabric", "rotterdam-gbsg", "support")),
+    ],
+)
+def test_public_data_raises_no_alarm(public_data, name):
+    data = readmit.prepare(public_data / name)
+    assert audit(data) == []
+    assert not any("left out as ids" in note.text for note in data.log.notes)
+
+
+def test_the_colorectal_tables_two_leaks(public_data):
+    settings = {"table": {"id": "id"}, "features": {"keep": ["t.stop", "death", "enum", "t.start"]}}
+    findings = audit(readmit.prepare(public_data / "tables/colorectal-readmission.csv", settings))
+    assert {finding.column for finding in findings} == {"t.stop", "death"}
