@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import httpx
+import httpx2
 import numpy as np
 import polars as pl
 import psutil
@@ -25,7 +25,7 @@ def measure(run, records, seconds):
             url, token = (server.stdout.readline().split()[-1] for _ in range(2))
 
             def client(most, until):
-                with httpx.Client(
+                with httpx2.Client(
                     base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60
                 ) as http:
                     answers = []

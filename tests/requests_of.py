@@ -1,14 +1,25 @@
 """One simulated patient's records, as a request to each of the server's interfaces."""
 
 import polars as pl
+from starlette.testclient import TestClient
 
 from readmit.codes.dispositions import SYSTEMS
+from readmit.core.records import ADMISSIONS, PATIENTS
+from readmit.serve import create_app
+from readmit.serve.access import Access
+from readmit.serve.live import Live
 
 URLS = {
     "icd10": "http://hl7.org/fhir/sid/icd-10-cm",
     "atc": "http://www.whocc.no/atc",
     "icd10pcs": "http://www.cms.gov/Medicare/Coding/ICD10",
 }
+
+
+def client_of(saved, data=None):
+    """The server in this process, with its token."""
+    app = create_app(saved, Access("t" * 20), data and Live(saved, str(data)))
+    return TestClient(app, "http://localhost", headers={"Authorization": "Bearer " + "t" * 20})
 
 
 def as_tables(folder, patient):
@@ -19,9 +30,12 @@ def as_tables(folder, patient):
 
 
 def as_resources(tables):
-    def own(row, *names):
+    def own(row):
+        kinds = {bool: "valueBoolean", str: "valueString"}
         return [
-            {"url": f"urn:readmit:feature:{name}", "valueDecimal": row[name]} for name in names if row[name] is not None
+            {"url": f"urn:readmit:feature:{name}", kinds.get(type(value), "valueDecimal"): value}
+            for name, value in row.items()
+            if name not in {*ADMISSIONS, *PATIENTS} and value is not None
         ]
 
     def concept(system, code):
@@ -35,7 +49,7 @@ def as_resources(tables):
             "id": person["patient_id"],
             "gender": {"F": "female", "M": "male"}[person["sex"]],
             "birthDate": person["birth_date"],
-            "extension": own(person, "lives_alone"),
+            "extension": own(person),
         }
     ]
     for i, stay in enumerate(tables["admissions"]):
@@ -53,7 +67,7 @@ def as_resources(tables):
                 "reasonCode": [concept(URLS["icd10"], stay["diagnosis"])],
                 "hospitalization": {"dischargeDisposition": went},
             }
-            | {"serviceProvider": {"display": stay["site"]}, "extension": own(stay, "haemoglobin", "creatinine")}
+            | {"serviceProvider": {"display": stay["site"]}, "extension": own(stay)}
         )
     for event in tables["events"]:
         code, day = concept(URLS.get(event["system"]), event["code"]), event["date"]

@@ -116,3 +116,43 @@ def test_the_command_shows_attrition_and_one_patient(tmp_path, command):
     assert pl.read_csv(tmp_path / "c-set-aside.csv").rows() == [("admissions.csv", 4, "exact repeat")]
     shown = command("cohort", folder, "--patient", "A").out
     assert all(words in shown for words in ("Goes on in the next stay", "readmitted after 24 days", "ended in death"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "readmitted"),
+    [
+        ("home,East", "East", True),
+        ("facility,East", "West", True),
+        ("against_advice,", "", True),
+        ("transfer,East", "East", False),
+        ("absent,East", "East", False),
+        (",East", "East", True),
+        (",East", "West", False),
+        (",East", "", False),
+    ],
+)
+def test_a_stay_that_begins_the_next_day(tmp_path, first, second, readmitted):
+    admissions = stays(f"A,01-01,01-05,{first}", f"A,01-06,01-09,home,{second}", columns="disposition,site")
+    last = ("A", "01-09", 357, 0)
+    assert outcomes(cohort(tmp_path, admissions)) == [("A", "01-05", 1, 1)] * readmitted + [last]
+    assert outcomes(cohort(tmp_path, admissions, {"cohort": {"rules": "smtlr"}})) == [last]
+
+
+def test_the_stay_that_ended_last_says_whether_the_patient_went_home(tmp_path):
+    admissions = stays("A,01-01,01-10,home", "A,01-03,01-04,transfer", "A,01-11,01-12,home", columns="disposition")
+    assert outcomes(cohort(tmp_path, admissions))[0] == ("A", "01-10", 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("bills", "nights"),
+    [
+        (["01-01,01-31,30", "02-01,02-29,30", "03-01,03-10,01"], [69]),
+        (["01-01,01-31,30", "01-01,02-10,01"], [40]),
+        (["01-01,01-31,30", "01-01,01-31,01"], [30]),
+        (["01-01,01-31,30", "02-01,02-29,30"], []),
+    ],
+)
+def test_interim_bills_are_one_stay_and_a_last_one_is_no_index(tmp_path, bills, nights):
+    admissions = stays(*(f"A,{bill}" for bill in bills), "B,01-01,01-02,01", columns="disposition")
+    table = cohort(tmp_path, admissions, {"admissions": {"dispositions": "ub04"}})
+    assert table.filter(patient_id="A")["length_of_stay"].to_list() == nights

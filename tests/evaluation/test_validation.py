@@ -3,7 +3,7 @@ from datetime import date
 
 import polars as pl
 import pytest
-from helpers import write
+from helpers import of_patients, tables_of, write
 from pytest import approx
 
 import readmit
@@ -100,3 +100,27 @@ def test_desynpuf_drifts_and_recalibration_mends_it(public_data, tmp_path):
     assert drifted < 0.8
     assert "its risks have drifted" in (tmp_path / "drift" / "report.html").read_text(encoding="utf-8")
     assert mended == approx(1, abs=0.1)
+
+
+def test_validate_keeps_trainings_follow_up_and_subgroups(hospital, tmp_path):
+    records = write(tmp_path / "records", **{name: tables_of(hospital)[name] for name in ("admissions", "patients")})
+    settings = {
+        "cohort": {"shifted_dates": True, "max_days": 200},
+        "features": {"ignore": "lives_alone"},
+        "report": {"subgroups": "lives_alone"},
+    }
+    run = readmit.run(records, tmp_path / "run", models="cox", folds=2, settings=settings)
+    data, _ = score_with_outcomes(run.model.saved, source_for(run.model.saved, records))
+    assert data.y.equals(run.cohort["time", "event"].cast({"time": float}))
+    readmit.validate(run.folder, records, tmp_path / "check")
+    assert "lives alone: yes" in pl.read_csv(tmp_path / "check" / "tables" / "subgroups.csv")["Group"]
+
+
+def test_recalibration_renews_the_typical_curve(hospital, finished_run, tmp_path):
+    tables = tables_of(hospital)
+    returns = tables["admissions"].filter(pl.col("patient_id").is_duplicated())["patient_id"]
+    sicker = write(tmp_path / "sicker", **of_patients(tables, returns))
+    readmit.validate(finished_run.folder, sicker, tmp_path / "check", recalibrate=True)
+    rate = metrics.aalen_johansen(*readmit.prepare(sicker).y).risk(30)
+    assert rate > 1.5 * finished_run.model.saved.typical_curve.risk(30)
+    assert readmit.load(tmp_path / "check").saved.typical_curve.risk(30) == approx(rate, rel=0.06)

@@ -126,3 +126,9 @@ def test_blanks_are_filled_from_training_rows_and_new_categories_score():
 def test_a_wrong_name_or_setting_is_explained(spec, message):
     with pytest.raises(InputError, match=message):
         make_model(spec)
+
+
+def test_an_outcome_array_the_wrong_way_round_is_refused():
+    X, y = subjects(deaths=True)
+    with pytest.raises(ValueError, match="Put the time first"):
+        Cox().fit(X, y["event", "time"].to_numpy())

@@ -12,6 +12,7 @@ import readmit
 from readmit import metrics
 from readmit.codes.titles import title
 from readmit.core.arrays import Outcome
+from readmit.core.settings import RunSettings
 from readmit.features.counts import CodeCounts
 from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.late_coding import uncoded
@@ -21,6 +22,7 @@ from readmit.models.hazards import incidence
 from readmit.models.nets.convolution import CodeConvolution
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
 from readmit.scoring.predictions import score_all
+from readmit.training.folds import make_folds
 
 END = {"cohort": {"end": "2020-12-31"}}
 
@@ -148,3 +150,13 @@ def test_the_saved_model_keeps_its_level_on_new_patients(hospital, tmp_path):
     new = score_all(saved.model.saved, tmp_path / "new").features
     for inputs in (new, uncoded(new)):
         assert saved.model.saved.model.predict_risk(inputs).mean() == approx(rate, rel=0.12)
+
+
+def test_folds_on_either_side_of_a_size_have_the_same_members(tmp_path, monkeypatch):
+    trial = write(tmp_path, trial=pl.concat(subjects(403), how="horizontal")) / "trial.csv"
+    sizes = [len(fold.train) for fold in make_folds(readmit.prepare(trial).rows, RunSettings(folds=2))]
+    assert sizes[0] != sizes[1]
+    monkeypatch.setattr("readmit.models.ensemble.BINS_ROWS", max(sizes))
+    model = readmit.run(trial, tmp_path / "run", models="ensemble", folds=2).model.saved.model
+    assert list(model.members_) == ["cox", "trees", "network"]
+    assert model.weights_.sum(axis=1) == approx([1, 1], abs=0.12)

@@ -1,12 +1,23 @@
 """What users saved with a release opens in every later one. These are frozen, and from simulated records."""
 
+import dataclasses
+import json
 from pathlib import Path
 
 import polars as pl
 import pytest
+from helpers import QUICK, stays, tables_of, write
 from pytest import approx
 
 import readmit
+from readmit import api, models
+from readmit.core.schema import Column, Schema, TableSchema
+from readmit.features.spec import Definitions, Feature, FeatureSpec
+from readmit.models.storage import PARTS, part_class
+from readmit.scoring.feed.profile import FeedProfile
+from readmit.scoring.folder import About
+from readmit.scoring.predictions import score_all
+from readmit.scoring.reasons import Driver
 
 FORMATS = Path(__file__).parents[1] / "formats"
 MODELS = sorted(path.parent for path in FORMATS.rglob("model.json"))
@@ -20,3 +31,44 @@ def test_a_released_model_gives_the_risks_that_it_gave_then(folder):
     assert curves.risk(30) == approx(frozen[folder.name].to_numpy(), abs=1e-6)
     if f"{folder.name} 365" in frozen:
         assert curves.risk(365) == approx(frozen[f"{folder.name} 365"].to_numpy(), abs=1e-6)
+
+
+def test_a_model_of_format_1_can_be_validated_recalibrated_and_saved_again(hospital, tmp_path):
+    tables = tables_of(hospital)
+    tables["admissions"] = tables["admissions"].with_columns(ward_id=1, unit=pl.lit("ICU"), last_seen="admit")
+    old, records = FORMATS / "1/every-class/ensemble", write(tmp_path / "records", **tables)
+    readmit.validate(old, records, tmp_path / "check", recalibrate=True)
+    assert readmit.load(tmp_path / "check").features == readmit.load(old).features
+    assert len(api.predict(tmp_path / "check", records, tmp_path / "p.csv")) > 2000
+
+
+def test_the_settings_that_a_run_of_0_1_0_saved_keep_the_papers_rules(tmp_path):
+    assert readmit.prepare(FORMATS / "1/every-class/study.toml").study.cohort.rules == "smtlr"
+    (write(tmp_path, admissions=stays("A,01-01,01-05")) / "study.toml").write_text("[cohort]\nend = 2020-12-31")
+    assert readmit.prepare(tmp_path).study.cohort.rules == "default"
+
+
+def test_the_layout_of_the_current_format_is_the_declared_one():
+    """If this fails, the file format has changed. Once a format is released, that needs a new one and a migration."""
+
+    def field_names(cls):
+        return [field.name for field in dataclasses.fields(cls)]
+
+    classes = [getattr(models, name) for name in models.__all__ if name[0].isupper() and name != "PRESETS"]
+    plain = (About, Schema, TableSchema, Column, FeatureSpec, Feature, Definitions, Driver, FeedProfile)
+    layout = {cls.__name__: [*field_names(cls), *cls.saved_state()] for cls in classes}
+    layout |= {cls.__name__: field_names(cls) for cls in (*map(part_class, PARTS), *plain)}
+    declared = json.loads((FORMATS / "layout.json").read_text())
+    assert {name: " ".join(names) for name, names in layout.items()} == declared
+
+
+def test_a_model_keeps_its_constants_and_not_the_users_settings(hospital, tmp_path):
+    settings = QUICK | {"cohort": {"index_to": "2024-06-07"}, "worklist": {"within_days": 4321}}
+    run = readmit.run(hospital, tmp_path / "run", models="cox", folds=2, settings=settings)
+    text = (run.folder / "model" / "model.json").read_text()
+    assert not any(words in text for words in ("within_days", "index_to", str(hospital)))
+    spec = readmit.load(run.folder).saved.spec
+    assert (spec, spec.definitions.charlson_days) == (run.model.saved.spec, 730)
+    shorter = dataclasses.replace(spec, definitions=dataclasses.replace(spec.definitions, charlson_days=0))
+    scores = [score_all(dataclasses.replace(run.model.saved, spec=each), hospital) for each in (spec, shorter)]
+    assert scores[0].features.table["charlson"].sum() > scores[1].features.table["charlson"].sum()

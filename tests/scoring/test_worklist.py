@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 
 from readmit import InputError, api
+from readmit.scoring.predictions import score_all
 
 DAY = date(2024, 6, 30)
 STAYS = """
@@ -103,3 +104,17 @@ def test_a_feed_that_has_stopped_is_refused(hospital, finished_run, tmp_path):
     write(stale, events=pl.read_csv(hospital / "events.csv").filter(pl.col("date") < "2022"))
     with pytest.raises(InputError, match=r"events stop [\d,]+ days before the stays"):
         api.worklist(finished_run.folder, stale, tmp_path / "list.csv")
+
+
+def test_an_age_is_shown_in_whole_years_completed(hospital, finished_run):
+    scores = score_all(finished_run.model.saved, hospital)
+    ages = scores.features.table["age"]
+    rows = ((ages % 1 > 0.5) & (ages > 85)).arg_true().to_list()
+    shown = [
+        (ages[row], each)
+        for row, reasons in zip(rows, scores.reasons(rows), strict=True)
+        for each in reasons
+        if each.startswith("Age")
+    ]
+    assert shown
+    assert all(words.startswith(f"Age: {int(age)} ") for age, words in shown)

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-import httpx
+import httpx2
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -38,7 +38,7 @@ def server(hospital, tmp_path_factory):
     ):
         try:
             url, token = (process.stdout.readline().split()[-1] for _ in range(2))
-            with httpx.Client(
+            with httpx2.Client(
                 base_url=url, headers={"Authorization": f"Bearer {token}"}, timeout=120, trust_env=False
             ) as client:
                 yield SimpleNamespace(

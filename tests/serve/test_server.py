@@ -10,7 +10,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from uuid import uuid4
 
-import httpx
+import httpx2
 import jwt
 import polars as pl
 import pytest
@@ -45,7 +45,7 @@ def tables(server):
 
 def send(server, method, path, **options):
     """Without the client's token."""
-    return httpx.request(method, server.url + path, trust_env=False, timeout=60, **options)
+    return httpx2.request(method, server.url + path, trust_env=False, timeout=60, **options)
 
 
 def signed(server, path=VIEW, key=None, algorithm="ES384", **changes):
@@ -102,8 +102,8 @@ def test_a_bundle_from_the_public_export_scores(public_data, tmp_path):
     ]
 
     async def post():
-        transport = httpx.ASGITransport(create_app(model.saved, Access("t" * 20)))
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        transport = httpx2.ASGITransport(create_app(model.saved, Access("t" * 20)))
+        async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
             return await client.post(
                 FHIR, json=bundle(map(json.loads, lines)), headers={"Authorization": "Bearer " + "t" * 20}
             )
@@ -174,8 +174,8 @@ def test_too_many_requests_without_the_token_do_not_lock_out_those_with_it(finis
     monkeypatch.setattr("readmit.serve.guard.REQUESTS_A_MINUTE", {True: 99, False: 2})
 
     async def statuses():
-        transport = httpx.ASGITransport(create_app(finished_run.model.saved, Access("t" * 20)))
-        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as client:
+        transport = httpx2.ASGITransport(create_app(finished_run.model.saved, Access("t" * 20)))
+        async with httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
             return [
                 (await client.get("/", headers=each)).status_code
                 for each in [{}] * 6 + [{"Authorization": "Bearer " + "t" * 20}]
@@ -252,11 +252,15 @@ def test_a_nurse_signs_in_searches_and_opens_a_patient(server, browser):
 
 
 def test_the_log_holds_no_patient_and_no_token(server):
+    before = len(server.log.read_text())
     server.client.get("/patient?id=P0000001")
     server.client.get("/P0000002")
-    log = server.log.read_text()
+    for _ in range(100):  # A request is logged just after it is answered.
+        if "(no route) 404" in (log := server.log.read_text()[before:]):
+            break
+        time.sleep(0.1)
     assert "/patient 200" in log
-    assert not re.search(f"P0000|secret|newcomer|failed with|{re.escape(server.token)}", log)
+    assert not re.search(f"P0000|secret|newcomer|failed with|{re.escape(server.token)}", server.log.read_text())
 
 
 def test_a_partial_history_or_a_dead_patient_gets_no_card(server, tables):
@@ -267,3 +271,38 @@ def test_a_partial_history_or_a_dead_patient_gets_no_card(server, tables):
         assert server.client.post(VIEW, json=partial).status_code == 412
     request["prefetch"]["patient"]["deceasedBoolean"] = True
     assert server.client.post(VIEW, json=request).json() == {"cards": []}
+
+
+def test_events_under_an_id_that_has_no_stay_are_an_error(server, tables):
+    events = [row | {"patient_id": "somebody else"} for row in tables["events"]]
+    answer = server.client.post("/api/score", json=tables | {"events": events})
+    assert (answer.status_code, "no stay has" in answer.json()["detail"]) == (422, True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"admissions": [{"patient_id": ["secret"] * 9}] * 9000},
+        {"admissions": ["secret"] * 200_000},
+        {"admissions": [{"a": 1}], "events": ["secret"] * 200_000},
+        {f"secret{i}": i for i in range(200_000)},
+        ["secret"] * 200_000,
+    ],
+)
+@pytest.mark.parametrize("path", ["/api/score", VIEW, FHIR])
+def test_a_large_wrong_request_is_not_echoed_back(server, body, path):
+    answer = server.client.post(path, json=body)
+    assert answer.status_code in (412, 422)
+    assert (len(answer.text) < 500, "secret" in answer.text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "change", [{"disposition": "moon"}, {"admit": None, "Admitted": "x", "Admission": "y"}, {"emergency": "maybe"}]
+)
+def test_messages_to_a_client_speak_of_no_settings(server, tables, change):
+    stays = [
+        {name: value for name, value in (row | change).items() if value is not None} for row in tables["admissions"]
+    ]
+    answer = server.client.post("/api/score", json=tables | {"admissions": stays})
+    assert answer.status_code == 422
+    assert not re.search(r"study\.toml|--set|features\.|= ", answer.json()["detail"])

@@ -41,6 +41,9 @@ def end_of_follow_up(stays: pl.DataFrame, settings: CohortSettings) -> End | Non
         return End(settings.end, "cohort.end" + ", though admissions stop months earlier" * long_after)
     nights = stays.select((DISCHARGE - ADMIT).dt.total_days()).to_series().drop_nulls()
     if settings.rules != "smtlr" and last_discharge and nights.len():
+        run_on = stays.filter(DISCHARGE.is_between(last_admission + timedelta(2), date.today()))["discharge"].dt.date()
+        if run_on.len() >= LEAST_DAYS:  # Stays were chosen by admission, so the last few discharges are no strays.
+            last_discharge = run_on.sort()[-1]
         long_stay = math.ceil(np.quantile(nights.to_numpy(), 0.95))
         complete_to = last_discharge - timedelta(long_stay)
         if complete_to < last_admission and not _has_open_stays(stays, complete_to, last_admission):

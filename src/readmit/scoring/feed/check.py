@@ -16,7 +16,7 @@ from readmit.scoring.feed.extract import Extract
 from readmit.scoring.saved import SavedModel
 
 LEAST_PATIENTS = 5
-MOST_SHOWN = 4
+MOST_SHOWN = 3
 
 
 class Change(NamedTuple):
@@ -48,9 +48,11 @@ def check_feed(
         if extract.recent.indexes.height >= LEAST_PATIENTS:
             same_mix = columns.has_the_same_mix(saved, extract.sample)
             changes += (Change(*each) for each in history.changes(saved, extract, same_mix, for_a_day))
-            changes += (Change(*each) for each in columns.changes(saved, extract, same_mix))
-    first_of_each = {change.name: change for change in reversed(changes)}
-    changes = [change for change in changes if first_of_each[change.name] is change or change.kind != "other"]
+            changes += (Change(*each) for each in columns.changes(saved, extract, same_mix, for_a_day))
+    first_of_each: dict[tuple[str, str], Change] = {}
+    for change in changes:
+        first_of_each.setdefault((change.name, change.kind), change)
+    changes = list(first_of_each.values())
     stop_unless_accepted(changes, accept, other_population)
     return tuple(changes)
 

@@ -10,7 +10,7 @@ from readmit.core.arrays import Array
 from readmit.core.records import Subjects
 from readmit.features.inputs import Inputs
 from readmit.features.spec import Feature
-from readmit.scoring.feed.extract import Extract
+from readmit.scoring.feed.extract import LATE_CODING_DAYS, Extract
 from readmit.scoring.feed.profile import Scale, numbers_with_a_unit
 from readmit.scoring.saved import SavedModel
 
@@ -23,14 +23,19 @@ OTHER_UNIT = 1.5
 STALE_WEATHER_DAYS = 7
 
 
-def changes(saved: SavedModel, extract: Extract, same_mix: bool) -> Changes:
+def changes(saved: SavedModel, extract: Extract, same_mix: bool, for_a_day: bool) -> Changes:
     """Among all the recent discharges, and among the latest, since a change may have come only last week."""
     table, days_ago = extract.sample.table, extract.days_ago
     latest = days_ago <= max(LATEST_DAYS, np.sort(days_ago)[:LEAST_ROWS][-1])
     for rows in (table, table.filter(latest)):
         yield from _other_units(saved, rows, same_mix)
     if not extract.records.sparse:  # A request is told of its missing inputs by their weight in the model.
-        yield from _empty_columns(saved, table.filter(latest))
+        yield from _empty_columns(
+            saved, table.filter(latest), [each for each in saved.spec.inputs if not each.blank_means]
+        )
+        if for_a_day:  # Codes come late, but not so late as this.
+            codes = [each for each in saved.spec.inputs if each.kind == "code"]
+            yield from _empty_columns(saved, table.filter(days_ago > LATE_CODING_DAYS), codes)
         yield from _stale_weather(saved, extract)
     yield from _new_categories(saved, table.filter(latest))
 
@@ -82,12 +87,12 @@ def _is_in_another_unit(values: Array, scale: Scale, same_mix: bool) -> bool:
     return bool(outside >= (0.5 if same_mix else 0.9))
 
 
-def _empty_columns(saved: SavedModel, rows: pl.DataFrame) -> Changes:
+def _empty_columns(saved: SavedModel, rows: pl.DataFrame, features: list[Feature]) -> Changes:
     """Unless training's were mostly blank too."""
     typical, often_blank = saved.profile.typical(), saved.profile.often_blank()
-    for feature in saved.spec.inputs:
+    for feature in features:
         least_rows = 2 * LEAST_ROWS if feature.name in often_blank else LEAST_ROWS
-        is_expected = typical.get(feature.name) is not None and not feature.blank_means
+        is_expected = typical.get(feature.name) is not None
         if is_expected and rows.height >= least_rows and not rows[feature.name].count():
             subject = "weather" if feature.block == "weather" else f"a value of {feature.name}"
             yield _name(feature), f"None of the latest discharges has {subject}, which the model uses.", "other"

@@ -23,7 +23,9 @@ AGE_EDGES = (30, 365)
 """A discharge's history has three windows: up to these days before it, and earlier."""
 
 SAMPLE, LATEST, SAMPLE_DAYS = 2000, 100, 365
-CODING_DAYS = 14
+CODING_DAYS, LATE_CODING_DAYS = 14, 30
+"""A stay's codes have usually arrived so long after its discharge, and all but surely."""
+
 EARLY_STRAYS, LATE_STRAYS = 0.002, 0.0005
 """These shares of a stream's rows may lie outside its first and last day, as old diagnoses and typing slips do."""
 
@@ -113,8 +115,11 @@ class Extract:
         return ~self.recent.indexes["patient_id"].is_in(described["patient_id"].implode()).to_numpy()
 
     def deaths_at_home(self) -> tuple[int, float]:
-        """Deaths after a last discharge of the past year, and the years that those patients have had since."""
-        episodes = self.cohort.indexes.filter(pl.col("patient_id").is_last_distinct())
+        """Deaths of patients who last went home in the past year, and the years that all such patients have had since.
+
+        Deaths in hospital do not count, as a disposition still shows them when the dates of death have gone.
+        """
+        episodes = self.cohort.episodes.filter(pl.col("patient_id").is_last_distinct(), pl.col("_exclusion").is_null())
         days = (self.today - episodes["discharge"]).dt.total_days()
         in_the_year = days.is_between(0, SAMPLE_DAYS)
         return episodes.filter(in_the_year)["_died"].count(), float(days.filter(in_the_year).sum()) / 365

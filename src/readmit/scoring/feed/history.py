@@ -8,7 +8,7 @@ import polars as pl
 from scipy import special
 
 from readmit.core.arrays import Array
-from readmit.scoring.feed.extract import ADMISSIONS, AGE_EDGES, EVENTS, Extract
+from readmit.scoring.feed.extract import ADMISSIONS, AGE_EDGES, EVENTS, LATE_CODING_DAYS, Extract
 from readmit.scoring.feed.profile import FeedProfile, log_entries_in_the_year, without_events
 from readmit.scoring.saved import SavedModel
 
@@ -18,8 +18,8 @@ LEAST_PATIENTS, LEAST_EXPECTED, CHANCE = 20, 12, 1e-6
 NEARLY_NONE = 0.1
 """Under this share of what is expected, something is missing, whatever the mix of patients."""
 
-SHORTER_HISTORY, LOWER_VOLUME, FEWER_ROWS = 0.08, 0.7, 0.95
-QUIET_DAYS, LATE_CODING_DAYS, NO_PROFILE_DAYS = 10, 30, 60
+SHORTER_HISTORY, LOWER_VOLUME, FEWER_ROWS = 0.04, 0.7, 0.95
+QUIET_DAYS, NO_PROFILE_DAYS = 10, 60
 CODED_LATE = {
     f"{EVENTS}.{system}" for system in ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "diagnosis", "procedure")
 }

@@ -1,0 +1,61 @@
+"""Follow-up ends on the last day on which a return would be in the records."""
+
+from datetime import date, timedelta
+
+import polars as pl
+import pytest
+from helpers import write
+
+import readmit
+
+LAST = date(2020, 12, 31)
+# Four admissions a day through 2020. A tenth stay 12 nights and the others 2, so the 95th percentile is 12.
+STAYS = pl.DataFrame(
+    [
+        (f"P{i}", day := date(2020, 1, 1) + timedelta(i // 4), day + timedelta(2 if i % 10 else 12))
+        for i in range(4 * 366)
+    ],
+    ["patient_id", "admit", "discharge"],
+    orient="row",
+)
+WITH_OPEN_STAYS = STAYS.with_columns(pl.when(pl.col("discharge") <= LAST).then("discharge"))
+FINISHED = WITH_OPEN_STAYS.drop_nulls()
+
+
+def more(*dates):
+    rows = [(f"X{i}", admit, discharge) for i, (admit, discharge) in enumerate(dates)]
+    return pl.DataFrame(rows, STAYS.schema, orient="row")
+
+
+EXTRAS = {
+    "nothing else": more(),
+    "a booked admission": more((date(2021, 2, 10), None)),
+    "a month of booked admissions": more(*((LAST + timedelta(4 + day), None) for day in range(30))),
+    "a mistyped year": more((date(2029, 3, 4), date(2029, 3, 6))),
+    "a mistyped month": more((date(2020, 12, 20), date(2021, 1, 22))),
+    "old blank discharges": more(*((date(2020, month, 1), None) for month in range(1, 11))),
+}
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+@pytest.mark.parametrize(
+    ("admissions", "end", "why"),
+    [(WITH_OPEN_STAYS, LAST, "the last admission"), (FINISHED, LAST - timedelta(12), "only finished stays")],
+    ids=["with open stays", "finished stays"],
+)
+def test_the_end_of_follow_up(tmp_path, admissions, end, why, extra):
+    data = readmit.prepare(write(tmp_path, admissions=pl.concat([admissions, EXTRAS[extra]])))
+    assert data.end == end
+    assert f"followed to {end}" in data.attrition[-1].text
+    assert why in data.attrition[-1].text
+
+
+def test_stays_chosen_by_their_admission_are_complete_to_the_last_one(tmp_path):
+    assert (
+        readmit.prepare(write(tmp_path, admissions=pl.concat([STAYS, more((LAST, LAST + timedelta(30)))]))).end == LAST
+    )
+
+
+@pytest.mark.parametrize(("cohort", "end"), [({"rules": "smtlr"}, date(2020, 12, 29)), ({"end": LAST}, LAST)])
+def test_the_papers_rules_and_a_given_end_are_kept(tmp_path, cohort, end):
+    assert readmit.prepare(write(tmp_path, admissions=FINISHED), {"cohort": cohort}).end == end
