@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import matplotlib
 import pytest
+from databases import mariadb_server, postgresql_server
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -61,3 +62,15 @@ def browser():
         launched = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
         yield launched
         launched.close()
+
+
+@pytest.fixture(scope="module")
+def postgresql():
+    with postgresql_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def mariadb():
+    with mariadb_server() as url:
+        yield url

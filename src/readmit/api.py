@@ -21,6 +21,7 @@ from readmit.evaluation.replication import emaxsurv, smtlr
 from readmit.evaluation.review import review_run, review_validation
 from readmit.evaluation.validation import score_with_outcomes
 from readmit.ingest.draft import TO_SETTLE, draft_study
+from readmit.ingest.parsing.database import from_folder
 from readmit.ingest.source import find_source
 from readmit.report import write_report
 from readmit.report.replication import write_emaxsurv, write_smtlr
@@ -33,6 +34,7 @@ from readmit.scoring.predictions import predictions_table, score_all
 from readmit.scoring.saved import SavedModel, recalibrated, saved_model
 from readmit.scoring.worklist import Worklist, build_worklist
 from readmit.simulation import simulate_hospital
+from readmit.simulation.extract import as_extract
 from readmit.simulation.hospital import Mechanism
 from readmit.training.audit import audit
 from readmit.training.crossval import held_out_table, metrics_table
@@ -41,6 +43,7 @@ from readmit.training.train import pick_models, train
 from readmit.training.trials import HeldOutPredictions
 
 TABLES = (".csv", ".parquet")
+SIMULATED = b"simulated = true  # Reports say so.\n"
 DEMO_PATIENTS = 4000
 EVENTS_TO_RECALIBRATE = 22
 
@@ -89,16 +92,24 @@ class Run:
 
 
 def init(data: str | Path) -> tuple[Path, list[str]]:
-    """Write a study.toml for a folder or file. Returns its path, and what the user has yet to settle."""
-    data = Path(data).expanduser()
-    if not data.exists():
+    """Write a study.toml for a folder or file, or in the current folder for a database's URL.
+
+    Returns its path, and what the user has yet to settle.
+    """
+    url = from_folder(str(data), Path()) if "://" in str(data) else None
+    place = Path() if url else Path(data).expanduser()
+    if not place.exists():
         raise InputError("There is no such file or folder. Name the one that holds the records.")
-    out = (data if data.is_dir() else data.parent) / "study.toml"
+    out = (place if place.is_dir() else place.parent) / "study.toml"
+    earlier = out.read_bytes() if out.is_file() else b""
+    text = draft_study(url or place, simulated=SIMULATED in earlier)
+    if earlier == SIMULATED:  # All that it says is in the draft.
+        out.unlink()
     with new_file(out, (".toml",)) as path:
-        path.write_text(text := draft_study(data), encoding="utf-8")
+        path.write_text(text, encoding="utf-8")
     questions = [line.removeprefix(TO_SETTLE).strip() for line in text.splitlines() if line.startswith(TO_SETTLE)]
     try:
-        prepare(out)
+        prepare(out, {"data": url})
     except InputError as error:
         return out, questions or [str(error)]
     return out, questions
@@ -283,16 +294,22 @@ def simulate(
     *,
     mechanism: Mechanism = "additive",
     format: str = "csv",
+    layout: str = "tables",
     truth: str | Path | None = None,
 ) -> None:
-    """Write a simulated hospital's records and, to the file `truth`, each discharge's true 30-day risk."""
+    """Write a simulated hospital's records and, to the file `truth`, each discharge's true 30-day risk.
+
+    The `layout` "encounters" is that of a warehouse's extract, which `init` can read.
+    """
     if patients < 1 or seed < 0:
         raise InputError("Simulate one patient or more, with a seed of zero or more.")
     if truth and Path(truth).resolve().is_relative_to(Path(folder).resolve()):
         raise InputError("The true risks must stay out of the records. Name a file outside that folder.")
     with new_folder(Path(folder), "simulate") as staged:
         simulation = simulate_hospital(patients, seed, mechanism)
-        _write_records(simulation.tables, staged, format)
+        _write_records(
+            as_extract(simulation.tables, seed) if layout == "encounters" else simulation.tables, staged, format
+        )
         if truth:
             with new_file(Path(truth), TABLES) as path:
                 write_table(simulation.truth, path)
@@ -301,7 +318,7 @@ def simulate(
 def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -> None:
     for name, table in tables.items():
         write_table(table, folder / f"{name}.{format}")
-    (folder / "study.toml").write_text("simulated = true  # Reports say so.\n")
+    (folder / "study.toml").write_bytes(SIMULATED)
 
 
 def _workers(
@@ -339,6 +356,7 @@ def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     write_table(done.predictions, folder / "predictions.parquet")
     write_table(cohort, folder / "cohort.parquet")
     write_table(data.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
+    write_table(data.log.accounts(), folder / "files.csv")
     (folder / "study.toml").write_text(data.study.toml(), encoding="utf-8")
     save_model(saved, folder / "model")
     log.info("Writing the report")

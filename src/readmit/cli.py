@@ -27,7 +27,7 @@ app = typer.Typer(
 )
 
 Data = Annotated[
-    str, Argument(help="A folder of records, a study.toml, one table, or a postgresql:// URL.", metavar="DATA")
+    str, Argument(help="A folder of records, a study.toml, one table, or a database's URL.", metavar="DATA")
 ]
 Saved = Annotated[Path, Argument(help="A folder that `run` wrote, or the model folder in it.", metavar="RUN")]
 OutFile = Annotated[Path, Option(help="The file to write: .csv or .parquet.")]
@@ -54,22 +54,31 @@ def simulate(
     seed: int = 0,
     mechanism: Annotated[Literal["additive", "interacting"], Option(help="How history drives risk.")] = "additive",
     format: Literal["csv", "parquet"] = "csv",
+    layout: Annotated[
+        Literal["tables", "encounters"], Option(help="encounters: like a warehouse's extract.")
+    ] = "tables",
     truth: Annotated[Path | None, Option(help="Also write each discharge's true 30-day risk to this file.")] = None,
 ) -> None:
     """Write simulated records."""
     from readmit import api
 
-    api.simulate(folder, patients, seed, mechanism=mechanism, format=format, truth=truth)
+    api.simulate(folder, patients, seed, mechanism=mechanism, format=format, layout=layout, truth=truth)
     print(f"Simulated records of {patients:,} patients: {folder}")
 
 
 @app.command()
-def init(data: Annotated[Path, Argument(help="A folder of exported files, or one file.", metavar="DATA")]) -> None:
+def init(
+    data: Annotated[str, Argument(help="A folder of exported files, one file, or a database's URL.", metavar="DATA")],
+) -> None:
     """Write a commented study.toml with readmit's reading of the files and columns."""
     from readmit import api
 
     path, questions = api.init(data)
-    print(f"Wrote {path}", *(f"To settle: {question}" for question in questions), sep="\n")
+    print(
+        f"Wrote {path}, with each reading and how sure it is",
+        *(f"To settle: {question}" for question in questions),
+        sep="\n",
+    )
     print(f"{'Edit it, then' if questions else 'Next'}: readmit cohort {shlex.quote(str(path))} --out cohort.csv")
 
 
@@ -170,6 +179,7 @@ def serve(
     tls_key: Annotated[Path | None, Option(help="Its private key.", exists=True)] = None,
     behind_tls_proxy: Annotated[bool, Option("--behind-tls-proxy", help="A proxy in front provides TLS.")] = False,
     cds_client: Annotated[list[str] | None, Option(help="ISSUER=FILE: a CDS client and its JWK Set.")] = None,
+    cors_origin: Annotated[list[str] | None, Option(help="A site whose pages may call the API from a browser.")] = None,
     overrides: Set = None,
 ) -> None:
     """Serve the worklist's pages, a JSON API, FHIR and CDS Hooks."""
@@ -180,7 +190,7 @@ def serve(
     except ModuleNotFoundError:
         raise InputError('Serving needs an extra. In the project\'s folder: pip install ".[serve]"') from None
 
-    address = server.Address(host, port, name or (), tls_cert, tls_key, behind_tls_proxy)
+    address = server.Address(host, port, name or (), tls_cert, tls_key, behind_tls_proxy, cors_origin or ())
     server.serve(run, data, address, cds_client or (), _settings(overrides))
 
 

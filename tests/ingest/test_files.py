@@ -80,7 +80,7 @@ def test_a_broken_file_is_explained(tmp_path, content, message):
 
 
 def test_sizes_past_the_limits_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("readmit.ingest.parsing.files.MAX_WORKBOOK_BYTES", 10**6)
+    monkeypatch.setattr("readmit.ingest.parsing.workbooks.MAX_WORKBOOK_BYTES", 10**6)
     monkeypatch.setattr("readmit.ingest.parsing.files.MAX_TABLE_BYTES", 10**4)
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("xl/worksheets/sheet1.xml", " " * 10**7)

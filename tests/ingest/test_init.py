@@ -15,14 +15,14 @@ def test_an_export_reaches_a_right_cohort_after_its_questions(tmp_path, command)
     )
     result = command("init", tmp_path)
     assert result.status == 0
-    assert result.out.count("To settle") == 3
+    assert result.out.count("To settle") == 2
     toml = tmp_path / "study.toml"
     text = toml.read_text()
     assert 'columns.patient_id = "MRN"' in text
     assert '# Not used, as it looks like none of the four tables: "staff.csv"' in text
     for line in ('date_order = "dmy"', 'dispositions = "ub04"', "end = 2023"):
         text = text.replace(f"# {line}", line)
-    toml.write_text(text.replace('# system = ""', 'system = "icd10"'))
+    toml.write_text(text)
     data = readmit.prepare(tmp_path)
     assert data.table()["time", "event", "charlson"].rows() == [(27, 1, 3), (10, 2, 4)]
     assert "atc:C03CA01" in data.X.timeline.names

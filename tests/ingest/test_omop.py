@@ -1,20 +1,11 @@
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
-from pathlib import Path
-
-import polars as pl
 import pytest
-from adbc_driver_postgresql import dbapi
+from databases import PASSWORD, execute, load
 from helpers import outcomes, write
 from polars.testing import assert_frame_equal
 
 import readmit
 from readmit import InputError
 
-PASSWORD = "tr0ub4dor"
 TABLES = {
     "PERSON": "PERSON_ID,GENDER_CONCEPT_ID,YEAR_OF_BIRTH\n-9007199254740993,8532,1950\n2,8507,1960\n3,8507,1970",
     "visit_occurrence": """
@@ -35,39 +26,6 @@ TABLES = {
         2,2019-01-01,2020-12-31
         3,2019-01-01,2020-12-31""",
 }
-
-
-@pytest.fixture(scope="module")
-def database():
-    """A PostgreSQL server of this test's own, on loopback."""
-    programs = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
-    if not programs and not os.environ.get("CI"):
-        pytest.skip("PostgreSQL's server programs are not installed")
-    bin, user = Path(programs[0]).parent, "postgres" if os.geteuid() == 0 else None  # It will not run as root.
-    with tempfile.TemporaryDirectory() as home, socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-        free.close()
-        Path(home, "password").write_text(PASSWORD)
-        if user:
-            shutil.chown(home, user)
-
-        def call(program, *arguments):
-            subprocess.run(
-                [bin / program, "-D", "data", *arguments], cwd=home, user=user, check=True, stdout=subprocess.DEVNULL
-            )
-
-        call("initdb", "-U", "owner", "-A", "scram-sha-256", "--pwfile", "password", "--no-sync")
-        call("pg_ctl", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {home} -c DateStyle=German", "start")
-        yield f"postgresql://owner:{PASSWORD}@127.0.0.1:{port}/postgres"
-        call("pg_ctl", "-m", "immediate", "stop")
-
-
-def load(url, schema, folder):
-    with dbapi.connect(url, autocommit=True) as connection, connection.cursor() as cursor:
-        cursor.execute(f'CREATE SCHEMA "{schema}"')
-        for path in folder.glob("*.csv"):
-            table = pl.read_csv(path, try_parse_dates=True, infer_schema_length=None)
-            cursor.adbc_ingest(path.stem, table.to_arrow(), db_schema_name=schema)
 
 
 def test_files(tmp_path):
@@ -105,37 +63,37 @@ def test_periods_that_end_at_the_last_record_are_not_used(tmp_path):
     assert table["time"].to_list()[:2] == [56, 271]
 
 
-def test_a_database_gives_the_files_cohort_and_keeps_its_password(database, tmp_path, command):
-    load(database, "My CDM", write(tmp_path / "files", **TABLES))
-    data = readmit.prepare(database, {"omop": {"schema": "My CDM"}})
+def test_a_database_gives_the_files_cohort_and_keeps_its_password(postgresql, tmp_path, command):
+    load(postgresql, write(tmp_path / "files", **TABLES), "My CDM")
+    data = readmit.prepare(postgresql, {"omop": {"schema": "My CDM"}})
     assert_frame_equal(data.table(), readmit.prepare(tmp_path / "files").table())
     assert PASSWORD not in data.study.toml()
     assert "owner@127.0.0.1" in data.study.data
     for wrong in (f"{PASSWORD}x", f"{PASSWORD}%zz", f"a/{PASSWORD}"):
-        refused = command("cohort", database.replace(PASSWORD, wrong), "--out", tmp_path / "c.csv")
+        refused = command("cohort", postgresql.replace(PASSWORD, wrong), "--out", tmp_path / "c.csv")
         assert refused.status == 2
         assert PASSWORD not in refused.err
     with pytest.raises(InputError, match=r"Set omop\.schema"):
-        readmit.prepare(database, {"omop": {"schema": 'x\'; DROP SCHEMA "My CDM" CASCADE; --'}})
+        readmit.prepare(postgresql, {"omop": {"schema": 'x\'; DROP SCHEMA "My CDM" CASCADE; --'}})
 
 
-def test_the_database_is_read_only(database, tmp_path):
-    load(database, "writes", write(tmp_path, PERSON=TABLES["PERSON"], visit_occurrence=TABLES["visit_occurrence"]))
-    with dbapi.connect(database, autocommit=True) as connection, connection.cursor() as cursor:
-        cursor.execute("CREATE SEQUENCE writes.counter")
-        cursor.execute(
-            "CREATE VIEW writes.death AS SELECT nextval('writes.counter') person_id, current_date death_date"
-        )
+def test_the_database_is_read_only(postgresql, tmp_path):
+    load(postgresql, write(tmp_path, PERSON=TABLES["PERSON"], visit_occurrence=TABLES["visit_occurrence"]), "writes")
+    execute(
+        postgresql,
+        "CREATE SEQUENCE writes.counter",
+        "CREATE VIEW writes.death AS SELECT nextval('writes.counter') person_id, current_date death_date",
+    )
     with pytest.raises(InputError, match="read-only transaction"):
-        readmit.prepare(database, {"omop": {"schema": "writes"}})
+        readmit.prepare(postgresql, {"omop": {"schema": "writes"}})
 
 
-def test_the_mimic_demo_from_files_and_from_a_database(public_data, database, tmp_path):
+def test_the_mimic_demo_from_files_and_from_a_database(public_data, postgresql, tmp_path):
     folder = public_data / "mimic-iv-demo-omop"
-    load(database, "demo", folder)
+    load(postgresql, folder, "demo")
     notes = " ".join(map(str, readmit.prepare(folder).log.notes))
     assert all(words in notes for words in ("8870: 119", "581385: 82", "8883: 18", "Observation periods are not used"))
     settings = {"omop": {"schema": "demo", "inpatient": [9201, 262, 8870, 581385, 8883]}}
-    run = readmit.run(database, tmp_path / "run", models="cox", settings=settings)
+    run = readmit.run(postgresql, tmp_path / "run", models="cox", settings=settings)
     assert_frame_equal(run.cohort, readmit.prepare(folder, settings).table())
     assert not any(PASSWORD.encode() in path.read_bytes() for path in run.folder.rglob("*") if path.is_file())

@@ -6,6 +6,7 @@ from importlib.resources import files
 CMS_LISTS = {
     "icd9": "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_DX.txt",
     "icd9proc": "ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_SG.txt",
+    "icd10": "ICD_10_CM_2024_release/icd10cm-codes-2024.txt",
     "icd10pcs": "ICD_10_CM_2024_release/icd10pcs-codes-2024.txt",
 }
 

@@ -1,29 +1,41 @@
 """Where a patient went at discharge, from words or from a named system of codes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 import polars as pl
 
-from readmit.core import values
+from readmit.codes import words
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import Disposition
-from readmit.core.values import normalise_name
 
-_WORDS = {
-    "home": "routine, self care, home or self care, home/self care, discharged home, discharged to home",
-    "home_care": "home health, home health care, home with care, home with support",
-    "facility": "snf, skilled nursing facility, nursing home, care home, long term care, rehab, rehabilitation",
-    "hospice": "home hospice",
-    "against_advice": "ama, dama, lama, against medical advice, left against medical advice, self discharge",
-    "transfer": "transferred, acute transfer, acute hospital",
-    "absent": "absconded, eloped, awol",
-    "died": "dead, death, deceased, expired, expiry",
+STILL_IN = "still_in_hospital"
+"""The disposition of an interim bill, which closes while the stay goes on."""
+
+NO_STAY, UNKNOWN = "no_stay", "unknown"
+"""A stillbirth or a dead donor has a record, but was never a patient."""
+
+DEATH = (
+    "(dead|death|died|deceased|expired|expiry|funeral|morgue|mortuary|"
+    r"verstorben|tod|deces|decede|exitus|fallecid.|obito)\b"
+)
+# In order: "transferred to home hospice" is hospice, and a "rehabilitation hospital" is a facility.
+WORDS = {
+    STILL_IN: "still (a patient|patient|in)",
+    "died": DEATH,
+    "against_advice": r"against|[dl]?ama\b|self discharge|gegen arztlich|contre avis|alta voluntaria",
+    "absent": r"abscond|elope|awol|absent",
+    "hospice": "hospice|hospiz",
+    "home_care": r"home ?(health|care)|home with (care|support|services|home)|home iv",
+    "facility": r"^facility$|snf\b|icf\b|ltac|skilled|nursing (home|facility)|care home|long term|reha|"
+    "intermediate care|assisted living|custodial|residential|psych|swing bed|pflegeheim|ehpad",
+    "transfer": "^transferred$|^transfer$|acute (transfer|care|hospital)|(short term|general|another|other|cancer|"
+    "children s|federal|access) (general )?hospital|cancer center|verlegung|verlegt|transfert|traslado",
+    "home": r"home\b|routine|self ?care|(usual|temporary) place of residence|court|law enforcement|nach hause|domicil",
+    UNKNOWN: "^unknown$",
 }
-WORDS = {normalise_name(word): name for name, words in _WORDS.items() for word in (name, *words.split(","))}
 
-# None: the patient has not left.
-SYSTEMS: dict[str, dict[str | None, tuple[int, ...]]] = {
+SYSTEMS: dict[str, dict[str, tuple[int, ...]]] = {
     "ub04": {
         "home": (1, 21, 81, 87),
         "home_care": (6, 86),
@@ -32,7 +44,7 @@ SYSTEMS: dict[str, dict[str | None, tuple[int, ...]]] = {
         "against_advice": (7,),
         "transfer": (2, 5, 9, 43, 66, 82, 85, 88, 94),
         "died": (20, 40, 41, 42),
-        None: (30,),
+        STILL_IN: (30,),
     },
     "dad": {
         "home": (5,),
@@ -42,6 +54,7 @@ SYSTEMS: dict[str, dict[str | None, tuple[int, ...]]] = {
         "transfer": (1,),
         "absent": (12,),
         "died": (7,),
+        NO_STAY: (8, 9),
     },
     "dad2018": {
         "home": (5,),
@@ -51,39 +64,46 @@ SYSTEMS: dict[str, dict[str | None, tuple[int, ...]]] = {
         "transfer": (10, 20),
         "absent": (61, 65),
         "died": (66, 67, 72, 73, 74),
+        NO_STAY: (8, 9),
+    },
+    "nhs": {  # The destination of discharge.
+        "home": (19, 29, 37, 38, 40, 42, 66),
+        "facility": (30, 48, 49, 50, 53, 54, 55, 56, 65, 84, 85),
+        "hospice": (88,),
+        "transfer": (51, 52, 87),
+        "died": (79,),
+        STILL_IN: (98,),
+        UNKNOWN: (99,),
     },
 }
-STILL_IN = "still_in_hospital"
-"""The disposition of an interim bill, which closes while the stay goes on."""
+Lists = Sequence[str | Mapping[str, str]]
+"""Names of `SYSTEMS`, and tables of the user's own. A later one overrides an earlier one."""
 
 
-def read_dispositions(cells: pl.Series, system: str | Mapping[str, str] | None, where: str) -> pl.Series:
-    """Standard dispositions, or `STILL_IN`. An unknown value stops the command."""
-    meaning = dict(WORDS)
-    if isinstance(system, str):
-        meaning |= {str(code): name or STILL_IN for name, codes in SYSTEMS[system].items() for code in codes}
-    elif system:
-        meaning |= {_spelling(written): name for written, name in system.items()}
+def disposition_meaning(lists: Lists) -> words.Meaning:
+    codes = {"notknown": UNKNOWN}
+    for each in lists:
+        if isinstance(each, str):
+            codes |= {str(code): name for name, numbers in SYSTEMS[each].items() for code in numbers}
+        else:
+            codes |= words.by_spelling(each)
+    return lambda written: codes.get(words.spelling(written)) or words.by_wording(written, WORDS)
 
-    unknown = sorted(
-        {words for cell in values.distinct(cells) if (words := values.clean(cell)) and _spelling(words) not in meaning}
-    )
-    if unknown and system is None and _spelling(unknown[0]).isdigit():
+
+def read_dispositions(cells: pl.Series, lists: Lists, where: str) -> pl.Series:
+    """Standard dispositions, `STILL_IN` or `NO_STAY`. A value of no known meaning stops the command."""
+    unknown = words.unknown_values(cells, meaning := disposition_meaning(lists))
+    if unknown and not lists and words.spelling(unknown[0]).isdigit():
         raise InputError(
             f"In {where}, dispositions are codes such as {unknown[0]}, whose meaning depends on the system.",
             f"Set admissions.dispositions to one of {listed(SYSTEMS)}, or to a table of your own.",
         )
     if unknown:
+        setting = [*(f'"{each}"' for each in lists if isinstance(each, str)), f'{{ "{unknown[0]}" = "..." }}']
         raise InputError(
             f"In {where}, these dispositions are unknown: {listed(unknown, most=5)}. "
             f"Each must mean one of {listed(get_args(Disposition))}.",
             "Find out what each stands for, since it may be a death or a transfer, and give that in "
-            f'admissions.dispositions = {{ "{unknown[0]}" = "..." }}.',
+            f"admissions.dispositions = [{', '.join(setting)}].",
         )
-    return values.per_value(cells, lambda cell: (words := values.clean(cell)) and meaning[_spelling(words)])
-
-
-def _spelling(written: str) -> str:
-    """`7`, `07` and `7.0` are one code."""
-    whole = written.strip().removesuffix(".0").removesuffix(",0")
-    return (whole.lstrip("0") or "0") if whole.isdigit() else normalise_name(written)
+    return words.meanings_of(cells, meaning).replace(UNKNOWN, None)

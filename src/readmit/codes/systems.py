@@ -25,6 +25,44 @@ SYSTEMS = {name: system for system, others in _SYSTEMS.items() for name in (syst
 UNPUNCTUATED = ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "atc")
 ICD9 = re.compile(r"\d{1,3}\.\d{1,2}|\d{2,5}|V\d\d\.?\d{0,2}|E\d{3}\.?\d?")
 ICD10 = re.compile(r"[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4}|\.)?[+*†]?")
+ATC = re.compile(r"[A-V]\d\d[A-Z]{2}(\d\d)?")
+EITHER_ICD = ("icd", "icdcm", "icdcode")
+ED_VISITS = ("ER", "A&E", "AE", "EMER", "EMERGENCY", "EMERGENCY DEPARTMENT", "EMERGENCY ROOM", "ED VISIT", "ER VISIT")
+
+
+def system_named_in(text: str) -> str | None:
+    """The system that a header, a file's name or a URL speaks of, as ICD10_CODE does."""
+    patterns = {"icd10pcs": "icd10(pcs|proc)", "icd9proc": "icd9(cm)?(pcs|proc)", "icd10": "icd10", "icd9": "icd9"}
+    named = (system for system, pattern in patterns.items() if re.search(pattern, normalise_name(text)))
+    return next(named, "atc" if re.search(r"(?i)(?<![a-z])atc(?![a-z])", text) else None)
+
+
+def system_by_shape(cells: pl.Series) -> str | None:
+    """ "atc", or "icd" for diagnoses in either revision, if nearly all of a column's codes are such."""
+    distinct = cells.drop_nulls().unique().sort()
+    sample = distinct.gather_every(distinct.len() // 2000 + 1)
+    codes = [_without_title(code) for cell in sample if values.clean(cell) for code in codes_in(cell)]
+    numbers = [code.replace(".", "") for code in codes if code[:1].isdecimal()]
+
+    def nearly_all(*shapes: re.Pattern[str]) -> bool:
+        return sum(any(shape.fullmatch(code) for shape in shapes) for code in codes) >= 0.9 * len(codes) > 0
+
+    if nearly_all(ATC):
+        return "atc"
+    has_full_codes = any(len(code) > 3 for code in codes)
+    numbers_are_codes = all(len(number) >= 3 for number in numbers) and are_icd9(numbers)
+    return "icd" if nearly_all(ICD9, ICD10) and has_full_codes and numbers_are_codes else None
+
+
+def codes_in(cell: Any) -> list[str]:
+    """The diagnoses in a cell such as `I50.9; J44.9`. Any other cell is one code, whatever commas its title has."""
+    written = values.clean(cell) or ""
+    for marks in (r"[;|,\s]+", r"\s*[;|]\s*"):
+        codes = [code for code in re.split(marks, written.strip("[]{} ").replace("'", "").replace('"', "")) if code]
+        bare = list(map(_without_title, codes))
+        if codes and all(len(code) >= 3 and (ICD9.fullmatch(code) or ICD10.fullmatch(code)) for code in bare):
+            return codes
+    return [written]
 
 
 def read_systems(cells: pl.Series, dtype: Any = pl.String) -> pl.Series:
@@ -88,6 +126,19 @@ def _clear_revision(cell: Any) -> str | None:
     code = _without_title(cell)
     nine, ten = bool(ICD9.fullmatch(code)), bool(ICD10.fullmatch(code))
     return None if nine == ten else "icd9" if nine else "icd10"
+
+
+def real_diagnoses(cells: pl.Series) -> pl.Series:
+    """The revision of each cell that can only be a diagnosis, as against a test called B12 or numbered 5091."""
+
+    def revision(cell: Any) -> str | None:
+        code = _without_title(cell)
+        if len(code) < 4 or code.isdecimal() or not (ICD9.fullmatch(code) or ICD10.fullmatch(code)):
+            return None
+        real = (system for system in ("icd10", "icd9") if _spelt(code, system) in cms.titles_of(system))
+        return next(real, None)
+
+    return values.per_value(cells, revision)
 
 
 def bare_numbers(cells: pl.Series) -> dict[Any, str]:

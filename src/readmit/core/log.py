@@ -1,12 +1,14 @@
 """What was done to the data that the user should know."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 log = logging.getLogger("readmit")
 
+MOST_FILES_TOLD = 30
 SET_ASIDE = pl.Schema({"file": pl.String(), "row": pl.Int64(), "reason": pl.String()})
 
 
@@ -26,10 +28,18 @@ class Note:
 
 @dataclass
 class Log:
-    """What a reader changed, and the rows that it set aside."""
+    """What a reader changed, and what became of every row of every file.
+
+    Attributes:
+        set_aside: Each row that is faulty or repeated.
+        left_out: By file and reason, the number of sound rows that the study has no use for.
+        rows_read: By file, sheet or table of a database. One that was not read has None.
+    """
 
     notes: list[Note] = field(default_factory=list)
     set_aside: pl.DataFrame = field(default_factory=SET_ASIDE.to_frame)
+    left_out: Counter[tuple[str, str]] = field(default_factory=Counter)
+    rows_read: dict[str, int | None] = field(default_factory=dict)
 
     def note(self, text: str, count: int | None = None, examples: tuple[str, ...] = ()) -> None:
         """The same words again, as from a later batch of one table, add to the earlier count."""
@@ -40,7 +50,31 @@ class Log:
         if count != 0:
             self.notes.append(Note(text, count, examples))
 
+    def accounts(self) -> pl.DataFrame:
+        """The rows of each `file` by their `fate`: read, used, and each reason for not using one."""
+        faulty = self.set_aside.unique(["file", "row"]).group_by("file", "reason").len()
+        unused: dict[str, dict[str, int]] = {}
+        for file, reason, rows in sorted(faulty.rows()):
+            unused.setdefault(file, {})[f"set aside ({reason})"] = rows
+        for (file, reason), rows in self.left_out.items():
+            unused.setdefault(file, {})[f"left out ({reason})"] = rows
+        lines: list[tuple[str, str, int | None]] = []
+        for file, read in self.rows_read.items():
+            fates = unused.get(file, {})
+            if read is None:
+                lines.append((file, "not read", None))
+            else:
+                fates = {"read": read, "used": read - sum(fates.values()), **fates}
+                lines += [(file, fate, rows) for fate, rows in fates.items()]
+        return pl.DataFrame(lines, {"file": pl.String, "fate": pl.String, "rows": pl.Int64}, orient="row")
+
     def tell(self, with_examples: bool = True) -> None:
         """The examples quote the records, so a server's log goes without."""
+        by_file = self.accounts().partition_by("file")
+        for account in by_file[:MOST_FILES_TOLD]:
+            fates = (fate if rows is None else f"{rows:,} {fate}" for _, fate, rows in account.rows())
+            log.info("%s: %s.", account["file"][0], ", ".join(fates))
+        if len(by_file) > MOST_FILES_TOLD:
+            log.info("There are %d more files. A run lists them all in files.csv.", len(by_file) - MOST_FILES_TOLD)
         for note in self.notes:
             log.info("%s", note if with_examples else replace(note, examples=()))

@@ -23,6 +23,7 @@ ADMISSIONS = pl.Schema(
         "age": pl.Float64(),
         "sex": pl.String(),
         "followed_until": pl.Date(),
+        "encounter_id": pl.String(),
     }
 )
 PATIENTS = pl.Schema(

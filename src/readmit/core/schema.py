@@ -23,6 +23,8 @@ class Column:
         serial_dates: Whether its dates were a spreadsheet's day numbers.
         categories: Its common values, as training spelt them.
         code_system: The system of its codes, if they were all in one.
+        unit: What its numbers had written after them, such as g/dL.
+        blank_markers: Numbers such as -999 that are too far from its values to be one.
     """
 
     name: str
@@ -34,6 +36,8 @@ class Column:
     serial_dates: bool = False
     categories: tuple[str, ...] = ()
     code_system: str | None = None
+    unit: str | None = None
+    blank_markers: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,11 +63,13 @@ class Schema:
     Attributes:
         reading: The settings that say where tables are and what their codes mean.
         cohort: The rules that make episodes and outcomes.
+        events_as_written: Whether an event's system and code have no synonyms and hold no lists, as in format 1.
     """
 
     tables: tuple[TableSchema, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)
     cohort: dict[str, Any] = field(default_factory=dict)
+    events_as_written: bool = False
 
     @property
     def is_one_table(self) -> bool:

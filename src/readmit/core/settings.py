@@ -1,13 +1,15 @@
 """`study.toml`: every setting, its default, and how layers of settings combine."""
 
 import datetime
+import re
 import tomllib
+import zoneinfo
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from readmit.core.errors import InputError, nearest
 
@@ -15,12 +17,25 @@ Layer = Mapping[str, Any]
 Device = Literal["auto", "cpu", "cuda"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Disposition = Literal["home", "home_care", "facility", "hospice", "against_advice", "transfer", "absent", "died"]
+Dispositions = (
+    Literal["ub04", "dad", "dad2018", "nhs"] | dict[str, Disposition | Literal["still_in_hospital", "unknown"]]
+)
+EncounterClass = Literal["inpatient", "observation", "emergency", "outpatient"]
+AdmissionType = Literal["emergency", "elective", "other"]
+
+WINDOWS_PATH = re.compile(r'(?m)^\s*(data|file)\s*=\s*\[?\s*"[^"\\\n]*(\\\\[^"\\\n]*)*\\(?![\\"]|u[0-9a-fA-F]{4})')
 
 
 def _as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return [value] if isinstance(value, Mapping) else value
+
+
+def _known_zone(name: str) -> str:
+    if name not in zoneinfo.available_timezones():
+        raise ValueError("name a time zone as in America/Chicago")
+    return name
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
@@ -30,16 +45,26 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+def one_or_more(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
 class FileSettings(Section):
-    file: str | None = None
-    sheet: str | None = None
+    file: str | list[str] | None = None
+    sheet: str | list[str] | None = None
+    table: str | None = None
+    query: str | None = None
+    where: str | None = None
     columns: dict[str, str] = {}
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
 
 
 class AdmissionsSettings(FileSettings):
-    dispositions: Literal["ub04", "dad", "dad2018"] | dict[str, Disposition] | None = None
+    dispositions: Dispositions | list[Dispositions] | None = None
+    classes: dict[str, EncounterClass] = {}
+    types: dict[str, AdmissionType] = {}
+    day_numbers: Literal["excel", "sas"] | None = None
     diagnoses: Names | None = None
     procedures: Names | None = None
     procedure_system: str | None = None
@@ -63,12 +88,17 @@ class OmopSettings(Section):
     emergency: Annotated[list[int], BeforeValidator(_as_list)] = [9203, 262]
     observation_periods: bool | None = None
     numbers_are_icd9: bool | None = None
+    zero_is_home: bool | None = None
 
 
 class MedsSettings(Section):
     admission: str = "HOSPITAL_ADMISSION"
     discharge: str = "HOSPITAL_DISCHARGE"
-    emergency: str = "ED_REGISTRATION"
+    emergency: Names = ["ED_REGISTRATION", "TRANSFER_TO//ED"]
+
+
+class FhirSettings(Section):
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
 
 
 class TableSettings(Section):
@@ -83,6 +113,7 @@ class TableSettings(Section):
 
 class CohortSettings(Section):
     rules: Literal["default", "smtlr"] = "default"
+    classes: Annotated[list[EncounterClass], BeforeValidator(_as_list)] = ["inpatient", "observation"]
     end: datetime.date | None = None
     max_days: int | None = Field(default=None, gt=0)
     shifted_dates: bool = False
@@ -133,6 +164,7 @@ class FeedSettings(Section):
 class Study(Section):
     data: str | None = None
     simulated: bool = False
+    skip: Names = []
     admissions: AdmissionsSettings = AdmissionsSettings()
     patients: Annotated[list[FileSettings], BeforeValidator(_as_list)] = []
     events: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
@@ -140,6 +172,7 @@ class Study(Section):
     titles: FileSettings = FileSettings()
     omop: OmopSettings = OmopSettings()
     meds: MedsSettings = MedsSettings()
+    fhir: FhirSettings = FhirSettings()
     table: TableSettings = TableSettings()
     cohort: CohortSettings = CohortSettings()
     features: FeatureSettings = FeatureSettings()
@@ -159,6 +192,10 @@ class Study(Section):
 
     def with_settings(self, layer: Layer) -> "Study":
         return Study.of(self.model_dump(exclude_unset=True), layer)
+
+    @property
+    def tables(self) -> list[FileSettings]:
+        return [self.admissions, *self.patients, *self.events, *self.weather, self.titles]
 
     def toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))
@@ -181,12 +218,15 @@ def merged(*layers: Layer) -> dict[str, Any]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return _migrated(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        if windows_path := WINDOWS_PATH.search(text):
+            raise InputError(
+                f"In {path}, {windows_path[1]} is a Windows path in double quotes, where a backslash has another "
+                "meaning. Put it in 'single' quotes, or write / in place of each backslash."
+            )
+        return _migrated(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Put text in quotes (a Windows path in 'single' ones) "
-            "and save the file as UTF-8."
-        ) from None
+        raise InputError(f"{path} is not valid TOML: {error}. Put text in quotes and save the file as UTF-8.") from None
 
 
 def _migrated(written: dict[str, Any]) -> dict[str, Any]:

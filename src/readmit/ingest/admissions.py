@@ -1,59 +1,113 @@
 """The admissions and the patients, from cells to typed tables."""
 
+from typing import NamedTuple
+
 import polars as pl
 
 from readmit.codes import systems
 from readmit.codes.charlson import ICD
-from readmit.codes.dispositions import WORDS, read_dispositions
+from readmit.codes.dispositions import DEATH, NO_STAY, read_dispositions
+from readmit.codes.encounters import read_types, type_meaning
 from readmit.core import values
 from readmit.core.errors import InputError
 from readmit.core.log import Log
 from readmit.core.records import ADMISSIONS, PATIENTS
-from readmit.core.settings import AdmissionsSettings, Study
+from readmit.core.settings import AdmissionsSettings, FileSettings, Study, one_or_more
 from readmit.core.values import normalise_name
+from readmit.ingest.encounters import CODED_ON, IS_STAY, Encounters, deaths_at_visits, mark_stays, visit_events
+from readmit.ingest.ids import check_files_agree
 from readmit.ingest.names import COLUMNS, spoken_for, standardise
 from readmit.ingest.own_columns import drop_identifying, read_categories, read_own_columns
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import FILE
-from readmit.ingest.parsing.number_columns import read_flags, read_numbers
+from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
-from readmit.ingest.wide_codes import code_columns, events_in
+from readmit.ingest.wide_codes import code_columns, events_in, principal_diagnoses
 
-URGENT = ("e", "emergency", "emergent", "urgent", "unplanned", "non-elective")
-ELECTIVE = ("elective", "planned", "scheduled")
 SEXES = {"f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M"}
 LIFE_DATES = ("birth_date", "death_date", "followed_until")
 
 
-def read_admissions(table: Table, study: Study) -> tuple[pl.DataFrame, list[Table]]:
-    """The stays, and tables of the events in any columns of codes across their rows."""
+class Admissions(NamedTuple):
+    """All that the table of admissions holds.
+
+    Attributes:
+        events: Its visits, and any codes across its rows.
+        people: Any dates of birth and death on its rows.
+        rows_set_aside: Of all its rows but the visits.
+    """
+
+    stays: pl.DataFrame
+    events: list[Table]
+    people: pl.DataFrame
+    deaths_at_visits: pl.DataFrame | None
+    encounters: Encounters | None
+    rows_set_aside: int
+
+
+def read_admissions(table: Table, study: Study) -> Admissions:
     settings = table.settings if isinstance(table.settings, AdmissionsSettings) else AdmissionsSettings()
     _read_patient_ids(table, study)
+    if "encounter_id" in table:
+        table.put(encounter_id=table.ids("encounter_id"))
     wide = code_columns(table, settings, spoken_for(table, study.features))
-    if wide["diagnoses"] and "diagnosis" not in table:
-        table.put(diagnosis=table.cells[wide["diagnoses"][0]])
     read_dates(table, ["admit", "discharge", *LIFE_DATES], needed=["admit"])
+    mark_stays(table, settings, study)
+    encounters, has_visits = Encounters.of(table), not table.cells.select(IS_STAY.all()).item()
+    events = [*events_in(table, wide, settings)]
+    life_dates = [name for name in ("birth_date", "death_date") if name in table]
+    people = table.cells.select("patient_id", pl.col(life_dates).cast(pl.Date))
+    people = people.unique() if life_dates or has_visits else people.clear()
+    deaths = deaths_at_visits(table, settings) if has_visits and "disposition" in table else None
+    if has_visits:
+        events.append(Table("events", table.name, visit_events(table), FileSettings(), table.log))
+
+    visits = table.cells.height - table.cells.select(IS_STAY.sum()).item()
+    table.cells = table.cells.filter(IS_STAY).drop(IS_STAY.meta.output_name(), CODED_ON.meta.output_name())
+    wide_names = [name for names in wide.values() for name in names if name != "diagnosis"]
+    stays = _read_stays(table, settings, study, wide["diagnoses"], wide_names).drop(*life_dates, *wide_names)
+    stays = stays.drop("class") if table.has_standard("class") else stays
+    return Admissions(stays, events, people, deaths, encounters, table.rows - visits - stays.height)
+
+
+def _read_stays(
+    table: Table, settings: AdmissionsSettings, study: Study, diagnoses: list[str], of_codes: list[str]
+) -> pl.DataFrame:
+    if (principal := principal_diagnoses(table, diagnoses)) is not None:
+        table.put(diagnosis=principal)
     _read_standard_columns(table, settings)
-    wide_names = [name for names in wide.values() for name in names]
-    read_own_columns(table, [*COLUMNS["admissions"], *wide_names], study)
+    standard = [name for name in COLUMNS["admissions"] if name != "class" or table.has_standard(name)]
+    read_own_columns(table, [*standard, *of_codes], study)
     _check_deaths_are_known(table)
     table.set_aside_repeats()
     drop_identifying(table)
     if table.cells.is_empty():
         raise InputError(f"{table.name} has no rows under its header. Export it again.")
-    events = [events_in(table, kind, names, settings) for kind, names in wide.items() if names]
-    return table.typed(ADMISSIONS).drop(wide_names), events
+    return table.typed(ADMISSIONS)
 
 
 def read_patients(table: Table, study: Study) -> pl.DataFrame:
+    """An age is in `_age`, until it goes to the patient's stays."""
     _read_patient_ids(table, study)
     read_dates(table, LIFE_DATES)
     if "sex" in table:
         table.put(sex=_sexes(table))
-    read_own_columns(table, COLUMNS["patients"], study)
+    if has_age := table.has_standard("age"):
+        table.put(age=_ages(table))
+    read_own_columns(table, [name for name in COLUMNS["patients"] if name != "age" or has_age], study)
     table.set_aside_repeats()
     drop_identifying(table)
-    return table.typed(PATIENTS)
+    return table.typed(PATIENTS).rename({"age": "_age"} if has_age else {})
+
+
+def with_ages(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
+    theirs = stays.select("patient_id").join(patients, on="patient_id", how="left", maintain_order="left")
+    return stays.with_columns(pl.col("age").fill_null(theirs["_age"]))
+
+
+def with_deaths(patients: pl.DataFrame, deaths: pl.DataFrame) -> pl.DataFrame:
+    theirs = patients.select("patient_id").join(deaths, on="patient_id", how="left", maintain_order="left")
+    return patients.with_columns(pl.min_horizontal("death_date", theirs["death_date"]))
 
 
 def one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl.DataFrame:
@@ -84,16 +138,17 @@ def _check_rows_agree(people: pl.DataFrame) -> None:
 def _read_patient_ids(table: Table, study: Study) -> None:
     standardise(table, getattr(table.settings, "columns", {}), spoken_for(table, study.features))
     table.read_patient_ids()
+    check_files_agree(table)
 
 
 def _read_standard_columns(table: Table, settings: AdmissionsSettings) -> None:
     if "disposition" in table:
         written = table.cells["disposition"]
-        table.put(disposition=read_dispositions(written, settings.dispositions, table.where("disposition")))
-    if "emergency" in table:
-        table.put(emergency=read_flags(table, "emergency", yes=URGENT, no=ELECTIVE))
-    if "planned" in table:
-        table.put(planned=read_flags(table, "planned", yes=ELECTIVE, no=URGENT))
+        table.put(
+            disposition=read_dispositions(written, one_or_more(settings.dispositions), table.where("disposition"))
+        )
+        table.set_aside(table.cells["disposition"] == NO_STAY, "a stillbirth or a dead donor")
+    _read_urgency(table, settings)
     if "diagnosis" in table:
         _read_diagnoses(table)
     if "site" in table:
@@ -102,6 +157,25 @@ def _read_standard_columns(table: Table, settings: AdmissionsSettings) -> None:
         table.put(age=_ages(table))
     if "sex" in table:
         table.put(sex=_sexes(table))
+
+
+def _read_urgency(table: Table, settings: AdmissionsSettings) -> None:
+    """`emergency` and `planned` each hold yes and no, or the type of admission. A type gives both."""
+
+    def types_in(name: str, yes: str) -> pl.Series:
+        flags = {word: yes if is_yes else "no" for word, is_yes in values.FLAGS.items()}
+        table.decide(name, type="flag")
+        return read_types(table.cells[name], type_meaning(flags | settings.types), table.where(name))
+
+    if "planned" in table:
+        table.put(planned=types_in("planned", yes="elective") == "elective")
+    if "emergency" in table:
+        types = types_in("emergency", yes="emergency")
+        gives_planned = table.saved_column("planned") if table.saved else (types == "elective").any()
+        if gives_planned and "planned" not in table and not (types == "no").any():
+            table.decide("planned", type="flag")
+            table.put(planned=types == "elective")
+        table.put(emergency=types == "emergency")
 
 
 def _read_diagnoses(table: Table) -> None:
@@ -125,7 +199,7 @@ def _check_deaths_are_known(table: Table) -> None:
         return
     table.log.note(f"{table.name} has no column of dispositions, so it shows no transfers or deaths in hospital")
     for cells in table.cells.select(pl.col(pl.String).exclude(FILE, *ADMISSIONS)):
-        if died := [cell for cell in values.distinct(cells) if WORDS.get(normalise_name(cell)) == "died"]:
+        if died := cells.filter(cells.str.contains(rf"(?i)^\s*{DEATH}\s*$")).head(1).to_list():
             raise InputError(
                 f"{table.where(cells.name)} holds '{died[0]}', and there is no column of dispositions.",
                 f'If it says how the stay ended, set admissions.columns.disposition = "{cells.name}". '

@@ -81,7 +81,7 @@ def identifies(cells: pl.Series, patient: pl.Series) -> bool:
         return False
     if named_as_id(column.name) and column.n_unique() > min(100, column.len() / 4):
         return True
-    if _mostly_personal(column):
+    if mostly_personal(column):
         return True
     return _numbers_identify(column) if holds_numbers(cells) else _text_identifies(column, pairs["patient"])
 
@@ -121,9 +121,9 @@ def _nearly_all_differ(column: pl.Series) -> bool:
     return column.len() >= 20 and column.n_unique() >= 0.9 * column.len()
 
 
-def _mostly_personal(column: pl.Series) -> bool:
+def mostly_personal(column: pl.Series) -> bool:
     sample = column.sort().gather_every(column.len() // SAMPLE + 1)
-    return sum(bool(PERSONAL_VALUE.search(value[:200])) for value in sample) >= sample.len() / 3
+    return sum(bool(PERSONAL_VALUE.search(value[:200].lower())) for value in sample) >= sample.len() / 3
 
 
 def _mostly_rare(column: pl.Series, patient: pl.Series) -> bool:

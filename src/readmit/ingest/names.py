@@ -16,10 +16,16 @@ _PATIENT = _names(
     "mrn, medical record number, patient mrn, pat mrn id, pat id, patid, patient, patient number, patient no, "
     "patient key, person id, subject id, member id, nhs number, hospital number, unit number, chart number, uli"
 )
+_ENCOUNTER = _names(
+    "pat enc csn id, csn, encntr id, encounter key, encounter number, encounter no, encounter, enc id, hadm id, "
+    "admission id, visit id, visit number, spell id, spell number, hospital provider spell number, fin, "
+    "hsp account id, account number"
+)
+_AGE = _names("age years, patient age, age at admission, age at discharge")
 _SEX = _names("gender, patient sex, patient gender")
 _SITE = _names("hospital, facility, campus, hospital name, facility name, hospital site, site name")
-_BIRTH = _names("dob, date of birth, birth dt, birthday, born")
-_DEATH = _names("date of death, death dt, deceased date, died on")
+_BIRTH = _names("dob, date of birth, birth dt, birth dt tm, birthday, born")
+_DEATH = _names("date of death, death dt, deceased date, deceased dt tm, died on")
 
 COLUMNS: dict[str, dict[str, list[str]]] = {
     "admissions": {
@@ -27,19 +33,26 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         "admit": _names(
             "admit date, adm date, admission date, date of admission, admitted, admitted on, date admitted, "
             "admission, admit dt, adm dt, admittime, admit datetime, admission datetime, admission time, "
-            "hosp admsn time, admidate, doa"
+            "hosp admsn time, admidate, doa, reg dt tm, start date hospital provider spell"
         ),
         "discharge": _names(
             "discharge date, dis date, disch date, dc date, date of discharge, discharged, discharged on, "
             "date discharged, discharge dt, disch dt, dischtime, discharge datetime, discharge time, "
-            "hosp disch time, separation date"
+            "hosp disch time, separation date, disch dt tm, disdate, discharge date hospital provider spell"
         ),
         "disposition": _names(
             "discharge disposition, discharge status, disch disp, disch status, dis status, dispo, "
             "discharge destination, discharged to, patient discharge status, "
-            "discharge disposition code, discharge status code, disposition code"
+            "discharge disposition code, discharge status code, disposition code, disch disposition, disdest"
         ),
-        "emergency": _names("emergency admission, is emergency, emergent, urgent"),
+        "class": _names(
+            "patient class, pat class, adt pat class, encounter class, enc class, encntr type, encntr class, "
+            "encounter type, visit class, patient type, patient classification, classpat"
+        ),
+        "emergency": _names(
+            "emergency admission, is emergency, emergent, urgent, admission type, admit type, type of admission, "
+            "hosp admsn type, admission method, method of admission, admimeth"
+        ),
         "planned": _names("planned admission, is planned, elective"),
         "diagnosis": _names(
             "principal diagnosis, primary diagnosis, principal dx, primary dx, main diagnosis, "
@@ -47,14 +60,16 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         ),
         "diagnosis_system": [],
         "site": _SITE,
-        "age": _names("age years, patient age, age at admission, age at discharge"),
+        "age": _AGE,
         "sex": _SEX,
         "birth_date": _BIRTH,
         "death_date": _DEATH,
         "followed_until": [],
+        "encounter_id": _ENCOUNTER,
     },
     "patients": {
         "patient_id": _PATIENT,
+        "age": _AGE,
         "sex": _SEX,
         "birth_date": _BIRTH,
         "death_date": [*_DEATH, "dod"],
@@ -69,9 +84,14 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         "system": _names("code system, coding system, code type, vocabulary"),
         "code": _names(
             "event code, diagnosis code, dx code, procedure code, drug code, icd code, icd9, icd10, icd9 code, "
-            "icd10 code, atc, atc code"
+            "icd10 code, atc, atc code, dx, current icd10 list, icd10 dx, icd10pcs, icd10pcs code"
         ),
         "known": _names("known date, coded date, date coded"),
+        "encounter_id": _ENCOUNTER,
+        "rank": _names(
+            "line, line number, seq, seq num, sequence, sequence number, position, dx rank, diagnosis rank, "
+            "diag priority, diagnosis priority, primary dx yn"
+        ),
     },
     "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
     "titles": {"system": [], "code": [], "title": ["description"]},
@@ -79,15 +99,21 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
 REQUIRED = {
     "admissions": ("patient_id", "admit", "discharge"),
     "patients": ("patient_id",),
-    "events": ("patient_id", "date", "code"),
+    "events": ("code",),
     "weather": ("date",),
     "titles": ("system", "code", "title"),
 }
+FIRST_SERVES = ("encounter_id", "emergency", "rank")
+"""An export often has several of these, and the names above are in the order of choice."""
+
+OFTEN_OWN = {("admissions", "class"), ("patients", "age")}
+"""Even under its standard name, such a column is the user's own if the settings or training say so."""
 
 
-def known_names(section: str, chosen: Mapping[str, str]) -> list[str]:
-    """Every name that marks a row as this table's header."""
-    return [*chosen.values(), *(name for column, others in COLUMNS[section].items() for name in (column, *others))]
+def known_names(section: str, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Every name that marks a row as this table's header, with the standard column that it names."""
+    usual = {name: column for column, others in COLUMNS[section].items() for name in (column, *others)}
+    return usual | {header: column for column, header in chosen.items()}
 
 
 def candidates(section: str, columns: Iterable[str]) -> dict[str, list[str]]:
@@ -113,16 +139,16 @@ def standardise(table: Table, chosen: Mapping[str, str], spoken_for: Collection[
     headers = _chosen_headers(table, chosen)
     for name, matches in candidates(section, table.columns).items():
         required = name in REQUIRED[section]
+        beyond_doubt = matches if required else [] if (section, name) in OFTEN_OWN else [table.find(name)]
         matches = [
             header
             for header in matches
-            if header not in headers.values()
-            and (required or normalise_name(header) == normalise_name(name) or normalise_name(header) not in spoken_for)
+            if header not in headers.values() and (header in beyond_doubt or normalise_name(header) not in spoken_for)
         ]
         if name in headers or not (matches or required):
             continue
         remedy = f'Name the right one in study.toml, as in {setting} = {{ {name} = "..." }}.'
-        if len(matches) > 1:
+        if len(matches) > 1 and name not in FIRST_SERVES:
             raise InputError(f"In {table.name}, the columns {listed(matches)} could each be '{name}'.", remedy)
         headers[name] = matches[0] if matches else table.require(name, remedy)
         if normalise_name(headers[name]) != normalise_name(name):

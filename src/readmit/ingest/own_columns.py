@@ -10,8 +10,8 @@ from readmit.core.schema import ColumnType, Role
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
 from readmit.ingest.identifying import identifies, named_as_id
-from readmit.ingest.parsing.date_columns import holds_dates, read_dates
-from readmit.ingest.parsing.number_columns import holds_numbers, read_numbers
+from readmit.ingest.parsing.date_columns import holds_dates, holds_day_numbers, read_dates
+from readmit.ingest.parsing.number_columns import holds_numbers, holds_numbers_with_units, read_measures
 from readmit.ingest.parsing.table import Table
 
 
@@ -83,8 +83,13 @@ def _role(table: Table, name: str, study: Study) -> Role:
     unused = table.saved is not None or _is_among(name, study.features.ignore)
     if unused and not _is_among(name, study.report.subgroups):
         return "ignored"
-    if judged and identifies(cells, table.cells["patient_id"]):
+    is_measured = holds_day_numbers(table, name) or holds_numbers_with_units(cells)
+    if judged and not is_measured and identifies(cells, table.cells["patient_id"]):
         return "identifying"
+    if judged and table.section == "table" and holds_dates(cells):
+        # There is no discharge to count it from, and as a plain number it gives the length of follow-up away.
+        table.log.note(f"{table.where(name)} holds dates, and is left out (features.keep brings it back)")
+        return "ignored"
     return "ignored" if unused else "feature"
 
 
@@ -94,16 +99,16 @@ def _type(table: Table, name: str, study: Study) -> ColumnType:
         return saved.type or ("date" if holds_dates(cells) else "number")
     if _is_among(name, study.features.categories):
         return "category"
-    if holds_dates(cells):
+    if holds_dates(cells) or holds_day_numbers(table, name):
         return "date"
-    if _is_among(name, study.features.numbers):
+    if _is_among(name, study.features.numbers) or holds_numbers_with_units(cells):
         return "number"
     # A column such as ward_id holds labels, whose order means nothing.
     return "number" if holds_numbers(cells) and not named_as_id(name) else "category"
 
 
 def _read_number_or_flag(table: Table, name: str) -> None:
-    numbers = read_numbers(table, name)
+    numbers = read_measures(table, name)
     table.put(**{name: numbers})
     if numbers.is_in([0.0, 1.0]).all():
         table.decide(name, type="flag")

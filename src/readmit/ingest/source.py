@@ -9,17 +9,18 @@ from readmit.core.errors import InputError
 from readmit.core.log import Log
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Schema
-from readmit.core.settings import Layer, Study, read_toml
+from readmit.core.settings import Layer, Study, one_or_more, read_toml
 from readmit.core.values import normalise_name
-from readmit.ingest.formats import desynpuf, fhir, folder, hdhi, meds, mimic, omop
+from readmit.ingest.formats import desynpuf, fhir, folder, hdhi, meds, mimic, omop, synthea
 from readmit.ingest.formats.subjects import read_subjects
 from readmit.ingest.names import REQUIRED, candidates, known_names
-from readmit.ingest.parsing import postgres
-from readmit.ingest.parsing.files import read_cells
+from readmit.ingest.parsing import database
+from readmit.ingest.parsing.files import first_rows
 from readmit.ingest.standard import Tables, to_records
+from readmit.ingest.unread import account_for_unread
 
 # A format is a module with `recognises(folder)`, `read(folder, study)` and `DEFAULTS` for the settings.
-FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, omop, meds, fhir]
+FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, synthea, omop, meds, fhir]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Source:
 
     def is_one_table(self) -> bool:
         """Whether this is a table of subjects. A lone file may also be a table of admissions."""
-        if self.format or self.path.is_dir():
+        if self.format or self.url or self.path.is_dir():
             return False
         if self.saved:
             return self.saved.is_one_table
@@ -45,7 +46,7 @@ class Source:
         if (table.time, table.event) != ("time", "event"):
             return True
         known = [table.time, table.event, *known_names("admissions", admissions.columns)]
-        columns = read_cells(self.path, known, table.sheet or admissions.sheet).columns
+        columns = first_rows(self.path, known, next(iter(one_or_more(table.sheet or admissions.sheet)), None)).columns
         if {"time", "event"} <= set(map(normalise_name, columns)):
             return True
         matches = candidates("admissions", columns)
@@ -55,18 +56,33 @@ class Source:
         return read_subjects(self.path, self.study, self.saved, with_outcome)
 
     def records(self, scratch: Path | None = None) -> Records:
-        return to_records(self._tables(), self.study, self.saved, scratch)
+        if self.url:
+            with database.connect(self.url) as connected:
+                return to_records(self._in_database(connected), self.study, self.saved, scratch)
+        records = to_records(self._in_files(), self.study, self.saved, scratch)
+        if self.path.is_dir():
+            account_for_unread(self.path, self.study, records.log, may_hold_stays=self.format is None)
+        return records
 
-    def _tables(self) -> Tables:
-        if self.format is None and self.path.is_dir():
+    def _in_files(self) -> Tables:
+        if self.format:
+            return self._with_named_files(self.format.read(self.path, self.study))
+        if self.path.is_dir():
             return folder.read(self.path, self.study)
-        if self.format is None:
-            return Tables(folder.open_table("admissions", self.path, self.study.admissions, Log()))
-        tables = omop.read_database(self.url, self.study) if self.url else self.format.read(self.path, self.study)
+        return Tables(folder.open_files("admissions", [self.path], self.study.admissions, Log()))
+
+    def _in_database(self, connected: database.Database) -> Tables:
+        admissions = self.study.admissions
+        if admissions.query or admissions.table or "admissions" in connected.tables():
+            return folder.read(self.path, self.study, connected)
+        return self._with_named_files(omop.read_database(connected, self.study))
+
+    def _with_named_files(self, tables: Tables) -> Tables:
+        """The settings can add weather and titles to records in a published format."""
         beside, log = self.path if self.path.is_dir() else self.path.parent, tables.admissions.log
-        if titles := self.study.titles.file:
-            tables.titles = folder.open_table("titles", beside / titles, self.study.titles, log)
-        tables.weather = folder.named_weather(beside, self.study, log) or tables.weather
+        weather = [folder.named_files("weather", beside, each, log) for each in self.study.weather]
+        tables.titles = folder.named_files("titles", beside, self.study.titles, log) or tables.titles
+        tables.weather = list(filter(None, weather)) or tables.weather
         return tables
 
 
@@ -74,17 +90,17 @@ def find_source(data: str | Path, settings: Layer | None = None, saved: Schema |
     """Settings, from the weakest: the format's own, those of the `saved` schema, the data's study.toml, `settings`."""
     path, written = _place_and_settings(data)
     study = Study.of(written, settings or {})
-    url = study.data if "://" in (study.data or "") else None
+    url = database.from_folder(study.data, path) if study.data and "://" in study.data else None
     if written and not url and not (path := path / (study.data or ".")).exists():
         raise InputError(f'study.toml gives data = "{study.data}", which does not exist. Correct it.')
     formats = [] if study.admissions.file else FORMATS if path.is_dir() else [fhir]
-    format = omop if url else next((each for each in formats if each.recognises(path)), None)
+    format = None if url else next((each for each in formats if each.recognises(path)), None)
     layers = [
         format.DEFAULTS if format else {},
         _still_fitting(saved.reading, path) if saved else {},
         written,
         settings or {},
-        {"data": postgres.without_password(url) if url else str(path.resolve())},
+        {"data": database.without_password(url) if url else str(path.resolve())},
     ]
     return Source(path, Study.of(*layers), format, url, saved)
 
@@ -94,7 +110,7 @@ def _place_and_settings(data: str | Path) -> tuple[Path, Layer]:
         return Path(), {"data": str(data)}
     path = Path(data).expanduser()
     if not path.exists():
-        raise InputError(f"There is no file or folder {postgres.without_password(str(data))}. Check the name.")
+        raise InputError(f"There is no file or folder {database.without_password(str(data))}. Check the name.")
     toml = path / "study.toml" if path.is_dir() else path
     return (toml.parent, read_toml(toml)) if toml.suffix == ".toml" and toml.is_file() else (path, {})
 
@@ -105,5 +121,6 @@ def _still_fitting(section: Any, folder: Path) -> Any:
         return [_still_fitting(each, folder) for each in section]
     if not isinstance(section, dict):
         return section
-    gone = () if section.get("file") and (folder / section["file"]).exists() else ("file", "sheet")
+    files = one_or_more(section.get("file"))
+    gone = () if files and all((folder / name).exists() for name in files) else ("file", "sheet")
     return {name: _still_fitting(value, folder) for name, value in section.items() if name not in gone}

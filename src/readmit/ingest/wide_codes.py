@@ -1,7 +1,7 @@
-"""Codes across an admission's row (DX1 to DX25, PROC1 and so on), as events at its discharge."""
+"""Codes across an admission's row (DX1 to DX25, PROC1, or a list in one cell), as events of that encounter."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 import polars as pl
@@ -10,11 +10,15 @@ from readmit.codes import systems
 from readmit.core import values
 from readmit.core.settings import AdmissionsSettings, FileSettings
 from readmit.core.values import normalise_name
+from readmit.ingest.encounters import CODED_ON, IS_STAY
+from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.files import FILE, ROW
 from readmit.ingest.parsing.table import Table
 
 Kind = Literal["diagnoses", "procedures"]
 KINDS: tuple[Kind, ...] = ("diagnoses", "procedures")
+SEVERAL_CODES = r"[\w.]{2}\w[;|,\s'\"]+[A-Za-z\d]\d\w|[;|]\s*[A-Za-z\d]\d\w"
+SECONDARY = re.compile(r"(?i)second|other|additional|comorb|neben|assoc")
 
 
 def code_columns(table: Table, settings: AdmissionsSettings, spoken_for: Collection[str]) -> dict[Kind, list[str]]:
@@ -30,7 +34,8 @@ def code_columns(table: Table, settings: AdmissionsSettings, spoken_for: Collect
         else:
             in_training = [table.find(column.name) for column in table.saved.with_role(kind)] if table.saved else []
             numbered = _numbered_columns(table, kind, spoken_for)
-            columns[kind] = list(dict.fromkeys([*filter(None, in_training), *numbered]))
+            lists = _columns_of_lists(table, spoken_for) if kind == "diagnoses" and not table.saved else []
+            columns[kind] = list(dict.fromkeys([*filter(None, in_training), *numbered, *lists]))
         for name in columns[kind]:
             table.decide(name, role=kind)
     return columns
@@ -47,16 +52,54 @@ def _numbered_columns(table: Table, kind: Kind, spoken_for: Collection[str]) -> 
     return sorted(names, key=lambda name: int(re.findall(r"\d+", name)[-1]))
 
 
-def events_in(table: Table, kind: Kind, names: list[str], settings: AdmissionsSettings) -> Table:
+def _columns_of_lists(table: Table, spoken_for: Collection[str]) -> list[str]:
+    own = [
+        name for name in table.columns if name not in COLUMNS["admissions"] and normalise_name(name) not in spoken_for
+    ]
+    return [
+        name for name in own if _has_lists(table.cells[name]) and systems.system_by_shape(table.cells[name]) == "icd"
+    ]
+
+
+def _has_lists(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String and cells.str.contains(SEVERAL_CODES).any()
+
+
+def _codes_of(cells: pl.Series) -> pl.Series:
+    """A list for each cell."""
+    if _has_lists(cells):
+        return values.per_value(cells, lambda cell: values.clean(cell) and systems.codes_in(cell), pl.List(pl.String))
+    return values.text(cells).to_frame().select(pl.concat_list(pl.first())).to_series()
+
+
+def principal_diagnoses(table: Table, diagnoses: list[str]) -> pl.Series | None:
+    """The first code of `diagnosis`, or else of the first column of diagnoses, unless that lists secondary ones."""
+    could_hold_it = [name for name in diagnoses[:1] if systems.numbered_kind(name) or not SECONDARY.search(name)]
+    if (name := "diagnosis" if "diagnosis" in table else next(iter(could_hold_it), None)) is None:
+        return None
+    return _codes_of(table.cells[name]).list.first() if _has_lists(table.cells[name]) else table.cells[name]
+
+
+def events_in(table: Table, columns: dict[Kind, list[str]], settings: AdmissionsSettings) -> Iterator[Table]:
     """A stay that has not ended gives none: its codes belong to a discharge that is still to come."""
-    table.log.note(f"{table.name}, columns {names[0]} to {names[-1]} are read as {kind}")
-    stays = table.cells.select(FILE, ROW, "patient_id", date="discharge", stay=pl.int_range(pl.len()))
-    cells = pl.concat(stays.with_columns(code=values.text(table.cells[name])) for name in names).drop_nulls()
+    rows = table.cells.select(FILE, ROW, "patient_id", date=CODED_ON, encounter=pl.int_range(pl.len()))
+    for kind, names in columns.items():
+        if names:
+            table.log.note(f"{table.name}, columns {names[0]} to {names[-1]} are read as {kind}")
+        by_column = [rows.with_columns(code=_codes_of(table.cells[name])) for name in names]
+        if kind == "diagnoses" and "diagnosis" in table:  # A stay's one principal diagnosis is no event.
+            is_event = ~table.cells.select(IS_STAY).to_series() | _has_lists(table.cells["diagnosis"])
+            by_column += [rows.with_columns(code=_codes_of(table.cells["diagnosis"])).filter(is_event)] * is_event.any()
+        if by_column:
+            cells = pl.concat(by_column).explode("code").drop_nulls()
+            cells = cells.with_columns(system=_systems(cells, kind, settings)).drop("encounter")
+            yield Table("events", table.name, cells, FileSettings(), table.log)
+
+
+def _systems(cells: pl.DataFrame, kind: Kind, settings: AdmissionsSettings) -> pl.Expr:
     if kind == "diagnoses":
-        system = pl.lit(systems.icd_systems(cells["code"], cells["stay"], otherwise="diagnosis"))
-    else:
-        system = pl.lit(settings.procedure_system) if settings.procedure_system else _procedure_system_by_shape()
-    return Table("events", table.name, cells.with_columns(system=system).drop("stay"), FileSettings(), table.log)
+        return pl.lit(systems.icd_systems(cells["code"], cells["encounter"], otherwise="diagnosis"))
+    return pl.lit(settings.procedure_system) if settings.procedure_system else _procedure_system_by_shape()
 
 
 def _procedure_system_by_shape() -> pl.Expr:

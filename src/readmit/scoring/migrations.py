@@ -198,9 +198,11 @@ def _schema(study: Json, features: list[Feature], profile: Json, one_table: bool
             TableSchema("weather", "", tuple(column(each.name.removeprefix("weather_"), each) for each in means)),
         ]
     reading = {name: study[name] for name in ("admissions", "patients", "events", "weather", "omop", "meds", "table")}
+    reading["omop"] = reading["omop"] | {"zero_is_home": False}
     rules = {name: study["cohort"].get(name) for name in ("exclude", "outcome", "shifted_dates", "max_days")}
     return {
         "tables": list(map(asdict, tables)),
         "reading": reading | {"features": {"ignore": study["features"]["ignore"]}},
-        "cohort": rules | {"rules": "smtlr"},
+        "cohort": rules | {"rules": "smtlr", "classes": ["inpatient"]},
+        "events_as_written": True,
     }

@@ -21,7 +21,7 @@ from readmit.scoring.reasons import Driver, Explainer
 from readmit.training.dataset import Dataset
 from readmit.training.train import Trained
 
-COHORT_RULES = {"rules", "exclude", "outcome", "shifted_dates", "max_days"}
+COHORT_RULES = {"rules", "classes", "exclude", "outcome", "shifted_dates", "max_days"}
 TYPICAL_CURVE_ROWS = 20_000
 
 
@@ -70,12 +70,13 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
     study, spec, profile = data.study, data.X.spec, Encoding.fit(data.X)
     records = data.origin if isinstance(data.origin, Records) else None
     titles = _common_titles(records.titles, data.X) if records else {}
+    schema = replace(data.origin.schema, cohort=study.cohort.model_dump(include=COHORT_RULES))
     return SavedModel(
         trained.chosen,
         trained.model,
-        replace(data.origin.schema, cohort=study.cohort.model_dump(include=COHORT_RULES)),
+        schema,
         spec,
-        _needs(data.origin.schema, spec, uses_events=_uses_events(trained.model, spec)),
+        _needs(schema, spec, uses_events=_uses_events(trained.model, spec)),
         _assumed(profile, spec),
         titles,
         trained.baselines,
@@ -112,8 +113,11 @@ def _uses_events(model: Model, spec: FeatureSpec) -> bool:
 
 
 def _needs(schema: Schema, spec: FeatureSpec, uses_events: bool) -> tuple[str, ...]:
-    """What the inputs derive from, and what says who has died or been transferred."""
+    """What the inputs derive from, and what says which rows are stays and who has died or been transferred."""
     sources = {source for feature in spec.inputs for source in feature.sources} | {"disposition", "death_date"}
+    classes = next((column.categories for column in schema.columns("admissions") if column.name == "class"), ())
+    if not set(classes) <= set(schema.cohort.get("classes", ())):
+        sources.add("class")
     if "diagnosis" in spec.timeline_sources:
         sources.add("diagnosis")
     columns = [

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import secrets
 import socket
 import ssl
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
 
 from readmit.core.errors import InputError
 from readmit.core.settings import Layer
@@ -29,7 +31,7 @@ SHORTEST_TOKEN = 16
 
 @dataclass(frozen=True)
 class Address:
-    """Where the server listens, and how its traffic is kept private."""
+    """Where the server listens, how its traffic is kept private, and the sites whose pages may call it."""
 
     host: str = "127.0.0.1"
     port: int = 8000
@@ -37,6 +39,7 @@ class Address:
     certificate: Path | None = None
     key: Path | None = None
     behind_tls_proxy: bool = False
+    origins: Sequence[str] = ()
 
     @property
     def secure(self) -> bool:
@@ -49,6 +52,7 @@ def create_app(
     live: Live | None = None,
     names: Sequence[str] = (),
     settings: Layer | None = None,
+    origins: Sequence[str] = (),
 ) -> FastAPI:
     if not saved.from_records:
         raise InputError("This model was trained on one table, which has no patients to list. Use `readmit predict`.")
@@ -63,7 +67,18 @@ def create_app(
     ):
         app.include_router(router)
     app.add_middleware(Guard, access=access, names={*LOOPBACK_NAMES, *(name.lower() for name in names)})
+    if origins:
+        # Without credentials, so that a page there can send a token or a JWT, and never the cookie of the worklist.
+        app.add_middleware(
+            CORSMiddleware, list(map(_origin, origins)), ["GET", "POST"], ["Authorization", "Content-Type"]
+        )
     return app
+
+
+def _origin(written: str) -> str:
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+", origin := written.lower().rstrip("/")):
+        raise InputError(f"--cors-origin {written} must name one site, as in https://ehr.example.org.")
+    return origin
 
 
 def serve(
@@ -84,7 +99,7 @@ def serve(
     saved = load_model(run)
     access = Access(chosen or secrets.token_urlsafe(32), address.secure, read_clients(clients))
     live = Live(saved, data, settings) if data and saved.from_records else None
-    app = create_app(saved, access, live, [address.host, *address.names], settings)
+    app = create_app(saved, access, live, [address.host, *address.names], settings, address.origins)
     with socket.create_server(place[:2], family=family) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         shown = f"[{address.host}]" if ":" in address.host else address.host

@@ -11,7 +11,7 @@ import jwt
 from readmit.core.errors import InputError
 
 SESSION_SECONDS, MOST_SESSIONS = 12 * 3600, 10_000
-JWT_SECONDS, CLOCK_SKEW = 3600, 5
+JWT_SECONDS, CLOCK_SKEW = 3600, 30
 ALGORITHMS = ["ES384", "RS384", "ES256", "RS256"]
 
 

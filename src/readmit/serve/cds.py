@@ -10,7 +10,10 @@ from fastapi import APIRouter, Depends
 from pydantic import BaseModel
 
 from readmit.core.errors import InputError, listed
-from readmit.ingest.formats.fhir import INPATIENT, NEVER_HAPPENED, entries_of, text
+from readmit.ingest.formats.fhir.concepts import EncounterReader
+from readmit.ingest.formats.fhir.documents import entries_of, text
+from readmit.ingest.formats.fhir.resources import NEVER_HAPPENED
+from readmit.ingest.formats.fhir.tables import NoStayError
 from readmit.scoring.score import Scores
 from readmit.scoring.selection import at_home
 from readmit.scoring.worklist import risk_ahead
@@ -77,15 +80,14 @@ def routes(scorer: Scorer) -> APIRouter:
                 f"This service fetches nothing itself. Prefetch, whole and in one page: {listed(missing)}."
             )
         entries = [entry for resource in request.prefetch.values() if resource for entry in entries_of(resource)]
-        encounters = [each for _, each in entries if text(each, "resourceType") == "Encounter"]
+        encounters = [each.resource for each in entries if text(each.resource, "resourceType") == "Encounter"]
         ending = request.hook == "encounter-discharge"
-        if ending and not _discharge_today(encounters, request.context.encounterId):
+        if ending and not _discharge_today(encounters, request.context.encounterId, scorer):
             return {"cards": []}
-        if not any(
-            text(each, "class.code") in INPATIENT and text(each, "status") not in NEVER_HAPPENED for each in encounters
-        ):
+        try:
+            tables = one_patient(entries, scorer)
+        except NoStayError:
             return {"cards": []}
-        tables = one_patient(entries, scorer)
         if tables.admissions.cells["patient_id"][0] != request.context.patientId:
             raise InputError("The prefetched Encounters are not those of context.patientId.")
         tables.events = tables.events or [tables.no_events()]  # The prefetch has said that there are none.
@@ -128,7 +130,7 @@ def _whole(prefetch: dict[str, Any], name: str) -> bool:
     return text(prefetch[name], "resourceType") in ("Patient", "Bundle") and is_whole(prefetch[name])
 
 
-def _discharge_today(encounters: list[Any], id: str | None) -> bool:
+def _discharge_today(encounters: list[Any], id: str | None, scorer: Scorer) -> bool:
     """End the hook's encounter today, if it is still open. Returns whether it is a stay."""
     encounter = next((each for each in encounters if id and text(each, "id") == id), None)
     if encounter is None:
@@ -136,7 +138,7 @@ def _discharge_today(encounters: list[Any], id: str | None) -> bool:
     if text(encounter, "status") in NEVER_HAPPENED or not isinstance(period := encounter.get("period"), dict):
         return False
     encounter |= {"status": "finished", "period": period | {"end": text(period, "end") or str(date.today())}}
-    return text(encounter, "class.code") in INPATIENT
+    return EncounterReader(scorer.study.admissions).class_of(encounter) in scorer.study.cohort.classes
 
 
 def _plain(words: str) -> str:

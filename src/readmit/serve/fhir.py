@@ -8,7 +8,9 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import JSONResponse
 
 from readmit.core.errors import InputError
-from readmit.ingest.formats.fhir import entries_of, tables_of, text
+from readmit.core.log import Log
+from readmit.ingest.formats.fhir.documents import Entry, entries_of, link, text
+from readmit.ingest.formats.fhir.tables import tables_of
 from readmit.ingest.standard import Tables
 from readmit.scoring.predictions import NOTHING_TO_SCORE
 from readmit.scoring.score import Scores
@@ -30,8 +32,8 @@ def outcome(status: int, message: str) -> dict[str, Any]:
     return {"resourceType": "OperationOutcome", "issue": [issue]}
 
 
-def one_patient(entries: Iterable[tuple[str | None, Any]], scorer: Scorer) -> Tables:
-    tables = tables_of(entries, scorer.study)
+def one_patient(entries: Iterable[Entry], scorer: Scorer) -> Tables:
+    tables = tables_of(entries, scorer.study, Log())
     patients = {id for table in (tables.admissions, *tables.events) for id in table.cells["patient_id"]}
     if len(patients) != 1:
         raise InputError("The resources must all be of one patient. Send a request for each.")
@@ -40,9 +42,8 @@ def one_patient(entries: Iterable[tuple[str | None, Any]], scorer: Scorer) -> Ta
 
 def is_whole(bundle: Any) -> bool:
     """Whether a search's Bundle has all its matches: no next page, no higher total, and no error among them."""
-    resources = [each for _, each in entries_of(bundle)]
-    links, total = bundle.get("link"), bundle.get("total")
-    paged = isinstance(links, list) and any(text(link, "relation") == "next" for link in links)
+    resources = [entry.resource for entry in entries_of(bundle)]
+    paged, total = link(bundle, "next") is not None, bundle.get("total")
     failed = any(text(each, "issue.severity") in ("error", "fatal") for each in resources)
     return not (paged or failed or (isinstance(total, int) and total > len(resources)))
 

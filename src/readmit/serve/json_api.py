@@ -109,7 +109,9 @@ def routes(scorer: Scorer) -> APIRouter:
 
 
 def notes(scores: Scores) -> list[str]:
-    return [shorten(str(note), LONGEST_NOTE, placeholder=" …") for note in scores.log.notes[:MOST_NOTES]]
+    left_out = (f"Not used ({reason}): {count:,}." for (_, reason), count in scores.log.left_out.items())
+    every = [*map(str, scores.log.notes), *left_out]
+    return [shorten(note, LONGEST_NOTE, placeholder=" …") for note in every[:MOST_NOTES]]
 
 
 def _predictions(scores: Scores, days: Sequence[float], reasons: list[list[str]] | None) -> list[Prediction]:
@@ -143,8 +145,10 @@ def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
             )
         return table_of_rows(section, section, rows, settings, log)
 
-    # Codes of disposition and of procedures mean what they did in training.
-    stays = AdmissionsSettings(**scorer.study.admissions.model_dump(include={"dispositions", "procedure_system"}))
+    # Codes mean what they did in training.
+    stays = AdmissionsSettings(
+        **scorer.study.admissions.model_dump(include={"dispositions", "classes", "types", "procedure_system"})
+    )
     tables = Tables(
         table("admissions", request.admissions, stays),
         [table("patients", request.patients, FileSettings())] if request.patients else [],

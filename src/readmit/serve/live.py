@@ -9,7 +9,7 @@ from pathlib import Path
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.records import Records
-from readmit.core.settings import Layer, Study
+from readmit.core.settings import Layer, Study, one_or_more
 from readmit.scoring.feed.successor import check_successor
 from readmit.scoring.new_data import source_for
 from readmit.scoring.saved import SavedModel
@@ -91,6 +91,6 @@ class Live:
         if self.source.url:
             return time.monotonic() // DATABASE_SECONDS
         place, study = self.source.path, self.source.study
-        named = (each.file for each in (study.admissions, *study.patients, *study.events, *study.weather) if each.file)
+        named = (name for each in study.tables for name in one_or_more(each.file))
         files = {Path(self.data), *place.rglob("*"), *(place / name for name in named)}
         return {path: (stat.st_mtime_ns, stat.st_size) for path in files if path.is_file() and (stat := path.stat())}

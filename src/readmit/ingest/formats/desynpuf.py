@@ -1,19 +1,20 @@
 """Medicare's synthetic claims, DE-SynPUF, with every sample and claim type that the folder holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from readmit.core.log import Log
-from readmit.core.settings import Study
-from readmit.ingest.formats.published import coded, open_published
+from readmit.core.settings import FileSettings, Study
+from readmit.ingest.formats.published import Published, coded, events_of
 from readmit.ingest.parsing.files import FILE, ROW, table_files
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
 DEFAULTS = {"simulated": True}
 
+PATIENT, DISCHARGE = "DESYNPUF_ID", "NCH_BENE_DSCHRG_DT"
 DIAGNOSES = [f"ICD9_DGNS_CD_{i}" for i in range(1, 11)]
 SERVICES = [f"HCPCS_CD_{i}" for i in range(1, 46)]
 ED_SERVICES = [str(code) for code in range(99281, 99286)]
@@ -26,51 +27,62 @@ def recognises(folder: Path) -> bool:
 
 
 def read(folder: Path, study: Study) -> Tables:
-    log, patient = Log(), pl.col("DESYNPUF_ID")
-
-    def table(kind: str, columns: Sequence[str], section: str = "events") -> Table | None:
-        paths = _files(folder, kind)
-        return open_published(section, paths, ["DESYNPUF_ID", *columns], log) if paths else None
-
-    stays = table("inpatient_claims", ["CLM_ADMSN_DT", "NCH_BENE_DSCHRG_DT", PROCEDURE, *DIAGNOSES], "admissions")
-    assert stays is not None
-    events = [
-        coded(stays, patient, "NCH_BENE_DSCHRG_DT", "icd9", DIAGNOSES),
-        coded(stays, patient, "NCH_BENE_DSCHRG_DT", "icd9proc", [PROCEDURE]),
-    ]
-    for kind, diagnoses, services in (("outpatient", DIAGNOSES, SERVICES), ("carrier", DIAGNOSES[:8], SERVICES[:13])):
-        if claims := table(f"{kind}_claims", ["CLM_ID", "CLM_THRU_DT", *diagnoses, *services]):
-            # A second segment continues its claim, and has no dates of its own.
-            claims.cells = claims.cells.with_columns(pl.col("CLM_THRU_DT").max().over("CLM_ID"))
-            in_ed = pl.any_horizontal(pl.col(services).is_in(ED_SERVICES))
-            events += [
-                coded(claims, patient, "CLM_THRU_DT", "icd9", diagnoses),
-                coded(claims, patient, "CLM_THRU_DT", "hcpcs", services),
-                coded(claims, patient, "CLM_THRU_DT", "visit", pl.when(in_ed).then(pl.lit("ED"))),
-            ]
-    if drugs := table("prescription_drug", ["SRVC_DT", "PROD_SRVC_ID"]):
-        events.append(coded(drugs, patient, "SRVC_DT", "ndc", ["PROD_SRVC_ID"]))
-    stays.cells = stays.cells.select(
+    published = Published(study)
+    columns = " ".join([PATIENT, PROCEDURE, *DIAGNOSES])
+    claims = published.files("admissions", _files(folder, "inpatient_claims"), columns, f"CLM_ADMSN_DT {DISCHARGE}")
+    stays = claims.cells.select(
         FILE,
         ROW,
-        patient_id=patient,
+        patient_id=PATIENT,
         admit="CLM_ADMSN_DT",
-        discharge="NCH_BENE_DSCHRG_DT",
+        discharge=DISCHARGE,
         diagnosis=DIAGNOSES[0],
         diagnosis_system=pl.lit("icd9"),
     )
+    summaries = _files(folder, "beneficiary_summary")
+    return Tables(
+        published.admissions(claims.name, stays, {}),
+        [_patients(published, summaries)] if summaries else [],
+        _events(folder, published, claims),
+    )
 
-    # The yearly condition flags and payments describe the whole year, so they would give the future away.
-    if people := table("beneficiary_summary", ["BENE_BIRTH_DT", "BENE_DEATH_DT", "BENE_SEX_IDENT_CD"], "patients"):
+
+def _patients(published: Published, files: list[Path]) -> Table:
+    """The yearly condition flags and payments describe the whole year, so they would give the future away."""
+    years = published.files("patients", files, f"{PATIENT} BENE_SEX_IDENT_CD", "BENE_BIRTH_DT BENE_DEATH_DT")
+    people = years.cells.group_by(patient_id=PATIENT).agg(
+        pl.col(FILE, ROW).first(),
+        sex=pl.col("BENE_SEX_IDENT_CD").min().replace({"1": "M", "2": "F"}),
+        birth_date=pl.col("BENE_BIRTH_DT").min(),
         # Only the month of a death is given. Its last day keeps every stay of that month before the death.
-        died = pl.col("BENE_DEATH_DT").str.to_date("%Y%m%d", strict=False).dt.month_end()
-        people.cells = people.cells.group_by(patient_id=patient).agg(
-            pl.col(FILE, ROW).first(),
-            sex=pl.col("BENE_SEX_IDENT_CD").min().replace({"1": "M", "2": "F"}),
-            birth_date=pl.col("BENE_BIRTH_DT").min(),
-            death_date=died.min(),
-        )
-    return Tables(stays, [people] if people else [], events)
+        death_date=pl.col("BENE_DEATH_DT").min().dt.month_end(),
+    )
+    return Table("patients", years.name, people, FileSettings(), published.log)
+
+
+def _events(folder: Path, published: Published, stays: Table) -> Iterator[Table]:
+    at_discharge = {"patient_id": PATIENT, "date": DISCHARGE}
+    yield events_of(stays, lambda cells: coded(cells, "icd9", DIAGNOSES, **at_discharge))
+    yield events_of(stays, lambda cells: coded(cells, "icd9proc", [PROCEDURE], **at_discharge))
+    for kind, diagnoses, services in (("outpatient", DIAGNOSES, SERVICES), ("carrier", DIAGNOSES[:8], SERVICES[:13])):
+        if files := _files(folder, f"{kind}_claims"):
+            claims = published.files(
+                "events", files, " ".join([PATIENT, "CLM_ID", *diagnoses, *services]), "CLM_THRU_DT"
+            )
+            yield events_of(claims, partial(_of_claims, diagnoses, services))
+    if files := _files(folder, "prescription_drug"):
+        drugs = published.files("events", files, f"{PATIENT} PROD_SRVC_ID", "SRVC_DT")
+        yield events_of(drugs, lambda cells: coded(cells, "ndc", ["PROD_SRVC_ID"], patient_id=PATIENT, date="SRVC_DT"))
+
+
+def _of_claims(diagnoses: list[str], services: list[str], claims: pl.DataFrame) -> pl.DataFrame:
+    """A second segment continues its claim, and has no dates of its own."""
+    claims = claims.with_columns(pl.col("CLM_THRU_DT").max().over("CLM_ID"))
+    ed_visit = pl.when(pl.any_horizontal(pl.col(services).is_in(ED_SERVICES))).then(pl.lit("ED"))
+    kinds: dict[str, list[str] | pl.Expr] = {"icd9": diagnoses, "hcpcs": services, "visit": ed_visit}
+    return pl.concat(
+        coded(claims, system, codes, patient_id=PATIENT, date="CLM_THRU_DT") for system, codes in kinds.items()
+    )
 
 
 def _files(folder: Path, kind: str) -> list[Path]:

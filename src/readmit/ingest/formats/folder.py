@@ -1,58 +1,83 @@
-"""A folder of the four tables, opened by their names or by the settings."""
+"""The user's own tables, in a folder or a database, opened by their names or by the settings."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
-from readmit.core.settings import EventsSettings, FileSettings, Study, WeatherSettings
-from readmit.ingest.formats.weather import open_weather
+from readmit.core.settings import EventsSettings, FileSettings, Study, WeatherSettings, one_or_more
+from readmit.ingest.formats.weather import open_raw_ghcn
 from readmit.ingest.names import known_names
-from readmit.ingest.parsing.files import read_batches, read_cells, stem, table_files
+from readmit.ingest.parsing.database import Database
+from readmit.ingest.parsing.files import read_parts, stem, table_files
+from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
 
-def read(folder: Path, study: Study) -> Tables:
-    log, used = Log(), set()
-    present = table_files(folder) + sorted(path for path in folder.iterdir() if path.is_dir())
+def read(folder: Path, study: Study, database: Database | None = None) -> Tables:
+    log = Log()
 
-    def table(section: str, settings: FileSettings) -> Table | None:
-        paths = [folder / settings.file] if settings.file else [path for path in present if stem(path) == section]
-        if len(paths) > 1:
-            raise InputError(
-                f"{folder} holds {listed(path.name for path in paths)}. Keep one, or name it in {section}.file."
-            )
-        used.update(paths)
-        return open_table(section, paths[0], settings, log) if paths else None
+    def tables(section: str, settings: list[FileSettings]) -> Iterator[Table]:
+        for each in settings:
+            if database and not each.file:
+                opened = _from_database(section, database, each, log)
+            else:
+                opened = _from_folder(section, folder, each, log)
+            yield from filter(None, [opened])
 
-    admissions = table("admissions", study.admissions)
+    admissions = next(tables("admissions", [study.admissions]), None)
     if admissions is None:
         raise InputError(
-            f"{folder} has no admissions table. Call it admissions.csv (or .xlsx, .parquet), "
-            "or name it in study.toml with admissions.file."
+            f"{folder} has no table called admissions. Run `readmit init` on it, which finds the tables by what they "
+            "hold, or name it in study.toml with admissions.file."
         )
-    tables = Tables(
+    return Tables(
         admissions,
-        [opened for each in study.patients or [FileSettings()] if (opened := table("patients", each))],
-        [opened for each in study.events or [EventsSettings()] if (opened := table("events", each))],
-        [opened for each in study.weather or [WeatherSettings()] if (opened := table("weather", each))],
-        table("titles", study.titles),
+        list(tables("patients", study.patients or [FileSettings()])),
+        tables("events", [*study.events] or [EventsSettings()]),
+        list(tables("weather", [*study.weather] or [WeatherSettings()])),
+        next(tables("titles", [study.titles]), None),
     )
-    if unused := [path.name for path in table_files(folder) if path not in used]:
-        log.note(f"Files not read: {listed(unused)}")
-    return tables
 
 
-def named_weather(folder: Path, study: Study, log: Log) -> list[Table]:
-    """The weather that the settings add to records in a published format."""
-    return [open_weather(folder / each.file, each, log) for each in study.weather if each.file]
+def open_files(section: str, paths: list[Path], settings: FileSettings, log: Log) -> Table:
+    if isinstance(settings, WeatherSettings) and (raw := open_raw_ghcn(paths[0], settings, log)):
+        return raw
+    parts = read_parts(paths, known_names(section, settings.columns), settings.sheet)
+    return open_table(section, paths[0].name, parts, settings, log)
 
 
-def open_table(section: str, path: Path, settings: FileSettings, log: Log) -> Table:
-    if isinstance(settings, WeatherSettings):
-        return open_weather(path, settings, log)
-    known = known_names(section, settings.columns)
-    if section == "events":
-        batches = read_batches(path, known, settings.sheet)
-        return Table(section, path.name, next(batches), settings, log, later=batches)
-    return Table(section, path.name, read_cells(path, known, settings.sheet), settings, log)
+def named_files(section: str, folder: Path, settings: FileSettings, log: Log) -> Table | None:
+    paths = [folder / name for name in one_or_more(settings.file)]
+    return open_files(section, paths, settings, log) if paths else None
+
+
+def _from_folder(section: str, folder: Path, settings: FileSettings, log: Log) -> Table | None:
+    if settings.file:
+        return named_files(section, folder, settings, log)
+    if settings.query:
+        raise InputError(f"{section}.query needs a database. Give its URL as `data`, or filter a file with `where`.")
+    present = table_files(folder) + sorted(path for path in folder.iterdir() if path.is_dir())
+    paths = [path for path in present if stem(path) == (settings.table or section).lower()]
+    if len(paths) > 1:
+        raise InputError(
+            f"{folder} holds {listed(path.name for path in paths)}. Keep one, or name it in {section}.file."
+        )
+    return open_files(section, paths, settings, log) if paths else None
+
+
+def _from_database(section: str, database: Database, settings: FileSettings, log: Log) -> Table | None:
+    if settings.query and settings.table:
+        raise InputError(f"[{section}] has both a query and a table. Give one.")
+    if settings.query:
+        earlier = sum(name.startswith(f"{section} query") for name in log.rows_read)
+        name = f"{section} query" + f" {earlier + 1}" * bool(earlier)
+        parts = database.read_query(name, settings.query)
+    elif (table := database.find(settings.table) if settings.table else database.tables().get(section)) is not None:
+        name, parts = table.name, database.read_table(table)
+    else:
+        return None
+    opened = open_table(section, name, parts, settings, log)
+    opened.numbers_are_typed = True
+    return opened

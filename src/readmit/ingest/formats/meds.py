@@ -1,27 +1,34 @@
 """The Medical Event Data Standard, 0.4."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from readmit.core.errors import InputError, listed
-from readmit.core.log import Log
-from readmit.core.settings import AdmissionsSettings, FileSettings, Study
+from readmit.core.settings import FileSettings, MedsSettings, Study
 from readmit.ingest.formats import mimic
-from readmit.ingest.parsing.files import FILE, ROW, read_cells
+from readmit.ingest.formats.published import Published, batches_of
+from readmit.ingest.parsing.files import FILE, ROW, read_parts
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
 DEFAULTS: dict[str, object] = {}
-COLUMNS = ["subject_id", "time", "code", "numeric_value"]
 SYSTEMS = {
     "DIAGNOSIS//ICD//9": "icd9",
     "DIAGNOSIS//ICD//10": "icd10",
     "PROCEDURE//ICD//9": "icd9proc",
     "PROCEDURE//ICD//10": "icd10pcs",
     "ICD9CM": "icd9",
+    "ICD9Proc": "icd9proc",
     "ICD10CM": "icd10",
+    "ICD10PCS": "icd10pcs",
+    "ICD10": "icd10",
+    "ATC": "atc",
 }
+SEX, BIRTH, DEATH = ("GENDER", "SEX", "Gender"), ("MEDS_BIRTH",), ("MEDS_DEATH",)
+CODE = pl.col("code")
 
 
 def recognises(folder: Path) -> bool:
@@ -29,33 +36,45 @@ def recognises(folder: Path) -> bool:
 
 
 def read(folder: Path, study: Study) -> Tables:
-    log, settings, code = Log(), study.meds, pl.col("code")
-    rows = read_cells(_shards(folder), COLUMNS, only=True)
-    if missing := [name for name in COLUMNS[:3] if name not in rows.columns]:
-        raise InputError(f"The files in {folder / 'data'} have no {listed(missing)}. Use MEDS 0.4.")
-    if "numeric_value" in rows.columns:
-        marks_a_stay = rows["code"].cast(pl.String).str.contains_any([settings.admission, settings.discharge, "MEDS_"])
-        measured = rows["numeric_value"].is_not_null() & ~marks_a_stay
-        log.note("MEDS measurements (rows with a numeric value) not used", int(measured.sum()))
-        rows = rows.filter(~measured)
-    rows = rows.select(FILE, ROW, pl.col("code").cast(pl.String), patient_id="subject_id", date="time")
+    """The shards are read twice: for the few facts that make the stays and the patients, and then for the events."""
+    published, settings = Published(study), study.meds
 
-    def starting(prefix: str) -> pl.Expr:
-        return (code == prefix) | code.str.starts_with(f"{prefix}//")
+    def facts() -> Table:
+        parts = read_parts([folder / "data"], ["subject_id", "time", "code", "numeric_value"], only=True)
+        return published.table("events", "data", parts, "subject_id code", "time", "numeric_value")
 
-    def rest(prefix: str) -> pl.Expr:
-        return code.str.slice(len(prefix) + 2).str.replace("//.*", "")
-
-    came, left = (
-        rows.filter(starting(prefix)).sort("date", "code") for prefix in (settings.admission, settings.discharge)
+    is_no_event = _begins([settings.admission, settings.discharge, *SEX, *BIRTH, *DEATH])
+    marks = pl.concat(cells.filter(is_no_event) for cells in batches_of(facts()))
+    marks = marks.select(FILE, ROW, "code", patient_id="subject_id", date="time")
+    for prefix in (settings.admission, settings.discharge):
+        if not marks.select(_begins([prefix]).any()).item():
+            common = facts().cells["code"].str.replace("/.*", "").value_counts().sort("count", "code", descending=True)
+            raise InputError(
+                f"No code begins with {prefix}. Set meds.admission and meds.discharge. "
+                f"Codes here begin with {listed(common['code'], most=15)}."
+            )
+    events = map(partial(_events, is_no_event, settings), facts().batches())
+    return Tables(
+        published.admissions("data", _stays(marks, settings), mimic.DISPOSITIONS),
+        [Table("patients", "data", _patients(marks), FileSettings(), published.log)],
+        [Table("events", "data", next(events), FileSettings(), published.log, later=events)],
     )
-    if came.is_empty() or left.is_empty():
-        common = rows["code"].str.replace("//.*", "").value_counts().sort("count", "code", descending=True)["code"]
-        raise InputError(
-            f"No code begins with {settings.admission if came.is_empty() else settings.discharge}. Set meds.admission "
-            f"and meds.discharge. Codes here begin with {listed(common, most=15)}."
-        )
-    kind = rest(settings.admission)
+
+
+def _begins(prefixes: Sequence[str]) -> pl.Expr:
+    """Whether a code is one of these, with or without further parts after a slash."""
+    return CODE.str.contains(f"^({'|'.join(map(pl.escape_regex, prefixes))})(/|$)")
+
+
+def _part_after(prefix: str) -> pl.Expr:
+    return CODE.str.slice(len(prefix)).str.strip_chars_start("/").str.replace("//.*", "")
+
+
+def _stays(marks: pl.DataFrame, settings: MedsSettings) -> pl.DataFrame:
+    came, left = (
+        marks.filter(_begins([each])).sort("date", "code") for each in (settings.admission, settings.discharge)
+    )
+    kind = _part_after(settings.admission)
     came = came.select(
         FILE,
         ROW,
@@ -64,34 +83,37 @@ def read(folder: Path, study: Study) -> Tables:
         emergency=pl.when(kind.is_in(mimic.URGENT + mimic.PLANNED)).then(kind.is_in(mimic.URGENT)),
         planned=pl.when(kind != "").then(kind.is_in(mimic.PLANNED)),
     )
-    left = left.select("patient_id", discharge="date", disposition=rest(settings.discharge).replace("UNK", None))
-    own = study.admissions.dispositions if isinstance(study.admissions.dispositions, dict) else {}
-    words = AdmissionsSettings.model_validate({"dispositions": mimic.DISPOSITIONS | own})
-    stays = Table("admissions", "data", _paired(came, left), words, log)
+    went = _part_after(settings.discharge).replace("UNK", None)
+    return _paired(came, left.select("patient_id", discharge="date", disposition=went))
 
-    sex = starting("GENDER") | starting("SEX")
-    personal = sex | code.is_in(["MEDS_BIRTH", "MEDS_DEATH"])
-    people = (
-        rows.filter(personal)
+
+def _patients(marks: pl.DataFrame) -> pl.DataFrame:
+    return (
+        marks.filter(_begins([*SEX, *BIRTH, *DEATH]))
         .group_by("patient_id")
         .agg(
             pl.col(FILE, ROW).first(),
-            sex=code.filter(sex).str.replace(".*//", "").min(),
-            birth_date=pl.col("date").filter(code == "MEDS_BIRTH").min(),
-            death_date=pl.col("date").filter(code == "MEDS_DEATH").min(),
+            sex=CODE.filter(_begins(SEX)).str.replace(".*/", "").min(),
+            birth_date=pl.col("date").filter(_begins(BIRTH)).min(),
+            death_date=pl.col("date").filter(_begins(DEATH)).min(),
         )
     )
 
-    rows = rows.filter(~personal, ~starting(settings.admission), ~starting(settings.discharge))
-    log.note("MEDS facts without a time not used", rows["date"].null_count())
-    head = pl.coalesce(code.str.extract(f"^({'|'.join(SYSTEMS)})//"), code.str.extract("^(.+?)//"))
-    ed = starting(settings.emergency)
-    events = rows.drop_nulls("date").with_columns(
-        system=pl.when(ed).then(pl.lit("visit")).otherwise(head.replace(SYSTEMS).fill_null("meds")),
-        code=pl.when(ed).then(pl.lit("ED")).otherwise(code.str.slice((head.str.len_chars() + 2).fill_null(0))),
+
+def _events(is_no_event: pl.Expr, settings: MedsSettings, facts: Table) -> pl.DataFrame:
+    facts.cells = facts.cells.filter(~is_no_event)
+    facts.leave_out(facts.cells["numeric_value"].is_not_null(), "a measurement")
+    facts.leave_out(facts.cells["time"].is_null(), "a fact without a time")
+    # Converters from OMOP write one slash after the system, and others two.
+    head = pl.coalesce(CODE.str.extract(f"^((?:{'|'.join(SYSTEMS)})//?)"), CODE.str.extract("^(.+?//)"))
+    system, is_ed = head.str.strip_chars_end("/").replace(SYSTEMS).fill_null("meds"), _begins(settings.emergency)
+    meanings = facts.cells.select(CODE.unique()).select(
+        written=CODE,
+        system=pl.when(is_ed).then(pl.lit("visit")).otherwise(system),
+        code=pl.when(is_ed).then(pl.lit("ED")).otherwise(CODE.str.slice(head.str.len_chars().fill_null(0))),
     )
-    patients = [Table("patients", "data", people, FileSettings(), log)]
-    return Tables(stays, patients, [Table("events", "data", events, FileSettings(), log)])
+    rows = facts.cells.select(FILE, ROW, patient_id="subject_id", date="time", written=CODE)
+    return rows.join(meanings, on="written", how="left").drop("written")
 
 
 def _shards(folder: Path) -> list[Path]:

@@ -1,14 +1,15 @@
-"""MIMIC-IV (Johnson et al. 2023). Only the tables and columns that are needed are read."""
+"""MIMIC-IV (Johnson et al. 2023) and MIMIC-III (Johnson et al. 2016). Only the columns that are needed are read."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
 
 from readmit.core.errors import InputError
-from readmit.core.log import Log
-from readmit.core.settings import AdmissionsSettings, Study
-from readmit.ingest.formats.published import coded, open_published
-from readmit.ingest.parsing.files import FILE, ROW, stem, table_files
+from readmit.core.settings import FileSettings, Study
+from readmit.ingest.formats.published import Published, coded, events_of
+from readmit.ingest.parsing.date_columns import read_dates
+from readmit.ingest.parsing.files import FILE, ROW, first_rows, stem, table_files
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
@@ -16,14 +17,15 @@ from readmit.ingest.standard import Tables
 DEFAULTS = {"cohort": {"shifted_dates": True, "max_days": 365}}
 
 DISPOSITIONS = {
-    "CHRONIC/LONG TERM ACUTE CARE": "facility",
-    "PSYCH FACILITY": "facility",
     "OTHER FACILITY": "facility",
     "HEALTHCARE FACILITY": "facility",
-    "ASSISTED LIVING": "facility",
+    "DISC-TRAN CANCER/CHLDRN H": "transfer",
+    "DISC-TRAN TO FEDERAL HC": "transfer",
 }
 PLANNED = ["ELECTIVE", "SURGICAL SAME DAY ADMISSION"]
-URGENT = ["EW EMER.", "DIRECT EMER.", "URGENT"]
+URGENT = ["EW EMER.", "DIRECT EMER.", "URGENT", "EMERGENCY"]
+OLDEST_AGE = 90
+ED = pl.lit("ED")
 
 
 def recognises(folder: Path) -> bool:
@@ -31,79 +33,89 @@ def recognises(folder: Path) -> bool:
 
 
 def read(folder: Path, study: Study) -> Tables:
-    files, log = _files(folder), Log()
-
-    def table(name: str, columns: str, section: str = "events") -> Table:
-        return open_published(section, [files[name]], columns.split(), log)
-
-    stays = table(
+    files, published = _files(folder), Published(study)
+    is_third = "dob" in map(str.lower, first_rows(files["patients"], ["subject_id"]).columns)
+    stays = published.files(
         "admissions",
-        "subject_id hadm_id admittime dischtime admission_type discharge_location insurance marital_status "
-        "edregtime hospital_expire_flag",
-        "admissions",
+        [files["admissions"]],
+        "subject_id hadm_id admission_type discharge_location insurance marital_status hospital_expire_flag",
+        "admittime dischtime edregtime",
     )
-    people = table("patients", "subject_id gender anchor_age anchor_year dod", "patients")
-    diagnoses = table("diagnoses_icd", "hadm_id seq_num icd_code icd_version")
     if stays.cells["hadm_id"].is_duplicated().any():
         raise InputError(f"{stays.name} has a hadm_id twice. Use the file as it is published.")
-    patient, icd = pl.col("subject_id"), "icd" + pl.col("icd_version")
-
-    # Diagnoses have no date. They are coded for the whole stay, so they belong to its discharge.
-    diagnoses.cells = diagnoses.cells.join(stays.cells["hadm_id", "subject_id", "dischtime"], on="hadm_id", how="left")
-    principal = (
-        diagnoses.cells.filter(seq_num="1")
-        .group_by("hadm_id")
-        .agg(diagnosis=pl.col("icd_code").min(), diagnosis_system=icd.min())
-    )
-    events = [coded(diagnoses, patient, "dischtime", icd, ["icd_code"])]
-    events.append(coded(stays, patient, "edregtime", "visit", pl.when(pl.col("edregtime") != "").then(pl.lit("ED"))))
-    if "procedures_icd" in files:
-        system = pl.col("icd_version").replace({"9": "icd9proc", "10": "icd10pcs"})
-        events.append(
-            coded(
-                table("procedures_icd", "subject_id chartdate icd_code icd_version"),
-                patient,
-                "chartdate",
-                system,
-                ["icd_code"],
-            )
-        )
-    if "prescriptions" in files:
-        events.append(
-            coded(table("prescriptions", "subject_id starttime drug"), patient, "starttime", "drug", ["drug"])
-        )
-    if "transfers" in files:
-        sent_home = (pl.col("eventtype") == "ED") & (pl.col("hadm_id").fill_null("") == "")
-        visits = table("transfers", "subject_id hadm_id eventtype intime")
-        events.append(coded(visits, patient, "intime", "visit", pl.when(sent_home).then(pl.lit("ED"))))
-
-    def year(column: str) -> pl.Expr:
-        return pl.col(column).str.head(4).cast(pl.Float64, strict=False)
+    of_age = "dob" if is_third else "anchor_age anchor_year"
+    people = published.files("patients", [files["patients"]], f"subject_id gender {of_age}", "dod")
+    with_ages = (_with_ages_from_births if is_third else _with_ages_from_anchors)(stays.cells, people)
 
     kind = pl.col("admission_type")
-    stays.settings = AdmissionsSettings.model_validate({"dispositions": DISPOSITIONS})
-    stays.cells = (
-        stays.cells.join(principal, on="hadm_id", how="left")
-        .join(people.cells["subject_id", "anchor_age", "anchor_year"], on="subject_id", how="left")
-        .select(
-            FILE,
-            ROW,
-            "diagnosis",
-            "diagnosis_system",
-            "admission_type",
-            "insurance",
-            "marital_status",
-            patient_id=patient,
-            admit="admittime",
-            discharge="dischtime",
-            disposition=pl.when(hospital_expire_flag="1").then(pl.lit("died")).otherwise("discharge_location"),
-            emergency=kind.is_in(URGENT) | (pl.col("edregtime").fill_null("") != ""),
-            planned=kind.is_in(PLANNED),
-            age=year("anchor_age") + year("admittime") - year("anchor_year"),
-        )
+    admissions = with_ages.select(
+        FILE,
+        ROW,
+        "admission_type",
+        "insurance",
+        "marital_status",
+        "age",
+        patient_id="subject_id",
+        encounter_id="hadm_id",
+        admit="admittime",
+        discharge="dischtime",
+        disposition=pl.when(hospital_expire_flag="1").then(pl.lit("died")).otherwise("discharge_location"),
+        emergency=kind.is_in(URGENT) | pl.col("edregtime").is_not_null(),
+        planned=kind.is_in(PLANNED),
     )
-    people.cells = people.cells.select(FILE, ROW, patient_id=patient, sex="gender", death_date="dod")
-    return Tables(stays, [people], events)
+    patients = people.cells.select(FILE, ROW, patient_id="subject_id", sex="gender", death_date="dod")
+    return Tables(
+        published.admissions(stays.name, admissions, DISPOSITIONS),
+        [Table("patients", people.name, patients, FileSettings(), published.log)],
+        _events(files, published, stays, is_third),
+    )
+
+
+def _with_ages_from_anchors(stays: pl.DataFrame, people: Table) -> pl.DataFrame:
+    anchors = people.cells.select("subject_id", pl.col("anchor_age", "anchor_year").cast(pl.Float64, strict=False))
+    age = pl.col("anchor_age") + pl.col("admittime").dt.year() - pl.col("anchor_year")
+    return stays.join(anchors, on="subject_id", how="left").with_columns(age=age)
+
+
+def _with_ages_from_births(stays: pl.DataFrame, people: Table) -> pl.DataFrame:
+    """MIMIC-III moves the birth of anybody over 89 back to 300 years before their first stay, which is after 2100."""
+    moved_back = people.cells["dob"].str.contains(r"\b1[789]\d\d\b")
+    people.put(dob=people.cells["dob"].set(moved_back.fill_null(False), None), moved_back=moved_back)
+    read_dates(people, ["dob"])
+    years = ((pl.col("admittime") - pl.col("dob")).dt.total_days() / 365.25).floor()
+    births = people.cells.select("subject_id", "dob", "moved_back")
+    age = pl.when("moved_back").then(OLDEST_AGE).otherwise(years)
+    return stays.join(births, on="subject_id", how="left").with_columns(age=age)
+
+
+def _events(files: dict[str, Path], published: Published, stays: Table, is_third: bool) -> Iterator[Table]:
+    """Diagnoses, and MIMIC-III's procedures, have no date. They belong to the discharge of their stay."""
+
+    def events(
+        name: str, columns: str, date: str, system: str | pl.Expr, code: pl.Expr, **more: str
+    ) -> Iterator[Table]:
+        if name in files:
+            table = published.files("events", [files[name]], f"subject_id {columns}", date)
+            more |= {"date": date} if date else {"encounter_id": "hadm_id"}
+            yield events_of(table, lambda cells: coded(cells, system, code, patient_id="subject_id", **more))
+
+    came_by_ed = pl.when(pl.col("edregtime").is_not_null()).then(ED)
+    yield events_of(stays, lambda cells: coded(cells, "visit", came_by_ed, patient_id="subject_id", date="edregtime"))
+    if is_third:
+        code = pl.col("icd9_code")
+        yield from events("diagnoses_icd", "hadm_id seq_num icd9_code", "", "icd9", code, rank="seq_num")
+        yield from events("procedures_icd", "hadm_id icd9_code", "", "icd9proc", code)
+        yield from events("prescriptions", "drug", "startdate", "drug", pl.col("drug"))
+        return
+    code, version = pl.col("icd_code"), pl.col("icd_version")
+    of_procedures = version.replace({"9": "icd9proc", "10": "icd10pcs"})
+    sent_home = pl.when(pl.col("eventtype") == "ED", pl.col("hadm_id").is_null()).then(ED)
+    yield from events(
+        "diagnoses_icd", "hadm_id seq_num icd_code icd_version", "", "icd" + version, code, rank="seq_num"
+    )
+    yield from events("procedures_icd", "icd_code icd_version", "chartdate", of_procedures, code)
+    yield from events("prescriptions", "drug", "starttime", "drug", pl.col("drug"))
+    yield from events("transfers", "hadm_id eventtype", "intime", "visit", sent_home)
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -1,226 +1,256 @@
-"""The OMOP Common Data Model, 5.3 and 5.4, from files or from PostgreSQL."""
+"""The OMOP Common Data Model, 5.3 and 5.4, from files or from a database."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from readmit.codes import systems
+from readmit.codes import systems, words
+from readmit.codes.dispositions import disposition_meaning
 from readmit.core.errors import InputError
-from readmit.core.log import Log
-from readmit.core.settings import AdmissionsSettings, FileSettings, OmopSettings, Study
-from readmit.ingest.formats.published import as_published, coded
-from readmit.ingest.parsing import postgres
-from readmit.ingest.parsing.date_columns import read_dates
-from readmit.ingest.parsing.files import FILE, ROW, read_cells, stem, table_files
+from readmit.core.records import Records
+from readmit.core.settings import FileSettings, Study
+from readmit.ingest.formats.omop_periods import with_follow_up
+from readmit.ingest.formats.published import Published, batches_of, coded, events_of
+from readmit.ingest.parsing.database import Database
+from readmit.ingest.parsing.files import FILE, ROW, SUFFIXES, Parts, read_parts
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
 DEFAULTS: dict[str, object] = {}
-PERSON = pl.col("person_id")
-STILL_IN, PRIMARY_DIAGNOSIS = "32220", "32902"
+STILL_IN = "32220"
+RANKS = {"32903": 1, "32902": 2}
+"""The primary diagnosis at discharge comes before a primary diagnosis of any other time."""
+
+USUAL_DESCENDANTS = {9201: (8717, 32037, 581379), 9203: (8870, 581381)}
 DISPOSITIONS = {
     "home": (8536, 581476),
-    "home_care": (38004519,),
-    "facility": (8676, 8863, 8920, 8971, 38004277, 38004285),
+    "home_care": (38004195, 38004519),
+    "facility": (8615, 8676, 8863, 8920, 8971, 38004277, 38004285, 42898160),
     "hospice": (8546,),
     "against_advice": (4021968, 40482021),
     "transfer": (8717, 9201, 38004279),
     "absent": (44814693,),
-    "died": (4216643,),
+    "died": (32218, 4216643),
 }
+MEANINGS = {str(concept): name for name, concepts in DISPOSITIONS.items() for concept in concepts}
+VISIT = pl.col("visit_concept_id")
 
-Fetch = Callable[[str, Sequence[str]], pl.DataFrame | None]
-"""From a table's name and some columns to those of them that it has, or None if there is no such table."""
+Fetch = Callable[[str, list[str], Collection[int] | None], Parts | None]
+"""From a table's name and some columns to its rows, or None if there is no such table.
+
+Given some concepts, it may leave out the rows that have another in the first column.
+"""
 
 
 def recognises(folder: Path) -> bool:
-    return {"person", "visit_occurrence"} <= _files(folder).keys()
+    return all(_files(folder, name) for name in ("person", "visit_occurrence"))
 
 
 def read(folder: Path, study: Study) -> Tables:
-    files = _files(folder)
-    return _read(lambda name, columns: read_cells(files[name], columns, only=True) if name in files else None, study)
+    def fetch(name: str, columns: list[str], concepts: Collection[int] | None) -> Parts | None:
+        return read_parts(files, columns, only=True) if (files := _files(folder, name)) else None
+
+    return _read(_Model(fetch, Published(study)), study)
 
 
-def read_database(url: str, study: Study) -> Tables:
-    with postgres.reading(url, study.omop.schema_) as fetch:
-        return _read(fetch, study)
+def read_database(database: Database, study: Study) -> Tables:
+    is_default = study.omop.schema_ == "public" and database.connection.dialect.name != "postgresql"
+    tables = database.tables(None if is_default else study.omop.schema_)
+
+    def fetch(name: str, columns: list[str], concepts: Collection[int] | None) -> Parts | None:
+        return database.read_table(tables[name], columns, first_among=concepts) if name in tables else None
+
+    return _read(_Model(fetch, Published(study)), study)
 
 
-def _files(folder: Path) -> dict[str, Path]:
-    return {stem(path): path for path in (*table_files(folder), *filter(Path.is_dir, folder.iterdir()))}
+def _files(folder: Path, table: str) -> list[Path]:
+    """One, or several with numbers. If none is of a kind that can be read, reading the others says so."""
+    named = sorted(
+        path for path in folder.iterdir() if re.match(rf"(?i){table}([-_ ]?(part)?[-_ ]?\d+)*(\.|$)", path.name)
+    )
+    return [path for path in named if path.is_dir() or path.name.lower().endswith(SUFFIXES)] or named
 
 
 @dataclass(frozen=True)
-class _Database:
-    """The model's tables, wherever they are."""
+class _Model:
+    """The model's tables, wherever they are. `settled` takes the settings that their contents decide."""
 
     fetch: Fetch
-    study: Study
-    log: Log = field(default_factory=Log)
+    published: Published
+    settled: dict[str, bool] = field(default_factory=dict)
 
-    def table(self, name: str, needed: str, optional: str = "", section: str = "events") -> Table | None:
-        """`person_id` and these columns, with the dates read. None if there is no such table."""
-        columns = ["person_id", *needed.split()]
-        cells = self.fetch(name, [*columns, *optional.split()])
-        if cells is None:
-            return None
-        table = as_published(section, name, cells, columns, self.log, optional.split())
-        table.settings = FileSettings(date_order=self.study.admissions.date_order)
-        read_dates(table, [column for column in columns if column.endswith("_date")])
-        return table
+    def table(self, section: str, name: str, columns: str, dates: str = "", optional: str = "") -> Table | None:
+        columns = f"person_id {columns}"
+        parts = self.fetch(name, f"{columns} {dates} {optional}".split(), None)
+        return None if parts is None else self.published.table(section, name, parts, columns, dates, optional)
+
+    def with_descendants(self, concepts: list[int]) -> list[str]:
+        """By `concept_ancestor`, or without it the commonest."""
+        columns, family = ["ancestor_concept_id", "descendant_concept_id"], set(map(str, concepts))
+        if not concepts or (parts := self.fetch("concept_ancestor", columns, concepts)) is None:
+            return [*family, *(str(each) for concept in concepts for each in USUAL_DESCENDANTS.get(concept, ()))]
+        theirs = pl.col(columns[0]).is_in(family)
+        pairs = batches_of(self.published.table("events", "concept_ancestor", parts, " ".join(columns)))
+        return [*family, *pl.concat(cells.filter(theirs)[columns[1]] for cells in pairs)]
+
+    def settle(self, name: str, by_the_data: Callable[[], bool]) -> bool:
+        if name not in self.settled:
+            given = getattr(self.published.study.omop, name)
+            self.settled[name] = by_the_data() if given is None else given
+        return self.settled[name]
 
 
-def _read(fetch: Fetch, study: Study) -> Tables:
-    cdm, settings = _Database(fetch, study), study.omop
-    visits = cdm.table(
+def _read(model: _Model, study: Study) -> Tables:
+    inpatient, emergency = (model.with_descendants(each) for each in (study.omop.inpatient, study.omop.emergency))
+    people = model.table("patients", "person", "gender_concept_id year_of_birth", "", "month_of_birth day_of_birth")
+    visits = people and model.table(
+        "events",
         "visit_occurrence",
-        "visit_occurrence_id visit_concept_id visit_start_date visit_end_date",
-        "visit_type_concept_id care_site_id discharge_to_concept_id discharged_to_concept_id",
-        "admissions",
+        "visit_occurrence_id visit_concept_id",
+        "visit_start_date visit_end_date",
+        "visit_type_concept_id care_site_id discharge_to_concept_id discharged_to_concept_id "
+        "discharge_to_source_value discharged_to_source_value",
     )
-    people = cdm.table("person", "gender_concept_id year_of_birth", "month_of_birth day_of_birth", "patients")
     if visits is None or people is None:
-        raise InputError(f"The schema '{settings.schema_}' has no person and visit_occurrence tables. Set omop.schema.")
-    stays = _inpatient_visits(visits, settings)
-    ed_visit = pl.when(_is_visit_of(settings.emergency)).then(pl.lit("ED"))
-    events, settled = [coded(visits, PERSON, "visit_start_date", "visit", ed_visit)], {}
+        raise InputError(
+            f"The schema '{study.omop.schema_}' has no person and visit_occurrence tables. Set omop.schema. "
+            "If it is not OMOP, name your own table in admissions.table or admissions.query."
+        )
+    in_hospital, last_visits = _hospital_visits(visits, inpatient, emergency)
+    ed_visit = pl.when(VISIT.is_in(emergency)).then(pl.lit("ED"))
+    ed_visits = coded(in_hospital, "visit", ed_visit, patient_id="person_id", date="visit_start_date")
+    patients = _patients(people, model.table("patients", "death", "", "death_date"))
+    periods = model.table(
+        "patients", "observation_period", "", "observation_period_start_date observation_period_end_date"
+    )
 
-    optional = "condition_source_value condition_status_concept_id visit_occurrence_id"
-    if conditions := cdm.table("condition_occurrence", "condition_concept_id condition_start_date", optional):
-        settled["numbers_are_icd9"] = _add_icd_codes(conditions, settings.numbers_are_icd9)
-        events.append(coded(conditions, PERSON, "condition_start_date", pl.col("system"), ["code"]))
-        stays = stays.join(_principal_diagnoses(conditions), on="visit_occurrence_id", how="left")
-    events += _drugs_and_procedures(cdm)
+    def events() -> Iterator[Table]:
+        yield Table("events", visits.name, ed_visits, FileSettings(), visits.log)
+        yield from _coded_events(model)
 
-    periods = cdm.table("observation_period", "observation_period_start_date observation_period_end_date")
-    if periods and _periods_are_usable(periods, [visits, *events], settings):
-        stays = _with_follow_up(stays, periods)
-    patients = _patients(people, cdm.table("death", "death_date", section="patients"))
-    return Tables(_admissions(stays, visits, study), [patients], events, settled={"omop": settled})
+    def amend(records: Records) -> Records:
+        assert periods
+        stays = with_follow_up(records, periods, last_visits, study.omop.observation_periods)
+        return replace(records, admissions=stays)
 
-
-def _is_visit_of(concepts: Sequence[int]) -> pl.Expr:
-    return pl.col("visit_concept_id").is_in([str(concept) for concept in concepts])
+    stays = _stays(model, in_hospital.filter(VISIT.is_in(inpatient)), emergency)
+    admissions = model.published.admissions(visits.name, stays, MEANINGS)
+    return Tables(admissions, [patients], events(), settled={"omop": model.settled}, amend=amend if periods else None)
 
 
-def _inpatient_visits(visits: Table, settings: OmopSettings) -> pl.DataFrame:
-    others = visits.cells.filter(~_is_visit_of([*settings.inpatient, *settings.emergency]))
-    by_type = others["visit_concept_id"].value_counts().sort("count", "visit_concept_id", descending=True)
-    counts = tuple(f"{concept}: {count:,}" for concept, count in by_type.rows())
-    visits.log.note("Visits whose type is in neither omop.inpatient nor omop.emergency", others.height, counts)
-    stays = visits.cells.filter(_is_visit_of(settings.inpatient))
-    if stays.is_empty():
+def _hospital_visits(visits: Table, inpatient: list[str], emergency: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The stays and ED visits, and the `day` on which each person's last visit of any kind ended."""
+    kept, others, ends = [], [], []
+    for batch in visits.batches():
+        others.append(batch.cells.filter(~VISIT.is_in(inpatient))["visit_concept_id"].value_counts())
+        ends.append(batch.cells.group_by(patient_id="person_id").agg(day=pl.col("visit_end_date").dt.date().max()))
+        is_used = batch.cells["visit_concept_id"].is_in([*inpatient, *emergency]).fill_null(False)
+        batch.leave_out(~is_used, "neither a stay nor an ED visit")
+        kept.append(batch.cells)
+    by_type = pl.concat(others).group_by(VISIT).sum().sort("count", VISIT, descending=True)
+    counts = tuple(f"{concept}: {count:,}" for concept, count in by_type.head(20).rows())
+    visits.log.note("Visits whose type is not in omop.inpatient", int(by_type["count"].sum()), counts)
+    in_hospital = pl.concat(kept)
+    if not in_hospital["visit_concept_id"].is_in(inpatient).any():
         raise InputError(f"No visit has a type in omop.inpatient. Choose from the types here: {', '.join(counts)}.")
-    return stays
+    return in_hospital, pl.concat(ends)
 
 
-def _add_icd_codes(conditions: Table, numbers_are_icd9: bool | None) -> bool:
-    """Standard concepts are SNOMED, but Charlson needs the ICD codes, which are in the source values.
-
-    Returns whether bare numbers among those were taken for ICD-9.
-    """
-    source = conditions.cells["condition_source_value"]
-    numbers = systems.bare_numbers(source)
-    if numbers_are_icd9 is None:
-        numbers_are_icd9 = systems.are_icd9(numbers.values())
-    could_be_icd = source if numbers_are_icd9 else source.set(source.is_in(list(numbers)).fill_null(False), None)
-    same_day = conditions.cells.select(pl.format("{} {}", PERSON, "condition_start_date")).to_series()
-    icd = systems.icd_systems(could_be_icd, same_day)
-    conditions.log.note("Conditions whose source value is not an ICD code, so not in Charlson", icd.null_count())
-    code = source.zip_with(icd.is_not_null(), _concept(conditions, "condition"))
-    conditions.put(system=icd.fill_null("omop"), code=code)
-    return numbers_are_icd9
-
-
-def _principal_diagnoses(conditions: Table) -> pl.DataFrame:
-    primary = conditions.cells.filter(condition_status_concept_id=PRIMARY_DIAGNOSIS).sort("code")
-    return primary.group_by("visit_occurrence_id").agg(
-        diagnosis=pl.col("code").first(), diagnosis_system=pl.col("system").first()
+def _stays(model: _Model, visits: pl.DataFrame, emergency: list[str]) -> pl.DataFrame:
+    return visits.select(
+        FILE,
+        ROW,
+        patient_id="person_id",
+        encounter_id="visit_occurrence_id",
+        admit="visit_start_date",
+        discharge=pl.when(pl.col("visit_type_concept_id").ne_missing(STILL_IN)).then("visit_end_date"),
+        disposition=_dispositions(model, visits),
+        emergency=pl.when(VISIT.is_in(emergency)).then(True),
+        site="care_site_id",
     )
 
 
-def _drugs_and_procedures(cdm: _Database) -> Iterator[Table]:
+def _dispositions(model: _Model, visits: pl.DataFrame) -> pl.Expr:
+    """Where the concept says nothing that is known here, the source's own words may. Concept 0 is otherwise home."""
+    concept = visits["discharged_to_concept_id"].fill_null(visits["discharge_to_concept_id"])
+    source = visits["discharged_to_source_value"].fill_null(visits["discharge_to_source_value"])
+    zero_is_home = model.settle("zero_is_home", lambda: (concept != "0").any())
+    known = words.meanings_of(concept, disposition_meaning([MEANINGS, *model.published.own_dispositions]))
+    in_words = pl.lit(words.meanings_of(source, disposition_meaning([])))
+    of_zero = pl.coalesce(in_words, pl.lit("home")) if zero_is_home else pl.lit(None, pl.String)
+    return (
+        pl.when(concept == "0")
+        .then(of_zero)
+        .otherwise(pl.coalesce(known, pl.when(concept.is_not_null()).then(in_words), concept))
+    )
+
+
+def _patients(people: Table, deaths: Table | None) -> Table:
+    month, day = pl.col("month_of_birth").fill_null("7"), pl.col("day_of_birth").fill_null("1")
+    cells = people.cells.select(
+        FILE,
+        ROW,
+        patient_id="person_id",
+        sex=pl.col("gender_concept_id").replace_strict({"8507": "M", "8532": "F"}, default=None),
+        birth_date=pl.format("{}-{}-{}", "year_of_birth", month, day),
+    )
+    if deaths:
+        earliest = deaths.cells.group_by(patient_id="person_id").agg(pl.col("death_date").min())
+        cells = cells.join(earliest, on="patient_id", how="left")
+    else:
+        people.log.note("There is no death table, so only deaths in hospital are known")
+    return Table("patients", people.name, cells, FileSettings(), people.log)
+
+
+def _coded_events(model: _Model) -> Iterator[Table]:
+    optional = "condition_source_value condition_status_concept_id visit_occurrence_id"
+    if table := model.table("events", "condition_occurrence", "condition_concept_id", "condition_start_date", optional):
+        yield events_of(table, partial(_conditions, model))
     for name, domain, date in (
         ("drug_exposure", "drug", "drug_exposure_start_date"),
         ("procedure_occurrence", "procedure", "procedure_date"),
     ):
-        if table := cdm.table(name, f"{domain}_concept_id {date}", f"{domain}_source_value"):
-            table.put(code=_concept(table, domain))
-            yield coded(table, PERSON, date, "omop", ["code"])
+        if table := model.table("events", name, f"{domain}_concept_id", date, f"{domain}_source_value"):
+            yield events_of(
+                table, partial(coded, system="omop", codes=_concept(domain), patient_id="person_id", date=date)
+            )
+    for name in ("measurement", "observation"):
+        if table := model.table("events", name, "", f"{name}_date", f"{name}_source_value"):
+            cells = map(partial(_diagnoses_among, name), table.batches())
+            yield Table("events", name, next(cells), FileSettings(), table.log, later=cells)
 
 
-def _admissions(stays: pl.DataFrame, visits: Table, study: Study) -> Table:
-    cells = stays.select(
-        FILE,
-        ROW,
-        "^(diagnosis|diagnosis_system|followed_until)$",
-        patient_id=PERSON,
-        admit="visit_start_date",
-        discharge=pl.when(pl.col("visit_type_concept_id").ne_missing(STILL_IN)).then("visit_end_date"),
-        disposition=pl.coalesce(pl.col("discharged_to_concept_id", "discharge_to_concept_id").replace(["", "0"], None)),
-        emergency=pl.when(_is_visit_of(study.omop.emergency)).then(True),
-        site="care_site_id",
-    )
-    meanings = {str(concept): name for name, concepts in DISPOSITIONS.items() for concept in concepts}
-    own = study.admissions.dispositions if isinstance(study.admissions.dispositions, dict) else {}
-    settings = AdmissionsSettings.model_validate({"dispositions": meanings | own})
-    return Table("admissions", visits.name, cells, settings, visits.log)
-
-
-def _patients(people: Table, deaths: Table | None) -> Table:
-    month, day = (pl.col(f"{part}_of_birth").replace("", None) for part in ("month", "day"))
-    cells = people.cells.select(
-        FILE,
-        ROW,
-        patient_id=PERSON,
-        sex=pl.col("gender_concept_id").replace_strict({"8507": "M", "8532": "F"}, default=None),
-        birth_date=pl.format("{}-{}-{}", "year_of_birth", month.fill_null("7"), day.fill_null("1")),
-    )
-    if deaths:
-        earliest = deaths.cells.group_by(patient_id=PERSON).agg(pl.col("death_date").min())
-        cells = cells.join(earliest, on="patient_id", how="left")
-    return Table("patients", people.name, cells, FileSettings(), people.log)
-
-
-def _concept(table: Table, domain: str) -> pl.Series:
+def _concept(domain: str) -> pl.Expr:
     """The standard concept or, where there is none, the source's value."""
-    concept = pl.col(f"{domain}_concept_id").replace(["", "0"], None)
-    return table.cells.select(pl.coalesce(concept, f"{domain}_source_value")).to_series()
+    return pl.coalesce(pl.col(f"{domain}_concept_id").replace("0", None), f"{domain}_source_value")
 
 
-def _day(column: str) -> pl.Expr:
-    return pl.col(column).dt.date()
-
-
-def _periods_are_usable(periods: Table, dated: list[Table], settings: OmopSettings) -> bool:
-    """A period that just ends at its person's last record would make follow-up depend on coming back."""
-    if settings.observation_periods is not None:
-        return settings.observation_periods
-    visits, *events = dated
-    days = [visits.cells.select("person_id", day=_day("visit_end_date"))]
-    days += [each.cells.select(person_id="patient_id", day=_day("date")) for each in events]
-    last = pl.concat(days).group_by("person_id").agg(pl.col("day").max())
-    ends = (
-        periods.cells.group_by("person_id")
-        .agg(end=_day("observation_period_end_date").max())
-        .join(last, on="person_id")
+def _conditions(model: _Model, cells: pl.DataFrame) -> pl.DataFrame:
+    """Standard concepts are SNOMED, but Charlson needs the ICD codes, which are in the source values."""
+    source = cells["condition_source_value"]
+    numbers = systems.bare_numbers(source)
+    if not model.settle("numbers_are_icd9", lambda: systems.are_icd9(numbers.values())):
+        source = source.set(source.is_in(list(numbers)).fill_null(False), None)
+    icd = systems.icd_systems(source, together=cells.select(pl.struct("person_id", "condition_start_date")).to_series())
+    model.published.log.note("Conditions whose source value is not an ICD code, so not in Charlson", icd.null_count())
+    return coded(
+        cells,
+        pl.lit(icd.fill_null("omop")),
+        pl.when(icd.is_not_null()).then(source).otherwise(_concept("condition")),
+        patient_id="person_id",
+        date="condition_start_date",
+        encounter_id="visit_occurrence_id",
+        rank=pl.col("condition_status_concept_id").replace_strict(RANKS, default=None),
     )
-    early = pl.col("end") < pl.col("end").max() - pl.duration(days=31)
-    at_last_record = ends.filter(early, (pl.col("end") - pl.col("day")).dt.total_days() <= 7).height
-    usable = at_last_record <= max(0.5 * ends.filter(early).height, 0.02 * ends.height)
-    if not usable:
-        periods.log.note("Observation periods are not used: they end at each person's last record")
-    return usable
 
 
-def _with_follow_up(stays: pl.DataFrame, periods: Table) -> pl.DataFrame:
-    """Follow-up ends with the period that holds the discharge. Outside every period, there is none."""
-    start, end = _day("observation_period_start_date"), _day("observation_period_end_date")
-    holding = stays["visit_occurrence_id", "person_id", "visit_end_date"].join(periods.cells, on="person_id")
-    holding = holding.filter(_day("visit_end_date").is_between(start, end))
-    until = holding.group_by("visit_occurrence_id").agg(followed_until=end.max())
-    stays = stays.join(until, on="visit_occurrence_id", how="left")
-    return stays.with_columns(pl.col("followed_until").fill_null(_day("visit_end_date")))
+def _diagnoses_among(name: str, table: Table) -> pl.DataFrame:
+    """The vocabulary sends some diagnoses, such as secondary cancers, to other tables than that of conditions."""
+    system = systems.real_diagnoses(table.cells[f"{name}_source_value"])
+    table.leave_out(system.is_null(), "no diagnosis")
+    code = pl.col(f"{name}_source_value")
+    return coded(table.cells, pl.lit(system.drop_nulls()), code, patient_id="person_id", date=f"{name}_date")

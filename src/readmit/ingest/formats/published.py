@@ -1,50 +1,95 @@
 """What the readers of published formats share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from readmit.codes.dispositions import Lists
 from readmit.core import values
 from readmit.core.log import Log
-from readmit.core.settings import FileSettings
-from readmit.ingest.parsing.files import FILE, ROW, read_cells
+from readmit.core.settings import AdmissionsSettings, FileSettings, Study, one_or_more
+from readmit.ingest.parsing.date_columns import read_dates
+from readmit.ingest.parsing.files import FILE, ROW, Parts, read_parts
+from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
 
-
-def open_published(section: str, paths: Sequence[Path], columns: Sequence[str], log: Log) -> Table:
-    """Just these columns of some files."""
-    name = paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    return as_published(section, name, read_cells(paths, columns, only=True), columns, log)
+BLANKS = ["", "NA", "NULL", "null", "NaN", "nan", r"\N"]
 
 
-def as_published(
-    section: str, name: str, cells: pl.DataFrame, needed: Sequence[str], log: Log, optional: Sequence[str] = ()
-) -> Table:
-    """Cells as text, under the format's own spelling of their columns. An absent `optional` column is blank."""
-    table = Table(
-        section,
-        name,
-        cells.with_columns(values.text(column) for column in cells if column.dtype.is_float()),
-        FileSettings(),
-        log,
-    )
-    table.cells = table.cells.with_columns(pl.exclude(FILE, ROW).cast(pl.String))
-    names = {column: table.require(column, "Use the table as it is published.") for column in needed}
-    table.rename(names | {column: header for column in optional if (header := table.find(column))})
-    table.cells = table.cells.with_columns(pl.lit("").alias(column) for column in optional if column not in table)
-    return table
+@dataclass(frozen=True)
+class Published:
+    """Opens a format's tables, for only the columns that are needed.
+
+    Their cells are text under the format's own spelling of each column, with null for a blank and with the `dates`
+    read, however a spreadsheet or a database client has saved them since. An absent `optional` column is blank.
+    """
+
+    study: Study
+    log: Log = field(default_factory=Log)
+
+    def files(self, section: str, paths: Sequence[Path], columns: str, dates: str = "", optional: str = "") -> Table:
+        name = paths[0].name + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+        parts = read_parts(paths, f"{columns} {dates} {optional}".split(), only=True)
+        return self.table(section, name, parts, columns, dates, optional)
+
+    def table(self, section: str, name: str, parts: Parts, columns: str, dates: str = "", optional: str = "") -> Table:
+        """A table of events has its first batch, and `batches` gives the others."""
+        own = self.study.admissions
+        written = open_table(section, name, parts, FileSettings(date_order=own.date_order), self.log)
+        written.day_numbers = own.day_numbers
+
+        def tidied(table: Table) -> pl.DataFrame:
+            needed = {
+                each: table.require(each, "Use the table as it is published.") for each in f"{columns} {dates}".split()
+            }
+            table.rename(needed | {each: header for each in optional.split() if (header := table.find(each))})
+            read_dates(table, dates.split())
+            absent = pl.repeat(None, table.cells.height, dtype=pl.String, eager=True)
+            names = f"{columns} {optional}".split()
+            table.put(**{each: _as_text(table.cells[each]) if each in table else absent for each in names})
+            return table.cells
+
+        cells = map(tidied, written.batches())
+        return Table(section, name, next(cells), written.settings, self.log, later=cells)
+
+    @property
+    def own_dispositions(self) -> Lists:
+        return one_or_more(self.study.admissions.dispositions)
+
+    def admissions(self, name: str, cells: pl.DataFrame, dispositions: Mapping[str, str]) -> Table:
+        """The user's own `admissions.dispositions` add to the format's."""
+        settings = AdmissionsSettings.model_validate({"dispositions": [dispositions, *self.own_dispositions]})
+        return Table("admissions", name, cells, settings, self.log)
 
 
-def coded(table: Table, patient: pl.Expr, date: str, system: str | pl.Expr, codes: Sequence[str] | pl.Expr) -> Table:
-    """A table of events: one for each filled cell of the `codes` columns, or for each row that an expression fills."""
+def _as_text(cells: pl.Series) -> pl.Series:
+    """An id that was saved as 9201.0, or as a decimal, is 9201."""
+    text = values.text(cells) if cells.dtype.is_float() else cells.cast(pl.String)
+    if cells.dtype.is_integer():
+        return text
+    if cells.name.lower().endswith(("_id", "_num", "_version", "_flag", "_of_birth")):
+        text = text.str.replace(r"\.0+$", "")
+    return text.set(text.is_in(BLANKS).fill_null(False), None)
+
+
+def events_of(table: Table, events: Callable[[pl.DataFrame], pl.DataFrame]) -> Table:
+    """A table of events, made from each batch of a format's table in its turn."""
+    cells = (events(batch.cells) for batch in table.batches())
+    return Table("events", table.name, next(cells), FileSettings(), table.log, later=cells)
+
+
+def coded(
+    cells: pl.DataFrame, system: str | pl.Expr, codes: Sequence[str] | pl.Expr, **columns: str | pl.Expr
+) -> pl.DataFrame:
+    """An event for each filled cell of the `codes` columns, or for each row that an expression fills."""
     system = pl.lit(system) if isinstance(system, str) else system
-    cells = pl.concat(
-        table.cells.select(FILE, ROW, patient_id=patient, date=date, system=system, code=code).filter(
-            pl.col("code") != ""
-        )
-        for code in ([codes] if isinstance(codes, pl.Expr) else map(pl.col, codes))
+    each_code = [codes] if isinstance(codes, pl.Expr) else map(pl.col, codes)
+    return pl.concat(
+        cells.select(FILE, ROW, system=system, code=code, **columns).drop_nulls("code") for code in each_code
     )
-    events = Table("events", table.name, cells, FileSettings(), table.log)
-    events.decide("date", header=date)
-    return events
+
+
+def batches_of(table: Table) -> Iterator[pl.DataFrame]:
+    return (batch.cells for batch in table.batches())

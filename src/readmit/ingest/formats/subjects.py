@@ -13,8 +13,9 @@ from readmit.core.settings import Study, TableSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.own_columns import drop_identifying, read_own_columns
-from readmit.ingest.parsing.files import ROW, read_cells
+from readmit.ingest.parsing.files import ROW, read_parts
 from readmit.ingest.parsing.number_columns import read_numbers
+from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import fitted_schema
 
@@ -27,7 +28,7 @@ def read_subjects(path: Path, study: Study, saved: Schema | None = None, with_ou
     settings = study.table
     in_training = [column.header for column in saved.columns("table")] if saved else []
     known = [settings.time, settings.event, settings.id or "patient_id", *in_training]
-    table = Table("table", path.name, read_cells(path, known, settings.sheet), settings, Log())
+    table = open_table("table", path.name, read_parts([path], known, settings.sheet), settings, Log())
     table.replay(saved)
     headers = _standard_headers(table, settings, with_outcome)
     table.rename(headers)

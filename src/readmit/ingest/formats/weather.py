@@ -4,18 +4,18 @@ import re
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 
 from readmit.core import values
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
 from readmit.core.settings import Study, WeatherSettings
 from readmit.core.values import normalise_name
-from readmit.ingest.names import COLUMNS, known_names, standardise
+from readmit.ingest.names import COLUMNS, standardise
 from readmit.ingest.own_columns import read_own_columns
 from readmit.ingest.parsing.date_columns import read_dates
-from readmit.ingest.parsing.files import FILE, ROW, read_cells
+from readmit.ingest.parsing.files import FILE, ROW, open_bytes
 from readmit.ingest.parsing.number_columns import read_numbers
+from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
 
 WEATHER = pl.Schema({"date": pl.Date(), "site": pl.String(), "max_temp": pl.Float64(), "min_temp": pl.Float64()})
@@ -31,13 +31,15 @@ NAMED = {
 }
 
 
-def open_weather(path: Path, settings: WeatherSettings, log: Log) -> Table:
-    if path.is_file():
-        with pa.input_stream(path) as stream:
-            if re.match(RAW_GHCN, stream.read(32)):
-                return Table("weather", path.name, _raw_ghcn(path), settings.model_copy(update={"unit": "tenths"}), log)
-    cells = read_cells(path, known_names("weather", settings.columns), settings.sheet)
-    return Table("weather", path.name, cells, settings, log)
+def open_raw_ghcn(path: Path, settings: WeatherSettings, log: Log) -> Table | None:
+    """None for any other file. These have no header."""
+    if not path.is_file():
+        return None
+    with open_bytes(path) as stream:
+        if not re.match(RAW_GHCN, stream.read(32)):
+            return None
+    days = _raw_ghcn(path).with_columns(pl.lit(path.name).alias(FILE), pl.int_range(1, pl.len() + 1).alias(ROW))
+    return open_table("weather", path.name, [days], settings.model_copy(update={"unit": "tenths"}), log)
 
 
 def temperature_columns(table: Table) -> dict[str, str]:

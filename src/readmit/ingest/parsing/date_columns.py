@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from datetime import date
 
 import polars as pl
 
 from readmit.core import values
 from readmit.core.errors import InputError, listed
-from readmit.ingest.parsing.dates import ORDERS, DateColumn
+from readmit.ingest.parsing.dates import DAY_ZERO, ORDERS, DateColumn
 from readmit.ingest.parsing.table import Table
 
-DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d")
+DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d|^(19|2[0-2])\d{6}(\d{4}|$)")
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-SAMPLE = 500
+SAMPLE, NEAR_DAYS = 500, 3650
 
 
 def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ()) -> None:
@@ -20,6 +21,7 @@ def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ())
     columns = {name: _date_column(table, name) for name in names if name in table}
     typed = {}
     for name, dates in columns.items():
+        _check_unspoilt(table, name, dates)
         order = _given_order(table, name, dates) or _shown_order(table, name, columns)
         typed[name] = dates.read(order)
         _count_unreadable(table, name, dates, typed[name], name in needed)
@@ -34,6 +36,8 @@ def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ())
 def holds_dates(cells: pl.Series) -> bool:
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
+    if cells.dtype == pl.String and not cells.str.contains(r"\d\D+\w+\D+\d|\d[A-Za-z]{3}\d|[A-Za-z]\.? \d|\d{8}").any():
+        return False
     distinct = cells.drop_nulls().unique().sort()
     filled = [words for cell in distinct.gather_every(distinct.len() // SAMPLE + 1) if (words := values.clean(cell))]
     if not filled or sum(bool(DATE_LIKE.search(words)) for words in filled) < 0.5 * len(filled):
@@ -42,9 +46,36 @@ def holds_dates(cells: pl.Series) -> bool:
     return sum(map(bool, readings.values())) >= 0.8 * len(readings)
 
 
+def holds_day_numbers(table: Table, name: str) -> bool:
+    """Whether a column is numbered as the table's admissions are, with values that fall among theirs."""
+    admit = table.decided.get("admit")
+    if not (admit and admit.serial_dates):
+        return False
+    days = DateColumn.of(table.cells[name], day_numbers=table.day_numbers or "excel").read(ORDERS[0])
+    near = (days - table.cells["admit"]).dt.total_days().abs() < NEAR_DAYS
+    return near.sum() >= 0.9 * values.text(table.cells[name]).count() > 0
+
+
+def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
+    if example := dates.half_converted():
+        raise InputError(
+            f"In {table.where(name)}, dates such as {example} are text and the others are not. A spreadsheet does that "
+            "when it opens dates in another order than its own, and swaps their days and months. Use the original file."
+        )
+    if name == "admit" and dates.serials and not (table.day_numbers or table.saved):
+        last = max(each[ORDERS[0]] for each in dates.readings.values() if each)
+        if (in_sas := last + (DAY_ZERO["sas"] - DAY_ZERO["excel"])).year <= date.today().year + 1:
+            raise InputError(
+                f"In {table.where(name)}, dates are numbers of days, which end in {last.year} if Excel counted them "
+                f"and in {in_sas.year} if SAS did.",
+                'Set admissions.day_numbers to "sas" or "excel". It holds for every table.',
+            )
+
+
 def _date_column(table: Table, name: str) -> DateColumn:
     earlier = (table.saved_column(name), table.decided.get(name))
-    return DateColumn.of(table.cells[name], serials=any(column.serial_dates for column in earlier if column))
+    serials = any(column.serial_dates for column in earlier if column)
+    return DateColumn.of(table.cells[name], serials, table.day_numbers or "excel")
 
 
 def _given_order(table: Table, name: str, dates: DateColumn) -> str | None:
@@ -90,9 +121,9 @@ def _shown_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> 
 
 
 def _count_unreadable(table: Table, name: str, dates: DateColumn, typed: pl.Series, needed: bool) -> None:
-    if not typed.has_nulls() or not (needed or dates.unreadable()):
+    if not typed.has_nulls():
         return
-    unreadable = typed.is_null() if needed else table.cells[name].is_in(dates.unreadable())
+    unreadable = typed.is_null() if needed else dates.unreadable()
     table.count_unreadable(unreadable, name, "no readable date", "Write dates as in 2021-12-31.")
     if not needed:
         table.log.note(f"{table.where(name)}, unreadable dates taken as blank", int(unreadable.sum()))

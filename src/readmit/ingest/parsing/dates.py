@@ -16,10 +16,13 @@ YEARS = range(1850, 2400)
 
 _MONTHS = {name.lower(): i for names in (calendar.month_name, calendar.month_abbr) for i, name in enumerate(names)}
 _MONTHS["sept"] = 9
-_CLOCK = re.compile(
-    r"(?i)(.*?\d)(?:,? (?:at )?|[T:])([01]?[0-9]|2[0-4]):([0-5][0-9])"
-    r"(?::([0-5][0-9])(?:[.,]\d+)?)? ?(?:([ap])\.?m\.?)? ?(?:Z|[A-Z]{3,4})? ?(?:[+-]\d\d(?::?\d\d)?)?"
+_CLOCK = (
+    r"(?i)(?<day_ends>\d)(?:,?\s+(?:at )?|[T:])(?<hour>[01]?[0-9]|2[0-4])[:.](?<minute>[0-5][0-9])"
+    r"(?:[:.](?<second>[0-5][0-9])(?:[.,:]\d+)?)?\s*(?:(?<half>[ap])\.?m\.?)?"
+    r"\s*(?:Z|[A-Z]{3,4})?\s*(?:[+-]\d\d(?::?\d\d)?)?\s*$"
 )
+_HL7 = r"^(\d{8})(\d\d)(\d\d)(?:\d\d(?:\.\d+)?)?(?:[+-]\d{4})?$"
+DAY_ZERO = {"excel": datetime(1899, 12, 30), "sas": datetime(1960, 1, 1)}
 # What databases and spreadsheets write where there is no date.
 _PLACEHOLDER = re.compile(
     r"(?i)none|0|00000000|99991231|19000101|(0000.00.00|0001.01.01|1753.01.01|1899.12.3[01]|1900.01.0[01]|"
@@ -30,17 +33,24 @@ _ISO = r"^(19[1-9]|2[0-3]\d)\d-\d\d-\d\d \d\d:\d\d:\d\d$"
 
 @dataclass(frozen=True)
 class DateColumn:
-    """A column of dates: each distinct cell's day and time of day, and every reading of each day."""
+    """A column of dates.
+
+    Attributes:
+        cells: Without their times of day, which are in `clock`. Where they had a type, they are datetimes already.
+        days: Each distinct cell's day as it is written, unless it is blank.
+        readings: Each such day under every order that can read it.
+        serials: Whether they are numbers of days.
+    """
 
     cells: pl.Series
-    parts: dict[Any, tuple[str, timedelta]] = field(default_factory=dict)
+    clock: pl.Series | None = None
+    days: dict[Any, str] = field(default_factory=dict)
     readings: dict[str, dict[str, datetime]] = field(default_factory=dict)
     serials: bool = False
 
     @classmethod
-    def of(cls, cells: pl.Series, serials: bool = False) -> "DateColumn":
+    def of(cls, cells: pl.Series, serials: bool = False, day_numbers: str = "excel") -> "DateColumn":
         if cells.dtype == pl.String and cells.len() > SHORT_COLUMN and (cells.str.contains(_ISO) | (cells == "")).all():
-            # Timestamps are nearly all distinct, and too many to read one by one.
             stamps = cells.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False)
             cells = stamps if stamps.count() == (cells != "").sum() else cells
         if isinstance(cells.dtype, pl.Datetime):
@@ -49,12 +59,14 @@ class DateColumn:
             moment = pl.first().cast(pl.Datetime("us"))
             real = moment.dt.year().is_between(YEARS[0], YEARS[-1]) & (moment.dt.date() != date(1900, 1, 1))
             return cls(cells.to_frame().select(pl.when(real).then(moment)).to_series())
+        cells, clock = _without_clock(cells)
         written = ((cell, clean(cell)) for cell in distinct(cells))
-        parts = {cell: _split(words) for cell, words in written if words and not _PLACEHOLDER.fullmatch(words)}
-        days = sorted({day for day, _ in parts.values()})
+        days = {cell: day for cell, day in written if day and not _PLACEHOLDER.fullmatch(day)}
+        in_order = sorted(set(days.values()))
         # Alone, 1950 is a year and no date; among serial numbers, it is a day in 1905.
-        serials = serials or any(re.fullmatch(r"\d{5}([.,]\d+)?", day) for day in days)
-        return cls(cells, parts, {day: _readings(day, serials) for day in days}, serials)
+        serials = serials or any(re.fullmatch(r"\d{5}([.,]\d+)?", day) for day in in_order)
+        counted_from = day_numbers if serials or day_numbers == "sas" else None
+        return cls(cells, clock, days, {day: _readings(day, counted_from) for day in in_order}, serials)
 
     def orders(self) -> list[str]:
         """The orders that can read every date that any order can."""
@@ -79,36 +91,51 @@ class DateColumn:
         """A date that another order reads and this one cannot."""
         return next((day for day, each in self.readings.items() if each and order not in each), None)
 
-    def unreadable(self) -> list[Any]:
-        """The cells that hold something, but no date."""
-        return [cell for cell, (day, _) in self.parts.items() if not self.readings[day]]
+    def half_converted(self) -> str | None:
+        """A date left as text by a spreadsheet that took the other order, and so turned round all it could read."""
+        converted = [each["dmy"] for day, each in self.readings.items() if each and re.match(r"\d{4}-", day)]
+        as_text = [day for day, each in self.readings.items() if each and re.match(r"\d\d?[-/.]\d", day)]
+        all_could_turn = all(day.day <= 12 for day in converted) and any(day.day != day.month for day in converted)
+        none_could_be_read = not any({"dmy", "mdy"} <= self.readings[day].keys() for day in as_text)
+        return as_text[0] if as_text and len(converted) >= 3 and all_could_turn and none_could_be_read else None
+
+    def unreadable(self) -> pl.Series:
+        """Whether each cell holds something, but no date."""
+        odd = [cell for cell, day in self.days.items() if not self.readings[day]]
+        return self.cells.is_in(odd).fill_null(False) if odd else pl.repeat(False, self.cells.len(), eager=True)
 
     def read(self, order: str) -> pl.Series:
         """Datetimes, with null for what is no date. An offset is dropped: the local date counts."""
         if self.cells.dtype == pl.Datetime:
             return self.cells
-        moments = {
-            cell: each[order] + clock for cell, (day, clock) in self.parts.items() if (each := self.readings[day])
-        }
-        return per_value(self.cells, moments.get, pl.Datetime("us"))
+        moments = {cell: each[order] for cell, day in self.days.items() if (each := self.readings[day])}
+        days = per_value(self.cells, moments.get, pl.Datetime("us"))
+        return days if self.clock is None else days + self.clock
 
 
-def _split(written: str) -> tuple[str, timedelta]:
-    if ":" not in written or len(written) > 80 or not (clock := _CLOCK.fullmatch(written)):
-        return written, timedelta(0)
-    day, hour, minute, second, half = clock.groups()
-    hours = int(hour) % 12 + 12 * (half in "pP") if half else min(int(hour), 23)
-    return day, timedelta(hours=hours, minutes=int(minute), seconds=int(second or 0))
+def _without_clock(cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """Timestamps are nearly all distinct, and too many to read one by one. Their days are few."""
+    if cells.dtype != pl.String or not cells.str.contains(r":|\d\s+\d\d?\.\d\d|\d{12}").any():
+        return cells, None
+    cells = cells.str.replace(_HL7, "${1} ${2}:${3}")
+    hour, minute, second = (pl.col(part).cast(pl.Int64, strict=False) for part in ("hour", "minute", "second"))
+    afternoon = pl.col("half").str.to_lowercase() == "p"
+    hours = pl.coalesce(hour % 12 + 12 * afternoon, hour.clip(0, 23))
+    seconds = (3600 * hours + 60 * minute + second.fill_null(0)).fill_null(0)
+    clock = cells.str.extract_groups(_CLOCK).struct.unnest().select(pl.duration(seconds=seconds, time_unit="us"))
+    return cells.str.replace(_CLOCK, "${day_ends}"), clock.to_series()
 
 
 @lru_cache(2**16)
-def _readings(written: str, serials: bool) -> dict[str, datetime]:
+def _readings(written: str, counted_from: str | None) -> dict[str, datetime]:
     """The date under each order that can read it. A spelling that leaves no doubt suits them all."""
     if len(written) > 40 or not written.isascii():
         return {}
-    if re.fullmatch(r"\d{1,5}([.,]\d+)?", written):
+    if re.fullmatch(r"-?\d{1,5}([.,]\d+)?", written):
         serial = float(written.replace(",", "."))
-        return dict.fromkeys(ORDERS, datetime(1899, 12, 30) + timedelta(serial)) if serials and serial > 60 else {}
+        if counted_from is None or serial <= {"excel": 60, "sas": -40_000}[counted_from]:
+            return {}
+        return dict.fromkeys(ORDERS, DAY_ZERO[counted_from] + timedelta(serial))
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)(\d{4}|\d{6}|\.0)?", written):
         return _valid(dict.fromkeys(ORDERS, compact.groups()[:3]))
     if numeric := re.fullmatch(r"(\d{1,4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,4})\.?", written):
@@ -123,9 +150,9 @@ def _readings(written: str, serials: bool) -> dict[str, datetime]:
         return {}
     day, year = reversed(digits) if len(digits[0]) == 4 else digits
     month = str(_MONTHS[names[0]])
-    year_first: dict[str, tuple[str, ...]] = (
-        {"ymd": (day, month, year)} if len(year) == 2 and parts[1] in _MONTHS and "-" in written else {}
-    )
+    # 14-Mar-23 could have its year first, but 14-MAR-23 is Oracle's, which has the day first.
+    could_turn = len(year) == 2 and parts[1] in _MONTHS and "-" in written and not written.isupper()
+    year_first: dict[str, tuple[str, ...]] = {"ymd": (day, month, year)} if could_turn else {}
     return _valid({**dict.fromkeys(ORDERS, (year, month, day)), **year_first})
 
 

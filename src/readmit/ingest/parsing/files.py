@@ -3,7 +3,7 @@
 import csv
 import io
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -15,17 +15,24 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from readmit.core.errors import InputError, listed, nearest
+from readmit.core.settings import one_or_more
 from readmit.core.values import normalise_name
+from readmit.ingest.parsing.workbooks import check_workbook
 
 FILE, ROW = "__file", "__row"
 SUFFIXES = (".csv", ".tsv", ".txt", ".dly", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
 
 MAX_COLUMNS = 2_000
 MAX_TABLE_BYTES = 8 * 2**30
-MAX_WORKBOOK_BYTES = 2 * 2**30
 HEADER_ROWS = 50
 BATCH_ROWS = 2**20
-SAMPLE_BYTES = 32 * 2**20
+BLOCK_BYTES = 4 * 2**20
+
+Parts = Iterable[pl.DataFrame]
+"""A table's rows, a piece at a time: as text (Parquet keeps its types), with each row's `FILE` and `ROW`."""
+
+Known = Collection[str] | Mapping[str, str]
+"""The names that mark a row as the header. A mapping also gives the standard column that each one names."""
 
 
 def table_files(folder: Path, deep: bool = False) -> list[Path]:
@@ -42,80 +49,131 @@ def stem(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).stem
 
 
-def read_cells(
-    source: Path | Sequence[Path], known: Collection[str], sheet: str | None = None, only: bool = False
-) -> pl.DataFrame:
-    """A file, several, or a folder of them, as text (Parquet keeps its types), with each row's `FILE` and `ROW`.
+def open_bytes(path: Path) -> pa.NativeFile:
+    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
 
-    The header is the row with most of the `known` names. With `only`, other columns are not read.
+
+def sheets_of(path: Path) -> list[str | None]:
+    """A workbook's sheets, if it has several. Any other file is one table, whose sheet is None."""
+    try:
+        names = fastexcel.read_excel(path).sheet_names if path.suffix.lower() == ".xlsx" else []
+    except fastexcel.FastExcelError:  # Reading its cells says what is wrong with it.
+        names = []
+    return [*names] if len(names) > 1 else [None]
+
+
+def label(file: str, sheet: str | None) -> str:
+    """What `FILE` holds."""
+    return f"{file}, sheet {sheet}" if sheet else file
+
+
+def read_parts(
+    paths: Sequence[Path], known: Known, sheets: str | list[str] | None = None, only: bool = False
+) -> Iterator[pl.DataFrame]:
+    """Files, or folders of them, as one table. With `only`, columns that are not `known` are not read.
+
+    Each file is matched to the table on its own, and a column is spelt as in the first file that has it.
     """
-    parts, size = [], 0.0
-    for file, part in _named_parts(source, known, sheet, only):
-        size += part.estimated_size()
-        _check_size(file, size, MAX_TABLE_BYTES)
-        parts.append(part)
-    return pl.concat(parts, how="diagonal_relaxed")
+    keys, spelling, first = {normalise_name(name) for name in known}, dict[str, str](), None
+    for name, file in (each for path in paths for each in _files(path)):
+        for sheet, part in _parts(file, keys, one_or_more(sheets), only):
+            place, columns = label(name, sheet), _meanings(part.drop(ROW).columns, known)
+            first = first or (place, columns)
+            _check_columns_agree(*first, place, columns)
+            spelt = {header: spelling.setdefault(meaning, header) for meaning, header in columns.items()}
+            yield part.rename(spelt).with_columns(pl.lit(place, pl.Categorical).alias(FILE))
 
 
-def read_batches(source: Path, known: Collection[str], sheet: str | None = None) -> Iterator[pl.DataFrame]:
-    """`read_cells` for a table of any length. No batch but a whole table has under `BATCH_ROWS` rows."""
-    held = pl.DataFrame()
-    for _, part in _named_parts(source, known, sheet, only=False):
-        held = pl.concat([held, part], how="diagonal_relaxed")
-        while held.height >= 2 * BATCH_ROWS:
-            yield held[:BATCH_ROWS]
-            held = held[BATCH_ROWS:]
-    yield held
+def first_rows(path: Path, known: Known, sheet: str | None = None) -> pl.DataFrame:
+    return next(read_parts([path], known, sheet))
 
 
-def _named_parts(
-    source: Path | Sequence[Path], known: Collection[str], sheet: str | None, only: bool
-) -> Iterator[tuple[Path, pl.DataFrame]]:
-    """With each column spelt as in the first file that has it."""
-    keys = {normalise_name(name) for name in known}
-    spelling: dict[str, str] = {}
-    for file in _files(source) if isinstance(source, Path) else source:
-        for part in _parts(file, keys, sheet, only):
-            part.columns = [
-                name if name == ROW else spelling.setdefault(normalise_name(name), name) for name in part.columns
-            ]
-            yield file, part.with_columns(pl.lit(file.name, pl.Categorical).alias(FILE))
+def whole(parts: Parts) -> pl.DataFrame:
+    held, size = [], 0.0
+    for part in parts:
+        held.append(part)
+        if (size := size + part.estimated_size()) > MAX_TABLE_BYTES:
+            raise InputError(
+                f"{part[FILE][0]} unpacks to more than the limit of {MAX_TABLE_BYTES / 2**30:g} GiB. "
+                "Leave out columns or years that the study does not need."
+            )
+    return pl.concat(held, how="diagonal_relaxed")
 
 
-def _files(path: Path) -> list[Path]:
+def batches(parts: Parts) -> Iterator[pl.DataFrame]:
+    """For a table of any length. No batch but a whole table has under `BATCH_ROWS` rows."""
+    held, rows = [], 0
+    for part in parts:
+        held.append(part)
+        rows += part.height
+        while rows >= 2 * BATCH_ROWS:
+            together = pl.concat(held, how="diagonal_relaxed")
+            yield together[:BATCH_ROWS]
+            held, rows = [together[BATCH_ROWS:]], rows - BATCH_ROWS
+    yield pl.concat(held, how="diagonal_relaxed")
+
+
+def _meanings(headers: Sequence[str], known: Known) -> dict[str, str]:
+    """Each header under its standard column, if it alone names that, and otherwise under its own name."""
+    standard = {normalise_name(name): column for name, column in known.items()} if isinstance(known, Mapping) else {}
+    named = [standard.get(normalise_name(header)) for header in headers]
+    return {
+        f"={column}" if column and named.count(column) == 1 else normalise_name(header): header
+        for header, column in zip(headers, named, strict=True)
+    }
+
+
+def _check_columns_agree(first: str, theirs: dict[str, str], later: str, ours: dict[str, str]) -> None:
+    """A file may have fewer columns than another, or more. If it has both, a column has likely been renamed."""
+    gone, new = ([a[key] for key in a if key not in b] for a, b in ((theirs, ours), (ours, theirs)))
+    if gone and new:
+        raise InputError(
+            f"{later} has no column '{gone[0]}', as {first} has, but has '{new[0]}'. "
+            "Give each column one name in all the files of a table."
+        )
+
+
+def _files(path: Path) -> list[tuple[str, Path]]:
+    """Each with its name, from the folder that holds `path`."""
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the name and the folder.")
     paths = table_files(path, deep=True) if path.is_dir() else [path]
     if not paths:
         raise InputError(f"{path} holds no table. Put files ending in {listed(SUFFIXES)} there.")
-    return paths
+    return [(file.relative_to(path.parent).as_posix(), file) for file in paths]
 
 
-def _parts(path: Path, known: set[str], sheet: str | None, only: bool) -> Iterator[pl.DataFrame]:
+def _parts(path: Path, known: set[str], sheets: list[str], only: bool) -> Iterator[tuple[str | None, pl.DataFrame]]:
     name = path.name.lower()
     if not name.endswith(SUFFIXES):
         raise InputError(f"{path} is not a kind of file that readmit reads. Save it as {listed(SUFFIXES)}.")
     try:
         if name.endswith(".xlsx"):
-            yield _workbook(path, known, sheet)
-        elif name.endswith(".parquet"):
-            yield from _parquet(path, known, only)
+            yield from _workbook(path, known, sheets)
         else:
-            yield from _text(path, known, only)
+            yield from ((None, part) for part in (_parquet if name.endswith(".parquet") else _text)(path, known, only))
     except (pa.ArrowException, fastexcel.FastExcelError, zipfile.BadZipFile, csv.Error, UnicodeError, OSError) as error:
         cause = str(error).splitlines()[0][:200]
         raise InputError(f"{path} cannot be read: {cause}. Check that it opens, and save it again.") from None
 
 
-def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
-    with pa.input_stream(path) as stream:
-        sample = stream.read(SAMPLE_BYTES)
-    if len(sample) == SAMPLE_BYTES:
-        sample = sample[: sample.rfind(b"\n")]
+def _encoding(path: Path) -> str:
+    """It shows in the first block that is not plain ASCII, however far down that is."""
+    with open_bytes(path) as stream:
+        blocks = iter(lambda: stream.read(BLOCK_BYTES), b"")
+        sample = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+    if len(sample) == BLOCK_BYTES and b"\0" not in sample:  # It may end within a character.
+        sample = sample.rstrip(bytes(range(128, 256)))
     text = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if text is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
-    lines = list(islice(io.StringIO(str(text), newline=""), HEADER_ROWS))
+    return text.encoding
+
+
+def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
+    encoding = _encoding(path)
+    with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
+        lines = list(islice(iter(lambda: text.readline(BLOCK_BYTES), ""), HEADER_ROWS))
     candidates = [
         (cells, separator, reader.line_num)
         for separator in ",;\t|"
@@ -141,17 +199,17 @@ def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
     wanted = [name for name in names if not only or normalise_name(name) in known] or names[:1]
     try:
         with pyarrow.csv.open_csv(
-            path,
+            open_bytes(path),
             pyarrow.csv.ReadOptions(
-                skip_rows=above, column_names=names, encoding=text.encoding, use_threads=False, block_size=2**24
+                skip_rows=above, column_names=names, encoding=encoding, use_threads=False, block_size=2**24
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=odd_row
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), include_columns=wanted),
-        ) as batches:
+        ) as blocks:
             read = 0
-            for batch in batches:
+            for batch in blocks:
                 part = pl.DataFrame(batch)
                 # A skipped line moves the row number of everything after it.
                 position = pl.int_range(above + 1 + read, above + 1 + read + part.height, eager=True)
@@ -182,14 +240,14 @@ def _check_quotes(path: Path, part: pl.DataFrame, separator: str, width: int) ->
         raise InputError(f'{path}, row {rows[0]} opens a quote (") that runs over later rows. Close or remove it.')
 
 
-def _workbook(path: Path, known: set[str], sheet: str | None) -> pl.DataFrame:
-    with zipfile.ZipFile(path) as archive:
-        _check_size(path, sum(member.file_size for member in archive.infolist()), MAX_WORKBOOK_BYTES)
+def _workbook(path: Path, known: set[str], wanted: list[str]) -> Iterator[tuple[str | None, pl.DataFrame]]:
+    """The `wanted` sheets, or else the one whose header fits best."""
+    check_workbook(path)
     book = fastexcel.read_excel(path)
-    if sheet is not None and sheet not in book.sheet_names:
-        raise InputError(f"{path} has no sheet '{sheet}'. {nearest(sheet, book.sheet_names)}")
+    for name in set(wanted) - set(book.sheet_names):
+        raise InputError(f"{path} has no sheet '{name}'. {nearest(name, book.sheet_names)}")
     sheets = {}
-    for name in book.sheet_names if sheet is None else [sheet]:
+    for name in wanted or book.sheet_names:
         # All text: guessing a type from the first rows would blank a later cell of another type.
         cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
         top = [[cell or "" for cell in row] for row in cells.head(HEADER_ROWS).rows()]
@@ -199,15 +257,17 @@ def _workbook(path: Path, known: set[str], sheet: str | None) -> pl.DataFrame:
     if not sheets:
         raise InputError(f"{path} is empty. Export it again.")
     most = max(matches for matches, *_ in sheets.values())
-    best = [name for name in sheets if sheets[name][0] == most]
-    if len(best) > 1:
+    chosen = [name for name in sheets if wanted or sheets[name][0] == most]
+    if len(chosen) > 1 and not wanted:
         raise InputError(
-            f"In {path}, the sheets {listed(best)} could each be the table. Name one with `sheet` in study.toml, "
-            "or save each as a file of its own in one folder."
+            f"In {path}, the sheets {listed(chosen)} could each be the table. "
+            f'Name one in study.toml, as in sheet = "{chosen[0]}", or list all that belong to it.'
         )
-    _, header, above, cells = sheets[best[0]]
-    cells.columns = checked_names(path, header)
-    return cells[above:].with_columns(pl.int_range(above + 1, cells.height + 1).alias(ROW))
+    for name in chosen:
+        _, header, above, cells = sheets[name]
+        cells.columns = checked_names(path, header)
+        rows = cells[above:].with_columns(pl.int_range(above + 1, cells.height + 1).alias(ROW))
+        yield name if len(book.sheet_names) > 1 else None, rows
 
 
 def _parquet(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
@@ -250,11 +310,3 @@ def checked_names(path: Path | str, header: Sequence[str]) -> list[str]:
         if name == "*" or (name.startswith("^") and name.endswith("$")):
             names[i] = f"'{name}'"  # Polars would take it for a pattern.
     return names
-
-
-def _check_size(path: Path, size: float, limit: int) -> None:
-    if size > limit:
-        raise InputError(
-            f"{path} unpacks to more than the limit of {limit / 2**30:g} GiB. "
-            "Leave out columns or years that the study does not need."
-        )

@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from readmit.core import values
-from readmit.core.errors import InputError
+from readmit.core.errors import InputError, listed
 from readmit.ingest.parsing.table import Table
 
 MARK_NAMES = {".": "point", ",": "comma"}
+WITH_UNIT = r"^\s*(?<number>[<>≤≥]?=? ?-?\d[\d.,]*)\s*(?<unit>[A-DF-Za-df-zµμ°][\w/µμ^*.%]*|[eE][A-Za-z][\w/]*)\s*$"
+BLANK_MARKERS = (-99999.0, -9999.0, -999.9, -999.0, -99.0, 999.0, 999.9, 9999.0, 99999.0)
+FAR = 5
 
 Readings = Mapping[str, Mapping[str, float]]
 """For each distinct spelling in a column, its value under each decimal mark that can read it."""
@@ -40,19 +43,46 @@ def read_numbers(table: Table, name: str) -> pl.Series:
     return values.per_value(cells, lambda cell: numbers.get(spellings.get(cell, "")), pl.Float64)
 
 
-def read_flags(table: Table, name: str, yes: Sequence[str] = (), no: Sequence[str] = ()) -> pl.Series:
-    meaning = values.FLAGS | dict.fromkeys(yes, True) | dict.fromkeys(no, False)
+def read_measures(table: Table, name: str) -> pl.Series:
+    """`read_numbers` for a column of the user's own, which may have its unit in each cell, and -999 for a blank."""
+    saved = table.saved_column(name)
+    units = units_in(table.cells[name]) if saved is None or saved.unit else []
+    if len(all_units := dict.fromkeys([*([saved.unit] if saved and saved.unit else []), *units])) > 1:
+        raise InputError(f"{table.where(name)} would mix the units {listed(all_units)}. Convert them to one.")
+    if units:
+        table.decide(name, unit=units[0])
+        table.put(**{name: table.cells[name].str.replace(WITH_UNIT, "${number}")})
+    numbers = read_numbers(table, name)
+    markers = saved.blank_markers if saved else _blank_markers(numbers)
+    table.decide(name, blank_markers=markers)
+    if markers and (is_marker := numbers.is_in(markers).fill_null(False)).any():
+        table.log.note(f"{table.where(name)}, markers such as -999 read as blank", int(is_marker.sum()))
+        return numbers.set(is_marker, None)
+    return numbers
 
-    def read(cell: Any) -> bool | None:
-        if (word := values.lower(cell)) and word not in meaning:
-            raise InputError(
-                f"In {table.where(name)}, '{values.clean(cell)}' is neither yes nor no. Write 1 or 0.",
-                "If it means something else, list the column under features.categories or features.ignore.",
-            )
-        return meaning.get(word or "")
 
-    table.decide(name, type="flag")
-    return values.per_value(table.cells[name], read, pl.Boolean)
+def units_in(cells: pl.Series) -> list[str]:
+    """In lower case, the units that stand after a column's numbers."""
+    if cells.dtype != pl.String:
+        return []
+    return sorted(values.distinct(cells.str.extract(WITH_UNIT, 2).str.to_lowercase()))
+
+
+def holds_numbers_with_units(cells: pl.Series) -> bool:
+    """As against a few grades such as 2b, or bands such as "5 days"."""
+    if not 1 <= len(units_in(cells)) <= 3:
+        return False
+    numbers = cells.str.extract(WITH_UNIT, 1).drop_nulls()
+    return numbers.n_unique() >= 10 and holds_numbers(cells.str.replace(WITH_UNIT, "${number}"))
+
+
+def _blank_markers(numbers: pl.Series) -> tuple[float, ...]:
+    """Those that are many times as far from zero as any real value, whether or not the column holds them yet."""
+    real = numbers.filter(~numbers.is_in(BLANK_MARKERS)).to_numpy()
+    if not len(real):
+        return ()
+    lowest, highest = FAR * min(real.min(), 0), FAR * max(real.max(), 0)
+    return tuple(marker for marker in BLANK_MARKERS if not lowest <= marker <= highest)
 
 
 def holds_numbers(cells: pl.Series) -> bool:

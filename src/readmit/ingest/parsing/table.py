@@ -18,6 +18,7 @@ from readmit.ingest.parsing.files import FILE, ROW, checked_names, stem
 
 MAX_UNREADABLE = 0.01
 TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum)([\s:].*)?")
+CLIENT_LINE = re.compile(r"(?i)-{3,}[-+ ]*|\(?\d+ rows?( affected| selected| in set.*)?\)?\.?|completion time:.*")
 ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 
 
@@ -29,6 +30,7 @@ class Table:
         later: The other batches of a long table, whose first is in `cells`.
         saved: At scoring, how training read this table. Readers replay that, and decide nothing afresh.
         numbers_are_typed: Whether numbers had a type, in a workbook or JSON, and so became text with a point.
+        day_numbers: Whose day numbers its dates may be, "excel" or "sas", if the settings say.
         decided: How each column has been read, by its name in `cells`.
     """
 
@@ -43,11 +45,12 @@ class Table:
     ) -> None:
         self.section, self.name, self.settings, self.log, self.later = section, name, settings, log, later
         self.saved: TableSchema | None = None
+        self.day_numbers: str | None = None
         self.decided: dict[str, Column] = {}
         self.possible_orders: dict[str, list[str]] = {}
         self.rows, self.unreadable = 0, 0
         self._take(cells)
-        self.numbers_are_typed = bool(cells.height) and str(self.cells[FILE].first()).lower().endswith(".xlsx")
+        self.numbers_are_typed = bool(cells.height) and ".xlsx" in str(self.cells[FILE].first()).lower()
 
     def replay(self, schema: Schema | None) -> None:
         self.saved = schema.table_like(self.section, stem(Path(self.name)), self.columns) if schema else None
@@ -87,11 +90,7 @@ class Table:
         kinds = {column: dtype for column, dtype in cells.schema.items() if column not in (FILE, ROW)}
         if nested := [column for column, dtype in kinds.items() if dtype.is_nested()]:
             raise InputError(f"In {name}, the column '{nested[0]}' holds lists or records. Leave it out.")
-        filled = (
-            pl.col(c).str.contains(r"\S") if dtype == pl.String else pl.col(c).is_not_null()
-            for c, dtype in kinds.items()
-        )
-        self.cells = cells.filter(pl.any_horizontal(False, *filled))
+        self.cells = without_empty_rows(cells)
         self.rows += self.cells.height
 
     @property
@@ -103,6 +102,10 @@ class Table:
 
     def find(self, name: str) -> str | None:
         return next((column for column in self.columns if normalise_name(column) == normalise_name(name)), None)
+
+    def has_standard(self, name: str) -> bool:
+        """Whether it has this standard column, as against one of the user's own that goes by the same name."""
+        return name in self and name in self.decided and self.decided[name].role == "standard"
 
     def require(self, name: str, setting: str) -> str:
         if (column := self.find(name)) is None:
@@ -137,10 +140,17 @@ class Table:
         self.log.note(f"{self.name}, rows set aside ({reason})", gone.height)
         self.cells = self.cells.filter(~rows)
 
+    def leave_out(self, rows: pl.Series, reason: str) -> None:
+        """For sound rows that the study has no use for. They may be millions, so they are counted and not listed."""
+        if rows.any():
+            for file, count in self.cells[FILE].filter(rows).value_counts().rows():
+                self.log.left_out[file, reason] += count
+            self.cells = self.cells.filter(~rows.fill_null(False))
+
     def set_aside_where(self, column: str, test: Callable[[Any], object], reason: str) -> None:
         """For labels in a column of ids."""
         cells = self.cells[column]
-        if labels := list(filter(test, values.distinct(cells.filter(~values.plain_ids(cells))))):
+        if labels := list(filter(test, values.distinct(_with_words(cells)))):
             self.set_aside(cells.is_in(labels), reason)
 
     def set_aside_blank(self, column: str, reason: str) -> None:
@@ -160,8 +170,15 @@ class Table:
 
     def read_patient_ids(self) -> None:
         """Type them as text, and set aside totals and rows without one."""
-        column = "patient_id"
-        self.set_aside_totals(column)
+        self.set_aside_totals("patient_id")
+        ids = self.ids("patient_id")
+        if ids.has_nulls():
+            self.count_unreadable(ids.is_null(), "patient_id", "no id", "Fill in the ids, or remove those rows.")
+        self.put(patient_id=ids)
+        self.set_aside_blank("patient_id", "no patient id")
+
+    def ids(self, column: str) -> pl.Series:
+        """A column of ids, as text."""
         cells = self.cells[column]
         plain = values.plain_ids(cells)
         ids = {cell: words for cell in values.distinct(cells.filter(~plain)) if (words := values.clean(cell))}
@@ -180,17 +197,18 @@ class Table:
         read = cells.cast(pl.String)
         if not plain.all():
             read = read.zip_with(plain, values.per_value(cells.set(plain, None) if plain.any() else cells, ids.get))
-        if read.has_nulls():
-            self.count_unreadable(read.is_null(), column, "no id", "Fill in the ids, or remove those rows.")
-        self.put(**{column: read})
-        self.set_aside_blank(column, "no patient id")
+        return read
 
     def set_aside_totals(self, column: str | None) -> None:
-        """A totals row is labelled in the id `column`, or else in the first: with no id, or as the last row."""
+        """A totals row is labelled in the id `column`, or else in the first: with no id, or as the last row.
+
+        A SQL client's rule under the header and its count of rows go too.
+        """
+        self.set_aside_where(self.columns[0], _is_from_a_client, "a SQL client's own line")
         first = self.cells[self.columns[0]]
         if column:
             self.set_aside_where(column, _is_total, "totals row")
-        if first.name == column or not (labels := list(filter(_is_total, values.distinct(first)))):
+        if first.name == column or not (labels := list(filter(_is_total, values.distinct(_with_words(first))))):
             return
         labelled = self.cells[first.name].is_in(labels)
         if column:
@@ -224,6 +242,24 @@ def table_of_rows(
     table = Table(section, name, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)), settings, log)
     table.numbers_are_typed = True
     return table
+
+
+def without_empty_rows(cells: pl.DataFrame) -> pl.DataFrame:
+    empty = pl.int_range(cells.height, eager=True)
+    for column in cells.drop(FILE, ROW):  # The first nearly always settles it.
+        values_there = column if empty.len() == cells.height else column.gather(empty)
+        is_filled = values_there.str.contains(r"\S") if column.dtype == pl.String else values_there.is_not_null()
+        if (empty := empty.filter(~is_filled.fill_null(False))).is_empty():
+            return cells
+    return cells.filter(~pl.int_range(pl.len()).is_in(empty.implode()))
+
+
+def _with_words(cells: pl.Series) -> pl.Series:
+    return cells.filter(~values.plain_ids(cells)) if cells.dtype == pl.String else cells.clear()
+
+
+def _is_from_a_client(cell: Any) -> object:
+    return isinstance(cell, str) and CLIENT_LINE.fullmatch(cell.strip())
 
 
 def _is_total(cell: Any) -> object:

@@ -1,0 +1,43 @@
+"""Short lists of meanings, such as dispositions, that each hospital words or numbers in its own way."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import polars as pl
+
+from readmit.core import values
+from readmit.core.values import normalise_name
+
+Meaning = Callable[[str], str | None]
+"""From a value as it is written to what it means, or to None if that is not known."""
+
+NEGATION = re.compile(r"\b(no|not|non|never|nicht|kein\w*|sans|sin|nao)\b(?! (applicable|nhs|elsewhere|defined))")
+
+
+@lru_cache(2**12)
+def spelling(written: str) -> str:
+    """`7`, `07` and `7.0` are one code."""
+    whole = written.strip().removesuffix(".0").removesuffix(",0")
+    return (whole.lstrip("0") or "0") if whole.isdigit() else normalise_name(written)
+
+
+def by_spelling(meanings: Mapping[str, str]) -> dict[str, str]:
+    return {spelling(written): meaning for written, meaning in meanings.items()}
+
+
+def by_wording(written: str, patterns: Mapping[str, str], unless: re.Pattern[str] | None = NEGATION) -> str | None:
+    """The first meaning whose pattern begins a word of the text. "Not admitted" means none of them."""
+    words = " ".join(map(normalise_name, re.findall(r"[^\W_]+", written[:300])))
+    if unless and unless.search(words):
+        return None
+    return next((meaning for meaning, pattern in patterns.items() if re.search(rf"\b({pattern})", words)), None)
+
+
+def meanings_of(cells: pl.Series, meaning: Meaning) -> pl.Series:
+    return values.per_value(cells, lambda cell: (written := values.clean(cell)) and meaning(written))
+
+
+def unknown_values(cells: pl.Series, meaning: Meaning) -> list[str]:
+    written = {values.clean(cell) for cell in values.distinct(cells)}
+    return sorted(each for each in written if each and not meaning(each))

@@ -1,0 +1,160 @@
+"""Coded events, from cells to a typed table. A row may name its encounter in place of its patient and its date."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from readmit.codes import systems
+from readmit.codes.charlson import ICD
+from readmit.core import values
+from readmit.core.records import EVENTS
+from readmit.core.settings import EventsSettings
+from readmit.ingest.encounters import CODED_ON, IS_STAY, KEY, Encounters
+from readmit.ingest.ids import mismatch
+from readmit.ingest.names import COLUMNS, standardise
+from readmit.ingest.parsing.date_columns import read_dates
+from readmit.ingest.parsing.table import Table
+
+OF_DIAGNOSES = (*ICD, "diagnosis", "snomed", "omop")
+LEAST_MATCHED = 0.02
+"""Stays are a small share of all encounters, but not so small a share as this of a table that is meant for them."""
+
+
+@dataclass
+class EventReader:
+    """Reads one batch after another, and keeps the first-ranked diagnosis of each stay as it goes by."""
+
+    encounters: Encounters | None
+    as_written: bool = False
+    ranked: list[pl.DataFrame] = field(default_factory=list)
+
+    def read(self, table: Table) -> pl.DataFrame:
+        standardise(table, getattr(table.settings, "columns", {}))
+        if self.encounters and "encounter_id" in table:
+            _fill_from_encounters(table, self.encounters)
+        for name in ("patient_id", "date"):
+            table.require(name, f"Name it in events.columns.{name}, or give this table and admissions an encounter_id.")
+        table.read_patient_ids()
+        read_dates(table, ["date", "known"], needed=["date"])
+        self._read_codes(table)
+        if self.encounters and "rank" in table and "encounter_id" in table:
+            self.ranked.append(_ranked_diagnoses(table, self.encounters))
+        if unused := [column for column in table.columns if column not in COLUMNS["events"]]:
+            table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
+        return table.typed(EVENTS).select(*EVENTS)
+
+    def with_principal_diagnoses(self, stays: pl.DataFrame) -> pl.DataFrame:
+        """A stay that has a diagnosis on its own row keeps it."""
+        assert self.encounters
+        first = pl.concat(self.ranked).sort("rank", "code").unique(KEY, keep="first")
+        theirs = stays.select(self.encounters.key()).join(first, on=KEY, how="left", maintain_order="left")
+        has_none = pl.col("diagnosis").is_null()
+        return stays.with_columns(
+            diagnosis=pl.when(has_none).then(theirs["code"]).otherwise("diagnosis"),
+            diagnosis_system=pl.when(has_none).then(theirs["system"]).otherwise("diagnosis_system"),
+        )
+
+    def _read_codes(self, table: Table) -> None:
+        if whole_file := _system_of_the_file(table):
+            table.put(system=pl.repeat(whole_file, table.cells.height, eager=True))
+        system = systems.read_systems(table.cells["system"], pl.Categorical)
+        table.count_unreadable(system.is_null(), "system", "no system", "Name each code's system, such as icd10.")
+        table.put(system=system)
+        in_use = set(values.distinct(system))
+        if not self.as_written and in_use & {*ICD, *systems.EITHER_ICD}:
+            _split_lists(table)
+        if not self.as_written and in_use & {*systems.EITHER_ICD}:
+            _settle_revisions(table)
+        table.put(code=systems.read_codes(table.cells["code"], table.cells["system"], pl.Categorical))
+        if not self.as_written and "visit" in in_use:
+            is_ed = (pl.col("system") == "visit") & pl.col("code").cast(pl.String).is_in(systems.ED_VISITS)
+            table.cells = table.cells.with_columns(
+                code=pl.when(is_ed).then(pl.lit("ED", pl.Categorical)).otherwise("code")
+            )
+        for column in ("system", "code"):
+            table.set_aside_blank(column, f"no {column}")
+
+
+def system_of(table: Table, header: str, codes: pl.Series) -> str | None:
+    """Of a table that has no column of systems: as its header or its name says, or else by the shape of its codes."""
+    return systems.system_named_in(header) or systems.system_named_in(table.name) or systems.system_by_shape(codes)
+
+
+def _system_of_the_file(table: Table) -> str | None:
+    if isinstance(table.settings, EventsSettings) and table.settings.system:
+        return table.settings.system
+    if "system" in table:
+        return None
+    code, saved = table.decided["code"], table.saved_column("code")
+    system = code.code_system or (saved and saved.code_system) or system_of(table, code.header, table.cells["code"])
+    if system is None and table.cells.height:
+        table.require("system", 'Add the column, or name the system of the whole file, as in events.system = "ndc".')
+    table.decide("code", code_system=system)
+    return system or "icd"
+
+
+def _split_lists(table: Table) -> None:
+    """A row for each code in a cell of several. Only the first keeps the row's rank."""
+    cells = table.cells["code"].cast(pl.String)
+    could_be_lists = values.distinct(cells.filter(cells.str.contains(r"\w[;|,\s'\"]+\w")))
+    lists = {cell: codes for cell in could_be_lists if len(codes := systems.codes_in(cell)) > 1}
+    if not lists:
+        return
+    is_diagnosis = pl.col("system").cast(pl.String).is_in([*ICD, *systems.EITHER_ICD])
+    split = pl.when(is_diagnosis).then(cells.replace_strict(lists, default=None, return_dtype=pl.List(pl.String)))
+    rows = table.cells.with_columns(code=pl.coalesce(split, pl.concat_list(cells)), _cell=pl.int_range(pl.len()))
+    rank = pl.when(pl.col("_cell").is_first_distinct()).then(pl.col("^rank$"))
+    table.cells = rows.explode("code").with_columns(rank).drop("_cell")
+
+
+def _settle_revisions(table: Table) -> None:
+    cells = table.cells
+    same_day = cells.select(pl.struct("patient_id", pl.col("date").dt.date()).rank("dense")).to_series()
+    by_shape = systems.icd_systems(cells["code"], same_day, otherwise="diagnosis").fill_null("diagnosis")
+    named = cells["system"].cast(pl.String)
+    table.put(system=by_shape.zip_with(named.is_in(systems.EITHER_ICD).fill_null(False), named).cast(pl.Categorical))
+
+
+def _fill_from_encounters(table: Table, encounters: Encounters) -> None:
+    """A blank patient or date becomes the encounter's. A row that needs one and has none is left out."""
+    table.set_aside_totals("encounter_id")
+    read_dates(table, ["date"])
+    patient = table.ids("patient_id") if "patient_id" in table else None
+    if patient is not None and "date" in table and not (patient.has_nulls() or table.cells["date"].has_nulls()):
+        return
+    table.put(encounter_id=table.ids("encounter_id"), **({} if patient is None else {"patient_id": patient}))
+    theirs, own = encounters.look_up(table.cells, table.name), table.cells.to_dict()
+    ids, is_matched = table.cells["encounter_id"], theirs["patient_id"].is_not_null()
+    if ids.count() >= 10 and is_matched.sum() < LEAST_MATCHED * ids.count() and not table.saved:
+        raise mismatch(
+            "Encounter", encounters.name, encounters.rows["encounter_id"][0], table.name, ids.drop_nulls()[0]
+        )
+    filled = theirs.select(
+        patient_id=pl.coalesce(own.get("patient_id"), "patient_id"),
+        date=pl.coalesce(own.get("date"), CODED_ON.cast(pl.Datetime("us"))),
+    )
+    table.put(**filled.to_dict())
+    lacks = filled["patient_id"].is_null() | filled["date"].is_null()
+    no_encounter, still_open = lacks & ids.is_not_null() & ~is_matched, lacks & is_matched
+    table.leave_out(no_encounter, f"no such encounter in {encounters.name}")
+    table.leave_out(still_open.filter(~no_encounter), "undated, in a stay that has not ended")
+
+
+def _ranked_diagnoses(table: Table, encounters: Encounters) -> pl.DataFrame:
+    """Each stay's first in this batch. One that became known after the discharge is an event, and no more."""
+    rank = values.per_value(table.cells["rank"], _rank, pl.Float64)
+    table.put(encounter_id=table.ids("encounter_id"))
+    cells = table.cells.with_columns(pl.col("system", "code").cast(pl.String), rank=rank).drop_nulls("rank")
+    cells = cells.filter(pl.col("system").is_in(OF_DIAGNOSES)).sort("rank", "code")
+    cells = cells.unique(["patient_id", "encounter_id"], keep="first")
+    theirs = encounters.look_up(cells, table.name)
+    known_later = (cells["known"].dt.date() > CODED_ON).fill_null(False) if "known" in table else pl.lit(False)
+    ranked = theirs.with_columns(cells["rank"], cells["system"], cells["code"])
+    return ranked.select(KEY, "rank", pl.when(~known_later).then(pl.col("system", "code"))).filter(
+        theirs.select(IS_STAY).to_series()
+    )
+
+
+def _rank(cell: object) -> float | None:
+    """A number, or else "Y" for the principal diagnosis."""
+    return next(iter(values.readings(cell).values()), 1.0 if values.flag(cell) else None)

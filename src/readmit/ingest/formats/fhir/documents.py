@@ -1,0 +1,98 @@
+"""Resources out of files and Bundles, and values out of resources. Nothing here trusts a document's shape."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from readmit.core.errors import InputError
+from readmit.ingest.parsing.files import open_bytes
+
+SUFFIXES = (".ndjson", ".ndjson.gz", ".json")
+MAX_JSON_BYTES = 2**29
+
+
+class Entry(NamedTuple):
+    """A resource, with the `fullUrl` that others may know it by, and the file that it came from."""
+
+    address: str | None
+    resource: Any
+    file: str = "request"
+
+
+def at(value: Any, path: str) -> Any:
+    """The value at a path such as "period.start". A list on the way stands for its first item."""
+    for step in path.split("."):
+        value = value[0] if isinstance(value, list) and value else value
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def text(resource: Any, path: str) -> str | None:
+    value = at(resource, path)
+    return str(value) if isinstance(value, str | int | float) else None
+
+
+def items(resource: Any, path: str) -> list[Any]:
+    return value if isinstance(value := at(resource, path), list) else []
+
+
+def relative(reference: str) -> str:
+    """From a full or versioned URL to "Patient/1"."""
+    return "/".join(reference.partition("/_history")[0].removeprefix("urn:uuid:").split("/")[-2:])
+
+
+def link(bundle: Any, relation: str) -> str | None:
+    return next((text(each, "url") or "" for each in items(bundle, "link") if text(each, "relation") == relation), None)
+
+
+def entries_of(resource: Any, address: str | None = None, file: str = "request") -> Iterator[Entry]:
+    """A resource, or each one in a Bundle."""
+    if text(resource, "resourceType") != "Bundle":
+        yield Entry(address, resource, file)
+        return
+    for entry in items(resource, "entry"):
+        yield from entries_of(at(entry, "resource"), text(entry, "fullUrl"), file)
+
+
+def files_of(path: Path) -> list[Path]:
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [file for file in files if file.name.lower().endswith(SUFFIXES) and not file.name.startswith(".")]
+
+
+def is_fhir(file: Path) -> bool:
+    with open_bytes(file) as stream:
+        return b'"resourceType"' in stream.read(2**16)
+
+
+def entries_in_files(files: list[Path]) -> Iterator[Entry]:
+    """A Bundle that is one page of a search needs its next page among the files."""
+    pages, wanted = set(), {}
+    for file in files:
+        for document in _documents(file):
+            if text(document, "resourceType") == "Bundle":
+                pages.add(link(document, "self"))
+                if (next_page := link(document, "next")) is not None:
+                    wanted[next_page] = file
+            yield from entries_of(document, file=file.name)
+    for page in wanted.keys() - pages:
+        raise InputError(f"{wanted[page]} is one page of a search, and its next page is not here. Save every page.")
+
+
+def _documents(file: Path) -> Iterator[Any]:
+    with io.BufferedReader(open_bytes(file)) as stream:
+        take = stream.read if file.suffix.lower() == ".json" else stream.readline
+        for number, chunk in enumerate(iter(lambda: take(MAX_JSON_BYTES + 1), b""), 1):
+            if len(chunk) > MAX_JSON_BYTES:
+                raise InputError(
+                    f"{file} has over {MAX_JSON_BYTES // 2**20} MiB of JSON in one piece. Export it as NDJSON."
+                )
+            try:
+                if chunk.strip():
+                    yield from_json(chunk.removeprefix(b"\xef\xbb\xbf"))
+            except ValueError as error:
+                raise InputError(
+                    f"{file}, resource {number} is not JSON, or is nested over 200 deep: {error}. Export it again."
+                ) from None

@@ -1,0 +1,187 @@
+"""What is kept of each resource, while its references cannot yet be followed."""
+
+import calendar
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from readmit.ingest.formats.fhir.concepts import Code, EncounterReader, best_code, codes
+from readmit.ingest.formats.fhir.documents import at, items, text
+
+FEATURE = "urn:readmit:feature:"
+FEATURE_VALUES = ("Decimal", "Integer", "Quantity.value", "Boolean", "String", "Code", "Date", "CodeableConcept.text")
+NEVER_HAPPENED = {"cancelled", "entered-in-error", "planned", "not-done", "draft", "preparation", "declined"}
+NOT_ESTABLISHED = {"entered-in-error", "refuted", "differential", "provisional", "unconfirmed"}
+AT_DISCHARGE = {"DD", "billing"}
+"""The uses of a diagnosis that can be the principal one, beside none."""
+
+# Each kind of event: where its code is, and where its date may be.
+EVENTS = {
+    "Condition": ("code", ("onsetDateTime", "onsetPeriod.start")),
+    "Procedure": ("code", ("performedDateTime", "performedPeriod.start")),
+    "MedicationRequest": ("medicationCodeableConcept", ("authoredOn",)),
+    "MedicationDispense": ("medicationCodeableConcept", ("whenHandedOver",)),
+}
+UTC = re.compile(r"T.*(Z|[+-]00:?00)$")
+
+Columns = dict[str, str | None]
+
+
+@dataclass(slots=True)
+class Patient:
+    columns: Columns
+    died_undated: bool
+    replaced_by: str | None
+    replaces: list[str]
+
+
+@dataclass(slots=True)
+class Encounter:
+    """`diagnoses` refers to its Conditions, and `principal` to those that could be principal, the best first."""
+
+    subject: str | None
+    columns: Columns
+    reason: Code | None
+    diagnoses: list[str]
+    principal: list[str]
+
+
+@dataclass(slots=True)
+class Event:
+    """Without a `subject` it is a Medication, which only gives its code to others."""
+
+    code: Code | None
+    subject: str | None = None
+    date: str | None = None
+    recorded: str | None = None
+    encounter: str | None = None
+    medication: str | None = None
+    is_diagnosis: bool = False
+
+
+Kept = Patient | Encounter | Event
+
+
+@dataclass
+class ResourceReader:
+    encounters: EncounterReader
+    zone: ZoneInfo | None
+    stays_in_utc: list[bool] = field(default_factory=list)
+
+    def read(self, kind: str, resource: Any) -> Kept | str:
+        """Or else the reason why it is of no use."""
+        if text(resource, "status") in NEVER_HAPPENED:
+            return f"{kind} that did not happen"
+        if kind == "Patient":
+            return self._patient(resource)
+        if kind == "Encounter":
+            return self._encounter(resource) if text(resource, "period.start") else "Encounter without a date"
+        if kind == "Medication":
+            return Event(_drug(at(resource, "code")))
+        if kind == "Condition" and codes(at(resource, "verificationStatus")) & NOT_ESTABLISHED:
+            return "Condition that is not established"
+        return self._event(kind, resource) if kind in EVENTS else kind
+
+    def time(self, resource: Any, path: str) -> str | None:
+        """In the hospital's time. A year or a month alone stands for its last day, so that nothing is known early."""
+        written = text(resource, path)
+        if written and (partial := re.fullmatch(r"(\d{4})(?:-(0[1-9]|1[0-2]))?", written)):
+            year, month = int(partial[1]), int(partial[2] or 12)
+            return f"{year}-{month:02}-{calendar.monthrange(year, month)[1]}"
+        if written and self.zone and UTC.search(written):
+            try:
+                return datetime.fromisoformat(written).astimezone(self.zone).isoformat()
+            except (ValueError, OverflowError):  # The reader of dates counts it as unreadable.
+                return written
+        return written
+
+    def _patient(self, resource: Any) -> Patient:
+        def linked(relation: str) -> list[str]:
+            return _references((each for each in items(resource, "link") if text(each, "type") == relation), "other")
+
+        born = text(resource, "birthDate")
+        columns = _features(resource) | {
+            "patient_id": text(resource, "id"),
+            "sex": text(resource, "gender"),
+            "birth_date": born and born + {4: "-07-01", 7: "-15"}.get(len(born), ""),
+            "death_date": self.time(resource, "deceasedDateTime"),
+        }
+        replaced_by = next(iter(linked("replaced-by")), None)
+        return Patient(columns, at(resource, "deceasedBoolean") is True, replaced_by, linked("replaces"))
+
+    def _encounter(self, resource: Any) -> Encounter:
+        kind, subject = self.encounters.class_of(resource), text(resource, "subject.reference")
+        has_ended = text(resource, "status") not in ("in-progress", "onleave")
+        columns: Columns = {
+            "class": kind,
+            "admit": self.time(resource, "period.start"),
+            "discharge": self.time(resource, "period.end") if has_ended else None,
+            "disposition": self.encounters.disposition_of(resource),
+        }
+        diagnoses = _references(items(resource, "diagnosis"), "condition")
+        if kind not in ("inpatient", "observation"):
+            return Encounter(subject, columns, None, diagnoses, [])
+        self.stays_in_utc.append(bool(UTC.search(text(resource, "period.start") or "")))
+        urgency = self.encounters.urgency_of(resource)
+        came_by_ed = "emd" in codes(at(resource, "hospitalization.admitSource"))
+        columns |= {
+            "emergency": "1" if came_by_ed else urgency and str(int(urgency == "emergency")),
+            "planned": urgency and str(int(urgency == "elective")),
+            "site": text(resource, "serviceProvider.display") or text(resource, "serviceProvider.reference"),
+        }
+        reason = best_code(items(resource, "reasonCode")[:1])
+        return Encounter(subject, _features(resource) | columns, reason, diagnoses, _could_be_principal(resource))
+
+    def _event(self, kind: str, resource: Any) -> Event:
+        path, dates = EVENTS[kind]
+        medication = text(resource, "medicationReference.reference")
+        if kind.startswith("Medication"):
+            contained = (each for each in items(resource, "contained") if f"#{text(each, 'id')}" == medication)
+            code = _drug(at(resource, path) or at(next(contained, None), "code"))
+        else:
+            code = best_code(at(resource, path))
+        if kind == "Procedure" and code and code.system == "icd9":  # One URL names both of ICD-9's lists.
+            code = code._replace(system="icd9proc")
+        return Event(
+            code,
+            text(resource, "subject.reference") or "",
+            next(filter(None, (self.time(resource, path) for path in dates)), None),
+            self.time(resource, "recordedDate"),
+            text(resource, "encounter.reference") or text(resource, "context.reference"),
+            medication,
+            is_diagnosis=kind == "Condition",
+        )
+
+
+def _could_be_principal(encounter: Any) -> list[str]:
+    """Those at discharge before those of no stated use, each by rank. An admitting diagnosis is none."""
+
+    def order(diagnosis: Any) -> tuple[bool, int]:
+        rank = text(diagnosis, "rank") or ""
+        return not codes(at(diagnosis, "use")), int(rank) if rank.isdecimal() and len(rank) < 9 else 10**9
+
+    fitting = [
+        each for each in items(encounter, "diagnosis") if not (use := codes(at(each, "use"))) or use & AT_DISCHARGE
+    ]
+    return _references(sorted(fitting, key=order), "condition") + _references(items(encounter, "reasonReference"))
+
+
+def _references(holders: Any, path: str = "") -> list[str]:
+    return [reference for each in holders if (reference := text(each, f"{path}.reference".lstrip(".")))]
+
+
+def _drug(concept: Any) -> Code | None:
+    """A drug's name serves for a code."""
+    name = text(concept, "text")
+    return best_code(concept) or (Code("drug", name) if name else None)
+
+
+def _features(resource: Any) -> Columns:
+    """A model's own columns travel as extensions, with the url "urn:readmit:feature:NAME"."""
+    return {
+        url.removeprefix(FEATURE): next(filter(None, (text(each, f"value{kind}") for kind in FEATURE_VALUES)), None)
+        for each in items(resource, "extension")
+        if (url := text(each, "url") or "").startswith(FEATURE) and url != FEATURE
+    }

@@ -1,0 +1,169 @@
+"""Resources into the standard tables, with their references followed. One that cannot be used is counted."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
+
+from readmit.core.errors import InputError
+from readmit.core.log import Log
+from readmit.core.settings import AdmissionsSettings, FileSettings, Study
+from readmit.ingest.formats.fhir.concepts import EncounterReader
+from readmit.ingest.formats.fhir.documents import Entry, relative, text
+from readmit.ingest.formats.fhir.resources import Columns, Encounter, Event, Kept, Patient, ResourceReader
+from readmit.ingest.parsing.table import table_of_rows
+from readmit.ingest.standard import Tables
+
+T = TypeVar("T")
+
+
+class NoStayError(InputError):
+    pass
+
+
+class _Version(NamedTuple):
+    """`kept` is the reason, for a resource that is of no use."""
+
+    order: tuple[int, str]
+    file: str
+    kept: Kept | str
+
+
+@dataclass
+class _Resources:
+    """The last version of each, by "Type/id", and the other addresses that they go by."""
+
+    log: Log
+    latest: dict[str, _Version] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)
+    merged: dict[str, str] = field(default_factory=dict)
+
+    def add(self, entry: Entry, reader: ResourceReader) -> None:
+        address, resource, file = entry
+        self.log.rows_read[file] = (self.log.rows_read.get(file) or 0) + 1
+        kind, id = (text(resource, "resourceType") or "no resource")[:40], text(resource, "id")
+        kept = reader.read(kind, resource)
+        if kept == kind:  # No version of it is of any use.
+            self.log.left_out[file, kind] += 1
+            return
+        name = f"{kind}/{id}" if id else address or f"{kind} {len(self.latest)}"
+        number = text(resource, "meta.versionId") or ""
+        order = int(number) if number.isdecimal() and len(number) < 19 else 0, text(resource, "meta.lastUpdated") or ""
+        versions = [*filter(None, [self.latest.get(name)]), _Version(order, file, kept)]
+        *earlier, self.latest[name] = sorted(versions, key=lambda version: version.order)
+        self.log.left_out.update((version.file, "an earlier version") for version in earlier)
+        if address:
+            self.names[address] = name
+
+    def every(self, kind: type[T]) -> Iterator[tuple[str, T]]:
+        """Each with its file."""
+        return ((each.file, each.kept) for each in self.latest.values() if isinstance(each.kept, kind))
+
+    def find(self, reference: str | None, kind: type[T]) -> T | None:
+        version = self.latest.get(self.names.get(reference) or relative(reference)) if reference else None
+        return version.kept if version and isinstance(version.kept, kind) else None
+
+    def patient_id(self, reference: str | None) -> str | None:
+        """Of the record that lives on, if this one was merged into another."""
+        patient = self.find(reference, Patient)
+        id = (patient and patient.columns["patient_id"]) or (reference and relative(reference).split("/")[-1])
+        passed = set()
+        while id in self.merged and id not in passed:
+            passed.add(id)
+            id = self.merged[id]
+        return id or None
+
+
+def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
+    zone = ZoneInfo(study.fhir.timezone) if study.fhir.timezone else None
+    reader, resources = ResourceReader(EncounterReader(study.admissions), zone), _Resources(log)
+    for entry in entries:
+        resources.add(entry, reader)
+    log.left_out.update((file, reason) for file, reason in resources.every(str))
+    if reader.stays_in_utc and all(reader.stays_in_utc) and not zone:
+        log.note("Every stay's time is in UTC, and is taken as the hospital's own, as fhir.timezone is not set")
+    resources.merged = _merges(resources)
+    encounters, events = list(_encounters(resources)), list(_events(resources))
+    if not any(row["class"] in study.cohort.classes for row in encounters):
+        raise NoStayError("These FHIR resources hold no inpatient Encounter (class IMP). Include the stays.")
+    patients = _patients(resources, encounters + events)
+    settings = AdmissionsSettings(dispositions=study.admissions.dispositions)
+    return Tables(
+        table_of_rows("admissions", "Encounter", encounters, settings, log),
+        [table_of_rows("patients", "Patient", patients, FileSettings(), log)] if patients else [],
+        [table_of_rows("events", "coded resources", events, FileSettings(), log)] if events else [],
+    )
+
+
+def _merges(resources: _Resources) -> dict[str, str]:
+    """From each id that was given up to the one that took its place."""
+    pairs = []
+    for _, patient in resources.every(Patient):
+        id = patient.columns["patient_id"]
+        pairs.append((id, resources.patient_id(patient.replaced_by)))
+        pairs += [(resources.patient_id(old), id) for old in patient.replaces]
+    return {old: new for old, new in pairs if old and new and old != new}
+
+
+def _encounters(resources: _Resources) -> Iterator[Columns]:
+    for file, encounter in resources.every(Encounter):
+        if not (patient := resources.patient_id(encounter.subject)):
+            resources.log.left_out[file, "Encounter without a patient"] += 1
+            continue
+        conditions = (resources.find(reference, Event) for reference in encounter.principal)
+        principal = next((each for each in conditions if each and each.is_diagnosis and each.code), None)
+        diagnosis, discharge = principal.code if principal else encounter.reason, encounter.columns["discharge"]
+        if principal and discharge and (principal.recorded or "")[:10] > discharge[:10]:
+            resources.log.note("Principal diagnoses recorded after the discharge, and so not known then", 1)
+            diagnosis = None
+        system, code = diagnosis or (None, None)
+        yield encounter.columns | {"patient_id": patient, "diagnosis": code, "diagnosis_system": system}
+
+
+def _events(resources: _Resources) -> Iterator[Columns]:
+    listed_in = {
+        id(condition): encounter
+        for _, encounter in resources.every(Encounter)
+        for reference in encounter.diagnoses
+        if (condition := resources.find(reference, Event))
+    }
+    for file, event in resources.every(Event):
+        if event.subject is None:
+            continue
+        medication = resources.find(event.medication, Event)
+        code = event.code or (medication.code if medication else None)
+        date, known = _dates(event, resources.find(event.encounter, Encounter) or listed_in.get(id(event)))
+        patient = resources.patient_id(event.subject)
+        if code and date and patient:
+            yield {"patient_id": patient, "date": date, "known": known, "system": code.system, "code": code.code}
+        else:
+            resources.log.left_out[file, f"no {'code' if not code else 'date' if not date else 'patient'}"] += 1
+
+
+def _dates(event: Event, encounter: Encounter | None) -> tuple[str | None, str | None]:
+    """When it was so, and when that became known. A diagnosis dates from when it was made, however old its onset."""
+    began, ended = (encounter.columns["admit"], encounter.columns["discharge"]) if encounter else (None, None)
+    known = event.recorded or began
+    if not event.is_diagnosis:
+        return event.date or began, known
+    if ended and event.recorded:  # Codes are often recorded after the stay that they belong to.
+        return min(event.recorded, ended), known
+    return max(filter(None, [event.date, known]), default=None), known
+
+
+def _patients(resources: _Resources, records: list[Columns]) -> list[Columns]:
+    """A record that was merged into another adds only its death."""
+    rows: dict[str | None, Columns] = {}
+    undated = set()
+    patients = [patient for _, patient in resources.every(Patient)]
+    for patient in sorted(patients, key=lambda each: each.columns["patient_id"] in resources.merged):
+        id = resources.patient_id(patient.columns["patient_id"])
+        row = rows.setdefault(id, patient.columns | {"patient_id": id})
+        row["death_date"] = row["death_date"] or patient.columns["death_date"]
+        undated |= {id} if patient.died_undated else set()
+    undated = {id for id in undated if not rows[id]["death_date"]}
+    resources.log.note("Deaths without a date, placed at the patient's last record", len(undated))
+    for record in (each for each in records if each["patient_id"] in undated):
+        row, days = rows[record["patient_id"]], (record.get(name) for name in ("admit", "discharge", "date"))
+        row["death_date"] = max(filter(None, [row["death_date"], *days]))
+    return list(rows.values())
