@@ -28,5 +28,6 @@ bench: install
 	$(BIN)/python benchmarks/sequence_epoch.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/feed_alarms.py
 	$(BIN)/python benchmarks/accuracy.py additive interacting desynpuf hdhi tables networks

@@ -215,8 +215,9 @@ def validate(
         dataset, scores = score_with_outcomes(saved, source_for(saved, data, settings))
         require_enough_patients(dataset)
         dataset.log.tell()
+        as_scored = replace(dataset, X=scores.features)
         test = HeldOutPredictions.of(
-            saved.model, dataset.rows, np.arange(len(scores)), dataset.outcome, curves=scores.curves
+            saved.model, as_scored.rows, np.arange(len(scores)), dataset.outcome, curves=scores.curves
         )
         review = review_validation(dataset, scores, test, recalibrate)
         for change in scores.feed_changes:
@@ -231,7 +232,7 @@ def validate(
                     f"Recalibrating needs follow-up to the horizon, and {EVENTS_TO_RECALIBRATE} events by then. "
                     "Add data."
                 )
-            save_model(recalibrated(saved, dataset), folder / "model")
+            save_model(recalibrated(saved, as_scored), folder / "model")
         table = metrics_table({saved.name: [test]})
         write_table(table, folder / "metrics.csv")
         write_table(dataset.log.set_aside.sort("file", "row"), folder / "set-aside.csv")

@@ -156,3 +156,8 @@ def test_interim_bills_are_one_stay_and_a_last_one_is_no_index(tmp_path, bills, 
     admissions = stays(*(f"A,{bill}" for bill in bills), "B,01-01,01-02,01", columns="disposition")
     table = cohort(tmp_path, admissions, {"admissions": {"dispositions": "ub04"}})
     assert table.filter(patient_id="A")["length_of_stay"].to_list() == nights
+
+
+def test_a_birth_that_is_not_coded_yet_is_no_index(tmp_path):
+    table = cohort(tmp_path, stays("A,03-01,03-03", "A,04-01,04-02"), patients="patient_id,birth_date\nA,2020-03-01")
+    assert outcomes(table) == [("A", "04-02", 273, 0)]

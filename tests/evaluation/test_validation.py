@@ -124,3 +124,11 @@ def test_recalibration_renews_the_typical_curve(hospital, finished_run, tmp_path
     rate = metrics.aalen_johansen(*readmit.prepare(sicker).y).risk(30)
     assert rate > 1.5 * finished_run.model.saved.typical_curve.risk(30)
     assert readmit.load(tmp_path / "check").saved.typical_curve.risk(30) == approx(rate, rel=0.06)
+
+
+def test_validate_describes_the_records_as_they_are_and_not_as_they_were_filled(hospital, finished_run, tmp_path):
+    tables = tables_of(hospital)
+    folder = write(tmp_path / "new", **tables | {"patients": tables["patients"].drop("sex")})
+    saved = finished_run.model.saved
+    data, scores = score_with_outcomes(saved, source_for(saved, folder))
+    assert (data.X.table["sex"].count(), scores.features.table["sex"].null_count()) == (0, 0)

@@ -1,6 +1,10 @@
-from helpers import write
+import tomllib
+
+import polars as pl
+from helpers import tables_of, write
 
 import readmit
+from readmit import api
 
 
 def test_an_export_reaches_a_right_cohort_after_its_questions(tmp_path, command):
@@ -40,3 +44,38 @@ def test_clean_records_leave_nothing_to_settle(tmp_path, command):
 def test_one_table(tmp_path, command):
     command("init", write(tmp_path, trial="age,Time,Event\n50,3,1\n60,4,0") / "trial.csv")
     assert readmit.prepare(tmp_path).y.rows() == [(3, 1), (4, 0)]
+
+
+def hospital_in_codes(folder):
+    """Stays and clinic visits under headers and codes that say nothing."""
+    readmit.simulate(folder / "plain", 1500, seed=3)
+    stays = tables_of(folder / "plain")["admissions"].select(
+        q="patient_id",
+        r=pl.col("discharge").str.replace_all("-", ""),
+        s=pl.col("admit").str.replace_all("-", ""),
+        t=pl.lit("K1"),
+        u=pl.col("disposition").replace_strict({"died": "X7", "transfer": "X2"}, default="X1"),
+        cost=(pl.int_range(pl.len()) * 7919 % 3001 + 90).cast(pl.String),
+    )
+    visits = stays.filter(u="X1").with_columns(r="s", t=pl.lit("K2"), u=None)
+    return write(folder / "coded", fälle=pl.concat([stays, visits]).with_row_index("p", 7_000_000))
+
+
+def test_values_find_the_columns_and_leave_only_the_meaning_of_codes(tmp_path):
+    path, questions = api.init(hospital_in_codes(tmp_path))
+    admissions = tomllib.loads(path.read_text(encoding="utf-8"))["admissions"]
+    assert admissions["columns"] == {
+        "admit": "s",
+        "discharge": "r",
+        "patient_id": "q",
+        "class": "t",
+        "disposition": "u",
+    }
+    assert (admissions["classes"], len(questions)) == ({"K1": "inpatient"}, 2)
+    assert '# dispositions."X7" = "died"' in path.read_text(encoding="utf-8")
+
+
+def test_a_table_without_dates_cannot_give_a_time(tmp_path, command):
+    rows = "encounter_id,patient_nbr,time_in_hospital,diag_1,readmitted\n1,8,3,250.83,<30\n2,8,5,428,NO"
+    for data in (write(tmp_path, diabetic_data=rows), tmp_path / "diabetic_data.csv"):
+        assert "cannot give a time to readmission" in command("init", data).err

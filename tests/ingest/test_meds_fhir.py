@@ -105,3 +105,14 @@ def test_the_public_bulk_export(public_data):
     assert row["discharge", "length_of_stay", "sex", "age"].rows() == [
         (date(1988, 3, 21), 6, "F", pytest.approx(60 + 10 / 12, abs=0.01))
     ]
+
+
+def test_meds_with_suffixes_single_slashes_and_transfers_to_the_ed(tmp_path):
+    facts = {(2, 1): "TRANSFER_TO//ED//Emergency", (3, 1): "HOSPITAL_ADMISSION", (3, 3): "ICD10CM/I50.9"}
+    facts |= {(3, 5): "HOSPITAL_DISCHARGE//HOME", (3, 12): "MEDS_DEATH//HOME"}
+    (tmp_path / "data").mkdir()
+    times = [datetime(2020, *day) for day in facts]
+    pl.DataFrame({"subject_id": 1, "time": times, "code": list(facts.values())}).write_parquet(
+        tmp_path / "data/0.parquet"
+    )
+    assert readmit.prepare(tmp_path, END).table()["time", "event", "charlson", "ed_visits"].rows() == [(7, 2, 1, 1)]

@@ -1,3 +1,5 @@
+from datetime import date, timedelta
+
 import pytest
 from databases import PASSWORD, execute, load
 from helpers import outcomes, write
@@ -97,3 +99,59 @@ def test_the_mimic_demo_from_files_and_from_a_database(public_data, postgresql, 
     run = readmit.run(postgresql, tmp_path / "run", models="cox", settings=settings)
     assert_frame_equal(run.cohort, readmit.prepare(folder, settings).table())
     assert not any(PASSWORD.encode() in path.read_bytes() for path in run.folder.rglob("*") if path.is_file())
+
+
+VISITS = "visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date,discharged_to_concept_id\n"
+PLAIN = {"person": TABLES["PERSON"], "visit_occurrence": VISITS + "1,2,9201,2020-01-01,2020-01-05,8536"}
+END = {"cohort": {"end": "2020-12-31"}}
+
+
+def test_numbered_files_decimal_ids_and_diagnoses_in_other_tables(tmp_path):
+    head = "person_id,condition_concept_id,condition_start_date,condition_source_value,"
+    head += "condition_status_concept_id,visit_occurrence_id\n"
+    tables = {
+        "condition_occurrence_000": head + "2.0,1,2020-01-02,J44.9,32902.0,1.0\n2.0,1,2020-01-02,R05,NA,NA",
+        "condition_occurrence_001": head + "2,1,2020-01-02,I50.9,32903,1",
+        "measurement": "person_id,measurement_date,measurement_source_value\n2,2020-01-02,C78.7\n2,2020-01-02,B20",
+    }
+    table = readmit.prepare(write(tmp_path, **PLAIN | tables), END).table()
+    assert table["diagnosis", "charlson"].rows() == [("icd10:I50", 8)]
+
+
+def test_descendants_of_a_visit_concept_count_as_it_does(tmp_path):
+    visits = PLAIN["visit_occurrence"] + "\n2,2,777,2020-01-15,2020-01-16,0"
+    ancestors = "ancestor_concept_id,descendant_concept_id\n9201,777\n9202,778"
+    folder = write(tmp_path / "cdm", **PLAIN | {"visit_occurrence": visits, "concept_ancestor": ancestors})
+    load(url := f"sqlite:///{tmp_path / 'cdm.db'}", folder)
+    for data in (folder, url):
+        assert readmit.prepare(data, END).table()["time", "disposition"].rows() == [(10, "home"), (350, "home")]
+
+
+def test_periods_that_end_a_fixed_time_after_the_last_record_are_not_used(tmp_path):
+    days = [date(2020, 1, 1) + timedelta(7 * i) for i in range(30)]
+    folder = write(
+        tmp_path,
+        person="person_id,gender_concept_id,year_of_birth\n" + "".join(f"{i},8532,1950\n" for i in range(30)),
+        visit_occurrence=VISITS + "".join(f"{i},{i},9201,{day},{day},8536\n" for i, day in enumerate(days)),
+        observation_period="person_id,observation_period_start_date,observation_period_end_date\n"
+        + "".join(f"{i},{day},{day + timedelta(60)}\n" for i, day in enumerate(days)),
+    )
+    assert readmit.prepare(folder, END).y["time"][0] == 365
+
+
+def test_a_death_table_that_cannot_be_read_stops_the_command(postgresql, tmp_path):
+    load(postgresql, write(tmp_path, **PLAIN), "locked")
+    (tmp_path / "death.sas7bdat").write_bytes(b"x")
+    with pytest.raises(InputError, match=r"death\.sas7bdat"):
+        readmit.prepare(tmp_path, END)
+    execute(
+        postgresql,
+        "CREATE MATERIALIZED VIEW locked.death AS SELECT 2 person_id, DATE '2020-01-09' death_date",
+        f"CREATE USER reader PASSWORD '{PASSWORD}'",
+        "GRANT USAGE ON SCHEMA locked TO reader",
+        "GRANT SELECT ON locked.person, locked.visit_occurrence TO reader",
+    )
+    settings = END | {"omop": {"schema": "LOCKED"}}
+    assert readmit.prepare(postgresql, settings).y.rows() == [(4, 2)]
+    with pytest.raises(InputError, match=r"permission denied.*death"):
+        readmit.prepare(postgresql.replace("owner", "reader"), settings)

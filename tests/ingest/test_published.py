@@ -66,3 +66,24 @@ def test_public_desynpuf(public_data, name, systems):
         assert (len(data.X), ((data.outcome.event == 1) & (data.outcome.time <= 30)).sum()) == approx(
             (66_181, 6_231), rel=0.001
         )
+
+
+def test_the_mimic_iii_demo(public_data):
+    table = readmit.prepare(public_data / "mimic-iii-demo").table()
+    assert (table.height, table["age"].max(), table["diagnosis"].null_count()) == (88, 90, 0)
+
+
+def test_synthea(tmp_path):
+    encounters = """
+        Id,START,STOP,PATIENT,ORGANIZATION,ENCOUNTERCLASS,REASONCODE,TOTAL_CLAIM_COST
+        e1,2020-03-01T10:00:00Z,2020-03-05T10:00:00Z,p1,o1,inpatient,88805009,900
+        e2,2020-03-05T10:00:00Z,2020-03-25T10:00:00Z,p1,o2,snf,,900
+        e3,2020-04-01T10:00:00Z,2020-04-01T11:00:00Z,p1,o1,emergency,,900
+        e4,2020-05-01T10:00:00Z,2020-05-02T10:00:00Z,p1,o1,inpatient,,900"""
+    patients = "Id,BIRTHDATE,DEATHDATE,FIRST,GENDER,HEALTHCARE_EXPENSES\np1,1950-01-01,2020-06-01,Ann,F,5000"
+    conditions = "START,STOP,PATIENT,CODE\n2020-03-01,,p1,44054006"
+    folder = write(tmp_path, encounters=encounters, patients=patients, conditions=conditions)
+    data = readmit.prepare(folder, {"cohort": {"end": "2020-12-31"}})
+    assert data.table()["time", "event", "ed_visits"].rows() == [(57, 1, 0), (30, 2, 1)]
+    assert ("snomed:44054006" in data.X.timeline.names, data.study.simulated) == (True, True)
+    assert not {"FIRST", "HEALTHCARE_EXPENSES", "TOTAL_CLAIM_COST"} & set(data.table().columns)

@@ -70,7 +70,7 @@ def test_a_broken_feed_is_named_and_can_be_accepted(run, tables, tmp_path, fault
     with pytest.raises(InputError, match=message) as refused:
         listed(run, folder)
     accept = re.search(r'"feed.accept=(.*)"', str(refused.value))[1]
-    assert listed(run, folder, settings={"feed": {"accept": f"{accept},{name}"}}).height
+    assert listed(run, folder, settings={"feed": {"accept": f"{accept},{name},{name}.*"}}).height
 
 
 @pytest.mark.parametrize(
@@ -188,3 +188,14 @@ def test_a_model_of_format_1_gets_the_checks_that_need_no_profile(tables, tmp_pa
     assert api.worklist(model, write(tmp_path / "feed", **tables), tmp_path / "list.csv", top=1).table.height
     with pytest.raises(InputError, match=message):
         api.worklist(model, write(tmp_path / "feed", **{name: change(tables[name])}), tmp_path / "list.csv")
+
+
+def test_a_list_for_a_day_long_after_the_records_end_is_refused(run, tables, tmp_path):
+    with pytest.raises(InputError, match="days before 2025-02-01"):
+        listed(run, write(tmp_path / "feed", **tables), as_of=date(2025, 2, 1))
+
+
+def test_accepting_a_tables_rows_does_not_accept_the_loss_of_its_deaths(run, tables, tmp_path):
+    folder = write(tmp_path / "feed", **tables | {"patients": tables["patients"].drop("death_date")})
+    with pytest.raises(InputError, match="death_date is missing"):
+        listed(run, folder, settings={"feed": {"accept": "patients"}})

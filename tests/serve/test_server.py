@@ -19,6 +19,7 @@ from fhir.resources.R4B.operationoutcome import OperationOutcome
 from fhir.resources.R4B.riskassessment import RiskAssessment
 from pytest import approx
 from requests_of import as_hook, as_resources, as_tables, bundle
+from starlette.testclient import TestClient
 
 import readmit
 from readmit import api
@@ -306,3 +307,30 @@ def test_messages_to_a_client_speak_of_no_settings(server, tables, change):
     answer = server.client.post("/api/score", json=tables | {"admissions": stays})
     assert answer.status_code == 422
     assert not re.search(r"study\.toml|--set|features\.|= ", answer.json()["detail"])
+
+
+def test_a_class_that_is_not_understood_gets_a_question_and_not_silence(server, tables):
+    resources = as_resources(tables)
+    resources = [
+        each | {"class": {"system": "urn:oid:1.2", "code": "4"}} if "class" in each else each for each in resources
+    ]
+    answer = server.client.post(VIEW, json=as_hook(resources))
+    assert (answer.status_code, "class '4'" in answer.json()["detail"]) == (412, True)
+
+
+def test_a_clients_clock_may_be_some_seconds_ahead(server, tables):
+    headers = signed(server, iat=time.time() + 20)
+    assert send(server, "POST", VIEW, headers=headers, json=as_hook(as_resources(tables))).status_code == 200
+
+
+def test_only_named_origins_may_call_from_a_browser(finished_run):
+    app = create_app(finished_run.model.saved, Access("t" * 20), origins=["https://ehr.example/"])
+    client = TestClient(app, "http://localhost")
+    asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization"}
+    named, other = (
+        client.options(VIEW, headers=asking | {"Origin": f"https://{site}.example"}) for site in ("ehr", "x")
+    )
+    assert named.headers["access-control-allow-origin"] == "https://ehr.example"
+    assert "access-control-allow-credentials" not in named.headers
+    assert "access-control-allow-origin" not in other.headers
+    assert client.post(VIEW, headers={"Origin": "https://ehr.example"}).status_code == 401

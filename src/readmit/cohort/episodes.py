@@ -22,6 +22,8 @@ ADMIT, DISCHARGE = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
 def mark_stays(records: Records, settings: CohortSettings) -> pl.DataFrame:
     """Every stay in order, with `_kind` if it is excluded, and otherwise the number of its `_episode`."""
     stays = _without_impossible_discharges(records).with_columns(_kind=_excluded_kind(settings.exclude))
+    if "newborn" in settings.exclude and settings.rules != "smtlr":
+        stays = _with_uncoded_births(stays, records.patients)
     # The trailing columns order ties by content, so that the file's own order cannot matter.
     stays = stays.sort(pl.col("_kind").is_not_null(), "patient_id", ADMIT, *stays.columns[1:], nulls_last=True)
     starts_an_episode = ~_goes_on(settings.rules)
@@ -52,6 +54,16 @@ def _excluded_kind(exclude: Sequence[str]) -> pl.Expr:
         for system, pattern in KINDS[kind].items()
     ]
     return pl.coalesce(*matches, pl.lit(None, pl.String))
+
+
+def _with_uncoded_births(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
+    """Today's stays seldom have their diagnosis yet. One that began on the day of birth is a newborn's all the same."""
+    births = patients.filter(pl.col("birth_date") >= stays["admit"].dt.date().min())
+    if births.is_empty():
+        return stays
+    born = pl.col("patient_id").replace_strict(births["patient_id"], births["birth_date"], default=None)
+    is_birth = pl.col("diagnosis").is_null() & (born == ADMIT)
+    return stays.with_columns(_kind=pl.when(is_birth).then(pl.lit("newborn")).otherwise("_kind"))
 
 
 def _goes_on(rules: str) -> pl.Expr:

@@ -18,6 +18,9 @@ LEAST_DAYS, RATE_FROM = 20, 100
 MISSING_DATES = 10
 """A run of empty days is no chance gap if the usual rate would have put so many dates in it."""
 
+TRICKLE = 0.1
+"""Dates after such a gap are strays if they are under this share of what the usual rate would have brought."""
+
 OPEN_SHARE = 0.25
 """An extract includes the patients still in hospital if it has this share of their usual number."""
 
@@ -77,7 +80,7 @@ def last_regular_day(days: pl.Series) -> date:
     """
     past = days.filter(days <= date.today())
     days = (past if past.len() > days.len() / 2 or 0 < past.len() < LEAST_DAYS else days).sort()
-    most_strays = min(max(10, days.len() // 200), days.len() - LEAST_DAYS)
+    most_strays = min(_most_strays(days.len()), days.len() - LEAST_DAYS)
     numbers = days.to_physical().to_numpy()
     for first_stray in range(days.len() - most_strays, days.len()):
         empty_days = numbers[first_stray] - numbers[first_stray - 1] - 1
@@ -85,9 +88,14 @@ def last_regular_day(days: pl.Series) -> date:
             continue
         rate, strays = _daily_rate(days[:first_stray]), days.len() - first_stray
         expected_since = rate * (numbers[-1] - numbers[first_stray - 1])
-        if rate * empty_days >= MISSING_DATES and strays <= expected_since / 10:
+        if rate * empty_days >= MISSING_DATES and strays <= TRICKLE * expected_since:
             return days[first_stray - 1]
     return days[-1]
+
+
+def _most_strays(dates: int) -> int:
+    """One in fifty of a few dates, and one in two hundred of many."""
+    return max(1, min(dates // 50, 10), dates // 200)
 
 
 def _daily_rate(rising_days: pl.Series) -> float:

@@ -13,7 +13,7 @@ import polars as pl
 from readmit.core.arrays import Array
 
 SMALLEST_GROUP = 11
-ROUNDED_TO = 10
+ROUNDED_TO, IN_THE_TEENS = 10, 15
 
 Patients = Array | pl.Series
 
@@ -66,7 +66,7 @@ def publish_running(increments: Sequence[Count]) -> list[Published]:
 def _published(rows: int, rounded: bool) -> Published:
     if not rounded or not rows:
         return Published(rows)
-    return Published(max(round(rows / ROUNDED_TO), 2) * ROUNDED_TO, rounded=True)
+    return Published(IN_THE_TEENS if rows < 20 else round(rows / ROUNDED_TO) * ROUNDED_TO, rounded=True)
 
 
 def is_group(patient: Array) -> bool:

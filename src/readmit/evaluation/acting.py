@@ -43,7 +43,12 @@ def acting(outcome: Outcome, risks: Mapping[str, Array], horizon: float, patient
     thresholds = np.linspace(0, min(4 * rate, (1 + rate) / 2), 41)[1:]
 
     def benefit(risk: Array) -> Array:
-        safe = [privacy.splits_safely(risk[case] >= threshold, patient[case]) for threshold in thresholds]
+        safe, flagged_before = [], case
+        for threshold in thresholds:  # The step from one point to the next must be a group's too, or nobody's.
+            flagged = case & (risk >= threshold)
+            sides = (flagged, flagged_before & ~flagged)
+            safe.append(all(privacy.is_group(patient[rows]) or not rows.any() for rows in sides))
+            flagged_before = flagged if safe[-1] else flagged_before
         return np.where(safe, metrics.net_benefit(*outcome, risk, thresholds, horizon), np.nan)
 
     return Acting(
@@ -60,9 +65,9 @@ def calls(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> list
     for share in CALL_SHARES:
         called = top_share(risk, share)
         newly_called = case & (called > called_before)
-        if (called - called_before)[newly_called].sum() >= privacy.SMALLEST_GROUP and privacy.is_group(
-            patient[newly_called]
-        ):
+        enough_are_new = (called - called_before)[newly_called].sum() >= privacy.SMALLEST_GROUP
+        is_safe = privacy.is_group(patient[newly_called]) and privacy.splits_safely(called[case] > 0, patient[case])
+        if enough_are_new and is_safe:
             draws = resample({"found": mean_of(called, case * weight), "rate": mean_of(case, called * weight)}, patient)
             rate, low, high = draws["rate"].estimate()
             options.append(Calls(share, draws["found"].estimate(), Estimate(*ratio(1, [rate, high, low]))))

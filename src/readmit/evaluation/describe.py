@@ -52,7 +52,7 @@ def describe(inputs: Inputs, groups: Mapping[str, Array]) -> Population:
             ]
             lines.append(Line(feature.label, spreads))
         else:
-            lines += _count_lines(_levels(feature, column, patient), columns, patient)
+            lines += _count_lines(_levels(feature, column, patient), column.is_null().to_numpy(), columns, patient)
     return Population({ALL: privacy.publish([Count.of(patient)])[0], **dict(zip(groups, sizes, strict=False))}, lines)
 
 
@@ -68,8 +68,9 @@ def _levels(feature: Feature, column: pl.Series, patient: Array) -> dict[str, Ar
     return {level_label(feature, level): column.eq_missing(level).to_numpy() for level in common}
 
 
-def _count_lines(levels: dict[str, Array], columns: list[Array], patient: Array) -> Iterator[Line]:
-    rows_of_lines = [*levels.values(), ~np.any([np.zeros(len(patient), bool), *levels.values()], axis=0)]
+def _count_lines(levels: dict[str, Array], blank: Array, columns: list[Array], patient: Array) -> Iterator[Line]:
+    """Another table gives the share of blanks, so they are counted apart from the other values that have no line."""
+    rows_of_lines = [*levels.values(), blank, ~np.any([blank, *levels.values()], axis=0)]
     totals = privacy.publish([Count.of(patient[rows]) for rows in rows_of_lines])
     cells = privacy.publish([Count.of(patient[rows & column]) for rows in rows_of_lines for column in columns])
     for i, label in enumerate(levels):

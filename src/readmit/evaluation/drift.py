@@ -103,8 +103,8 @@ def shifted_inputs(profile: Encoding, inputs: Inputs) -> list[Shift]:
     for (source, name, values), then, spread in zip(columns, profile.centre, profile.scale, strict=False):
         feature, now = inputs.spec[source], float(values.mean())
         if name == source and name not in profile.flags:
-            shown = now if privacy.can_summarise(inputs.table[name].cast(float).to_numpy(), inputs.patient) else np.nan
-            shifts.append(Shift(feature.label, then, shown, False, (now - then) / spread))
+            if privacy.can_summarise(inputs.table[name].cast(float).to_numpy(), inputs.patient):
+                shifts.append(Shift(feature.label, then, now, False, (now - then) / spread))
             continue
         label = feature.label if name == source else level_label(feature, name.removeprefix(f"{source}="))
         is_safe = privacy.splits_safely(values > 0, inputs.patient)
@@ -114,15 +114,16 @@ def shifted_inputs(profile: Encoding, inputs: Inputs) -> list[Shift]:
 
 
 def shifted_codes(scores: Scores, inputs: Inputs) -> list[Shift]:
-    """A code that is common on one side only counts as rare on the other."""
+    """Each side lists its commonest codes. One that a side lacks may be nearly as common there as the last of those."""
     if inputs.timeline is None:
         return []
     then, now = scores.saved.code_shares, code_shares(inputs)
     titles, rows = token_titles(inputs.timeline.common_codes(), scores.titles), min(len(inputs), SHARES_SAMPLE)
+    unlisted_then, unlisted_now = (float(np.quantile([0, *side.values()], 0.1)) for side in (then, now))
     shifts = []
     for token in sorted({*then, *now}):
-        before = then.get(token, 0.0)
-        size = _share_shift(before, now.get(token, _nearest_safe_share(before, 0, rows)))
+        before = then[token] if token in then else min(now[token], unlisted_then)
+        size = _share_shift(before, now.get(token, min(before, max(unlisted_now, privacy.SMALLEST_GROUP / rows))))
         words = titles.get(token) or title(token, scores.titles)
         shifts.append(Shift(words, then.get(token, np.nan), now.get(token, np.nan), True, size))
     return _largest(shifts)

@@ -22,7 +22,7 @@ CALIBRATION_DAYS = (7, 30, 90)
 CASES_A_POINT = 25
 
 Tests = Mapping[str, Sequence[HeldOutPredictions]]
-Scores = dict[str, Estimate]
+Estimates = dict[str, Estimate]
 
 
 class Check(NamedTuple):
@@ -68,8 +68,8 @@ class Evidence:
     has_events: bool
     rate: Estimate
     overall: Check
-    scores: dict[str, Scores]
-    uncoded: dict[str, Scores]
+    scores: dict[str, Estimates]
+    uncoded: dict[str, Estimates]
     differences: dict[tuple[str, str], Difference]
     by_day: dict[float, Check]
     calibration: dict[float, list[Point]]
@@ -190,7 +190,7 @@ def quantile_groups(risk: Array, cuts: Sequence[float] | Array) -> Array:
     return np.searchsorted(np.quantile(risk, cuts), risk)
 
 
-def _estimates(draws: Mapping[str, Draws]) -> Scores:
+def _estimates(draws: Mapping[str, Draws]) -> Estimates:
     return {name: each.estimate() for name, each in draws.items()}
 
 

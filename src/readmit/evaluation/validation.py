@@ -17,7 +17,7 @@ def score_with_outcomes(saved: SavedModel, source: Source) -> tuple[Dataset, Sco
     records, study = read(source, with_outcome=True), source.study
     if isinstance(records, Subjects):
         scores = score(saved, records, accept=study.feed.accept, other_population=True)
-        return Dataset.of_subjects(records, scores.features, study), scores
+        return Dataset.of_subjects(records, scores.recorded, study), scores
     study = with_shift_settled(study, records)
     cohort = followed_cohort(records, study)
     indexes = cohort.indexes
@@ -32,5 +32,5 @@ def score_with_outcomes(saved: SavedModel, source: Source) -> tuple[Dataset, Sco
         if normalise_name(name) in wanted
     ]
     return Dataset.of_cohort(
-        records, cohort, scores.features, study, [each for each in new if each is not None]
+        records, cohort, scores.recorded, study, [each for each in new if each is not None]
     ), scores

@@ -25,7 +25,8 @@ def fit_spec(records: Records, settings: FeatureSettings) -> FeatureSpec:
         proposed += block.features(records, settings, proposed)
     ignored = _ignored(settings, proposed, records.schema)
     timeline_sources = [name for name in TIMELINE_SOURCES if name in records.contents() and name not in ignored]
-    definitions = Definitions(quan_2005(), weather_window=settings.weather)
+    by_site = records.weather is not None and records.weather["site"].n_unique() > 1
+    definitions = Definitions(quan_2005(), weather_window=settings.weather, weather_by_site=by_site)
     return FeatureSpec(tuple(_without(proposed, ignored)), tuple(timeline_sources), definitions)
 
 

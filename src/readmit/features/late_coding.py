@@ -21,6 +21,10 @@ def uncoded(inputs: Inputs) -> Inputs:
     return _without(inputs, inputs.coded.windows.admit)
 
 
+def as_coded_and_not(inputs: Inputs, late: bool) -> list[Inputs]:
+    return [inputs, uncoded(inputs)] if late else [inputs]
+
+
 def partly_uncoded(inputs: Inputs, seed: int) -> Inputs:
     """By lot, a fifth of rows lose all of their stay's diagnoses, and a tenth those dated at the discharge."""
     windows, lot = inputs.coded.windows, np.random.default_rng(seed).random(len(inputs))

@@ -52,6 +52,7 @@ class Definitions:
     diagnosis_characters: int = 3
     age_turns_on_birthday: bool = True
     weather_window: Literal["recent", "month"] = "recent"
+    weather_by_site: bool = False
     weather_days: int = 30
     least_weather_days: int = 7
     # A day's entries go in this order of systems, with all others where the "" stands, and then by code.

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from importlib import import_module
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -30,24 +31,32 @@ _MODULES = {
     "EMaxSurv": "nets.tabular",
 }
 
-# A name on the command line: its class, and the settings that make it that model.
-PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
-    "km": ("Population", {}),
-    "lace": ("Lace", {}),
-    "cox": ("Cox", {}),
-    "gboost": ("GBoost", {}),
-    "xgboost": ("XGBoost", {}),
-    "deepsurv": ("DeepSurv", {}),
-    "resdeeps-elu": ("ResDeepS", {"activation": "elu"}),
-    "resdeeps-celu": ("ResDeepS", {"activation": "celu"}),
-    "resdeeps-gelu": ("ResDeepS", {"activation": "gelu"}),
-    "deephit": ("DeepHit", {}),
-    "maxsurv": ("MaxSurv", {}),
-    "emaxsurv": ("EMaxSurv", {}),
-    "dnn": ("DNN", {}),
-    "nmtlr": ("SMTLR", {"inputs": "clinical"}),
-    "smtlr": ("SMTLR", {}),
-    "ensemble": ("Ensemble", {}),
+
+class Preset(NamedTuple):
+    """A name on the command line: its class, its line in a report, and the settings that make it that model."""
+
+    class_name: str
+    description: str
+    settings: Mapping[str, Any] = MappingProxyType({})
+
+
+PRESETS = {
+    "km": Preset("Population", "The same curve for everybody"),
+    "lace": Preset("Lace", "The LACE index"),
+    "cox": Preset("Cox", "Cox regression"),
+    "gboost": Preset("GBoost", "Boosted trees, Cox loss"),
+    "xgboost": Preset("XGBoost", "Boosted trees, yes/no label"),
+    "deepsurv": Preset("DeepSurv", "Network, Cox loss"),
+    "resdeeps-elu": Preset("ResDeepS", "Residual network, ELU", {"activation": "elu"}),
+    "resdeeps-celu": Preset("ResDeepS", "Residual network, CELU", {"activation": "celu"}),
+    "resdeeps-gelu": Preset("ResDeepS", "Residual network, GELU", {"activation": "gelu"}),
+    "deephit": Preset("DeepHit", "Network on time bins"),
+    "maxsurv": Preset("MaxSurv", "Maxout network"),
+    "emaxsurv": Preset("EMaxSurv", "Maxout network with weather"),
+    "dnn": Preset("DNN", "Network on codes, yes/no label"),
+    "nmtlr": Preset("SMTLR", "Survival network on features", {"inputs": "clinical"}),
+    "smtlr": Preset("SMTLR", "Survival network on codes"),
+    "ensemble": Preset("Ensemble", "Trees, network and Cox, combined"),
 }
 
 __all__ = ["PRESETS", "CurveModel", "Model", "make_model"]
@@ -65,7 +74,7 @@ def make_model(spec: str, settings: Mapping[str, Mapping[str, Any]] | None = Non
     name, *assignments = (part.strip() for part in spec.split(":"))
     if name not in PRESETS:
         raise InputError(f"There is no model '{name}'. {nearest(name, PRESETS)}")
-    class_name, preset = PRESETS[name]
+    class_name, _, preset = PRESETS[name]
     model_class = __getattr__(class_name)
     types: dict[str, Any] = {field.name: field.type for field in fields(model_class) if field.name != "horizon"}
     given = dict((settings or {}).get(name, {})) | dict(text.partition("=")[::2] for text in assignments)
@@ -77,4 +86,4 @@ def make_model(spec: str, settings: Mapping[str, Mapping[str, Any]] | None = Non
         except ValidationError as error:
             raise InputError(f"{name}'s {setting} cannot be '{value}'. {error.errors()[0]['msg']}.") from None
     common = {setting: value for setting, value in common.items() if setting == "horizon" or setting in types}
-    return model_class(**preset | common | given)
+    return model_class(**{**preset, **common, **given})

@@ -1,6 +1,5 @@
 """The default model: boosted hazards, a network and ridge Cox, stacked on validation rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, Self
 
@@ -11,7 +10,7 @@ from readmit.core.arrays import READMITTED, Array, Outcome, ratio
 from readmit.core.curves import Curves
 from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
-from readmit.features.late_coding import coded_late, partly_uncoded, uncoded
+from readmit.features.late_coding import as_coded_and_not, coded_late, partly_uncoded, uncoded
 from readmit.metrics import aalen_johansen
 from readmit.models.base import CurveModel, Rows, estimator
 from readmit.models.bins import Bins
@@ -27,15 +26,18 @@ MEMBERS: dict[Member, tuple[str, dict[str, object]]] = {
     "network": ("ResDeepS", {}),
 }
 SMALL_DATA_ROWS, SEQUENCE_ROWS, BINS_ROWS = 20_000, 3_000, 1_000
-WEIGHT_PRIOR_SD = (0.15, 0.15)
+WEIGHT_PRIOR_SD = (0.15, 0.15)  # Of the weights' sum, and of each one's share.
 STAGES = ("early", "late")
+COX = 0
 UNCODED, CODED = 0, 1
 CALIBRATION_ROWS, CALIBRATION_EVENTS, CALIBRATION_ROUNDS = 20_000, 30, 6
+LARGEST_STEP, LARGEST_OFFSET = np.log(2), 1.0
+"""On the log scale. A stage with hardly any events could otherwise ask for any offset at all."""
 
 
 @estimator
 class Ensemble(CurveModel):
-    """Several models' hazards, combined. Left blank, `members` follows the amount of data.
+    """Several models' hazards, combined. Left blank, `members` follows the amount of data. Cox is always one.
 
     Time has two stages: up to the horizon, and after it. In each, the log hazard of readmission is
 
@@ -45,6 +47,17 @@ class Ensemble(CurveModel):
     member's view of who is at more risk than whom, so their sum sets the calibration slope. The offset sets the mean
     risk, and has one value for stays that are coded and one for those that are not yet. Other causes' hazards are
     simply averaged.
+
+    Fitting goes in three steps:
+
+    1. Each member is trained, and stops early on the validation rows.
+    2. The weights are fitted to the validation rows.
+    3. The offsets bring the training rows' mean risk to a target. The aim is the observed rate on new patients. But
+       flexible members give their own training rows a higher mean risk than new rows like them, so the target is the
+       observed rate times that ratio, here called the optimism.
+
+    What the validation rows decide (epochs, weights, optimism) is kept in `settled_`. The final model has no such rows,
+    and takes the mean of its folds' values.
     """
 
     members: list[Member] | None = None
@@ -77,6 +90,7 @@ class Ensemble(CurveModel):
         """Where stays are coded late, the members learn from rows with their own diagnoses withheld at random."""
         settled_members = [name for name in MEMBERS if _weight("early", name) in self.settled_]
         names = settled_members or self.members or _members_for(train.inputs)
+        names = ["cox", *(name for name in names if name != "cox")]
         if late:
             train = Rows(partly_uncoded(train.inputs, self.seed), train.outcome)
             stop = stop and Rows(partly_uncoded(stop.inputs, self.seed), stop.outcome)
@@ -95,7 +109,7 @@ class Ensemble(CurveModel):
 
     def _fit_weights(self, validation: Rows, late: bool) -> None:
         """Where stays are coded late, each row counts half with its diagnoses and half without."""
-        versions = [validation.inputs, uncoded(validation.inputs)] if late else [validation.inputs]
+        versions = as_coded_and_not(validation.inputs, late)
         log_hazard = np.concatenate([_of_readmission(self._log_hazards(inputs)) for inputs in versions], axis=1)
         exposure, events = exposure_and_events(validation.outcome, self.bins_)
         exposure, readmissions = (np.tile(each, (len(versions), 1)) / len(versions) for each in (exposure, events[0]))
@@ -116,10 +130,8 @@ class Ensemble(CurveModel):
             self.settled_["optimism"] = self._optimism(log_hazards, sample, stop.inputs)
         target = self._target_risks(log_hazards, train.outcome)
         if late:
-            without_codes = self._log_hazards(uncoded(sample))
-            self._fit_offsets(UNCODED, lambda: self._hazards(without_codes, np.zeros(len(sample), bool)), target)
-        coded = _is_coded(sample)
-        self._fit_offsets(CODED if late else UNCODED, lambda: self._hazards(log_hazards, coded), target)
+            self._fit_offsets(UNCODED, self._log_hazards(uncoded(sample)), np.zeros(len(sample), bool), target)
+        self._fit_offsets(CODED if late else UNCODED, log_hazards, _is_coded(sample), target)
 
     def _optimism(self, log_hazards: Array, trained_on: Inputs, new: Inputs) -> float:
         """How much higher the mean risk at the horizon is on training rows than it would be on new rows like them.
@@ -129,7 +141,7 @@ class Ensemble(CurveModel):
         """
 
         def relative_to_cox(log_hazards: Array, inputs: Inputs) -> float:
-            ours, cox = self._hazards(log_hazards, _is_coded(inputs)), np.exp(log_hazards[0])
+            ours, cox = self._hazards(log_hazards, _is_coded(inputs)), np.exp(log_hazards[COX])
             return float(self._mean_risks(ours)[0] / self._mean_risks(cox)[0])
 
         return relative_to_cox(log_hazards, trained_on) / relative_to_cox(self._log_hazards(new), new)
@@ -148,11 +160,13 @@ class Ensemble(CurveModel):
         at_horizon = self.settled_["optimism"] * aalen_johansen(*outcome).risk(early_end)[0]
         return members_mean + (at_horizon - members_mean[0])
 
-    def _fit_offsets(self, coding: int, current_hazards: Callable[[], Array], target_risks: Array) -> None:
-        """Scale each stage's hazard by what it falls short of the target's, until the two agree."""
+    def _fit_offsets(self, coding: int, log_hazards: Array, coded: Array, target_risks: Array) -> None:
+        """Scale each stage's hazard by what it falls short of the target's. A few rounds bring the two together."""
         for _ in range(CALIBRATION_ROUNDS):
-            shortfall = ratio(_stage_hazards(target_risks), _stage_hazards(self._mean_risks(current_hazards())))
-            self.offsets_[coding] = (self.offsets_[coding] + np.log(shortfall.clip(0.5, 2))).clip(-1, 1)
+            risks = self._mean_risks(self._hazards(log_hazards, coded))
+            shortfall = np.log(ratio(_stage_hazards(target_risks), _stage_hazards(risks)))
+            offsets = self.offsets_[coding] + shortfall.clip(-LARGEST_STEP, LARGEST_STEP)
+            self.offsets_[coding] = offsets.clip(-LARGEST_OFFSET, LARGEST_OFFSET)
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.bins_.curves(incidence(self._hazards(self._log_hazards(inputs), _is_coded(inputs))))

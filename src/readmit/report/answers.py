@@ -168,7 +168,7 @@ def _groups(review: Review, terms: Terms) -> Answer:
         detail = "; ".join(faults[:4]) + ("; and others." if faults[4:] else ".") + caveat
         return Answer(question, "Yes.", detail, "bad", "it fails some groups of patients")
     if not review.drift and any(group.is_input for group in judged):
-        caveat += " A model is right on average, by construction, for a group that is one of its inputs."
+        caveat += " A model tends to be right on average for a group that is one of its inputs, as it was fitted to be."
     return Answer(question, "None that could be seen.", f"Groups by {columns} were checked.{caveat}", "good")
 
 
@@ -231,4 +231,10 @@ def _still_works_here(review: Review, terms: Terms) -> Answer:
             "it ranks no better than chance",
             rules_out=True,
         )
-    return trusted._replace(verdict="Yes." if trusted.tone == "good" else "No: its risks have drifted.", detail=detail)
+    if trusted.tone != "good":
+        return trusted._replace(verdict="No: its risks have drifted.", detail=detail)
+    doubts = ["these records differ from training's in what they hold"] * bool(drift.feed)
+    doubts += ["it may have been trained on these rows"] * (not review.about.period)
+    if doubts:
+        return trusted._replace(verdict="It seems to.", detail=detail, tone="unsure", caution="; ".join(doubts))
+    return trusted._replace(verdict="Yes.", detail=detail)

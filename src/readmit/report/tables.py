@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from readmit.core.privacy import Published
 from readmit.evaluation import judgements
 from readmit.evaluation.drift import Period, Shift
-from readmit.evaluation.evidence import CHECKED, POOLED, Check, Evidence, Scores
+from readmit.evaluation.evidence import CHECKED, POOLED, Check, Estimates, Evidence
 from readmit.evaluation.review import Later, Review, Weather
 from readmit.metrics.intervals import UNKNOWN, Estimate
 from readmit.report import words
@@ -71,7 +71,7 @@ def _models(evidence: Evidence, terms: Terms) -> Table:
     return Table(["Model", *METRICS.values()], rows, evidence.chosen)
 
 
-def _score(scores: Scores, metric: str) -> Cell:
+def _score(scores: Estimates, metric: str) -> Cell:
     return Cell.of(scores.get(metric, UNKNOWN), 2 if metric in POOLED else 3)
 
 

@@ -6,26 +6,9 @@ from typing import NamedTuple
 
 from readmit.evaluation.review import About
 from readmit.metrics.intervals import Estimate
+from readmit.models import PRESETS
 from readmit.training.train import LACE
 
-MODELS = {
-    "km": "The same curve for everybody",
-    "lace": "The LACE index",
-    "xgboost": "Boosted trees, yes/no label",
-    "dnn": "Network on codes, yes/no label",
-    "nmtlr": "Survival network on features",
-    "smtlr": "Survival network on codes",
-    "ensemble": "Trees, network and Cox, combined",
-    "cox": "Cox regression",
-    "gboost": "Boosted trees, Cox loss",
-    "deepsurv": "Network, Cox loss",
-    "resdeeps-elu": "Residual network, ELU",
-    "resdeeps-celu": "Residual network, CELU",
-    "resdeeps-gelu": "Residual network, GELU",
-    "deephit": "Network on time bins",
-    "maxsurv": "Maxout network",
-    "emaxsurv": "Maxout network with weather",
-}
 BLANK = "–"
 
 
@@ -56,7 +39,7 @@ class Terms(NamedTuple):
 
 
 def model(spec: str) -> str:
-    return MODELS[spec.partition(":")[0].strip()]
+    return PRESETS[spec.partition(":")[0].strip()].description
 
 
 def joined(items: Sequence[str], last: str = "or") -> str:

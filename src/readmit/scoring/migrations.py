@@ -27,6 +27,7 @@ DEFINITIONS = {
     "earlier_admission_days": 365,
     "diagnosis_characters": 3,
     "age_turns_on_birthday": False,
+    "weather_by_site": False,
     "weather_days": 30,
     "least_weather_days": 7,
     "system_order": ["visit", "admission", "icd9", "icd10", "", "discharge"],

@@ -36,6 +36,7 @@ class Scores:
     Attributes:
         curves: Their `rows` say whose they are.
         features: The model's inputs, and the ignored features too.
+        recorded: The same, before any blank was taken as typical.
         blank: For each input, the rows that had no value.
         unseen: For each input of categories, the rows with one that training saw seldom or never.
         cohort: Every episode in the records; its indexes are the scored ones. None for one table.
@@ -45,6 +46,7 @@ class Scores:
     saved: SavedModel
     curves: Curves
     features: Inputs
+    recorded: Inputs
     blank: dict[str, Array]
     unseen: dict[str, Array]
     titles: dict[str, str]
@@ -98,7 +100,7 @@ def score(
     seen, day = _as_of(records, as_of)
     cohort = live_discharges(seen, CohortSettings.model_validate(saved.schema.cohort))
     extract = records if as_of == "latest" else seen
-    changes = check_feed(saved, extract, cohort, day is not None, accept, other_population)
+    changes = check_feed(saved, extract, cohort, day, accept, other_population)
     selected = cohort.excluding({NOT_SELECTED: ~select(cohort)})
     return replace(_score_discharges(saved, seen, selected), cohort=selected, as_of=day, feed_changes=changes)
 
@@ -121,7 +123,8 @@ def _score_discharges(saved: SavedModel, records: Records, cohort: Cohort) -> Sc
     who = indexes.select("patient_id", "discharge")
     if indexes.is_empty():
         curves = replace(saved.typical_curve[:0], rows=who)
-        return Scores(saved, curves, Inputs(pl.DataFrame(), np.zeros(0, int), saved.spec), {}, {}, titles, records.log)
+        none = Inputs(pl.DataFrame(), np.zeros(0, int), saved.spec)
+        return Scores(saved, curves, none, none, {}, {}, titles, records.log)
     # These give entries to the timeline, so their typical values go in before it is built.
     assumed = {name: saved.assumed[name] for name in IN_THE_TIMELINE if name in saved.assumed}
     episodes = cohort.episodes.with_columns(
@@ -161,7 +164,9 @@ def _predict(
         features, table=features.table.with_columns(pl.col(name).fill_null(saved.assumed[name]) for name in to_fill)
     )
     curves = replace(saved.model.predict_curves(filled.for_models()), rows=who)
-    return Scores(saved, curves, filled, blank, unseen, saved.titles, log)
+    still_blank = (pl.when(column.is_not_null()).then(name).alias(name) for name, column in as_recorded.items())
+    recorded = replace(features, table=features.table.with_columns(still_blank)) if as_recorded else features
+    return Scores(saved, curves, filled, recorded, blank, unseen, saved.titles, log)
 
 
 def _far_outside(saved: SavedModel, features: Inputs) -> dict[str, Array]:

@@ -18,7 +18,7 @@ DAY = ["patient_id", "date"]
 
 
 def as_extract(tables: dict[str, pl.DataFrame], seed: int) -> dict[str, pl.DataFrame]:
-    stays, events = tables["admissions"], tables["events"].with_columns(pl.col("system", "code").cast(pl.String))
+    stays, events = (tables[name].cast({pl.Categorical: pl.String}) for name in ("admissions", "events"))
     encounters = _encounters(stays, events)
     # A day's codes go to the stay that ends on it, or else to the visit on it.
     of_the_day = encounters.sort(pl.col("kind") != "Inpatient", "csn").unique(DAY, keep="first").select(*DAY, "csn")

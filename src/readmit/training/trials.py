@@ -10,7 +10,7 @@ from sklearn.base import clone
 from readmit import metrics
 from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
-from readmit.features.late_coding import coded_late, uncoded
+from readmit.features.late_coding import as_coded_and_not, coded_late, uncoded
 from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
 from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
 from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
@@ -125,7 +125,7 @@ def try_fold(job: Job, fold: Fold) -> Trial:
     score = np.nan
     if isinstance(model, CurveModel):
         # The saved model will be used both before and after a stay is coded, so it is chosen on both.
-        versions = [validation.inputs, *([uncoded(validation.inputs)] if coded_late(train.inputs) else [])]
+        versions = as_coded_and_not(validation.inputs, coded_late(train.inputs))
         until = min(job.choose_until, train.outcome.time.max(), validation.outcome.time.max())
         score = float(
             np.mean([metrics.ibs(*validation.outcome, model.predict_curves(each), until) for each in versions])

@@ -43,7 +43,7 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
 
 
 def _summaries(indexes: pl.DataFrame, weather: pl.DataFrame, definitions: Definitions) -> pl.DataFrame:
-    """Over the days that end on the discharge day, at its site. The weather of a single site serves for all.
+    """Over the days that end on the discharge day, at its site. One site's serves for all, if it did in training.
 
     The EMaxSurv paper's window is the calendar month of admission, which reaches past the discharge.
     """
@@ -51,7 +51,8 @@ def _summaries(indexes: pl.DataFrame, weather: pl.DataFrame, definitions: Defini
     first, last = discharge - pl.duration(days=definitions.weather_days - 1), discharge
     if definitions.weather_window == "month":
         first, last = admit.dt.month_start(), admit.dt.month_end()
-    site = pl.lit("") if weather["site"].n_unique() == 1 else pl.col("site")
+    by_site = weather["site"].n_unique() > 1 or (definitions.weather_by_site and weather["site"].count())
+    site = pl.col("site") if by_site else pl.lit("")
     windows = indexes.select(site=site, first=first, last=last)
     others = weather.drop("date", "site", "max_temp", "min_temp").columns
     summaries = (

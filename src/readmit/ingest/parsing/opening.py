@@ -14,8 +14,8 @@ from readmit.ingest.parsing.files import FILE, ROW, Parts, batches, whole
 from readmit.ingest.parsing.number_columns import holds_numbers, read_numbers
 from readmit.ingest.parsing.table import Table, without_empty_rows
 
-BEFORE_TEXT = r"\s*([<>=!~]+|(NOT\s+)?(IN\s*\(|I?LIKE|BETWEEN))\s*'"
-"""What stands between a column and a quoted value that it is compared with."""
+COMPARED_WITH_TEXT = r"\s*(?:[<>=!~]+|(?:NOT\s+)?(?:IN\s*\(|I?LIKE|BETWEEN))\s*'([^']*)"
+"""What follows a column that is compared with a quoted value."""
 
 
 def open_table(
@@ -64,10 +64,13 @@ def _typed_for(table: Table, test: pl.Expr, where: str, setting: str) -> pl.Data
         if (header := table.find(name)) is None:
             raise InputError(f"{setting} names '{name}', which {table.name} lacks. {nearest(name, table.columns)}")
         cells = table.cells[header]
+        quoted = re.findall(rf'(?i)(?<!\w){re.escape(name)}"?{COMPARED_WITH_TEXT}', where)
         if holds_dates(cells):
+            if not all(re.fullmatch(r"\d{4}(-\d\d){2}|[\d-]+%", each) for each in quoted):
+                raise InputError(f"{setting} compares the dates in '{header}' with text. Write it as in '2021-12-31'.")
             read_dates(table, [header])
-            columns[name] = table.cells[header].dt.date()
-        elif holds_numbers(cells) and not re.search(rf'(?i)(?<!\w){re.escape(name)}"?{BEFORE_TEXT}', where):
+            columns[name] = table.cells[header].dt.date().cast(pl.String if quoted else pl.Date)
+        elif holds_numbers(cells) and not quoted:
             columns[name] = read_numbers(table, header)
         else:
             columns[name] = values.text(cells)

@@ -5,6 +5,7 @@ out chance, and a change far beyond what another mix of patients would make, unl
 """
 
 from collections.abc import Collection, Iterator
+from datetime import date
 from typing import Literal, NamedTuple
 
 from readmit.cohort import Cohort
@@ -12,7 +13,7 @@ from readmit.core.errors import InputError
 from readmit.core.records import Records, Subjects
 from readmit.core.values import normalise_name
 from readmit.scoring.feed import columns, history
-from readmit.scoring.feed.extract import Extract
+from readmit.scoring.feed.extract import EVENTS, Extract
 from readmit.scoring.saved import SavedModel
 
 LEAST_PATIENTS = 5
@@ -31,14 +32,15 @@ def check_feed(
     saved: SavedModel,
     records: Records | Subjects,
     cohort: Cohort | None = None,
-    for_a_day: bool = False,
+    day: date | None = None,
     accept: Collection[str] = (),
     other_population: bool = False,
 ) -> tuple[Change, ...]:
     """Raises `InputError` for a change that is not accepted, and returns the others.
 
-    `for_a_day` says that the records must be the whole of a day's, with every recent discharge and death.
+    Given a `day`, the records must be the whole of that day's, with every recent discharge and death.
     """
+    for_a_day = day is not None
     changes = list(_missing(saved, records, for_a_day))
     stop_unless_accepted(changes, accept, other_population)
     if isinstance(records, Subjects):
@@ -46,9 +48,9 @@ def check_feed(
     elif cohort and cohort.indexes["patient_id"].n_unique() >= LEAST_PATIENTS:
         extract = Extract(records, cohort, saved.spec, real_dates=not saved.schema.cohort["shifted_dates"])
         if extract.recent.indexes.height >= LEAST_PATIENTS:
-            same_mix = columns.has_the_same_mix(saved, extract.sample)
-            changes += (Change(*each) for each in history.changes(saved, extract, same_mix, for_a_day))
-            changes += (Change(*each) for each in columns.changes(saved, extract, same_mix, for_a_day))
+            shifted = columns.shifted_features(saved, extract.sample)
+            changes += (Change(*each) for each in history.changes(saved, extract, not shifted, day))
+            changes += (Change(*each) for each in columns.changes(saved, extract, shifted, for_a_day))
     first_of_each: dict[tuple[str, str], Change] = {}
     for change in changes:
         first_of_each.setdefault((change.name, change.kind), change)
@@ -58,9 +60,10 @@ def check_feed(
 
 
 def is_accepted(name: str, accept: Collection[str]) -> bool:
-    """By its whole name, its table's, or its column's."""
+    """By its whole name, its column's, or "table.*". A table's name covers its code systems, but not its columns."""
     table, _, column = name.partition(".")
-    return not {normalise_name(each) for each in (name, table, column) if each}.isdisjoint(map(normalise_name, accept))
+    names = [name, column or name, f"{table}.*", *[table] * (table == EVENTS)]
+    return not set(map(normalise_name, names)).isdisjoint(map(normalise_name, accept))
 
 
 def _missing(saved: SavedModel, records: Records | Subjects, for_a_day: bool) -> Iterator[Change]:

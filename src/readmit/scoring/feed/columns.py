@@ -1,6 +1,6 @@
 """Changes in what the columns hold. Each is given as its name, a sentence, and its kind."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 import numpy as np
@@ -23,12 +23,12 @@ OTHER_UNIT = 1.5
 STALE_WEATHER_DAYS = 7
 
 
-def changes(saved: SavedModel, extract: Extract, same_mix: bool, for_a_day: bool) -> Changes:
+def changes(saved: SavedModel, extract: Extract, shifted: Collection[str], for_a_day: bool) -> Changes:
     """Among all the recent discharges, and among the latest, since a change may have come only last week."""
     table, days_ago = extract.sample.table, extract.days_ago
     latest = days_ago <= max(LATEST_DAYS, np.sort(days_ago)[:LEAST_ROWS][-1])
     for rows in (table, table.filter(latest)):
-        yield from _other_units(saved, rows, same_mix)
+        yield from _other_units(saved, rows, shifted)
     if not extract.records.sparse:  # A request is told of its missing inputs by their weight in the model.
         yield from _empty_columns(
             saved, table.filter(latest), [each for each in saved.spec.inputs if not each.blank_means]
@@ -41,25 +41,30 @@ def changes(saved: SavedModel, extract: Extract, same_mix: bool, for_a_day: bool
 
 
 def changes_in_table(saved: SavedModel, subjects: Subjects) -> Changes:
-    return _other_units(saved, subjects.features, same_mix=False)
+    rows = subjects.features
+    present = [each for each in saved.spec.inputs if each.name in rows.columns]
+    yield from _other_units(saved, rows, shifted=rows.columns)
+    yield from _empty_columns(saved, rows, present)
+    yield from _new_categories(saved, rows)
 
 
-def has_the_same_mix(saved: SavedModel, sample: Inputs) -> bool:
-    """Whether the patients and their stays are of the kinds that training's were. A single ward's are not."""
+def shifted_features(saved: SavedModel, sample: Inputs) -> set[str]:
+    """Those in which the patients and their stays are not of training's mix, as a single ward's are not."""
     profile = saved.profile
     shifts = np.abs(profile.scaled(sample.table).mean(axis=0))
     describes_the_stay = [saved.spec[name].block in ("stay", "own") for name in profile.sources]
     is_blank = np.array([name.endswith("=(blank)") for name in profile.names], bool)
-    return not (shifts[describes_the_stay & ~is_blank] > max(0.25, 4 / np.sqrt(len(sample)))).any()
+    has_moved = shifts > max(0.25, 4 / np.sqrt(len(sample)))
+    return set(np.array(profile.sources)[describes_the_stay & ~is_blank & has_moved].tolist())
 
 
-def _other_units(saved: SavedModel, rows: pl.DataFrame, same_mix: bool) -> Changes:
+def _other_units(saved: SavedModel, rows: pl.DataFrame, shifted: Collection[str]) -> Changes:
     for name in numbers_with_a_unit(saved.spec):
         if name not in rows.columns or (scale := _scale(saved, name)) is None:
             continue
         values = rows[name].drop_nulls().to_numpy()
-        # A ward's patients may well be of another age than the hospital's, though not of one that nobody has.
-        if len(values) >= LEAST_VALUES and (name != "age" or same_mix) and _is_in_another_unit(values, scale, same_mix):
+        is_another_ward = name == "age" and set(shifted) - {name}  # A children's ward differs in more than age.
+        if len(values) >= LEAST_VALUES and not is_another_ward and _is_in_another_unit(values, scale, not shifted):
             factor = f"about {np.median(values) / scale.median:.2g} times" if scale.median else "far from"
             text = f"The values of {name} are {factor} training's, so its unit seems to have changed."
             yield _name(saved.spec[name]), text, "unit"
@@ -108,7 +113,7 @@ def _stale_weather(saved: SavedModel, extract: Extract) -> Changes:
 
 def _new_categories(saved: SavedModel, rows: pl.DataFrame) -> Changes:
     profile = saved.profile
-    for name in profile.levels:
+    for name in (name for name in profile.levels if name in rows.columns):
         filled = rows[name].drop_nulls()
         nearly_all_were_known = profile.share_known(name) >= 0.9 and saved.spec[name].block != "weather"
         if nearly_all_were_known and filled.len() >= LEAST_ROWS and profile.unseen(filled).mean() >= 0.9:

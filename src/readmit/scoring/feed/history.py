@@ -19,18 +19,21 @@ NEARLY_NONE = 0.1
 """Under this share of what is expected, something is missing, whatever the mix of patients."""
 
 SHORTER_HISTORY, LOWER_VOLUME, FEWER_ROWS = 0.04, 0.7, 0.95
-QUIET_DAYS, NO_PROFILE_DAYS = 10, 60
+STALE_DAYS, QUIET_DAYS, NO_PROFILE_DAYS = 3, 10, 60
 CODED_LATE = {
     f"{EVENTS}.{system}" for system in ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "diagnosis", "procedure")
 }
 WINDOWS = ("in the month before", "in the year before", "from over a year before")
 
 
-def changes(saved: SavedModel, extract: Extract, same_mix: bool, for_a_day: bool) -> Changes:
+def changes(saved: SavedModel, extract: Extract, same_mix: bool, day: date | None) -> Changes:
+    for_a_day = day is not None
     profile, uses_events = saved.feed, EVENTS in saved.needs and extract.records.events is not None
     tests = []
     if extract.real_dates:
         tests += [_ends_early(profile, extract, uses_events), _stays_end_early(profile, extract) if for_a_day else ()]
+    if day and extract.real_dates:
+        tests += [_is_stale(extract, day)]
     if profile and extract.real_dates:
         tests += [_starts_late(profile, extract), _deaths_are_missing(profile, extract) if for_a_day else ()]
         tests += [_past_has_shrunk(profile, extract, for_a_day) if same_mix else ()]
@@ -78,20 +81,24 @@ def _stays_end_early(profile: FeedProfile | None, extract: Extract) -> Changes:
         )
 
 
+def _is_stale(extract: Extract, day: date) -> Changes:
+    """Everybody would pass for being still at home."""
+    gap = day - extract.today
+    if gap.days > STALE_DAYS and _is_cut(extract, ADMISSIONS, extract.today, gap):
+        yield ADMISSIONS, f"The admissions stop {gap.days:,} days before {day}, so returns since then are not known."
+
+
 def _is_cut(extract: Extract, stream: str, edge: date, gap: timedelta) -> bool:
     """Whether a stream breaks off at that day, as against thinning out.
 
-    It does if many patients have rows in the days just inside the edge, and the `gap` outside it has nearly none.
+    It does if the `gap` beyond the edge has nearly no rows, while as long a time inside it has those of many patients.
+    The gap is negative where the edge is the stream's beginning.
     """
-
-    def rows(days: timedelta) -> pl.DataFrame:
-        between = pl.col("date").is_between(
-            min(edge, edge + days), max(edge, edge + days), closed="both" if days != gap else "none"
-        )
-        return extract.dated(stream).filter(between).select(pl.len(), pl.col("patient_id").n_unique()).collect()
-
-    (inside, patients), (outside, _) = rows(-gap).row(0), rows(gap).row(0)
-    return patients >= LEAST_PATIENTS and outside < NEARLY_NONE * inside
+    day, rows = pl.col("date"), extract.dated(stream)
+    inside = rows.filter(day.is_between(min(edge, edge - gap), max(edge, edge - gap)))
+    beyond = rows.filter(day.is_between(min(edge, edge + gap), max(edge, edge + gap), closed="none"))
+    rows_inside, patients = inside.select(pl.len(), pl.col("patient_id").n_unique()).collect().row(0)
+    return patients >= LEAST_PATIENTS and beyond.select(pl.len()).collect().item() < NEARLY_NONE * rows_inside
 
 
 def _past_has_shrunk(profile: FeedProfile, extract: Extract, for_a_day: bool) -> Changes:
@@ -118,35 +125,35 @@ def _past_has_shrunk(profile: FeedProfile, extract: Extract, for_a_day: bool) ->
 
 def _thin_histories(profile: FeedProfile, extract: Extract, same_mix: bool) -> Changes:
     streams = list(dict.fromkeys([ADMISSIONS, *profile.volumes]))
-    entries, coded = extract.entries(streams, profile.tokens), extract.coded_by_now
-    for stream, volume in profile.volumes.items():
-        theirs, depth = entries[:, streams.index(stream)], _days_of_history(profile, extract, stream)
-        for window, (begins, share) in enumerate(zip((0, *AGE_EDGES), volume.shares, strict=True)):
-            has_any = theirs[coded if window == 0 else slice(None), window] > 0
-            expected = share * len(has_any)
-            if depth > 2 * begins + 30 and expected >= LEAST_EXPECTED and has_any.sum() < NEARLY_NONE * expected:
-                yield (
-                    stream,
-                    (
-                        f"Hardly any recent discharge has {_words(stream)} that the model knows {WINDOWS[window]} it, "
-                        f"where {share:.0%} had in training.{_new_systems(profile, extract, stream)}"
-                    ),
-                )
-        logs = log_entries_in_the_year(theirs[coded])
-        if same_mix and depth >= 2 * AGE_EDGES[-1] and len(logs) >= LEAST_PATIENTS:
-            shortfall = volume.mean_log - logs.mean()
-            if shortfall > max(-np.log(LOWER_VOLUME), 5 * logs.std() / np.sqrt(len(logs))):
-                yield (
-                    stream,
-                    f"Recent discharges have about {np.exp(-shortfall):.0%} of training's {_words(stream)} each.",
-                )
-    empty = without_events(entries[coded], streams)
+    entries = extract.entries(streams, profile.tokens)
+    for stream in profile.volumes:
+        theirs = entries[:, streams.index(stream)]
+        yield from _empty_windows(profile, extract, stream, theirs)
+        if same_mix:
+            yield from _fewer_entries(profile, extract, stream, theirs)
+    empty = without_events(entries[extract.coded_by_now], streams)
     if len(streams) > 1 and _is_more_common(empty, profile.without_events, by=0.04 if same_mix else 0.5):
-        yield (
-            EVENTS,
-            f"{empty.mean():.0%} of recent discharges have no events. "
-            f"In training, {profile.without_events:.0%} had none.",
-        )
+        then = f"In training, {profile.without_events:.0%} had none."
+        yield EVENTS, f"{empty.mean():.0%} of recent discharges have no events. {then}"
+
+
+def _empty_windows(profile: FeedProfile, extract: Extract, stream: str, entries: Array) -> Changes:
+    """`entries` is shaped (recent discharges, windows of their history)."""
+    depth = _days_of_history(profile, extract, stream)
+    for window, (begins, share) in enumerate(zip((0, *AGE_EDGES), profile.volumes[stream].shares, strict=True)):
+        has_any = entries[extract.coded_by_now if window == 0 else slice(None), window] > 0
+        expected = share * len(has_any)
+        if depth > 2 * begins + 30 and expected >= LEAST_EXPECTED and has_any.sum() < NEARLY_NONE * expected:
+            now = f"Hardly any recent discharge has {_words(stream)} that the model knows {WINDOWS[window]} it"
+            yield stream, f"{now}, where {share:.0%} had in training.{_new_systems(profile, extract, stream)}"
+
+
+def _fewer_entries(profile: FeedProfile, extract: Extract, stream: str, entries: Array) -> Changes:
+    logs = log_entries_in_the_year(entries[extract.coded_by_now])
+    if _days_of_history(profile, extract, stream) >= 2 * AGE_EDGES[-1] and len(logs) >= LEAST_PATIENTS:
+        shortfall, standard_error = profile.volumes[stream].mean_log - logs.mean(), logs.std() / np.sqrt(len(logs))
+        if shortfall > max(-np.log(LOWER_VOLUME), 5 * standard_error):
+            yield stream, f"Recent discharges have about {np.exp(-shortfall):.0%} of training's {_words(stream)} each."
 
 
 def _days_of_history(profile: FeedProfile, extract: Extract, stream: str) -> float:

@@ -142,8 +142,9 @@ def _volume(entries: Array) -> Volume | None:
 
 def _share(member: Array) -> float:
     """Of recent discharges, which are one a patient. That of a small group is given as none, or as all."""
-    is_safe = privacy.splits_safely(member, np.arange(len(member)))
-    return round(float(member.mean()), 3 if is_safe else None)
+    if not privacy.splits_safely(member, np.arange(len(member))):
+        return float(member.mean() > 0.5)
+    return round(float(member.mean()), 3)
 
 
 def _scales(inputs: Inputs) -> dict[str, Scale]:
