@@ -58,7 +58,7 @@ def _excluded_kind(exclude: Sequence[str]) -> pl.Expr:
 
 def _with_uncoded_births(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
     """Today's stays seldom have their diagnosis yet. One that began on the day of birth is a newborn's all the same."""
-    births = patients.filter(pl.col("birth_date") >= stays["admit"].dt.date().min())
+    births = patients.filter(pl.col("birth_date") >= pl.lit(stays["admit"]).dt.date().min())
     if births.is_empty():
         return stays
     born = pl.col("patient_id").replace_strict(births["patient_id"], births["birth_date"], default=None)

@@ -29,7 +29,7 @@ def read(folder: Path, study: Study, database: Database | None = None) -> Tables
     admissions = next(tables("admissions", [study.admissions]), None)
     if admissions is None:
         raise InputError(
-            f"{folder} has no table called admissions. Run `readmit init` on it, which finds the tables by what they "
+            f"{folder} has no admissions table by that name. Run `readmit init` on it, which finds the tables by what they "
             "hold, or name it in study.toml with admissions.file."
         )
     return Tables(
