@@ -88,6 +88,9 @@ SURNAMES = [
     "Dubois",
 ]
 IDENTIFYING = {
+    "Alta por": ["Zubizarreta Olano, I.", "Vexley, A. B."] * 30,
+    "Persona de contacto": ["Remedios Quiroga", "Maria Vexley"] * 30,
+    "C.P.": ["28001", "28028"] * 30,
     "last_name": ["Quill", "Vexley"] * 30,
     "Nachname": ["Quill", "Vexley"] * 30,
     "PAT_NAME": ["A,B", "C,D"] * 30,

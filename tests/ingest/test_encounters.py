@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 
 import readmit
 from readmit import InputError, api
+from readmit.ingest.source import find_source
 
 END = {"cohort": {"end": "2020-12-31"}}
 VISITS = stays(
@@ -52,6 +53,8 @@ def test_encounter_ids_that_lost_their_zeros_stop_the_command(tmp_path):
     [
         *((each, True) for each in ("IP", "Inpatient Psych", "Ordinary admission", "Emergency admission", "stationär")),
         *((each, False) for each in ("Day case admission", "Preadmit", "Outpatient in a Bed", "A&E", "ambulant")),
+        *((each, True) for each in ("Same Day Admit", "Surgery Admit", "Inpatient Telemedicine")),
+        *((each, False) for each in ("Emergency room admission", "Home Health Admission", "Hospitalisation de jour")),
     ],
 )
 def test_the_usual_words_for_a_class(tmp_path, written, is_stay):
@@ -79,6 +82,10 @@ def test_an_unknown_class_is_asked_about(tmp_path):
         ("NHS other hospital provider - ward for general patients", None),
         ("Not applicable - patient died or still birth", None),
         ("Funeral Home", None),
+        ("Discharged to home or self care with a planned acute care hospital inpatient readmission", "home"),
+        ("Home w/ Services", "home_care"),
+        ("Sub-acute care", "facility"),
+        ("Rest Home", "facility"),
         ("Still a Patient", None),
     ],
 )
@@ -99,7 +106,7 @@ def test_a_standard_list_can_be_extended_and_a_stillbirth_is_no_stay(tmp_path):
 
 
 def test_a_type_of_admission_gives_emergency_and_planned(tmp_path):
-    kinds = ["Urgent", "Non-Elective", "21", "Elective", "11", "Maternity"]
+    kinds = ["Non programmé", "Non-Elective", "21", "Elective", "11", "Maternity"]
     table = cohort(tmp_path, stays(*(f"P{i},03-01,03-05,{each}" for i, each in enumerate(kinds)), columns="ADMIMETH"))
     assert table["emergency", "planned"].rows() == [(1, 0)] * 3 + [(0, 1)] * 2 + [(0, 0)]
 
@@ -136,7 +143,15 @@ def test_where_reads_text_numbers_and_dates(tmp_path, where, kept):
     )
 
 
-@pytest.mark.parametrize(("where", "message"), [("Stat = 'x'", "Did you mean 'state'"), ("state ==", "cannot be used")])
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("Stat = 'x'", "Did you mean 'state'"),
+        ("state ==", "cannot be used"),
+        ("state = 'y'", "leaves none"),
+        ("admit BETWEEN '2020-01-01' AND '30/06/2020'", "as in '2021-12-31'"),
+    ],
+)
 def test_a_wrong_where_is_explained(tmp_path, where, message):
     with pytest.raises(InputError, match=message):
         cohort(tmp_path, stays("A,03-01,03-05,x", columns="state"), {"admissions": {"where": where}})
@@ -216,3 +231,36 @@ def test_a_missing_sqlite_file_is_not_created(tmp_path):
     with pytest.raises(InputError, match="cannot be read"):
         readmit.prepare(f"sqlite:///{tmp_path / 'none.db'}")
     assert not list(tmp_path.iterdir())
+
+
+def test_no_code_from_after_the_discharge_reaches_a_stay(tmp_path):
+    admissions = stays("A,03-01,03-05,1,Inpatient", "A,01-01,06-30,2,Recurring", columns="csn,patient class")
+    table = cohort(tmp_path, admissions, events="csn,date,line,icd10\n1,2020-04-20,1,C78.0\n2,,1,C78.0")
+    assert (table["charlson"].item(), "diagnosis" in table) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("x://me@corp:{}@host/db", "x://me@corp@host/db"),
+        ("x://scott/{}@host", "x://scott@host"),
+        ("x://me:{}@h/db?name=a@b", "x://me@h/db?name=a@b"),
+        ("x://h/db?wallet_password={}&mode=1;PWD={}", "x://h/db?mode=1"),
+    ],
+)
+def test_no_spelling_of_a_password_is_kept(url, shown):
+    assert find_source(url.replace("{}", PASSWORD)).study.data == shown
+
+
+def test_a_patient_with_no_list_in_any_cell_scores_the_same_alone(hospital, tmp_path):
+    stays = tables_of(hospital)["admissions"]
+    stays = stays.with_columns(
+        diagnosis=pl.when(pl.col("patient_id") > "P0000700")
+        .then(pl.col("diagnosis") + "; E11.9")
+        .otherwise("diagnosis")
+    )
+    model = readmit.run(
+        write(tmp_path / "all", admissions=stays), tmp_path / "run", models="cox", folds=2, settings=QUICK
+    ).model
+    alone = model.predict(write(tmp_path / "one", admissions=stays.filter(patient_id="P0000001")))
+    assert alone.risk(30) == pytest.approx(model.predict(tmp_path / "all").risk(30)[: len(alone)])

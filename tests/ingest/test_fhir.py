@@ -76,6 +76,11 @@ CASES = {
         [stay(diagnosis=[listed("c1", "DD")]), later(), condition(recordedDate="2020-03-09")],
         {"charlson": [0, 1]},
     ),
+    "a contained diagnosis": (
+        [stay(contained=[condition()], diagnosis=[{"condition": {"reference": "#c1"}}])],
+        {"diagnosis": ["icd10:I50"]},
+    ),
+    "a month alone": ([stay(), stay("e2", "2020-06", "2020-06-10")], {"time": [97, 204]}),
     "a differential": ([stay(), condition(verificationStatus=concept("", "differential"))], {"charlson": [0]}),
     "versions": (
         [

@@ -79,3 +79,29 @@ def test_a_table_without_dates_cannot_give_a_time(tmp_path, command):
     rows = "encounter_id,patient_nbr,time_in_hospital,diag_1,readmitted\n1,8,3,250.83,<30\n2,8,5,428,NO"
     for data in (write(tmp_path, diabetic_data=rows), tmp_path / "diabetic_data.csv"):
         assert "cannot give a time to readmission" in command("init", data).err
+
+
+def test_tables_that_each_have_their_own_id_and_dates_beside_the_stays(hospital, tmp_path):
+    tables = tables_of(hospital)
+    person = pl.col("patient_id").str.slice(1).cast(int)
+    stays = tables["admissions"].with_row_index("id", 1)
+    billed = pl.col("discharge").str.to_date() + pl.duration(days=pl.col("id") % 9 + 1)
+    write(
+        tmp_path,
+        visit=stays.select(
+            "id", wer=person, Faktura=billed, Entlassung="discharge", Aufnahme="admit", DRG=pl.lit("F62B")
+        ),
+        dx=stays.select(fall="id", kode="diagnosis")[[0, 0, *range(stays.height)]].with_row_index("id", 1),
+        who=tables["patients"].select(id=person, a="birth_date", b="death_date"),
+    )
+    path, questions = api.init(tmp_path)
+    study = tomllib.loads(path.read_text(encoding="utf-8"))
+    assert questions == []
+    assert study["admissions"]["columns"] == {
+        "admit": "Aufnahme",
+        "discharge": "Entlassung",
+        "patient_id": "wer",
+        "encounter_id": "id",
+    }
+    assert study["events"][0]["columns"] == {"encounter_id": "fall", "code": "kode"}
+    assert study["patients"][0]["columns"] == {"patient_id": "id", "birth_date": "a", "death_date": "b"}

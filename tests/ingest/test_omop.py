@@ -155,3 +155,9 @@ def test_a_death_table_that_cannot_be_read_stops_the_command(postgresql, tmp_pat
     assert readmit.prepare(postgresql, settings).y.rows() == [(4, 2)]
     with pytest.raises(InputError, match=r"permission denied.*death"):
         readmit.prepare(postgresql.replace("owner", "reader"), settings)
+
+
+@pytest.mark.parametrize("visit", ["9203,2020-01-10,2020-01-10,4216643,", "9203,2020-01-10,2020-01-10,,Expired"])
+def test_a_death_in_the_ed_counts_without_a_death_table(tmp_path, visit):
+    visits = VISITS.strip() + f",discharged_to_source_value\n1,2,9201,2020-01-01,2020-01-05,8536,\n2,2,{visit}"
+    assert readmit.prepare(write(tmp_path, **PLAIN | {"visit_occurrence": visits}), END).y.rows() == [(5, 2)]

@@ -27,6 +27,11 @@ BROKEN = {
     "half of the events": ("events", lambda t: t.gather_every(2), "events"),
     "short admissions": ("admissions", lambda t: t.filter(ADMIT >= "2024-06"), "admissions go back"),
     "stale admissions": ("admissions", lambda t: t.filter(ADMIT < "2024-10"), "admissions stop"),
+    "a site stops": (
+        "admissions",
+        lambda t: t.filter((pl.col("site") != "General") | (ADMIT < "2024-11")),
+        "One site's",
+    ),
     "a larger unit": (
         "admissions",
         lambda t: t.with_columns(pl.col("haemoglobin").cast(float) * 0.62),
@@ -199,3 +204,16 @@ def test_accepting_a_tables_rows_does_not_accept_the_loss_of_its_deaths(run, tab
     folder = write(tmp_path / "feed", **tables | {"patients": tables["patients"].drop("death_date")})
     with pytest.raises(InputError, match="death_date is missing"):
         listed(run, folder, settings={"feed": {"accept": "patients"}})
+
+
+def test_ids_that_are_spelt_anew_from_some_day_on_are_noticed(tables, tmp_path):
+    stays = {"admissions": tables["admissions"]["patient_id", "admit", "discharge", "disposition"]}
+    twice = pl.concat([stays["admissions"], stays["admissions"].with_columns(pl.col("patient_id") + "b")])
+    run = readmit.run(
+        write(tmp_path / "then", admissions=twice), tmp_path / "run", models="cox", folds=2, settings=QUICK
+    )
+    anew = twice.with_columns(
+        patient_id=pl.when(ADMIT > "2024-11-15").then("H" + pl.col("patient_id")).otherwise("patient_id")
+    )
+    with pytest.raises(InputError, match="the ids may have changed"):
+        listed(run, write(tmp_path / "now", admissions=anew))

@@ -46,7 +46,9 @@ def test_a_leak_is_caught_under_a_bland_name(hospital, cohort, tmp_path, leak):
         audit(readmit.prepare(with_column(hospital, tmp_path, cohort, LEAKS[leak])))
 
 
-@pytest.mark.parametrize("leak", [leak for leak in LEAKS if leak not in ("the date last seen", "the next admission's date")])
+@pytest.mark.parametrize(
+    "leak", [leak for leak in LEAKS if leak not in ("the date last seen", "the next admission's date")]
+)
 def test_a_leak_is_caught_in_one_table(cohort, tmp_path, leak):
     write(tmp_path, trial=cohort.select("time", "event", "age", x7=LEAKS[leak]))
     with pytest.raises(InputError, match="'x7'"):

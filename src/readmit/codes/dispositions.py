@@ -19,21 +19,25 @@ DEATH = (
     "(dead|death|died|deceased|expired|expiry|funeral|morgue|mortuary|"
     r"verstorben|tod|deces|decede|exitus|fallecid.|obito)\b"
 )
-# In order: "transferred to home hospice" is hospice, and a "rehabilitation hospital" is a facility.
-WORDS = {
-    STILL_IN: "still (a patient|patient|in)",
-    "died": DEATH,
-    "against_advice": r"against|[dl]?ama\b|self discharge|gegen arztlich|contre avis|alta voluntaria",
-    "absent": r"abscond|elope|awol|absent",
-    "hospice": "hospice|hospiz",
-    "home_care": r"home ?(health|care)|home with (care|support|services|home)|home iv",
-    "facility": r"^facility$|snf\b|icf\b|ltac|skilled|nursing (home|facility)|care home|long term|reha|"
-    "intermediate care|assisted living|custodial|residential|psych|swing bed|pflegeheim|ehpad",
-    "transfer": "^transferred$|^transfer$|acute (transfer|care|hospital)|(short term|general|another|other|cancer|"
-    "children s|federal|access) (general )?hospital|cancer center|verlegung|verlegt|transfert|traslado",
-    "home": r"home\b|routine|self ?care|(usual|temporary) place of residence|court|law enforcement|nach hause|domicil",
-    UNKNOWN: "^unknown$",
-}
+SENT = "^(discharged? )?(transferred )?(to )?"
+WORDS = (
+    (STILL_IN, "still (a patient|patient|in)"),
+    ("died", DEATH),
+    ("against_advice", r"against|[dl]?ama\b|self discharge|gegen arztlich|contre avis|alta voluntaria"),
+    ("absent", "abscond|elope|awol|absent"),
+    ("hospice", "hospice|hospiz"),
+    ("home_care", f"home ?health|{SENT}home ?(care|iv|(with|w) (?!(a )?plan|self|family|spouse|parent))"),
+    ("home_care", "hospitali[sz]a.* domicil"),
+    ("home", rf"{SENT}(home|court|self ?care)\b|^(usual|temporary) place of residence"),
+    ("facility", r"^facility$|snf\b|icf\b|ltac|skilled|long term|reha|intermediate care|(sub|post) ?acute|swing bed"),
+    ("facility", "(nursing|care|rest|veterans|group) (home|facility)|assisted living|custodial|residential|psych"),
+    ("facility", "pflegeheim|ehpad"),
+    ("transfer", "^transfer(red)?$|acute (transfer|care|hospital)|cancer center|verlegung|verlegt|transfert|traslado"),
+    ("transfer", "(short term|general|another|other|cancer|children s|federal|access) (general )?hospital"),
+    ("home", "^routine( discharge| home)*$|self ?care|(own|patient s|return|sent) home|law enforcement"),
+    ("home", "nach hause|domicil"),
+    (UNKNOWN, "^unknown$"),
+)
 
 SYSTEMS: dict[str, dict[str, tuple[int, ...]]] = {
     "ub04": {

@@ -1,6 +1,5 @@
 """An encounter's class and an admission's type, as HL7, Epic, Cerner and the NHS word them."""
 
-import re
 from collections.abc import Mapping
 from typing import get_args
 
@@ -18,23 +17,25 @@ _CLASS_CODES = {
     "outpatient": "o op opd amb av dc p r prenc hh vr fld",
 }
 CLASS_CODES = {code: name for name, codes in _CLASS_CODES.items() for code in codes.split()}
-# In order: an "observation outpatient" is observed, a "day case admission" is no stay, and an "emergency admission" is.
-CLASS_WORDS = {
-    "observation": "observa",
-    "outpatient": "out ?patient|pre ?admi|pre ?reg|day ?(case|surgery|patient)|same day|regular (day|night)|ambula|"
-    "clinic\\b|office|recurring|series|specimen|tele(phone|health|medicine)|virtual|wellness|urgent ?care|teilstation|"
-    "consult|externe|poliklini",
-    "inpatient": "in ?patient|admission|admit\\b|newborn|mother and baby|(voll)?station|hospitali[sz]a|interna[cm]|"
-    "ricover|opname|klinisch",
-    "emergency": "emergenc|accident|notfall|notaufnahme|urgenc|pronto soccorso|spoed",
-}
-TYPE_WORDS = {
-    "emergency": "non ?elective|unplanned|unscheduled|emergen|urgen|trauma|notfall|spoed",
-    "elective": "electi|planned|scheduled|routine|booked|waiting list|surgical same day|elektiv|geplant|programm?[ae]",
-    "other": "newborn|birth|born|matern|obstetric|labou?r|ante ?partum|post ?partum|transfer|other",
-    "unknown": "unknown|not (known|available|applicable)|unavailable",
-}
-TURNED_ROUND = re.compile(r"\b(not|non) (emergen|urgen|planned|scheduled)")
+KINDS_OF_STAY = "surgery|surgical|ordinary|emergency|elective|direct|urgent|hospital|acute|maternity|medical|same day"
+CLASS_WORDS = (
+    ("observation", "observa"),
+    ("outpatient", "pre ?(admi|reg)|(?<!same )day ?(case|patient|admi|hosp)|regular (day|night)|de jour|teilstation"),
+    ("inpatient", f"in ?patient|^(({KINDS_OF_STAY}) )*admi(ssion|t)( procedure)?$|^newborn$|mother and baby"),
+    ("emergency", "emergenc|accident|notfall|notaufnahme|urgenc|pronto soccorso|spoed"),
+    ("outpatient", r"out ?patient|day surgery|ambula|clinic\b|office|recurring|series|specimen|home health|wellness"),
+    ("outpatient", "tele(phone|health|medicine)|virtual|urgent ?care|consult|externe|poliklini"),
+    ("inpatient", "^(voll)?station|^hospitali[sz]a|^interna[cm]|^ricover|^opname|^klinisch"),
+)
+NOT = "(non|not|no|un|nicht|nao) ?"
+TYPE_WORDS = (
+    ("unknown", "unknown|not (known|available|applicable)|unavailable"),
+    ("other", f"{NOT}(emergen|urgen)|other than in an emergency"),
+    ("emergency", f"{NOT}(ele[ck]t|plan|schedul|geplant|program|routine)|emergen|urgen|trauma|notfall|spoed"),
+    ("elective", "ele[ck]ti|planned|scheduled|routine|booked|waiting list|surgical same day|geplant|programm?[ae]"),
+    ("elective", "einweisung"),
+    ("other", "newborn|birth|born|matern|obstetric|labou?r|ante ?partum|post ?partum|transfer|other"),
+)
 # The NHS's methods of admission, which have two characters and so cannot be taken for another list's.
 _TYPE_CODES = {
     "emergency": "e 21 22 23 24 25 28 2a 2b 2c 2d",
@@ -52,7 +53,7 @@ def class_meaning(own: Mapping[str, str]) -> words.Meaning:
 
 def type_meaning(own: Mapping[str, str]) -> words.Meaning:
     codes = TYPE_CODES | words.by_spelling(own)
-    return lambda written: codes.get(words.spelling(written)) or words.by_wording(written, TYPE_WORDS, TURNED_ROUND)
+    return lambda written: codes.get(words.spelling(written)) or words.by_wording(written, TYPE_WORDS, unless=None)
 
 
 def read_classes(cells: pl.Series, own: Mapping[str, str], where: str) -> pl.Series:

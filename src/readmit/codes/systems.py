@@ -51,7 +51,8 @@ def system_by_shape(cells: pl.Series) -> str | None:
         return "atc"
     has_full_codes = any(len(code) > 3 for code in codes)
     numbers_are_codes = all(len(number) >= 3 for number in numbers) and are_icd9(numbers)
-    return "icd" if nearly_all(ICD9, ICD10) and has_full_codes and numbers_are_codes else None
+    are_drgs = sum(bool(re.fullmatch(r"[A-Z]\d\d[A-Z]", code)) for code in codes) > len(codes) / 3
+    return "icd" if nearly_all(ICD9, ICD10) and has_full_codes and numbers_are_codes and not are_drgs else None
 
 
 def codes_in(cell: Any) -> list[str]:

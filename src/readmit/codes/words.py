@@ -1,7 +1,7 @@
 """Short lists of meanings, such as dispositions, that each hospital words or numbers in its own way."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import polars as pl
@@ -11,6 +11,9 @@ from readmit.core.values import normalise_name
 
 Meaning = Callable[[str], str | None]
 """From a value as it is written to what it means, or to None if that is not known."""
+
+Wordings = Sequence[tuple[str, str]]
+"""Meanings, each with a pattern for words in lower case without accents or punctuation. The first to match counts."""
 
 NEGATION = re.compile(r"\b(no|not|non|never|nicht|kein\w*|sans|sin|nao)\b(?! (applicable|nhs|elsewhere|defined))")
 
@@ -26,12 +29,12 @@ def by_spelling(meanings: Mapping[str, str]) -> dict[str, str]:
     return {spelling(written): meaning for written, meaning in meanings.items()}
 
 
-def by_wording(written: str, patterns: Mapping[str, str], unless: re.Pattern[str] | None = NEGATION) -> str | None:
+def by_wording(written: str, patterns: Wordings, unless: re.Pattern[str] | None = NEGATION) -> str | None:
     """The first meaning whose pattern begins a word of the text. "Not admitted" means none of them."""
     words = " ".join(map(normalise_name, re.findall(r"[^\W_]+", written[:300])))
     if unless and unless.search(words):
         return None
-    return next((meaning for meaning, pattern in patterns.items() if re.search(rf"\b({pattern})", words)), None)
+    return next((meaning for meaning, pattern in patterns if re.search(rf"\b({pattern})", words)), None)
 
 
 def meanings_of(cells: pl.Series, meaning: Meaning) -> pl.Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from readmit.core.settings import DateOrder
@@ -50,7 +51,11 @@ class TableSchema:
     decimal: str | None = None
 
     def column(self, name: str) -> Column | None:
-        return next((each for each in self.columns if normalise_name(each.name) == normalise_name(name)), None)
+        return self._by_name.get(normalise_name(name))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {normalise_name(column.name): column for column in reversed(self.columns)}
 
     def with_role(self, *roles: Role) -> list[Column]:
         return [column for column in self.columns if column.role in roles]

@@ -16,7 +16,7 @@ from readmit.ingest.parsing.files import FILE, ROW
 from readmit.ingest.parsing.table import Table
 
 IS_STAY, CODED_ON = pl.col("_is_stay"), pl.col("_coded_on")
-"""An encounter's codes belong to the day of a visit, and to the discharge of a stay."""
+"""An encounter's codes belong to its end. For a visit that has none, that is its day."""
 
 KEY = "_key"
 
@@ -35,7 +35,8 @@ def mark_stays(table: Table, settings: AdmissionsSettings, study: Study) -> None
         table.decide("class", type="category", categories=tuple(in_use))
         is_stay = pl.col("class").is_in(study.cohort.classes)
     table.cells = table.cells.with_columns(
-        _is_stay=is_stay, _coded_on=pl.when(is_stay).then("discharge").otherwise("admit")
+        _is_stay=is_stay,
+        _coded_on=pl.when(is_stay).then("discharge").otherwise(pl.max_horizontal("admit", "discharge")),
     )
 
 

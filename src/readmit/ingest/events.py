@@ -141,14 +141,15 @@ def _fill_from_encounters(table: Table, encounters: Encounters) -> None:
 
 
 def _ranked_diagnoses(table: Table, encounters: Encounters) -> pl.DataFrame:
-    """Each stay's first in this batch. One that became known after the discharge is an event, and no more."""
+    """Each stay's first in this batch. One that is dated or known after the discharge is an event, and no more."""
     rank = values.per_value(table.cells["rank"], _rank, pl.Float64)
     table.put(encounter_id=table.ids("encounter_id"))
     cells = table.cells.with_columns(pl.col("system", "code").cast(pl.String), rank=rank).drop_nulls("rank")
     cells = cells.filter(pl.col("system").is_in(OF_DIAGNOSES)).sort("rank", "code")
     cells = cells.unique(["patient_id", "encounter_id"], keep="first")
     theirs = encounters.look_up(cells, table.name)
-    known_later = (cells["known"].dt.date() > CODED_ON).fill_null(False) if "known" in table else pl.lit(False)
+    known_on = cells.select(pl.max_horizontal("^(date|known)$").dt.date()).to_series()
+    known_later = (known_on > theirs.select(CODED_ON).to_series()).fill_null(False)
     ranked = theirs.with_columns(cells["rank"], cells["system"], cells["code"])
     return ranked.select(KEY, "rank", pl.when(~known_later).then(pl.col("system", "code"))).filter(
         theirs.select(IS_STAY).to_series()

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from readmit.core import privacy, values
+from readmit.core.values import normalise_name
 from readmit.ingest.parsing.date_columns import holds_dates
 from readmit.ingest.parsing.number_columns import holds_numbers
 
@@ -22,6 +23,7 @@ def _set(words: str) -> frozenset[str]:
 
 
 ID_WORDS = _set("id mrn csn sno rowid rownum rownames uuid guid")
+CODE_WORDS = _set("cd code drg grd msdrg tretspef mainspef dismeth admisorc")
 ROW_NUMBER_WORDS = _set("no nr num nbr number key index idx row seq # unnamed")
 PERSONAL_WORDS = _set(
     # Names
@@ -31,7 +33,8 @@ PERSONAL_WORDS = _set(
     "姓名 氏名 성명 "
     # Addresses
     "address addr street city town zip zipcode postcode postal adresse anschrift strasse wohnort plz postleitzahl rue "
-    "ville direccion domicilio calle ciudad indirizzo citta endereco morada cep adres straat woonplaats adress osoite "
+    "ville municipio localidad poblacion commune comune gemeente"
+    " direccion domicilio calle ciudad indirizzo citta endereco morada cep adres straat woonplaats adress osoite "
     "адрес 地址 住所 "
     # Phones and e-mail
     "phone telephone tel cellphone fax telefon telefonnummer handy telefono telefone telefoon celular movil puhelin "
@@ -44,7 +47,7 @@ NAME_WORDS = _set("name names nm nom nombre nome naam namn navn nimi")
 PERSON_WORDS = _set(
     "pat patient pt person first last middle given family maiden full legal preferred display kin nok contact guardian "
     "guarantor spouse mother father carer caregiver doctor physician attending provider prov consultant surgeon gp pcp "
-    "nurse paciente paziente patienten famille completo"
+    "nurse paciente paziente patienten famille completo contacto medico medecin arzt signed firmada firmado"
 )
 FREE_TEXT_WORDS = _set(
     "note notes comment comments remark remarks narrative freetext bemerkung bemerkungen kommentar notiz commentaire "
@@ -59,6 +62,7 @@ PERSONAL_VALUE = re.compile(
     | ^\d+\w?,?\ .*\b(st|street|rd|road|ave|avenue|ln|lane|dr|drive|blvd|way|close|court|ct|place|terrace|crescent)\b
     | \b(rue|avenida|calle|rua|via|ulica|ul)\b\.?\ .*\d | \d,?\ (rue|avenue|boulevard|chemin)\b
     | (strasse|straße|str\.|weg|gasse|platz|allee|straat|laan|gatan|vägen|vej|katu)\ \d
+    | ^[^\W\d][\w' -]+,\ ?([^\W\d]\.\ ?){1,3}$                                # a surname and initials
     | ^(dr|mr|mrs|ms|miss|prof|herr|frau|mme|sr|sra)\.?\ [^\W\d] | ,\ ?(md|rn|np|phd)$
     """,
     re.VERBOSE,
@@ -68,6 +72,10 @@ SAMPLE = 2000
 
 def named_as_id(name: str) -> bool:
     return not ID_WORDS.isdisjoint(_words(name)[-1:])
+
+
+def named_as_code(name: str) -> bool:
+    return named_as_id(name) or not CODE_WORDS.isdisjoint(_words(name)[-1:])
 
 
 def identifies(cells: pl.Series, patient: pl.Series) -> bool:
@@ -92,7 +100,10 @@ def _numbers_identify(column: pl.Series) -> bool:
         return True
     if not len(numbers) or (numbers != np.round(numbers)).any():
         return False
-    if header & PERSONAL_WORDS and np.median(numbers) >= 1000:  # A postcode, but not a count of phone calls.
+    is_postcode = normalise_name(column.name) in ("cp", "cap", "pc")
+    if (header & PERSONAL_WORDS or is_postcode) and np.median(
+        numbers
+    ) >= 1000:  # A postcode, but not a count of phone calls.
         return True
     if len(numbers) < column.len() or not _nearly_all_differ(column):
         return False
@@ -114,7 +125,9 @@ def _text_identifies(column: pl.Series, patient: pl.Series) -> bool:
     if (header & FREE_TEXT_WORDS and words_each >= 2) or (words_each >= 6 and column.n_unique() >= column.len() / 4):
         return True
     spelt_like_names = column.str.contains(r"^\pL[\pL\pM .,'-]*$").sum() >= 0.8 * column.len()
-    return spelt_like_names and (_mostly_rare(column, patient) or _mostly_known_names(column))
+    return spelt_like_names and (
+        _mostly_rare(column, patient) or _mostly_known_names(column, bool(header & PERSON_WORDS))
+    )
 
 
 def _nearly_all_differ(column: pl.Series) -> bool:
@@ -123,7 +136,8 @@ def _nearly_all_differ(column: pl.Series) -> bool:
 
 def mostly_personal(column: pl.Series) -> bool:
     sample = column.sort().gather_every(column.len() // SAMPLE + 1)
-    return sum(bool(PERSONAL_VALUE.search(value[:200].lower())) for value in sample) >= sample.len() / 3
+    is_personal = values.per_value(sample, lambda value: bool(PERSONAL_VALUE.search(value[:200].lower())), pl.Boolean)
+    return is_personal.sum() >= sample.len() / 3
 
 
 def _mostly_rare(column: pl.Series, patient: pl.Series) -> bool:
@@ -131,10 +145,17 @@ def _mostly_rare(column: pl.Series, patient: pl.Series) -> bool:
     return column.n_unique() >= 30 and column.is_in(privacy.common_levels(column, patient)).sum() < column.len() / 2
 
 
-def _mostly_known_names(column: pl.Series) -> bool:
-    """A few categories can be names by chance (White, French, Urban), but most of a column's cannot."""
+def _mostly_known_names(column: pl.Series, of_a_person: bool) -> bool:
+    """A few categories can be names by chance (White, French, Urban), but most of a column's cannot.
+
+    Under a header that speaks of a person, even a few full names are enough.
+    """
     distinct = column.unique().sort()
     sample = distinct.gather_every(distinct.len() // SAMPLE + 1)
+    if of_a_person:
+        full_names = sum(len(words := value.split()) > 1 and not _names().isdisjoint(words) for value in sample)
+        if full_names > sample.len() / 2:
+            return True
     if sample.len() < 4:
         return False
     known = sum(all(word in _names() for word in re.findall(r"[^\W\d]{2,}", value) or [""]) for value in sample)

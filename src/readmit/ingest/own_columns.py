@@ -9,7 +9,7 @@ from readmit.core import privacy, values
 from readmit.core.schema import ColumnType, Role
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
-from readmit.ingest.identifying import identifies, named_as_id
+from readmit.ingest.identifying import identifies, named_as_code
 from readmit.ingest.parsing.date_columns import holds_dates, holds_day_numbers, read_dates
 from readmit.ingest.parsing.number_columns import holds_numbers, holds_numbers_with_units, read_measures
 from readmit.ingest.parsing.table import Table
@@ -17,27 +17,30 @@ from readmit.ingest.parsing.table import Table
 
 def read_own_columns(table: Table, standard: Collection[str], study: Study) -> None:
     """Type the features and the report's subgroups, and drop the rest. Identifying columns are left as text."""
-    dates = []
-    for name in [name for name in table.columns if name not in standard]:
-        if (saved := table.saved_column(name)) and saved.name != name:
-            table.cells, name = table.cells.rename({name: saved.name}), saved.name
+    own = [name for name in table.columns if name not in standard]
+    as_in_training = {name: saved.name for name in own if (saved := table.saved_column(name))}
+    table.cells = table.cells.rename(as_in_training)
+    dates, typed, unused = [], {}, []
+    for name in (as_in_training.get(name, name) for name in own):
         if name.startswith("unnamed ") and not values.text(table.cells[name]).count():
-            table.cells = table.cells.drop(name)
+            unused.append(name)
             continue
         role = _role(table, name, study)
         table.decide(name, role=role)
         if role == "identifying":
             continue
         if role == "ignored" and not _is_among(name, study.report.subgroups):
-            table.cells = table.cells.drop(name)
+            unused.append(name)
             continue
         match _type(table, name, study):
             case "date":
                 dates.append(name)
             case "category":
-                table.put(**{name: read_categories(table, name)})
+                typed[name] = read_categories(table, name)
             case _:
-                _read_number_or_flag(table, name)
+                typed[name] = _read_number_or_flag(table, name)
+    table.cells = table.cells.drop(unused)
+    table.put(**typed)
     read_dates(table, dates)
 
 
@@ -103,15 +106,15 @@ def _type(table: Table, name: str, study: Study) -> ColumnType:
         return "date"
     if _is_among(name, study.features.numbers) or holds_numbers_with_units(cells):
         return "number"
-    # A column such as ward_id holds labels, whose order means nothing.
-    return "number" if holds_numbers(cells) and not named_as_id(name) else "category"
+    # A column such as ward_id or DRG holds labels, whose order means nothing.
+    return "number" if holds_numbers(cells) and not named_as_code(name) else "category"
 
 
-def _read_number_or_flag(table: Table, name: str) -> None:
+def _read_number_or_flag(table: Table, name: str) -> pl.Series:
     numbers = read_measures(table, name)
-    table.put(**{name: numbers})
     if numbers.is_in([0.0, 1.0]).all():
         table.decide(name, type="flag")
+    return numbers
 
 
 def _is_among(name: str, names: Iterable[str]) -> bool:

@@ -71,6 +71,8 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
 
     def event_batches() -> Iterator[pl.DataFrame]:
         yield from map(reader.read, admissions.events)
+        if saved and _events_may_be_none(saved):
+            yield EVENTS.to_frame()
         for table in map(begin, tables.events):
             ids = []
             for batch in table.batches():
@@ -97,6 +99,12 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
         spill=spill,
     )
     return tables.amend(records) if tables.amend else records
+
+
+def _events_may_be_none(saved: Schema) -> bool:
+    """Where training's came only from visits or from lists in `diagnosis`, a few patients may well have neither."""
+    in_columns = any(column.role in ("diagnoses", "procedures") for column in saved.columns("admissions"))
+    return not (saved.events_as_written or saved.columns("events") or in_columns)
 
 
 def _patients(

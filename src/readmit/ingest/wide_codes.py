@@ -89,7 +89,10 @@ def events_in(table: Table, columns: dict[Kind, list[str]], settings: Admissions
         by_column = [rows.with_columns(code=_codes_of(table.cells[name])) for name in names]
         if kind == "diagnoses" and "diagnosis" in table:  # A stay's one principal diagnosis is no event.
             is_event = ~table.cells.select(IS_STAY).to_series() | _has_lists(table.cells["diagnosis"])
-            by_column += [rows.with_columns(code=_codes_of(table.cells["diagnosis"])).filter(is_event)] * is_event.any()
+            if is_event.any():
+                by_column.append(
+                    rows.filter(is_event).with_columns(code=_codes_of(table.cells["diagnosis"].filter(is_event)))
+                )
         if by_column:
             cells = pl.concat(by_column).explode("code").drop_nulls()
             cells = cells.with_columns(system=_systems(cells, kind, settings)).drop("encounter")

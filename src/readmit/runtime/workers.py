@@ -21,6 +21,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
+import cloudpickle
 import numpy as np
 import polars as pl
 
@@ -97,7 +98,7 @@ def code_stamp() -> str:
     return stamp.hexdigest()
 
 
-class _Parcel(pickle.Pickler):
+class _Parcel(cloudpickle.Pickler):
     """Pickles large arrays and tables as the names of files, each written once however many tasks use it."""
 
     def __init__(self, folder: Path, written: dict[int, tuple[object, Path]], mapped: bool) -> None:
@@ -113,7 +114,7 @@ class _Parcel(pickle.Pickler):
             return _array, (self._file(value, lambda file: _save(value, file)), self.mapped)
         if isinstance(value, pl.DataFrame) and value.estimated_size() > LARGE_BYTES:
             return _table, (self._file(value, lambda file: file.write(value.write_ipc(None).getbuffer())),)
-        return NotImplemented
+        return super().reducer_override(value)
 
     def _file(self, value: object, write: Callable[[Any], object]) -> Path:
         if id(value) not in self.written:

@@ -101,7 +101,8 @@ def audit(data: Dataset) -> list[Finding]:
         names = ",".join([*data.study.features.ignore, *(finding.column for finding in open_findings)])
         raise InputError(
             f"These columns seem to give the outcome away:{lines}\nList each under features.ignore, as in "
-            f'--set "features.ignore={names}", or under features.keep if it really is known when the forecast is made.'
+            f'--set "features.ignore={names}", or under features.keep if it really is known when the forecast is made. '
+            "If one is the date of death, name it as death_date in its table's `columns` instead."
         )
     return findings
 

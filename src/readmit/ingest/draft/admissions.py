@@ -39,7 +39,7 @@ def draft_admissions(sample: Sample, others: Sequence[Sample]) -> Section:
     admit, discharge = _choose_dates(section)
     dated = admit in sample.days and discharge in sample.days
     ids = evidence.patient_ids(sample, admit, discharge, others) if admit and discharge and dated else []
-    patient = section.choose("patient_id", ids, required=True)
+    patient = section.choose("patient_id", ids, required=True) or next((each.column for each in ids), None)
     section.choose("encounter_id", evidence.encounter_ids(sample, patient, others) if patient else [])
     lives: dict[str, list[Reading]] = {}
     if patient and admit and dated:
@@ -52,10 +52,14 @@ def draft_admissions(sample: Sample, others: Sequence[Sample]) -> Section:
     stays_only = _choose_class(section, (admit, discharge) if admit and discharge and dated else None)
     _choose_type(section, stays_only)
     _choose_disposition(section, stays_only, (patient, admit) if patient and admit and dated else None)
-    for name in ("planned", "diagnosis_system", "site", "age", "followed_until"):
+    sites = [name for name in sample.labels if section.hints_at("site", name)]
+    section.choose("site", [Reading(name, "it has a few values") for name in sites])
+    for name in ("planned", "diagnosis_system", "age", "followed_until"):
         section.choose(name)
     of_codes = _choose_diagnoses(section)
     section.ask_date_order()
+    if absent := [name for name in ("site", "emergency") if name not in section.columns]:
+        section.lines.append(f"# Not found: {listed(absent)}. If a column holds one, name it as above.")
     if own := [column for column in section.others if column not in of_codes]:
         section.lines.append(
             comment(
@@ -66,10 +70,13 @@ def draft_admissions(sample: Sample, others: Sequence[Sample]) -> Section:
 
 
 def _choose_dates(section: Section) -> tuple[str | None, str | None]:
+    """Where they have to be asked for, the likeliest pair serves to find the other columns."""
     pairs, why = evidence.date_pairs(section.sample), "it is one of a pair of dates that are days apart"
     admit = section.choose("admit", [Reading(first, why) for first in dict.fromkeys(dict(pairs))], required=True)
     seconds = dict.fromkeys(second for first, second in pairs if admit in (first, None))
-    return admit, section.choose("discharge", [Reading(second, why) for second in seconds], required=True)
+    discharge = section.choose("discharge", [Reading(second, why) for second in seconds], required=True)
+    likeliest = next((pair for pair in pairs if admit in (pair[0], None)), (None, None))
+    return admit or likeliest[0], discharge or likeliest[1]
 
 
 def _choose_class(section: Section, dates: tuple[str, str] | None) -> pl.Series:
@@ -110,6 +117,7 @@ def _choose_disposition(section: Section, stays_only: pl.Series, patient_and_adm
     sample = section.sample
     worded = [
         *evidence.in_words(sample, disposition_meaning([]), ["died"], "dispositions"),
+        *evidence.with_deaths(sample),
         *evidence.in_words(sample, disposition_meaning([]), ["home"], "dispositions"),
     ]
     final = (
@@ -149,7 +157,8 @@ def _choose_diagnoses(section: Section) -> list[str]:
     first = [
         Reading(name, "it is the fullest column of ICD codes", False) for name in coded if not SECONDARY.search(name)
     ]
-    section.choose("diagnosis", [] if numbered else first[:1])
+    hinted = [each for each in first if section.hints_at("diagnosis", each.column)]
+    section.choose("diagnosis", hinted[:1] or ([] if numbered else first[:1]))
     if unnamed := [column for column in coded if column in section.others]:
         every = [*(column for column in numbered if numbered_kind(column) == "diagnoses"), *unnamed]
         section.lines.append(f"diagnoses = {quoted(every)}  # Likely: they hold ICD codes.")

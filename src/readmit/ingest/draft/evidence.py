@@ -6,7 +6,9 @@ from itertools import permutations
 import polars as pl
 
 from readmit.codes import systems, words
+from readmit.codes.dispositions import disposition_meaning
 from readmit.core import values
+from readmit.core.values import normalise_name
 from readmit.ingest.admissions import SEXES
 from readmit.ingest.draft.samples import Reading, Sample
 
@@ -63,21 +65,30 @@ def encounter_ids(sample: Sample, patient: str, others: Sequence[Sample]) -> lis
 
 
 def key_in(child: Sample, parent: Sample, key: str) -> str | None:
-    """The column of `child` whose values are those of the parent's `key`: the one of its name, or else the richest."""
-    theirs = parent.text[key].drop_nulls().unique().implode()
+    """The column of `child` whose values are those of the parent's `key`: the one of its name, or else the richest.
 
-    def shared(name: str) -> int:
+    Where ids count up from 1, any small number is among them. A column must then reach as high as they do, and one that
+    merely numbers the child's own rows comes last. Every table may have its own `id`, so that name says nothing.
+    """
+    theirs = parent.text[key].drop_nulls().unique()
+    counts_up = theirs.is_in(["1", "2", "3"]).any()
+
+    def shared(name: str) -> pl.Series:
         ours = child.text[name].drop_nulls().unique()
-        count = int(ours.is_in(theirs).sum())
-        least_share = 0.02 if child.table.find(key) == name else 0.5
-        return count if count >= least_share * ours.len() else 0
+        return ours.filter(ours.is_in(theirs.implode()))
 
-    if (namesake := child.table.find(key)) and shared(namesake):
+    def fits(name: str) -> bool:
+        if not counts_up:
+            return shared(name).len() >= 0.5 * child.distinct[name]
+        return shared(name).len() >= 0.9 * child.distinct[name] and _highest(shared(name)) >= 0.8 * _highest(theirs)
+
+    namesake = child.table.find(key) if normalise_name(key) != "id" else None
+    if namesake in child.distinct and namesake and shared(namesake).len() >= 0.02 * child.distinct[namesake] > 0:
         return namesake
-    # Row numbers and line numbers are among any ids that count up from 1.
-    counts_up = parent.text[key].is_in(["1", "2", "3"]).any()
-    others = [name for name in child.ids if not parent.table.find(name) and not counts_up]
-    return max(filter(shared, others), key=shared, default=None)
+    free = [name for name in child.ids if normalise_name(name) == "id" or not parent.table.find(name)]
+    return max(
+        filter(fits, free), key=lambda name: (child.distinct[name] < child.rows, shared(name).len()), default=None
+    )
 
 
 def life_dates(sample: Sample, patient: str, first: pl.Series, last: pl.Series) -> dict[str, list[Reading]]:
@@ -103,6 +114,14 @@ def in_words(sample: Sample, meaning: words.Meaning, needs: Collection[str], wha
         return meanings.count() >= 0.6 * cells.count() and set(needs) <= set(values.distinct(meanings))
 
     return [Reading(name, f"it holds {what}") for name in sample.labels if fits(sample.text[name])]
+
+
+def with_deaths(sample: Sample) -> list[Reading]:
+    def has_death(cells: pl.Series) -> bool:
+        return "died" in words.meanings_of(cells.unique(), disposition_meaning([]))
+
+    several = [name for name in sample.labels if sample.distinct[name] > 1]
+    return [Reading(name, "it has a word for death", is_sure=False) for name in several if has_death(sample.text[name])]
 
 
 def sexes(sample: Sample) -> list[Reading]:
@@ -139,6 +158,10 @@ def diagnoses(sample: Sample, taken: Collection[str]) -> list[str]:
     free = [name for name, count in sample.distinct.items() if name not in taken and count]
     coded = [name for name in free if systems.system_by_shape(sample.text[name]) == "icd"]
     return sorted(coded, key=lambda name: -sample.text[name].count())
+
+
+def _highest(ids: pl.Series) -> int:
+    return int(ids.cast(pl.Int64, strict=False).fill_null(0).to_numpy().max(initial=0))
 
 
 def _nearly_all(tests: pl.Series) -> bool:

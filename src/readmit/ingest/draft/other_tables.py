@@ -15,7 +15,8 @@ OF_RESULTS = ("value", "result", "valuenum", "result value", "ord value")
 def draft_other(sample: Sample, admissions: Section) -> Section | None:
     """None for a table that is none of these."""
     keys = {name: _key(sample, admissions, name) for name in ("patient_id", "encounter_id")}
-    if not any(keys.values()) and not sample.named("patients")["patient_id"]:
+    of_people = sample.named("patients")
+    if not any([*keys.values(), of_people["patient_id"], of_people["birth_date"], of_people["death_date"]]):
         return _weather(sample) if temperature_columns(sample.table) else _titles(sample)
     if any(map(sample.table.find, OF_RESULTS)):
         return None

@@ -1,15 +1,28 @@
 """One table's section of study.toml: its readings, how sure each is, and the questions that are left."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from readmit.core.errors import listed
+from readmit.core.values import normalise_name
 from readmit.ingest.draft.samples import DATES, ENOUGH_ROWS, Reading, Sample
 from readmit.ingest.names import FIRST_SERVES
 from readmit.ingest.parsing.dates import ORDERS
 
 TO_SETTLE = "# TO SETTLE:"
+HINTS = {
+    "admit": "admi|ingreso|aufnahme|entree|entrada|opname|ricovero|^start|^begin",
+    "discharge": "disch|alta|entlass|sortie|saida|ontslag|dimissione|^end|^stop",
+    "patient_id": "patient|pacient|paziente|person|mrn|nhc",
+    "birth_date": "birth|nacim|geburt|naiss|nasci|geboorte",
+    "death_date": "death|deceas|defunc|sterbe|todes|deces|obito|overlij",
+    "diagnosis": "princip|primary|haupt|main|hoofd",
+    "emergency": "admi|ingreso|aufnahme|entree",
+    "site": "^site|facility|hospital$|campus|centro|standort|klinikum|etablissement|ospedale|ziekenhuis",
+}
+"""Parts of headers, in several languages. They only choose among columns whose values fit."""
 
 
 def quoted(value: str | list[str]) -> str:
@@ -46,6 +59,9 @@ class Section:
         fitting = [each for each in by_values if each.column in self.others]
         if both := [each for each in fitting if each.column in named]:
             return self.take(name, both[0].column, f"Sure: by its name, and {both[0].evidence}")
+        hinted = [each for each in fitting if self.hints_at(name, each.column)]
+        if len(hinted) == 1 and not named:
+            return self.take(name, hinted[0].column, f"Sure: by its name, and {hinted[0].evidence}")
         if len(named) == 1 and (not fitting or not required or self.sample.rows < ENOUGH_ROWS):
             return self.take(
                 name, named[0], "Sure: it has the standard name" if named[0] == name else "Likely: by its name"
@@ -55,8 +71,11 @@ class Section:
             return self.take(name, fitting[0].column, f"{sureness}: {fitting[0].evidence}")
         if (choices := [*named, *(each.column for each in fitting)]) or required:
             words = f"in {self.sample.name}, which is {name}? One of: {listed(choices or self.others, 12)}"
-            self.lines += question(words, f"columns.{name} = {quoted(next(iter(choices), ''))}")
+            self.lines += question(words, f'columns.{name} = ""')
         return None
+
+    def hints_at(self, name: str, column: str) -> bool:
+        return name in HINTS and bool(re.search(HINTS[name], normalise_name(column)))
 
     def take(self, name: str, column: str, how_sure: str) -> str:
         self.columns[name] = column

@@ -29,8 +29,8 @@ def read(folder: Path, study: Study, database: Database | None = None) -> Tables
     admissions = next(tables("admissions", [study.admissions]), None)
     if admissions is None:
         raise InputError(
-            f"{folder} has no admissions table by that name. Run `readmit init` on it, which finds the tables by what they "
-            "hold, or name it in study.toml with admissions.file."
+            f"{folder} has no admissions table by that name. Run `readmit init` on it, which finds tables by "
+            "what they hold, or name it in study.toml with admissions.file."
         )
     return Tables(
         admissions,

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
+from readmit.codes import words
+from readmit.codes.encounters import type_meaning
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import FileSettings, MedsSettings, Study
 from readmit.ingest.formats import mimic
@@ -55,7 +57,7 @@ def read(folder: Path, study: Study) -> Tables:
             )
     events = map(partial(_events, is_no_event, settings), facts().batches())
     return Tables(
-        published.admissions("data", _stays(marks, settings), mimic.DISPOSITIONS),
+        published.admissions("data", _stays(marks, published), mimic.DISPOSITIONS),
         [Table("patients", "data", _patients(marks), FileSettings(), published.log)],
         [Table("events", "data", next(events), FileSettings(), published.log, later=events)],
     )
@@ -70,21 +72,30 @@ def _part_after(prefix: str) -> pl.Expr:
     return CODE.str.slice(len(prefix)).str.strip_chars_start("/").str.replace("//.*", "")
 
 
-def _stays(marks: pl.DataFrame, settings: MedsSettings) -> pl.DataFrame:
+def _stays(marks: pl.DataFrame, published: Published) -> pl.DataFrame:
+    settings = published.study.meds
     came, left = (
         marks.filter(_begins([each])).sort("date", "code") for each in (settings.admission, settings.discharge)
     )
-    kind = _part_after(settings.admission)
+    of_mimic = dict.fromkeys(mimic.URGENT, "emergency") | dict.fromkeys(mimic.OBSERVED, "other")
+    written = came.select(_part_after(settings.admission)).to_series()
+    kind = words.meanings_of(written, type_meaning(of_mimic | published.study.admissions.types)).replace(
+        "unknown", None
+    )
     came = came.select(
         FILE,
         ROW,
         "patient_id",
         admit="date",
-        emergency=pl.when(kind.is_in(mimic.URGENT + mimic.PLANNED)).then(kind.is_in(mimic.URGENT)),
-        planned=pl.when(kind != "").then(kind.is_in(mimic.PLANNED)),
+        emergency=pl.when(kind.is_in(["emergency", "elective"])).then(kind == "emergency"),
+        planned=kind == "elective",
     )
     went = _part_after(settings.discharge).replace("UNK", None)
-    return _paired(came, left.select("patient_id", discharge="date", disposition=went))
+    stays = _paired(came, left.select("patient_id", discharge="date", disposition=went))
+    published.log.note(
+        "MEDS discharges with no admission, and so not used", max(left.height - stays["discharge"].count(), 0)
+    )
+    return stays
 
 
 def _patients(marks: pl.DataFrame) -> pl.DataFrame:

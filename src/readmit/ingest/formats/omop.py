@@ -121,8 +121,8 @@ def _read(model: _Model, study: Study) -> Tables:
             "If it is not OMOP, name your own table in admissions.table or admissions.query."
         )
     in_hospital, last_visits = _hospital_visits(visits, inpatient, emergency)
-    ed_visit = pl.when(VISIT.is_in(emergency)).then(pl.lit("ED"))
-    ed_visits = coded(in_hospital, "visit", ed_visit, patient_id="person_id", date="visit_start_date")
+    came_by_ed = pl.when(VISIT.is_in(emergency), VISIT.is_in(inpatient)).then(pl.lit("ED"))
+    ed_visits = coded(in_hospital, "visit", came_by_ed, patient_id="person_id", date="visit_start_date")
     patients = _patients(people, model.table("patients", "death", "", "death_date"))
     periods = model.table(
         "patients", "observation_period", "", "observation_period_start_date observation_period_end_date"
@@ -137,8 +137,9 @@ def _read(model: _Model, study: Study) -> Tables:
         stays = with_follow_up(records, periods, last_visits, study.omop.observation_periods)
         return replace(records, admissions=stays)
 
-    stays = _stays(model, in_hospital.filter(VISIT.is_in(inpatient)), emergency)
-    admissions = model.published.admissions(visits.name, stays, MEANINGS)
+    admissions = model.published.admissions(
+        visits.name, _encounters(model, in_hospital, inpatient, emergency), MEANINGS
+    )
     return Tables(admissions, [patients], events(), settled={"omop": model.settled}, amend=amend if periods else None)
 
 
@@ -160,10 +161,11 @@ def _hospital_visits(visits: Table, inpatient: list[str], emergency: list[str]) 
     return in_hospital, pl.concat(ends)
 
 
-def _stays(model: _Model, visits: pl.DataFrame, emergency: list[str]) -> pl.DataFrame:
+def _encounters(model: _Model, visits: pl.DataFrame, inpatient: list[str], emergency: list[str]) -> pl.DataFrame:
     return visits.select(
         FILE,
         ROW,
+        pl.when(VISIT.is_in(inpatient)).then(pl.lit("inpatient")).otherwise(pl.lit("emergency")).alias("class"),
         patient_id="person_id",
         encounter_id="visit_occurrence_id",
         admit="visit_start_date",
@@ -174,19 +176,15 @@ def _stays(model: _Model, visits: pl.DataFrame, emergency: list[str]) -> pl.Data
     )
 
 
-def _dispositions(model: _Model, visits: pl.DataFrame) -> pl.Expr:
-    """Where the concept says nothing that is known here, the source's own words may. Concept 0 is otherwise home."""
+def _dispositions(model: _Model, visits: pl.DataFrame) -> pl.Series:
+    """By the concept, or else by the source's own value. Where neither says more, concept 0 is home."""
     concept = visits["discharged_to_concept_id"].fill_null(visits["discharge_to_concept_id"])
     source = visits["discharged_to_source_value"].fill_null(visits["discharge_to_source_value"])
+    own = model.published.own_dispositions
     zero_is_home = model.settle("zero_is_home", lambda: (concept != "0").any())
-    known = words.meanings_of(concept, disposition_meaning([MEANINGS, *model.published.own_dispositions]))
-    in_words = pl.lit(words.meanings_of(source, disposition_meaning([])))
-    of_zero = pl.coalesce(in_words, pl.lit("home")) if zero_is_home else pl.lit(None, pl.String)
-    return (
-        pl.when(concept == "0")
-        .then(of_zero)
-        .otherwise(pl.coalesce(known, pl.when(concept.is_not_null()).then(in_words), concept))
-    )
+    by_concept = words.meanings_of(concept.replace("0", None), disposition_meaning([MEANINGS, *own]))
+    by_source = words.meanings_of(source, disposition_meaning(own))
+    return by_concept.fill_null(by_source).fill_null(concept.replace("0", "home" if zero_is_home else None))
 
 
 def _patients(people: Table, deaths: Table | None) -> Table:

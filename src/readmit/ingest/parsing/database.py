@@ -16,8 +16,8 @@ import sqlalchemy as sql
 from readmit.core.errors import InputError, listed, nearest
 from readmit.ingest.parsing.files import FILE, ROW, checked_names
 
-IN_LOGIN = r"(?s)^(?!sqlite)([\w+]+:/+[^:/@]*):(.*)@"
-IN_QUERY = r"(?i)([?&])(?:(?:ssl)?password|passwd|pwd|odbc_connect)=([^&]*)&?"
+OPTION = r"([?&;][\w ]+=)"
+SECRET_OPTION = r"(?i)passw|pwd|secret|token|odbc_connect"
 PASSWORD_VARIABLE = "READMIT_DB_PASSWORD"
 SQLITE = "sqlite:///"
 FETCH_ROWS = 50_000
@@ -47,9 +47,21 @@ KINDS = {
 
 
 def without_password(url: str) -> str:
-    while (shorter := re.sub(IN_QUERY, r"\1", url)) != url:
-        url = shorter
-    return re.sub(IN_LOGIN, r"\1@", url).rstrip("?&")
+    return _split_off_secrets(url)[0]
+
+
+def _split_off_secrets(url: str) -> tuple[str, list[str]]:
+    """It takes any spelling, right or wrong, since a message may quote the URL that is left."""
+    if url.startswith(SQLITE) or "://" not in url:
+        return url, []
+    address, *options = re.split(OPTION, url)
+    scheme, _, address = address.partition("://")
+    login, at, server = address.rpartition("@")
+    user, *password = re.split(r"[:/]", login, maxsplit=1)
+    pairs = [(name[1:], value) for name, value in zip(options[::2], options[1::2], strict=True)]
+    secrets = [*password, *(value for name, value in pairs if re.search(SECRET_OPTION, name))]
+    query = "&".join(name + value for name, value in pairs if not re.search(SECRET_OPTION, name))
+    return f"{scheme}://{user}{at}{server}?{query}".rstrip("?"), list(filter(None, secrets))
 
 
 def from_folder(url: str, folder: Path) -> str:
@@ -147,8 +159,7 @@ def connect(url: str) -> Iterator[Database]:
 
 
 def _secrets(url: str) -> list[str]:
-    in_url = re.findall(IN_LOGIN, re.sub(IN_QUERY, r"\1", url)) + re.findall(IN_QUERY, url)
-    secrets = [secret for _, secret in in_url if secret]
+    secrets = _split_off_secrets(url)[1]
     if any(re.search(r"[@/?#\s]|%(?![0-9A-Fa-f]{2})", secret) for secret in secrets):
         raise InputError(f"The password has characters that a URL cannot hold. Put it in {PASSWORD_VARIABLE}.")
     return [*secrets, *filter(None, [os.environ.get(PASSWORD_VARIABLE)])]

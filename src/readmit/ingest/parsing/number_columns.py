@@ -14,7 +14,7 @@ from readmit.ingest.parsing.table import Table
 MARK_NAMES = {".": "point", ",": "comma"}
 WITH_UNIT = r"^\s*(?<number>[<>≤≥]?=? ?-?\d[\d.,]*)\s*(?<unit>[A-DF-Za-df-zµμ°][\w/µμ^*.%]*|[eE][A-Za-z][\w/]*)\s*$"
 BLANK_MARKERS = (-99999.0, -9999.0, -999.9, -999.0, -99.0, 999.0, 999.9, 9999.0, 99999.0)
-FAR = 5
+FAR, FEW_ROWS = 5, 100
 
 Readings = Mapping[str, Mapping[str, float]]
 """For each distinct spelling in a column, its value under each decimal mark that can read it."""
@@ -114,7 +114,7 @@ def _finite(cells: pl.Series) -> pl.Series:
 
 def _has_plain_points(cells: pl.Series) -> bool:
     """Whether a long column holds only plain numbers with a decimal point, and so need not be read cell by cell."""
-    if cells.dtype != pl.String or cells.len() <= values.SHORT_COLUMN:
+    if cells.dtype != pl.String or cells.len() <= FEW_ROWS:
         return False
     all_plain = cells.cast(pl.Float64, strict=False).count() == (cells != "").sum()
     return all_plain and bool(cells.str.contains(r"\.(\d\d?|\d{4,})$").any())
@@ -161,8 +161,7 @@ def _decimal_mark(table: Table, name: str, readings: Readings) -> str:
 def _mark_of_table(table: Table) -> str | None:
     """The one mark that the table's other columns show, read or not."""
     marks = {mark for column in table.decided.values() for mark in column.decimal_marks}
-    for cells in table.cells.select(pl.col(pl.String)):
-        marks |= values.proven_marks(map(values.readings, values.distinct(cells.head(10_000))))
+    marks |= table.marks_in_text
     return marks.pop() if len(marks) == 1 else None
 
 

@@ -14,8 +14,8 @@ from readmit.ingest.parsing.files import FILE, ROW, Parts, batches, whole
 from readmit.ingest.parsing.number_columns import holds_numbers, read_numbers
 from readmit.ingest.parsing.table import Table, without_empty_rows
 
-COMPARED_WITH_TEXT = r"\s*(?:[<>=!~]+|(?:NOT\s+)?(?:IN\s*\(|I?LIKE|BETWEEN))\s*'([^']*)"
-"""What follows a column that is compared with a quoted value."""
+COMPARED_WITH_TEXT = r"\s*(?:[<>=!~]+|(?:NOT\s+)?(?:IN\s*\(|I?LIKE|BETWEEN))\s*('[^']*'(?:\s*(?:,|AND)\s*'[^']*')*)"
+"""What follows a column that is compared with quoted values."""
 
 
 def open_table(
@@ -54,6 +54,8 @@ def _filtered(table: Table, where: str, log: Log) -> pl.DataFrame:
     table.cells, table.log = written, log
     table.leave_out(passes.is_null(), f"blank in {setting}")
     table.leave_out(~passes.drop_nulls(), f"by {setting}")
+    if table.section == "admissions" and written.height and table.cells.is_empty():
+        raise InputError(f"{setting} leaves none of the {written.height:,} rows of {table.name}. Correct it.")
     return table.cells
 
 
@@ -64,7 +66,8 @@ def _typed_for(table: Table, test: pl.Expr, where: str, setting: str) -> pl.Data
         if (header := table.find(name)) is None:
             raise InputError(f"{setting} names '{name}', which {table.name} lacks. {nearest(name, table.columns)}")
         cells = table.cells[header]
-        quoted = re.findall(rf'(?i)(?<!\w){re.escape(name)}"?{COMPARED_WITH_TEXT}', where)
+        comparisons = re.findall(rf'(?i)(?<!\w){re.escape(name)}"?{COMPARED_WITH_TEXT}', where)
+        quoted = re.findall(r"'([^']*)'", " ".join(comparisons))
         if holds_dates(cells):
             if not all(re.fullmatch(r"\d{4}(-\d\d){2}|[\d-]+%", each) for each in quoted):
                 raise InputError(f"{setting} compares the dates in '{header}' with text. Write it as in '2021-12-31'.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -97,8 +98,16 @@ class Table:
     def columns(self) -> list[str]:
         return [column for column in self.cells.columns if column not in (FILE, ROW)]
 
+    @cached_property
+    def marks_in_text(self) -> set[str]:
+        """The decimal marks that the first rows of its columns prove."""
+        written = (
+            cell for cells in self.cells.head(10_000).select(pl.col(pl.String)) for cell in values.distinct(cells)
+        )
+        return values.proven_marks(map(values.readings, written))
+
     def __contains__(self, column: str) -> bool:
-        return column in self.cells.columns
+        return self.cells.get_column(column, default=None) is not None
 
     def find(self, name: str) -> str | None:
         return next((column for column in self.columns if normalise_name(column) == normalise_name(name)), None)
@@ -129,7 +138,7 @@ class Table:
 
     def put(self, **columns: pl.Series) -> None:
         if columns:
-            self.cells = pl.DataFrame({column.name: column for column in self.cells} | columns)
+            self.cells = pl.DataFrame(self.cells.to_dict() | columns)
 
     def set_aside(self, rows: pl.Series, reason: str) -> None:
         if not rows.any():

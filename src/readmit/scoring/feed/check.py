@@ -78,7 +78,9 @@ def _missing(saved: SavedModel, records: Records | Subjects, for_a_day: bool) ->
         if not column:
             yield Change(name, f"The model was trained with {table}, which these records lack.", "missing table")
         elif column != "death_date":
-            yield Change(name, f"The model was trained with a column that is missing here: {column}.")
+            header = next((each.header for each in saved.schema.columns(table) if each.name == column), column)
+            then = f", which was '{header}' then" if header != column else ""
+            yield Change(name, f"The model was trained with a column that is missing here: {column}{then}.")
         elif for_a_day:
             yield Change(name, "The column death_date is missing, so patients who have died would be listed.")
 

@@ -19,6 +19,7 @@ NEARLY_NONE = 0.1
 """Under this share of what is expected, something is missing, whatever the mix of patients."""
 
 SHORTER_HISTORY, LOWER_VOLUME, FEWER_ROWS = 0.04, 0.7, 0.95
+LATEST_DAYS, SITE_SILENCE_DAYS = 30, (15, 90)
 STALE_DAYS, QUIET_DAYS, NO_PROFILE_DAYS = 3, 10, 60
 CODED_LATE = {
     f"{EVENTS}.{system}" for system in ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "diagnosis", "procedure")
@@ -33,7 +34,7 @@ def changes(saved: SavedModel, extract: Extract, same_mix: bool, day: date | Non
     if extract.real_dates:
         tests += [_ends_early(profile, extract, uses_events), _stays_end_early(profile, extract) if for_a_day else ()]
     if day and extract.real_dates:
-        tests += [_is_stale(extract, day)]
+        tests += [_is_stale(extract, day), _a_site_has_stopped(extract)]
     if profile and extract.real_dates:
         tests += [_starts_late(profile, extract), _deaths_are_missing(profile, extract) if for_a_day else ()]
         tests += [_past_has_shrunk(profile, extract, for_a_day) if same_mix else ()]
@@ -88,6 +89,24 @@ def _is_stale(extract: Extract, day: date) -> Changes:
         yield ADMISSIONS, f"The admissions stop {gap.days:,} days before {day}, so returns since then are not known."
 
 
+def _a_site_has_stopped(extract: Extract) -> Changes:
+    """For longer than a holiday. One that closed months ago is no news."""
+    stays = extract.records.admissions.select("patient_id", "site", day=pl.col("admit").dt.date())
+    last = pl.col("day").max().over("site")
+    silence = extract.today - last
+    has_stopped = silence.dt.total_days().is_between(*SITE_SILENCE_DAYS)
+    just_before = (
+        stays.filter(pl.col("day") <= extract.today)
+        .drop_nulls("site")
+        .filter(has_stopped, pl.col("day") >= last - silence)
+    )
+    if (just_before.unique(["site", "patient_id"])["site"].value_counts()["count"] >= LEAST_PATIENTS).any():
+        yield (
+            f"{ADMISSIONS}.site",
+            "One site's admissions stopped weeks before the others', so its patients are missing.",
+        )
+
+
 def _is_cut(extract: Extract, stream: str, edge: date, gap: timedelta) -> bool:
     """Whether a stream breaks off at that day, as against thinning out.
 
@@ -129,6 +148,7 @@ def _thin_histories(profile: FeedProfile, extract: Extract, same_mix: bool) -> C
     for stream in profile.volumes:
         theirs = entries[:, streams.index(stream)]
         yield from _empty_windows(profile, extract, stream, theirs)
+        yield from _lately_without_a_past(extract, stream, theirs)
         if same_mix:
             yield from _fewer_entries(profile, extract, stream, theirs)
     empty = without_events(entries[extract.coded_by_now], streams)
@@ -146,6 +166,15 @@ def _empty_windows(profile: FeedProfile, extract: Extract, stream: str, entries:
         if depth > 2 * begins + 30 and expected >= LEAST_EXPECTED and has_any.sum() < NEARLY_NONE * expected:
             now = f"Hardly any recent discharge has {_words(stream)} that the model knows {WINDOWS[window]} it"
             yield stream, f"{now}, where {share:.0%} had in training.{_new_systems(profile, extract, stream)}"
+
+
+def _lately_without_a_past(extract: Extract, stream: str, entries: Array) -> Changes:
+    """As when ids are spelt anew from some day on, and so no longer find their patients' earlier rows."""
+    has_a_past, is_latest = entries[:, 1:].sum(axis=1) > 0, extract.days_ago <= LATEST_DAYS
+    if extract.real_dates and (~is_latest).sum() >= LEAST_PATIENTS:
+        expected = has_a_past[~is_latest].mean() * is_latest.sum()
+        if expected >= LEAST_EXPECTED and has_a_past[is_latest].sum() < NEARLY_NONE * expected:
+            yield stream, f"Hardly anybody discharged lately has earlier {_words(stream)}, so the ids may have changed."
 
 
 def _fewer_entries(profile: FeedProfile, extract: Extract, stream: str, entries: Array) -> Changes:

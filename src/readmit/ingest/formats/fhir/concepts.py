@@ -87,6 +87,10 @@ def _is_standard(coding: Any) -> bool:
     return "hl7.org" in (text(coding, "system") or "hl7.org")
 
 
+def _is_nubc(coding: Any) -> bool:
+    return any(name in (text(coding, "system") or "").lower() for name in NUBC)
+
+
 class EncounterReader:
     """An Encounter's class, urgency and disposition, under the user's own meanings as well as the standard's."""
 
@@ -123,10 +127,10 @@ class EncounterReader:
     def disposition_of(self, encounter: Any) -> str | None:
         """One that is not understood is left as it is written, for the reader of admissions to ask about."""
         concept = at(encounter, "hospitalization.dischargeDisposition")
-        meanings = []
-        for coding in codings(concept):
-            is_nubc = any(name in (text(coding, "system") or "").lower() for name in NUBC)
-            meanings.append((self.nubc if is_nubc else self.dispositions)(text(coding, "code") or ""))
+        finest_first = sorted(codings(concept), key=lambda each: (not _is_nubc(each), not _is_standard(each)))
+        meanings = [
+            (self.nubc if _is_nubc(each) else self.dispositions)(text(each, "code") or "") for each in finest_first
+        ]
         meanings += map(self.dispositions, _wordings(concept))
         known = sorted(filter(None, meanings), key=lambda meaning: meaning == UNKNOWN)
         return known[0] if known else next(_wordings(concept), None) or text(concept, "coding.code")

@@ -48,10 +48,20 @@ def link(bundle: Any, relation: str) -> str | None:
     return next((text(each, "url") or "" for each in items(bundle, "link") if text(each, "relation") == relation), None)
 
 
+def inner_name(resource: Any, reference: str) -> str:
+    """A reference that begins with # is to a resource within this one."""
+    outer = text(resource, "id") or f"{text(resource, 'subject.reference')} {text(resource, 'period.start')}"
+    return f"{text(resource, 'resourceType')}/{outer}{reference}" if reference.startswith("#") else reference
+
+
 def entries_of(resource: Any, address: str | None = None, file: str = "request") -> Iterator[Entry]:
-    """A resource, or each one in a Bundle."""
+    """A resource, or each one in a Bundle. A Condition within an Encounter is known as "Encounter/1#id"."""
     if text(resource, "resourceType") != "Bundle":
         yield Entry(address, resource, file)
+        for inner in items(resource, "contained"):
+            if text(inner, "resourceType") == "Condition":
+                name = inner_name(resource, f"#{text(inner, 'id')}")
+                yield Entry(name, {"subject": resource.get("subject")} | inner | {"id": None}, file)
         return
     for entry in items(resource, "entry"):
         yield from entries_of(at(entry, "resource"), text(entry, "fullUrl"), file)

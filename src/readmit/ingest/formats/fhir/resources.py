@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from readmit.ingest.formats.fhir.concepts import Code, EncounterReader, best_code, codes
-from readmit.ingest.formats.fhir.documents import at, items, text
+from readmit.ingest.formats.fhir.documents import at, inner_name, items, text
 
 FEATURE = "urn:readmit:feature:"
 FEATURE_VALUES = ("Decimal", "Integer", "Quantity.value", "Boolean", "String", "Code", "Date", "CodeableConcept.text")
@@ -114,13 +114,14 @@ class ResourceReader:
     def _encounter(self, resource: Any) -> Encounter:
         kind, subject = self.encounters.class_of(resource), text(resource, "subject.reference")
         has_ended = text(resource, "status") not in ("in-progress", "onleave")
+        start, end = self.time(resource, "period.start"), self.time(resource, "period.end")
         columns: Columns = {
             "class": kind,
-            "admit": self.time(resource, "period.start"),
-            "discharge": self.time(resource, "period.end") if has_ended else None,
+            "admit": min(start, end) if start and end and start != text(resource, "period.start") else start,
+            "discharge": end if has_ended else None,
             "disposition": self.encounters.disposition_of(resource),
         }
-        diagnoses = _references(items(resource, "diagnosis"), "condition")
+        diagnoses = [inner_name(resource, each) for each in _references(items(resource, "diagnosis"), "condition")]
         if kind not in ("inpatient", "observation"):
             return Encounter(subject, columns, None, diagnoses, [])
         self.stays_in_utc.append(bool(UTC.search(text(resource, "period.start") or "")))
@@ -132,7 +133,8 @@ class ResourceReader:
             "site": text(resource, "serviceProvider.display") or text(resource, "serviceProvider.reference"),
         }
         reason = best_code(items(resource, "reasonCode")[:1])
-        return Encounter(subject, _features(resource) | columns, reason, diagnoses, _could_be_principal(resource))
+        principal = [inner_name(resource, each) for each in _could_be_principal(resource)]
+        return Encounter(subject, _features(resource) | columns, reason, diagnoses, principal)
 
     def _event(self, kind: str, resource: Any) -> Event:
         path, dates = EVENTS[kind]

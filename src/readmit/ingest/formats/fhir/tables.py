@@ -113,7 +113,7 @@ def _encounters(resources: _Resources) -> Iterator[Columns]:
         conditions = (resources.find(reference, Event) for reference in encounter.principal)
         principal = next((each for each in conditions if each and each.is_diagnosis and each.code), None)
         diagnosis, discharge = principal.code if principal else encounter.reason, encounter.columns["discharge"]
-        if principal and discharge and (principal.recorded or "")[:10] > discharge[:10]:
+        if principal and discharge and (principal.recorded or principal.date or "")[:10] > discharge[:10]:
             resources.log.note("Principal diagnoses recorded after the discharge, and so not known then", 1)
             diagnosis = None
         system, code = diagnosis or (None, None)
@@ -143,12 +143,11 @@ def _events(resources: _Resources) -> Iterator[Columns]:
 def _dates(event: Event, encounter: Encounter | None) -> tuple[str | None, str | None]:
     """When it was so, and when that became known. A diagnosis dates from when it was made, however old its onset."""
     began, ended = (encounter.columns["admit"], encounter.columns["discharge"]) if encounter else (None, None)
-    known = event.recorded or began
     if not event.is_diagnosis:
-        return event.date or began, known
-    if ended and event.recorded:  # Codes are often recorded after the stay that they belong to.
-        return min(event.recorded, ended), known
-    return max(filter(None, [event.date, known]), default=None), known
+        return event.date or ended or began, began
+    if event.recorded:  # Codes are often recorded after the stay that they belong to.
+        return min(event.recorded, ended or event.recorded), event.recorded
+    return max(filter(None, [event.date, ended or began]), default=None), None
 
 
 def _patients(resources: _Resources, records: list[Columns]) -> list[Columns]:
