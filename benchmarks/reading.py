@@ -46,7 +46,7 @@ def sqlite(folder, tables):
 
 
 def numbered(tables):
-    person = pl.col("patient_id").str.slice(1).cast(pl.Int64)
+    person = pl.col("patient_id").cast(pl.String).str.slice(1).cast(pl.Int64)
     stays, people, events = (tables[name].with_columns(person) for name in ("admissions", "patients", "events"))
     return stays.with_row_index("stay"), people, events.cast({"system": pl.String, "code": pl.String})
 
