@@ -14,7 +14,7 @@ from readmit.core.log import Log
 from readmit.core.records import ADMISSIONS, PATIENTS
 from readmit.core.settings import AdmissionsSettings, FileSettings, Study, one_or_more
 from readmit.core.values import normalise_name
-from readmit.ingest.encounters import CODED_ON, IS_STAY, Encounters, deaths_at_visits, mark_stays, visit_events
+from readmit.ingest.encounters import IS_STAY, Encounters, deaths_at_visits, keep_stays, mark_stays, visit_events
 from readmit.ingest.ids import check_files_agree
 from readmit.ingest.names import COLUMNS, spoken_for, standardise
 from readmit.ingest.own_columns import drop_identifying, read_categories, read_own_columns
@@ -22,7 +22,7 @@ from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import FILE
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
-from readmit.ingest.wide_codes import code_columns, events_in, principal_diagnoses
+from readmit.ingest.wide_codes import Kind, code_columns, events_in, principal_diagnoses
 
 SEXES = {"f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M"}
 LIFE_DATES = ("birth_date", "death_date", "followed_until")
@@ -46,44 +46,42 @@ class Admissions(NamedTuple):
 
 
 def read_admissions(table: Table, study: Study) -> Admissions:
+    """First what every encounter gives, whatever its class, and then the stays."""
     settings = table.settings if isinstance(table.settings, AdmissionsSettings) else AdmissionsSettings()
     _read_patient_ids(table, study)
     if "encounter_id" in table:
         table.put(encounter_id=table.ids("encounter_id"))
-    wide = code_columns(table, settings, spoken_for(table, study.features))
+    of_codes = code_columns(table, settings, spoken_for(table, study.features))
     read_dates(table, ["admit", "discharge", *LIFE_DATES], needed=["admit"])
     mark_stays(table, settings, study)
-    encounters, has_visits = Encounters.of(table), not table.cells.select(IS_STAY.all()).item()
-    events = [*events_in(table, wide, settings)]
-    life_dates = [name for name in ("birth_date", "death_date") if name in table]
-    people = table.cells.select("patient_id", pl.col(life_dates).cast(pl.Date))
-    people = people.unique() if life_dates or has_visits else people.clear()
-    deaths = deaths_at_visits(table, settings) if has_visits and "disposition" in table else None
-    if has_visits:
-        events.append(Table("events", table.name, visit_events(table), FileSettings(), table.log))
 
-    visits = table.cells.height - table.cells.select(IS_STAY.sum()).item()
-    table.cells = table.cells.filter(IS_STAY).drop(IS_STAY.meta.output_name(), CODED_ON.meta.output_name())
-    wide_names = [name for names in wide.values() for name in names if name != "diagnosis"]
-    stays = _read_stays(table, settings, study, wide["diagnoses"], wide_names).drop(*life_dates, *wide_names)
-    stays = stays.drop("class") if table.has_standard("class") else stays
+    encounters = Encounters.of(table)
+    people = table.cells.select("patient_id", pl.col("^(birth|death)_date$").cast(pl.Date)).unique()
+    events, deaths = list(events_in(table, of_codes, settings)), None
+    if visits := table.cells.filter(~IS_STAY).height:
+        events.append(Table("events", table.name, visit_events(table), FileSettings(), table.log))
+        deaths = deaths_at_visits(table, settings) if "disposition" in table else None
+
+    keep_stays(table)
+    stays = _read_stays(table, settings, study, of_codes)
     return Admissions(stays, events, people, deaths, encounters, table.rows - visits - stays.height)
 
 
 def _read_stays(
-    table: Table, settings: AdmissionsSettings, study: Study, diagnoses: list[str], of_codes: list[str]
+    table: Table, settings: AdmissionsSettings, study: Study, of_codes: dict[Kind, list[str]]
 ) -> pl.DataFrame:
-    if (principal := principal_diagnoses(table, diagnoses)) is not None:
+    if (principal := principal_diagnoses(table, of_codes["diagnoses"])) is not None:
         table.put(diagnosis=principal)
     _read_standard_columns(table, settings)
-    standard = [name for name in COLUMNS["admissions"] if name != "class" or table.has_standard(name)]
-    read_own_columns(table, [*standard, *of_codes], study)
+    done_with = [name for names in of_codes.values() for name in names if name != "diagnosis"]
+    done_with += [name for name in ("class", "birth_date", "death_date") if table.has_standard(name)]
+    read_own_columns(table, [*ADMISSIONS, *done_with], study)
     _check_deaths_are_known(table)
     table.set_aside_repeats()
     drop_identifying(table)
     if table.cells.is_empty():
         raise InputError(f"{table.name} has no rows under its header. Export it again.")
-    return table.typed(ADMISSIONS)
+    return table.typed(ADMISSIONS).drop(done_with)
 
 
 def read_patients(table: Table, study: Study) -> pl.DataFrame:

@@ -40,6 +40,10 @@ def mark_stays(table: Table, settings: AdmissionsSettings, study: Study) -> None
     )
 
 
+def keep_stays(table: Table) -> None:
+    table.cells = table.cells.filter(IS_STAY).drop("_is_stay", "_coded_on")
+
+
 def visit_events(table: Table) -> pl.DataFrame:
     """An event for each encounter that is no stay. At scoring, a class that training lacked gives none, but for ED."""
     visits, saved = table.cells.filter(~IS_STAY), table.saved_column("class")

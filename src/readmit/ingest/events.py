@@ -16,6 +16,7 @@ from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.table import Table
 
 OF_DIAGNOSES = (*ICD, "diagnosis", "snomed", "omop")
+NO_ENCOUNTER = "no such encounter"
 LEAST_MATCHED = 0.02
 """Stays are a small share of all encounters, but not so small a share as this of a table that is meant for them."""
 
@@ -136,7 +137,7 @@ def _fill_from_encounters(table: Table, encounters: Encounters) -> None:
     table.put(**filled.to_dict())
     lacks = filled["patient_id"].is_null() | filled["date"].is_null()
     no_encounter, still_open = lacks & ids.is_not_null() & ~is_matched, lacks & is_matched
-    table.leave_out(no_encounter, f"no such encounter in {encounters.name}")
+    table.leave_out(no_encounter, f"{NO_ENCOUNTER} in {encounters.name}")
     table.leave_out(still_open.filter(~no_encounter), "undated, in a stay that has not ended")
 
 

@@ -141,6 +141,7 @@ def fitted_schema(tables: list[Table], study: Study, settled: Layer) -> Schema:
 
     sections = study.model_dump(mode="json", include=READING_SECTIONS, exclude_defaults=True)
     reading = merged({name: without_columns(section) for name, section in sections.items()}, settled)
+    reading["skip"] = study.skip
     reading["features"] = {"ignore": study.features.ignore}
     return Schema(tuple(table.schema() for table in tables), reading)
 

@@ -32,7 +32,7 @@ class Snapshot:
     @property
     def set_aside(self) -> list[str]:
         """How many rows of each file were unreadable, and why."""
-        harmless = ["exact repeat", "repeats the header", "totals row"]
+        harmless = ["exact repeat", "repeats the header", "totals row", "a SQL client's own line"]
         rows = self.records.log.set_aside
         counts = rows.filter(~rows["reason"].is_in(harmless)).group_by("file", "reason").len().sort("file", "reason")
         return [f"{count:,} of {file} ({reason})" for file, reason, count in counts.rows()]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from readmit.core.errors import InputError, listed
 from readmit.core.records import Records
 from readmit.core.settings import Layer, Study
+from readmit.ingest.events import NO_ENCOUNTER
 from readmit.ingest.standard import Tables, to_records
 from readmit.scoring.new_data import study_for
 from readmit.scoring.predictions import note_unscored
@@ -55,6 +56,8 @@ class Scorer:
                     f"Events are given under {strangers:,} patient id{'s' * (strangers > 1)} that no stay has. "
                     "Spell each id as in the stays, or leave those events out."
                 )
+        if any(reason.startswith(NO_ENCOUNTER) for _, reason in records.log.left_out):
+            raise InputError("Events are given under an encounter id that no row of admissions has. Spell it as there.")
         if records.weather is None and self.live:
             return replace(records, weather=self.live.snapshot.records.weather)
         return records
