@@ -110,4 +110,4 @@ def read_dispositions(cells: pl.Series, lists: Lists, where: str) -> pl.Series:
             "Find out what each stands for, since it may be a death or a transfer, and give that in "
             f"admissions.dispositions = [{', '.join(setting)}].",
         )
-    return words.meanings_of(cells, meaning).replace(UNKNOWN, None)
+    return words.meanings_of(cells, meaning, blank=UNKNOWN)

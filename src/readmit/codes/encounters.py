@@ -74,4 +74,4 @@ def read_types(cells: pl.Series, meaning: words.Meaning, where: str) -> pl.Serie
             f'Give one of {listed(get_args(AdmissionType))} for it in admissions.types = {{ "{unknown[0]}" = "..." }}. '
             "If the column means something else, list it under features.categories or features.ignore.",
         )
-    return words.meanings_of(cells, meaning).replace("unknown", None)
+    return words.meanings_of(cells, meaning, blank="unknown")

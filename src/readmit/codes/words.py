@@ -37,8 +37,14 @@ def by_wording(written: str, patterns: Wordings, unless: re.Pattern[str] | None 
     return next((meaning for meaning, pattern in patterns if re.search(rf"\b({pattern})", words)), None)
 
 
-def meanings_of(cells: pl.Series, meaning: Meaning) -> pl.Series:
-    return values.per_value(cells, lambda cell: (written := values.clean(cell)) and meaning(written))
+def meanings_of(cells: pl.Series, meaning: Meaning, blank: str | None = None) -> pl.Series:
+    """`blank` is a meaning that says no more than a blank does."""
+
+    def read(cell: object) -> str | None:
+        meant = (written := values.clean(cell)) and meaning(written)
+        return None if meant == blank else meant
+
+    return values.per_value(cells, read)
 
 
 def unknown_values(cells: pl.Series, meaning: Meaning) -> list[str]:

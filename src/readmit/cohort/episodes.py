@@ -22,7 +22,7 @@ ADMIT, DISCHARGE = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
 def mark_stays(records: Records, settings: CohortSettings) -> pl.DataFrame:
     """Every stay in order, with `_kind` if it is excluded, and otherwise the number of its `_episode`."""
     stays = _without_impossible_discharges(records).with_columns(_kind=_excluded_kind(settings.exclude))
-    if "newborn" in settings.exclude and settings.rules != "smtlr":
+    if "newborn" in settings.exclude and settings.rules != "smtlr" and stays["diagnosis"].has_nulls():
         stays = _with_uncoded_births(stays, records.patients)
     # The trailing columns order ties by content, so that the file's own order cannot matter.
     stays = stays.sort(pl.col("_kind").is_not_null(), "patient_id", ADMIT, *stays.columns[1:], nulls_last=True)

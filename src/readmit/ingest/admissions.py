@@ -56,12 +56,13 @@ def read_admissions(table: Table, study: Study) -> Admissions:
     mark_stays(table, settings, study)
 
     encounters = Encounters.of(table)
-    people = table.cells.select("patient_id", pl.col("^(birth|death)_date$").cast(pl.Date)).unique()
+    people = table.cells.select("patient_id", pl.col("^(birth|death)_date$").cast(pl.Date))
     events, deaths = list(events_in(table, of_codes, settings)), None
-    if visits := table.cells.filter(~IS_STAY).height:
+    if visits := table.has_standard("class") and table.cells.filter(~IS_STAY).height:
         events.append(Table("events", table.name, visit_events(table), FileSettings(), table.log))
         deaths = deaths_at_visits(table, settings) if "disposition" in table else None
 
+    people = people.unique() if people.width > 1 or visits else people.clear()
     keep_stays(table)
     stays = _read_stays(table, settings, study, of_codes)
     return Admissions(stays, events, people, deaths, encounters, table.rows - visits - stays.height)

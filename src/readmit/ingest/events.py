@@ -1,5 +1,6 @@
 """Coded events, from cells to a typed table. A row may name its encounter in place of its patient and its date."""
 
+import re
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -16,6 +17,7 @@ from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.table import Table
 
 OF_DIAGNOSES = (*ICD, "diagnosis", "snomed", "omop")
+BETWEEN_CODES = re.compile(r"\w[;|,\s'\"]+\w")
 NO_ENCOUNTER = "no such encounter"
 LEAST_MATCHED = 0.02
 """Stays are a small share of all encounters, but not so small a share as this of a table that is meant for them."""
@@ -67,7 +69,7 @@ class EventReader:
         if not self.as_written and in_use & {*systems.EITHER_ICD}:
             _settle_revisions(table)
         table.put(code=systems.read_codes(table.cells["code"], table.cells["system"], pl.Categorical))
-        if not self.as_written and "visit" in in_use:
+        if not self.as_written and not set(values.distinct(table.cells["code"])).isdisjoint(systems.ED_VISITS):
             is_ed = (pl.col("system") == "visit") & pl.col("code").cast(pl.String).is_in(systems.ED_VISITS)
             table.cells = table.cells.with_columns(
                 code=pl.when(is_ed).then(pl.lit("ED", pl.Categorical)).otherwise("code")
@@ -96,11 +98,11 @@ def _system_of_the_file(table: Table) -> str | None:
 
 def _split_lists(table: Table) -> None:
     """A row for each code in a cell of several. Only the first keeps the row's rank."""
-    cells = table.cells["code"].cast(pl.String)
-    could_be_lists = values.distinct(cells.filter(cells.str.contains(r"\w[;|,\s'\"]+\w")))
+    could_be_lists = (cell for cell in values.distinct(table.cells["code"]) if BETWEEN_CODES.search(str(cell)))
     lists = {cell: codes for cell in could_be_lists if len(codes := systems.codes_in(cell)) > 1}
     if not lists:
         return
+    cells = table.cells["code"].cast(pl.String)
     is_diagnosis = pl.col("system").cast(pl.String).is_in([*ICD, *systems.EITHER_ICD])
     split = pl.when(is_diagnosis).then(cells.replace_strict(lists, default=None, return_dtype=pl.List(pl.String)))
     rows = table.cells.with_columns(code=pl.coalesce(split, pl.concat_list(cells)), _cell=pl.int_range(pl.len()))

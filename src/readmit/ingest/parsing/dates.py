@@ -93,6 +93,8 @@ class DateColumn:
 
     def half_converted(self) -> str | None:
         """A date left as text by a spreadsheet that took the other order, and so turned round all it could read."""
+        if not self.shows_an_order():
+            return None
         converted = [each["dmy"] for day, each in self.readings.items() if each and re.match(r"\d{4}-", day)]
         as_text = [day for day, each in self.readings.items() if each and re.match(r"\d\d?[-/.]\d", day)]
         all_could_turn = all(day.day <= 12 for day in converted) and any(day.day != day.month for day in converted)

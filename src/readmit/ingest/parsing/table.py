@@ -138,7 +138,12 @@ class Table:
 
     def put(self, **columns: pl.Series) -> None:
         if columns:
-            self.cells = pl.DataFrame(self.cells.to_dict() | columns)
+            self.cells = self.cells.clone()  # It shares its columns, and replacing them is quicker than a query.
+            for name, column in columns.items():
+                if name in self:
+                    self.cells.replace_column(self.cells.get_column_index(name), column.alias(name))
+                else:
+                    self.cells = self.cells.hstack([column.alias(name)])
 
     def set_aside(self, rows: pl.Series, reason: str) -> None:
         if not rows.any():
@@ -159,7 +164,7 @@ class Table:
     def set_aside_where(self, column: str, test: Callable[[Any], object], reason: str) -> None:
         """For labels in a column of ids."""
         cells = self.cells[column]
-        if labels := list(filter(test, values.distinct(_with_words(cells)))):
+        if labels := list(filter(test, _with_words(cells))):
             self.set_aside(cells.is_in(labels), reason)
 
     def set_aside_blank(self, column: str, reason: str) -> None:
@@ -217,7 +222,7 @@ class Table:
         first = self.cells[self.columns[0]]
         if column:
             self.set_aside_where(column, _is_total, "totals row")
-        if first.name == column or not (labels := list(filter(_is_total, values.distinct(_with_words(first))))):
+        if first.name == column or not (labels := list(filter(_is_total, _with_words(first)))):
             return
         labelled = self.cells[first.name].is_in(labels)
         if column:
@@ -254,17 +259,21 @@ def table_of_rows(
 
 
 def without_empty_rows(cells: pl.DataFrame) -> pl.DataFrame:
-    empty = pl.int_range(cells.height, eager=True)
-    for column in cells.drop(FILE, ROW):  # The first nearly always settles it.
-        values_there = column if empty.len() == cells.height else column.gather(empty)
-        is_filled = values_there.str.contains(r"\S") if column.dtype == pl.String else values_there.is_not_null()
-        if (empty := empty.filter(~is_filled.fill_null(False))).is_empty():
+    is_filled: pl.Series | None = None
+    for name in (name for name in cells.columns if name not in (FILE, ROW)):  # The first nearly always settles it.
+        column = cells[name]
+        has_value = column.str.contains(r"\S").fill_null(False) if column.dtype == pl.String else column.is_not_null()
+        is_filled = has_value if is_filled is None else is_filled | has_value
+        if is_filled.all():
             return cells
-    return cells.filter(~pl.int_range(pl.len()).is_in(empty.implode()))
+    return cells.clear() if is_filled is None else cells.filter(is_filled)
 
 
-def _with_words(cells: pl.Series) -> pl.Series:
-    return cells.filter(~values.plain_ids(cells)) if cells.dtype == pl.String else cells.clear()
+def _with_words(cells: pl.Series) -> list[str]:
+    """The distinct cells of a column of ids that could be a label."""
+    if cells.dtype != pl.String:
+        return []
+    return values.distinct(cells if cells.len() <= values.SHORT_COLUMN else cells.filter(~values.plain_ids(cells)))
 
 
 def _is_from_a_client(cell: Any) -> object:
