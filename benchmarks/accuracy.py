@@ -119,7 +119,7 @@ def main(workers):
         else:
             compare_on_records(
                 name,
-                readmit.prepare(options.data / name),
+                readmit.prepare(options.data / name, {"cohort": {"rules": "smtlr"}} if name == "desynpuf" else None),
                 windowed | {"cox": make_model("cox")},
                 options.folds,
                 workers,
