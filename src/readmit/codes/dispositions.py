@@ -91,7 +91,7 @@ def disposition_meaning(lists: Lists) -> words.Meaning:
             codes |= {str(code): name for name, numbers in SYSTEMS[each].items() for code in numbers}
         else:
             codes |= words.by_spelling(each)
-    return lambda written: codes.get(words.spelling(written)) or words.by_wording(written, WORDS)
+    return words.meaning_by(codes, WORDS)
 
 
 def read_dispositions(cells: pl.Series, lists: Lists, where: str) -> pl.Series:

@@ -10,13 +10,12 @@ from readmit.core.errors import InputError, listed
 from readmit.core.settings import AdmissionType, EncounterClass
 
 # HL7's letters and codes, and the usual abbreviations.
-_CLASS_CODES = {
+CLASS_CODES = {
     "inpatient": "i ip inp imp acute nonac",
     "observation": "obs obsenc os ss",
     "emergency": "e ed er ae a&e emer",
     "outpatient": "o op opd amb av dc p r prenc hh vr fld",
 }
-CLASS_CODES = {code: name for name, codes in _CLASS_CODES.items() for code in codes.split()}
 KINDS_OF_STAY = "surgery|surgical|ordinary|emergency|elective|direct|urgent|hospital|acute|maternity|medical|same day"
 CLASS_WORDS = (
     ("observation", "observa"),
@@ -37,23 +36,20 @@ TYPE_WORDS = (
     ("other", "newborn|birth|born|matern|obstetric|labou?r|ante ?partum|post ?partum|transfer|other"),
 )
 # The NHS's methods of admission, which have two characters and so cannot be taken for another list's.
-_TYPE_CODES = {
+TYPE_CODES = {
     "emergency": "e 21 22 23 24 25 28 2a 2b 2c 2d",
     "elective": "11 12 13",
     "other": "31 32 81 82 83",
     "unknown": "98 99",
 }
-TYPE_CODES = {code: name for name, codes in _TYPE_CODES.items() for code in codes.split()}
 
 
 def class_meaning(own: Mapping[str, str]) -> words.Meaning:
-    codes = CLASS_CODES | words.by_spelling(own)
-    return lambda written: codes.get(words.spelling(written)) or words.by_wording(written, CLASS_WORDS)
+    return words.meaning_by(words.by_code(CLASS_CODES) | words.by_spelling(own), CLASS_WORDS)
 
 
 def type_meaning(own: Mapping[str, str]) -> words.Meaning:
-    codes = TYPE_CODES | words.by_spelling(own)
-    return lambda written: codes.get(words.spelling(written)) or words.by_wording(written, TYPE_WORDS, unless=None)
+    return words.meaning_by(words.by_code(TYPE_CODES) | words.by_spelling(own), TYPE_WORDS, unless=None)
 
 
 def read_classes(cells: pl.Series, own: Mapping[str, str], where: str) -> pl.Series:

@@ -29,7 +29,17 @@ def by_spelling(meanings: Mapping[str, str]) -> dict[str, str]:
     return {spelling(written): meaning for written, meaning in meanings.items()}
 
 
-def by_wording(written: str, patterns: Wordings, unless: re.Pattern[str] | None = NEGATION) -> str | None:
+def by_code(codes: Mapping[str, str]) -> dict[str, str]:
+    """From each meaning's codes, with spaces between them, to each code's meaning."""
+    return {code: meaning for meaning, theirs in codes.items() for code in theirs.split()}
+
+
+def meaning_by(codes: Mapping[str, str], patterns: Wordings, unless: re.Pattern[str] | None = NEGATION) -> Meaning:
+    """A value means what its code does, or else what its words do."""
+    return lambda written: codes.get(spelling(written)) or _by_wording(written, patterns, unless)
+
+
+def _by_wording(written: str, patterns: Wordings, unless: re.Pattern[str] | None) -> str | None:
     """The first meaning whose pattern begins a word of the text. "Not admitted" means none of them."""
     words = " ".join(map(normalise_name, re.findall(r"[^\W_]+", written[:300])))
     if unless and unless.search(words):
