@@ -7,13 +7,15 @@ from scipy import sparse
 
 from readmit import metrics
 from readmit.core.curves import Curves
+from readmit.features import kernels
 from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.encoding import Encoding
+from readmit.features.results import summarise
 from readmit.metrics.population import status
-from readmit.models.base import CurveModel, Model, estimator
+from readmit.models.base import CurveModel, Model, Rows, estimator
 from readmit.models.hazards import Breslow
 
-WINDOWS = (1, 7, 30, 365, np.inf)
+WINDOWS = (0, 6, 29, 364)  # The last days of each window but the last, which has no end.
 TREES = {"eta": 0.05, "subsample": 0.8, "colsample_bytree": 0.5, "min_child_weight": 5, "lambda": 10, "max_bin": 64}
 
 
@@ -48,7 +50,13 @@ def as_curves(times, survival, last):
 
 @estimator
 class WindowedCounts(Model):
-    """The recipe of MEDS-Tab: XGBoost on each code's count in five windows, here with the clinical features too."""
+    """The recipe of MEDS-Tab: XGBoost on each code's count in five windows, here with all other features too."""
+
+    def fit(self, X, y, validation=None, settled=None):
+        """On every column: readmit's own choice among the measurements is no part of the peer."""
+        self.settled_ = dict(settled or {})
+        self._fit(Rows(X, y), None if settled else Rows(*validation))
+        return self
 
     def _fit(self, train, stop):
         self.encoding_, self.vocabulary_ = Encoding.fit(train.inputs), Vocabulary.fit(train.inputs.coded)
@@ -65,17 +73,39 @@ class WindowedCounts(Model):
         return self.booster_.predict(xgboost.DMatrix(self._matrix(inputs))).astype(float)
 
     def _matrix(self, inputs):
-        number, width = self.vocabulary_.numbers(inputs.coded), len(self.vocabulary_.tokens)
-        events = [inputs.coded.entries(row)[:2] for row in range(len(inputs))]
-        row = np.repeat(np.arange(len(inputs)), [len(codes) for codes, _ in events])
-        token, ago = number[np.concatenate([codes for codes, _ in events])], np.concatenate([ago for _, ago in events])
-        counts = [
-            sparse.csr_array((np.ones(inside.sum(), np.float32), (row[inside], token[inside])), (len(inputs), width))
-            for days in WINDOWS
-            for inside in [(ago < days) & (token >= len(SPECIAL))]
-        ]
         # Shifted, as a sparse matrix would pass a zero off as missing.
-        return sparse.hstack([sparse.csr_array(self.encoding_.for_trees(inputs.table) + 1e-3), *counts], "csr")
+        features = sparse.csr_array(self.encoding_.for_trees(inputs.table) + 1e-3)
+        return sparse.hstack([features, *self._counts(inputs.coded, WINDOWS)], "csr")
+
+    def _counts(self, timeline, windows):
+        tokens = self.vocabulary_.numbers(timeline) - np.int32(len(SPECIAL))
+        parts = []
+        for start in range(0, len(timeline), 10_000):
+            rows = timeline[np.arange(start, min(start + 10_000, len(timeline)))].windows
+            counts = kernels.counts_by_age(rows, tokens, len(self.vocabulary_.code_tokens), np.array(windows, int))
+            parts.append(sparse.csr_array(counts.cumsum(axis=2).reshape(len(counts), -1), dtype=np.float32))
+        return [sparse.vstack(parts)]
+
+
+@estimator
+class DailyWindowedCounts(WindowedCounts):
+    """The same on days at home, which are the column `days_home`. Its windows count back from that day.
+
+    It also has each code's count since the discharge, and each test's latest value, age and change since then.
+    """
+
+    def _matrix(self, inputs):
+        day, definitions = (
+            inputs.coded.windows.discharge + inputs.table["days_home"].to_numpy(),
+            inputs.spec.definitions,
+        )
+        features = [self.encoding_.for_trees(inputs.table)]
+        if inputs.results is not None:
+            then, now = (summarise(each, definitions) for each in (inputs.results, inputs.results.until(day)))
+            features += [now.latest, now.days_ago, now.latest / then.latest]
+        counts = self._counts(inputs.coded.until(day), (3, 7, 30, 90, 365))
+        counts += self._counts(inputs.coded.after_discharge().until(day), ())
+        return sparse.hstack([sparse.csr_array(np.hstack(features) + 1e-3), *counts], "csr")
 
 
 @estimator

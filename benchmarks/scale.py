@@ -1,4 +1,7 @@
-"""Whole commands on large simulated hospitals: python scale.py [cohort] [province]. Each needs about 2 GB of disk."""
+"""Whole commands on large simulated hospitals: python scale.py [cohort] [measurements] [province].
+
+Each needs about 2 GB of disk.
+"""
 
 import subprocess
 import sys
@@ -27,6 +30,22 @@ def cohort(folder):
         print(f"Ten times the patients in {format}: {times[1] / times[0]:.1f} times the time", flush=True)
 
 
+def measurements(folder):
+    """Each of the simulated results is copied under other codes, for 40 tests in all."""
+    records = folder / "records"
+    command("simulate", records, "--patients", 230_000, "--format", "parquet")
+    (records / "measurements").mkdir()
+    rows = pl.read_parquet(records / "measurements.parquet")
+    for copy in range(5):
+        code = pl.col("code").cast(pl.String) + "_OTHER" * bool(copy) + str(copy or "")
+        rows.with_columns(code).write_parquet(records / "measurements" / f"{copy}.parquet")
+    (records / "measurements.parquet").unlink()
+    count, rows = 5 * rows.height, None
+    seconds, gb = command("cohort", records, "--out", folder / "cohort.parquet")
+    height, width = pl.read_parquet(folder / "cohort.parquet").shape
+    print(f"{count:,} measurements to {height:,} rows of {width} columns: {seconds:.0f} s, {gb:.2f} GB", flush=True)
+
+
 def province(folder):
     records, run = folder / "records", folder / "run"
     command("simulate", records, "--patients", 432_000, "--format", "parquet")  # A few have no index.
@@ -39,7 +58,7 @@ def province(folder):
 
 
 if __name__ == "__main__":
-    for job in (cohort, province):
+    for job in (cohort, measurements, province):
         if job.__name__ in sys.argv or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 job(Path(name))

@@ -9,6 +9,8 @@ import polars as pl
 
 import readmit
 from readmit.features.documents import SPECIAL, Vocabulary
+from readmit.scoring.new_data import source_for
+from readmit.scoring.score import score
 
 QUICK = {"report": {"later_period": False, "without_weather": False}}
 
@@ -78,3 +80,7 @@ def of_patients(tables, ids):
 def page_text(path):
     page = re.sub(r"(?s)<(style|svg).*?</\1>", " ", path.read_text(encoding="utf-8"))
     return " ".join(html.unescape(re.sub(r"<[^>]+>", " ", page)).split())
+
+
+def score_all(saved, folder):
+    return score(saved, source_for(saved, folder).records())

@@ -1,5 +1,7 @@
 """One simulated patient's records, as a request to each of the server's interfaces."""
 
+import re
+
 import polars as pl
 from starlette.testclient import TestClient
 
@@ -24,8 +26,10 @@ def client_of(saved, data=None):
 
 def as_tables(folder, patient):
     return {
-        name: pl.read_csv(folder / f"{name}.csv").filter(patient_id=patient).to_dicts()
-        for name in ("admissions", "patients", "events")
+        name: pl.read_csv(folder / f"{name}.csv", schema_overrides={"value": pl.String})
+        .filter(patient_id=patient)
+        .to_dicts()
+        for name in ("admissions", "patients", "events", "measurements")
     }
 
 
@@ -78,6 +82,14 @@ def as_resources(tables):
             "atc": {"resourceType": "MedicationRequest", "medicationCodeableConcept": code, "authoredOn": day},
         }
         resources.append(subject | kinds[event["system"]])
+    for result in tables["measurements"]:
+        comparator, number = re.fullmatch(r"(<?)(.*)", result["value"]).groups()
+        value = {"valueString": number}
+        if number[0].isdecimal():
+            quantity = {"value": float(number), "unit": result["unit"]}
+            value = {"valueQuantity": quantity | ({"comparator": comparator} if comparator else {})}
+        observation = {"resourceType": "Observation", "status": "final", "effectiveDateTime": result["date"]}
+        resources.append(subject | observation | {"code": concept("urn:our-laboratory", result["code"])} | value)
     return resources
 
 
@@ -91,6 +103,7 @@ def as_hook(resources, hook="patient-view", **context):
         "conditions": "Condition",
         "procedures": "Procedure",
         "medications": "MedicationRequest",
+        "observations": "Observation",
     }
     prefetch = {
         name: bundle(each for each in resources if each["resourceType"] == kind) for name, kind in kinds.items()

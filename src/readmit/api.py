@@ -16,7 +16,7 @@ from readmit.cohort.patient import stays_of
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Device, Layer, merged
+from readmit.core.settings import Device, Layer, Study, merged
 from readmit.evaluation.replication import emaxsurv, smtlr
 from readmit.evaluation.review import review_run, review_validation
 from readmit.evaluation.validation import score_with_outcomes
@@ -29,8 +29,8 @@ from readmit.report.worklist import SUFFIXES, write_worklist
 from readmit.runtime.outputs import new_file, new_folder, workspace, write_table
 from readmit.runtime.workers import HERE, Workers, local_processes
 from readmit.scoring.folder import load_model, save_model
-from readmit.scoring.new_data import source_for
-from readmit.scoring.predictions import predictions_table, score_all
+from readmit.scoring.new_data import read, source_for
+from readmit.scoring.predictions import Predictions, Question, predictions_for
 from readmit.scoring.saved import SavedModel, recalibrated, saved_model
 from readmit.scoring.worklist import Worklist, build_worklist
 from readmit.simulation import simulate_hospital
@@ -65,11 +65,23 @@ class Forecaster:
     def features(self) -> list[str]:
         return [feature.name for feature in self.saved.spec.inputs]
 
-    def predict(self, data: str | Path, settings: Layer | None = None) -> Curves:
-        """A curve for each discharge in `data`, today's included. `rows` on the result says whose it is."""
-        scores = score_all(self.saved, data, settings)
-        scores.log.tell()
-        return scores.curves
+    def predict(
+        self,
+        data: str | Path,
+        settings: Layer | None = None,
+        *,
+        as_of: date | None = None,
+        since: date | None = None,
+        inpatients: bool = False,
+    ) -> Curves:
+        """A curve for each discharge in `data`, today's included. `rows` on the result says whose it is.
+
+        With `as_of`, there is one for each patient at home on that day, and its days count from then. `since` keeps to
+        the discharges from that day on. `inpatients` adds those in hospital, as if they left today.
+        """
+        predictions = _predictions(self.saved, data, settings, Question(as_of, since, inpatients))
+        predictions.scores.log.tell()
+        return predictions.curves()
 
 
 @dataclass(frozen=True)
@@ -196,6 +208,8 @@ def worklist(
         listed = build_worklist(saved, records, study.worklist.within_days, as_of, study.feed.accept)
         write_worklist(listed, listed.top(top), path)
     records.log.tell()
+    if not listed.is_updated:
+        log.info("This model has no daily update: its risks use nothing from after the discharge.")
     if listed.as_of > (last := last_day(records.admissions)):
         log.info("The records end on %s. Returns and deaths since then are not known.", last)
     return listed
@@ -278,13 +292,20 @@ def predict(
     horizons: Sequence[float] = (),
     settings: Layer | None = None,
     reasons: bool = False,
+    *,
+    as_of: date | None = None,
+    since: date | None = None,
+    inpatients: bool = False,
 ) -> pl.DataFrame:
-    """Write each discharge's risks at the `horizons`, and the days by which they reach 25%, 50% and 75%."""
+    """Write the risks at the `horizons`, and the days by which they reach 25%, 50% and 75%.
+
+    `Forecaster.predict` describes the last three arguments.
+    """
     with new_file(Path(out), TABLES) as path:
-        scores = score_all(load_model(run), data, settings)
-        table = predictions_table(scores, horizons, reasons)
+        predictions = _predictions(load_model(run), data, settings, Question(as_of, since, inpatients))
+        table = predictions.table(horizons, reasons)
         write_table(table, path)
-    scores.log.tell()
+    predictions.scores.log.tell()
     return table
 
 
@@ -298,7 +319,7 @@ def simulate(
     layout: str = "tables",
     truth: str | Path | None = None,
 ) -> None:
-    """Write a simulated hospital's records and, to the file `truth`, each discharge's true 30-day risk.
+    """Write a simulated hospital's records and, to the file `truth`, each discharge's true 30-day risks.
 
     The `layout` "encounters" is that of a warehouse's extract, which `init` can read.
     """
@@ -314,6 +335,12 @@ def simulate(
         if truth:
             with new_file(Path(truth), TABLES) as path:
                 write_table(simulation.truth, path)
+
+
+def _predictions(saved: SavedModel, data: str | Path, settings: Layer | None, question: Question) -> Predictions:
+    """An index period in the data's own study.toml is training's. It would hide today's discharges, and is ignored."""
+    source, question = source_for(saved, data, settings), replace(question, period=Study.of(settings or {}).cohort)
+    return predictions_for(question, saved, read(source), source.study.feed.accept)
 
 
 def _write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -> None:
@@ -351,7 +378,7 @@ def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     findings = audit(data)
     data = replace(data, study=data.study.with_settings({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
     trained = train(data, models, workers)
-    saved, cohort = saved_model(trained, data), data.table()
+    saved, cohort = save_model(saved_model(trained, data), folder / "model"), data.table()
     done = Run(out, Forecaster(saved), metrics_table(trained.tests), held_out_table(trained.tests, cohort), cohort)
     write_table(done.metrics, folder / "metrics.csv")
     write_table(done.predictions, folder / "predictions.parquet")
@@ -359,7 +386,6 @@ def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     write_table(data.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
     write_table(data.log.accounts(), folder / "files.csv")
     (folder / "study.toml").write_text(data.study.toml(), encoding="utf-8")
-    save_model(saved, folder / "model")
     log.info("Writing the report")
     write_report(review_run(data, trained, saved, findings), folder)
     return done

@@ -26,6 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+DAY = ["%Y-%m-%d"]
 Data = Annotated[
     str, Argument(help="A folder of records, a study.toml, one table, or a database's URL.", metavar="DATA")
 ]
@@ -136,6 +137,11 @@ def predict(
     out: OutFile,
     horizons: Annotated[str, Option(help="Days, with commas.  [default: the run's horizon]")] = "",
     reasons: Annotated[bool, Option("--reasons", help="Add what raised each risk most. Slower.")] = False,
+    as_of: Annotated[
+        datetime | None, Option(formats=DAY, help="Score those at home on this day, for the days after it.")
+    ] = None,
+    since: Annotated[datetime | None, Option(formats=DAY, help="Only discharges from this day on.")] = None,
+    inpatients: Annotated[bool, Option("--inpatients", help="Add those in hospital, as if they left today.")] = False,
     overrides: Set = None,
 ) -> None:
     """Score every discharge, today's included, with a saved model."""
@@ -145,7 +151,10 @@ def predict(
         days = [float(day) for day in horizons.split(",") if day.strip()]
     except ValueError:
         raise InputError(f"--horizons {horizons} is not a list of days. Write it as in 7,30,365.") from None
-    table = api.predict(run, data, out, days, _settings(overrides), reasons)
+    day, first_day = (each and each.date() for each in (as_of, since))
+    table = api.predict(
+        run, data, out, days, _settings(overrides), reasons, as_of=day, since=first_day, inpatients=inpatients
+    )
     print(f"Predictions for {table.height:,} rows: {out}")
 
 
@@ -154,9 +163,7 @@ def worklist(
     run: Saved,
     data: Data,
     out: Annotated[Path, Option(help="The file to write: .csv, .xlsx or .html.")],
-    as_of: Annotated[
-        datetime | None, Option(formats=["%Y-%m-%d"], help="[default: the last day in the records]")
-    ] = None,
+    as_of: Annotated[datetime | None, Option(formats=DAY, help="[default: the last day in the records]")] = None,
     top: Annotated[int, Option(help="How many patients.", min=1)] = 50,
     overrides: Set = None,
 ) -> None:

@@ -21,12 +21,17 @@ WEATHER = pl.DataFrame(
 
 def test_nothing_after_a_discharge_changes_its_features(hospital, tmp_path):
     day = date(2022, 6, 30)
-    tables = {path.stem: pl.read_csv(path, try_parse_dates=True) for path in hospital.glob("*.csv")}
+    tables = {
+        path.stem: pl.read_csv(path, try_parse_dates=True, infer_schema_length=None) for path in hospital.glob("*.csv")
+    }
     earlier = {
         "admissions": tables["admissions"].filter(pl.col("admit") <= day + timedelta(1)),
         "patients": tables["patients"].with_columns(pl.when(pl.col("death_date") <= day).then("death_date")),
         "events": tables["events"].with_columns(
             code=pl.when(pl.col("date") > day).then(pl.lit("C78.7")).otherwise("code")
+        ),
+        "measurements": tables["measurements"].with_columns(
+            value=pl.when(pl.col("date") > day).then(pl.col("value").str.replace("1", "2")).otherwise("value")
         ),
         "weather": tables["weather"].filter(pl.col("date") <= day),
     }

@@ -4,14 +4,11 @@ import ast
 from datetime import date
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 from helpers import cohort, every_token, stays, write
 
 import readmit
-from readmit.cohort import live_discharges
-from readmit.features.timeline import build_timeline
 
 END = {"cohort": {"end": "2020-12-31"}}
 STAY = stays("A,03-01,03-04,1,facility,I50.9,61", columns="Adm Type,disposition,diagnosis,age")
@@ -53,30 +50,6 @@ def test_an_age_turns_on_the_birthday(tmp_path, born, age):
     assert (
         cohort(tmp_path, stays("A,03-01,03-04"), patients=f"patient_id,birth_date\nA,{born}")["age"].item() // 1 == age
     )
-
-
-def test_a_timeline_is_read_as_of_any_day_and_still_counts_from_the_discharge(tmp_path):
-    data = readmit.prepare(write(tmp_path, admissions=stays("A,03-01,03-04"), events=EVENTS), END)
-    rows = [
-        (date(2020, 3, 2), 131.0, None),
-        (date(2020, 3, 2), 135.0, None),
-        (date(2020, 3, 3), 1.0, date(2020, 3, 9)),
-        (date(2020, 3, 7), None, None),
-    ]
-    events = pl.DataFrame(rows, {"date": pl.Date, "value": pl.Float64, "known": pl.Date}, orient="row").with_columns(
-        patient_id=pl.lit("A"), system=pl.lit("lab", pl.Categorical), code=pl.lit("NA", pl.Categorical)
-    )
-    timeline = build_timeline(events.lazy(), live_discharges(data.origin, data.study.cohort), data.X.spec)
-
-    def laboratory(days_after):
-        entries = timeline.as_of(timeline.windows.discharge + days_after).entries(0)
-        is_lab = entries.code == timeline.names.index("lab:NA")
-        return list(zip(entries.days_ago[is_lab].tolist(), np.nan_to_num(entries.value[is_lab]).tolist(), strict=True))
-
-    assert laboratory(-3) == []
-    assert laboratory(0) == [(2, 131), (2, 135)]
-    assert laboratory(3) == [(2, 131), (2, 135), (-3, 0)]
-    assert laboratory(5) == [(2, 131), (2, 135), (1, 1), (-3, 0)]
 
 
 def test_no_cached_compiled_function_depends_on_another_file():

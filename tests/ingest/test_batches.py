@@ -32,6 +32,7 @@ def timeline(data):
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_shards_give_the_same_cohort_and_histories(hospital, tmp_path, little_memory, suffix, caplog):
     tables = {name: pl.read_csv(hospital / f"{name}.csv") for name in ("admissions", "patients", "weather")}
+    tables["measurements"] = pl.read_csv(hospital / "measurements.csv", infer_schema=False).reverse()
     events = pl.read_csv(hospital / "events.csv", try_parse_dates=True).sample(fraction=1, shuffle=True, seed=0)
     row = pl.int_range(pl.len())
     events = events.with_columns(

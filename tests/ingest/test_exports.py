@@ -179,7 +179,7 @@ def test_a_public_set_reads_the_same_after_a_spreadsheet_has_saved_it(public_dat
 
 @pytest.mark.parametrize("name", ["mimic-iv-demo/hosp", "mimic-iii-demo"])
 def test_mimic_reads_the_same_with_american_dates(public_data, tmp_path, name):
-    for path in (public_data / name).glob("[adpADPt]*.csv.gz"):
+    for path in (public_data / name).glob("[adlpADPt]*.csv.gz"):
         american = pl.all().str.replace(r"^(\d{4})-(\d\d)-(\d\d)", "${2}/${3}/${1}")
         pl.read_csv(path, infer_schema=False).with_columns(american).write_csv(tmp_path / path.stem)
     assert readmit.prepare(tmp_path).table().equals(readmit.prepare(public_data / name).table())

@@ -23,7 +23,7 @@ def test_an_export_reaches_a_right_cohort_after_its_questions(tmp_path, command)
     toml = tmp_path / "study.toml"
     text = toml.read_text()
     assert 'columns.patient_id = "MRN"' in text
-    assert '# Not used, as it looks like none of the four tables: "staff.csv"' in text
+    assert '# Not used, as it looks like none of the standard tables: "staff.csv"' in text
     for line in ('date_order = "dmy"', 'dispositions = "ub04"', "end = 2023"):
         text = text.replace(f"# {line}", line)
     toml.write_text(text)

@@ -25,7 +25,7 @@ def test_mimic(tmp_path):
         patients="subject_id,gender,anchor_age,anchor_year,dod\n1,F,60,2149,",
         diagnoses_icd="subject_id,hadm_id,seq_num,icd_code,icd_version\n1,10,1,V420  ,9\n1,11,1,I509,10",
         prescriptions="subject_id,starttime,drug,dose\n1,2150-01-02 10:00:00,Heparin,5",
-        labevents="never read",
+        chartevents="never read",
     )
     data = readmit.prepare(tmp_path)
     assert data.table()["time", "event", "age", "emergency", "planned", "charlson"].rows() == [

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from helpers import every_token, stays, subjects, write
+from helpers import every_token, score_all, stays, subjects, write
 from polars.testing import assert_frame_equal
 from pytest import approx
 
@@ -21,7 +21,6 @@ from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.nets.convolution import CodeConvolution
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
-from readmit.scoring.predictions import score_all
 from readmit.training.folds import make_folds
 
 END = {"cohort": {"end": "2020-12-31"}}
@@ -116,7 +115,7 @@ def test_the_reasons_name_the_simulated_cause(planted):
     scores = score_all(run.model.saved, folder / "records")
     ill = scores.features.table["charlson"][:200] > 0
     for reasons, has_it in zip(scores.reasons(range(200)), ill, strict=True):
-        assert ("Heart failure (I50), at discharge" in reasons) == has_it
+        assert any(each.startswith("Heart failure (I50), recorded at discharge (+") for each in reasons) == has_it
     driver = next(each for each in run.model.saved.drivers[:3] if each.words == "Heart failure (I50)")
     assert driver.direction == "raises"
     assert driver.low < driver.weight < driver.high
@@ -126,6 +125,8 @@ def test_the_reasons_name_the_simulated_cause(planted):
     ("name", "words"),
     [
         ("icd9:4280", "Congestive heart failure, unspecified (4280)"),
+        ("icd10:Z7901", "Long term (current) drug therapy (Z79)"),
+        ("icd10:Z66", "Do not resuscitate (Z66)"),
         ("atc:C03CA01", "Water tablet (C03CA)"),
         ("atc:A10BA02", "Medicine A10BA02"),
     ],

@@ -121,7 +121,7 @@ def test_the_tables_hold_numbers(finished_run):
     cox = tables["models"].filter(Model="cox")
     assert cox["AUROC low"].item() < cox["AUROC"].item() < cox["AUROC high"].item()
     assert cox["AUROC"].item() == round(finished_run.summary().filter(model="cox")["auroc_30"].item(), 3)
-    assert {"raises", "lowers"} <= set(tables["drivers"]["Direction"])
+    assert {"raises", "mixed"} <= set(tables["drivers"]["Direction"])
 
 
 def test_the_comparison_has_every_baseline_and_every_link_leads_somewhere(finished_run):

@@ -24,6 +24,13 @@ BROKEN = {
     "one system stops": ("events", lambda t: t.filter((SYSTEM != "atc") | (DATE < "2024-12")), "atc events stop"),
     "a renamed system": ("events", lambda t: t.with_columns(SYSTEM.replace("atc", "rx")), "atc events.*renamed"),
     "other codes": ("events", lambda t: t.with_columns(code="L" + pl.col("code")), "that the model knows"),
+    "results stop": ("measurements", lambda t: t.filter(DATE < "2024-11"), "latest stays has a result of"),
+    "a renamed test": ("measurements", lambda t: t.with_columns(pl.col("code").replace("NA", "SOD")), "Sodium"),
+    "units dropped": (
+        "measurements",
+        lambda t: t.with_columns(value=pl.col("value").cast(float, strict=False) * 88, unit=None),
+        "lab_.*unit seems",
+    ),
     "half of the events": ("events", lambda t: t.gather_every(2), "events"),
     "short admissions": ("admissions", lambda t: t.filter(ADMIT >= "2024-06"), "admissions go back"),
     "stale admissions": ("admissions", lambda t: t.filter(ADMIT < "2024-10"), "admissions stop"),
@@ -40,7 +47,7 @@ BROKEN = {
     "a unit that changed last month": (
         "admissions",
         lambda t: t.with_columns(
-            pl.col("creatinine").cast(float) * pl.when(ADMIT > "2024-11-15").then(88).otherwise(1)
+            pl.col("creatinine").cast(float) * pl.when(pl.col("discharge").fill_null("9") > "2024-11-28").then(88).otherwise(1)
         ),
         "creatinine.*unit",
     ),
@@ -208,12 +215,12 @@ def test_accepting_a_tables_rows_does_not_accept_the_loss_of_its_deaths(run, tab
 
 def test_ids_that_are_spelt_anew_from_some_day_on_are_noticed(tables, tmp_path):
     stays = {"admissions": tables["admissions"]["patient_id", "admit", "discharge", "disposition"]}
-    twice = pl.concat([stays["admissions"], stays["admissions"].with_columns(pl.col("patient_id") + "b")])
+    thrice = pl.concat(stays["admissions"].with_columns(pl.col("patient_id") + copy) for copy in "abc")
     run = readmit.run(
-        write(tmp_path / "then", admissions=twice), tmp_path / "run", models="cox", folds=2, settings=QUICK
+        write(tmp_path / "then", admissions=thrice), tmp_path / "run", models="cox", folds=2, settings=QUICK
     )
-    anew = twice.with_columns(
-        patient_id=pl.when(ADMIT > "2024-11-15").then("H" + pl.col("patient_id")).otherwise("patient_id")
+    anew = thrice.with_columns(
+        patient_id=pl.when(pl.col("discharge").fill_null("9") > "2024-11-28").then("H" + pl.col("patient_id")).otherwise("patient_id")
     )
     with pytest.raises(InputError, match="the ids may have changed"):
         listed(run, write(tmp_path / "now", admissions=anew))

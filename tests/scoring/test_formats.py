@@ -6,18 +6,17 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from helpers import QUICK, stays, tables_of, write
+from helpers import QUICK, score_all, stays, tables_of, write
 from pytest import approx
 
 import readmit
 from readmit import api, models
 from readmit.core.schema import Column, Schema, TableSchema
-from readmit.features.spec import Definitions, Feature, FeatureSpec
+from readmit.features.spec import Definitions, Feature, FeatureSpec, LabTest
 from readmit.models.storage import PARTS, part_class
+from readmit.scoring.drivers import Driver
 from readmit.scoring.feed.profile import FeedProfile
 from readmit.scoring.folder import About
-from readmit.scoring.predictions import score_all
-from readmit.scoring.reasons import Driver
 
 FORMATS = Path(__file__).parents[1] / "formats"
 MODELS = sorted(path.parent for path in FORMATS.rglob("model.json"))
@@ -55,7 +54,7 @@ def test_the_layout_of_the_current_format_is_the_declared_one():
         return [field.name for field in dataclasses.fields(cls)]
 
     classes = [getattr(models, name) for name in models.__all__ if name[0].isupper() and name != "PRESETS"]
-    plain = (About, Schema, TableSchema, Column, FeatureSpec, Feature, Definitions, Driver, FeedProfile)
+    plain = (About, Schema, TableSchema, Column, FeatureSpec, Feature, Definitions, LabTest, Driver, FeedProfile)
     layout = {cls.__name__: [*field_names(cls), *cls.saved_state()] for cls in classes}
     layout |= {cls.__name__: field_names(cls) for cls in (*map(part_class, PARTS), *plain)}
     declared = json.loads((FORMATS / "layout.json").read_text())

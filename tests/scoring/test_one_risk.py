@@ -60,7 +60,7 @@ def typed(tables):
 
     return {
         name: [{key: value(key, text) for key, text in row.items() if text} for row in tables[name].to_dicts()]
-        for name in ("admissions", "patients", "events")
+        for name in ("admissions", "patients", "events", "measurements")
     }
 
 

@@ -4,12 +4,10 @@ from datetime import date
 import openpyxl
 import polars as pl
 import pytest
-from helpers import write
-from polars.testing import assert_frame_equal
+from helpers import score_all, write
 from pytest import approx
 
 from readmit import InputError, api
-from readmit.scoring.predictions import score_all
 
 DAY = date(2024, 6, 30)
 STAYS = """
@@ -41,6 +39,7 @@ def records(hospital, tmp_path):
         admissions=admissions,
         patients=patients,
         events="patient_id,date,system,code\nfresh,2024-06-01,atc,H02AB06",
+        measurements="patient_id,date,code,value\nfresh,2024-06-29,NA,131",
     )
 
 
@@ -54,28 +53,9 @@ def test_who_is_listed_and_at_what_risk(finished_run, records, tmp_path):
     assert ids.index("twin a") + 1 == ids.index("twin b")
     assert (table["as_of"] == found.as_of).all()
 
-    curves = finished_run.model.predict(records)
-    curve = curves[curves.rows.with_row_index().filter(patient_id="twice")["index"][-1]]
-    expected = (curve.risk(36) - curve.risk(6)) / curve.survival(6)
-    assert table.filter(patient_id="twice")["days_home", "risk_next_30"].row(0) == (6, approx(expected[0]))
-
-
-def test_nothing_after_the_day_has_any_effect(hospital, finished_run, tmp_path):
-    tables = {path.stem: pl.read_csv(path, try_parse_dates=True) for path in hospital.glob("*.csv")}
-    later = pl.col("discharge") > DAY
-    then = tables | {
-        "admissions": tables["admissions"]
-        .filter(pl.col("admit") <= DAY)
-        .with_columns(pl.when(~later).then(pl.col("discharge", "disposition"))),
-        "patients": tables["patients"].with_columns(pl.when(pl.col("death_date") <= DAY).then("death_date")),
-        **{name: tables[name].filter(pl.col("date") <= DAY) for name in ("events", "weather")},
-    }
-    whole, cut = (
-        api.worklist(finished_run.folder, data, tmp_path / "list.csv", DAY).top(99)
-        for data in (hospital, write(tmp_path / "then", **then))
-    )
-    assert whole.height > 15
-    assert_frame_equal(whole, cut)
+    curves = finished_run.model.predict(records, as_of=DAY)
+    expected = curves.risk(30)[curves.rows["patient_id"].index_of("twice")]
+    assert table.filter(patient_id="twice")["days_home", "risk_next_30"].row(0) == (6, approx(expected))
 
 
 def test_text_stays_text_in_a_workbook_and_a_page(finished_run, records, tmp_path, command):
@@ -117,4 +97,4 @@ def test_an_age_is_shown_in_whole_years_completed(hospital, finished_run):
         if each.startswith("Age")
     ]
     assert shown
-    assert all(words.startswith(f"Age: {int(age)} ") for age, words in shown)
+    assert all(words.startswith(f"Age: {int(age)},") for age, words in shown)

@@ -19,6 +19,9 @@ def test_the_true_risks_come_true_at_about_ten_percent(tmp_path, mechanism):
     assert metrics.observed_expected(time, event, risk) == approx(1, abs=0.06)
     assert metrics.calibration_slope(time, event, risk) == approx(1, abs=0.08)
     assert set(event) == {0, 1, 2}
+    at_home = rows.filter(pl.col("time") > 14)
+    later = (at_home["time"] - 14, at_home["event"], at_home["risk_30_day_14"])
+    assert (metrics.observed_expected(*later), metrics.calibration_slope(*later)) == approx((1, 1), abs=0.12)
 
 
 def test_a_seed_fixes_the_records(tmp_path):

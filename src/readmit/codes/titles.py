@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 
 from readmit.codes.cms import CMS_LISTS, titles_of
 from readmit.codes.tokens import token_of
@@ -17,7 +18,7 @@ KINDS = {
     "rxnorm": "Medicine",
 }
 OURS = {
-    "visit:ED": "Emergency visit",
+    "visit:ED": "ED visit",
     "admission:EMERGENCY": "Emergency admission",
     "admission:ELECTIVE": "Non-emergency admission",
     "admission:ANY": "Admission",
@@ -53,8 +54,15 @@ def token_titles(codes: Sequence[str], own: Mapping[str, str]) -> dict[str, str]
 
 def _published(system: str, code: str) -> str | None:
     if system == "icd10":
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Its own, as it loads.
-            import simple_icd_10
-
-        return simple_icd_10.get_description(code[:3]) if simple_icd_10.is_valid_item(code[:3]) else None
+        return _icd10_category(code[:3])
     return titles_of(system).get(code) if system in CMS_LISTS else None
+
+
+def _icd10_category(category: str) -> str | None:
+    """By WHO's list, or else by the American ICD-10-CM, which is loaded only if it is needed."""
+    for package in ("simple_icd_10", "simple_icd_10_cm"):
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Their own, as they load.
+            classification = import_module(package)
+        if classification.is_valid_item(category):
+            return classification.get_description(category)
+    return None

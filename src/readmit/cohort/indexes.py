@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from functools import cached_property
 
 import polars as pl
 
-from readmit.cohort.episodes import death_days, join_stays, kept_in, mark_stays
+from readmit.cohort.episodes import LONG_STAY_DAYS, death_days, join_stays, kept_in, mark_stays
 from readmit.cohort.follow_up import End
 from readmit.core.records import Records
 from readmit.core.settings import CohortSettings
+
+STILL_IN_HOSPITAL, NOT_SELECTED = "Still in hospital, or no usable discharge date", "Not asked for"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class Cohort:
     def indexes(self) -> pl.DataFrame:
         return self.episodes.filter(pl.col("_exclusion").is_null())
 
+    @property
+    def selectable(self) -> pl.DataFrame:
+        """The episodes, with no `discharge` for those that could not have been asked for."""
+        could_be = pl.col("_exclusion").fill_null(NOT_SELECTED) == NOT_SELECTED
+        return self.episodes.with_columns(pl.when(could_be).then("discharge"))
+
     def excluding(self, tests: Mapping[str, pl.Expr]) -> "Cohort":
         """With these further reasons for an episode to be no index, each with its test."""
         reasons = (pl.when(test).then(pl.lit(reason)) for reason, test in tests.items())
@@ -46,9 +55,28 @@ def live_discharges(records: Records, settings: CohortSettings) -> Cohort:
         {
             "Patient has an admission after their death": (pl.col("admit") > died).any().over("patient_id"),
             "Ended in death": died <= pl.col("_last_day"),
-            "Still in hospital, or no usable discharge date": pl.col("discharge").is_null(),
+            STILL_IN_HOSPITAL: pl.col("discharge").is_null(),
             "Stayed on in hospital, in a stay of an excluded kind": kept_in(episodes, stays, settings.rules),
             "Ended in a transfer": disposition == "transfer",
             "Ended with the patient absent": disposition == "absent",
         }
     )
+
+
+def with_inpatients(cohort: Cohort, day: date) -> Cohort:
+    """With the patients who are in hospital on that day as indexes, as if they left then. They are `_still_in`.
+
+    A blank discharge is no sign of that if the patient has had another stay since, or if it is over a year old.
+    """
+    is_open = pl.col("_exclusion").eq_missing(STILL_IN_HOSPITAL) & pl.col("_died").is_null()
+    still_in = (
+        is_open & pl.col("patient_id").is_last_distinct() & (pl.col("_last_day") > day - timedelta(LONG_STAY_DAYS))
+    )
+    episodes = cohort.episodes.with_columns(_still_in=still_in).with_columns(
+        pl.when("_still_in").then(day).otherwise("discharge").alias("discharge"),
+        pl.when("_still_in").then(day).otherwise("_last_day").alias("_last_day"),
+        pl.when(~pl.col("_still_in")).then(pl.col("disposition", "_exclusion")),
+    )
+    ends_today = pl.col("_episode").is_in(episodes.filter("_still_in")["_episode"].implode())
+    discharge = pl.coalesce("discharge", pl.when(ends_today).then(pl.lit(day, pl.Datetime("us"))))
+    return replace(cohort, episodes=episodes, stays=cohort.stays.with_columns(discharge))

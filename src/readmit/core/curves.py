@@ -51,7 +51,7 @@ class Curves:
 
     def risk_each(self, days: ArrayLike) -> Array:
         """The chance of readmission by a day that differs from row to row."""
-        return self._at(self.incidence[0], np.broadcast_to(days, len(self)), each=True)
+        return self._at(self.incidence[0], np.broadcast_to(days, len(self)), np.arange(len(self)))
 
     def death(self, days: ArrayLike) -> Array:
         """The chance of dying by that day without having been readmitted."""
@@ -121,6 +121,18 @@ class Curves:
         incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
         return replace(self, times=times, incidence=np.minimum(incidence, 1))
 
+    def counted_from(self, days: Array, times: Array, rows: Array | None = None) -> "Curves":
+        """As `given_home`, for each of these `rows` and its day, but with time counted from that day.
+
+        `times` are the new knots, from 0. A curve stays level beyond the end of follow-up.
+        """
+        rows = np.arange(len(self)) if rows is None else rows
+        when = np.minimum(days[:, None] + times, self.times[-1])
+        whole = np.stack([self._at(cause, when, rows[:, None]) for cause in self.incidence])
+        past = whole[:, :, :1]
+        incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
+        return Curves(times.astype(float), np.minimum(incidence, 1), self.causes)
+
     def plot(self, until: float | None = None, ax: "Axes | None" = None, most: int = 10) -> "Axes":
         """Draw the first `most` readmission curves; pick others with `curves[rows].plot()`."""
         from matplotlib import pyplot, ticker
@@ -146,15 +158,17 @@ class Curves:
                 f"{self.times[-1]:g}. Ask for an earlier day."
             )
 
-    def _at(self, values: Array, days: ArrayLike, each: bool = False) -> Array:
+    def _at(self, values: Array, days: ArrayLike, rows: Array | None = None) -> Array:
+        """Every row on each of the days, or else each of these `rows` on its own."""
+
         def knot(at: Array) -> Array:
-            return values[np.arange(len(values)), at] if each else values.take(at, axis=1)
+            return values.take(at, axis=1) if rows is None else values[rows, at]
 
         days = np.asarray(days, dtype=float)
         self._check(days)
         before = np.searchsorted(self.times, days, side="right") - 1
         if self.steps:
             return knot(before)
-        low, after = knot(before), np.minimum(before + 1, len(self.times) - 1)
+        low, after = knot(before), np.searchsorted(self.times, days)
         part = ratio(days - self.times[before], self.times[after] - self.times[before], otherwise=0)
         return low + part * (knot(after) - low)

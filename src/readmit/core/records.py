@@ -1,7 +1,9 @@
-"""The four tables that every source becomes. Nothing past this point knows where they came from."""
+"""The tables that every source becomes. Nothing past this point knows where they came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -44,6 +46,18 @@ EVENTS = pl.Schema(
         "known": pl.Date(),
     }
 )
+MEASUREMENTS = pl.Schema(
+    {
+        **EVENTS,
+        "minute": pl.Int16(),
+        "unit": pl.Categorical(),
+        "value": pl.Float32(),
+        "word": pl.Categorical(),
+    }
+)
+"""`minute` orders a day's results. A result is a `value`, a `word` such as "positive", or a limit with its word."""
+BELOW_LIMIT, ABOVE_LIMIT = "below the limit", "above the limit"
+STREAMS = ("events", "measurements")
 
 
 @dataclass(frozen=True)
@@ -51,7 +65,7 @@ class Records:
     """Typed tables. `admissions` and `patients` have all their standard columns, then the user's own.
 
     Attributes:
-        events: Lazy, as too many for memory are in files, which last as long as `spill` does.
+        events, measurements: Lazy, as too many for memory are in files, which last as long as `spills` do.
         schema: How each column was read. A standard column that is not in it is blank.
         titles: Words for codes, by "system:code".
         sparse: Whether a column that is left out just means that it is blank, as in a request to the server.
@@ -65,30 +79,40 @@ class Records:
     log: Log = field(default_factory=Log)
     rows_set_aside: int = 0
     titles: dict[str, str] = field(default_factory=dict)
-    spill: Spill | None = None
+    spills: tuple[Spill, ...] = ()
     sparse: bool = False
+    measurements: pl.LazyFrame | None = None
+
+    @property
+    def streams(self) -> dict[str, pl.LazyFrame]:
+        """Those of the two long tables that these records came with."""
+        return {name: rows for name in STREAMS if (rows := getattr(self, name)) is not None}
+
+    def with_streams(self, change: Callable[[pl.LazyFrame], pl.LazyFrame]) -> "Records":
+        changed: dict[str, Any] = {name: change(rows) for name, rows in self.streams.items()}
+        return replace(self, **changed)
 
     def only(self, patient_ids: pl.Series) -> "Records":
         theirs = pl.col("patient_id").is_in(patient_ids.unique().implode())
-        events = None if self.events is None else self.events.filter(theirs).collect().lazy()
+        in_memory = self.with_streams(lambda rows: rows.filter(theirs).collect().lazy())
         admissions, patients = self.admissions.filter(theirs), self.patients.filter(theirs)
-        return replace(self, admissions=admissions, patients=patients, events=events, spill=None)
+        return replace(in_memory, admissions=admissions, patients=patients, spills=())
 
     def known_on(self, day: date) -> "Records":
         """The records as they stood at the end of that day."""
         has_ended = pl.col("discharge").dt.date().fill_null(day) <= day
         admitted = self.admissions.filter(pl.col("admit").dt.date() <= day)
+        at_discharge = ["discharge", "disposition", "diagnosis", *(set(admitted.columns) - set(ADMISSIONS))]
         return replace(
-            self,
-            admissions=admitted.with_columns(pl.when(has_ended).then(pl.col("discharge", "disposition", "diagnosis"))),
+            self.with_streams(lambda rows: rows.filter(pl.max_horizontal("date", "known") <= day)),
+            admissions=admitted.with_columns(pl.when(has_ended).then(pl.col(at_discharge))),
             patients=self.patients.with_columns(pl.when(pl.col("death_date") <= day).then("death_date")),
-            events=None if self.events is None else self.events.filter(pl.max_horizontal("date", "known") <= day),
             weather=None if self.weather is None else self.weather.filter(pl.col("date") <= day),
         )
 
     def contents(self) -> set[str]:
         """The optional tables, and the columns of admissions and patients, that these records came with."""
-        tables = {name for name in ("events", "weather") if getattr(self, name) is not None}
+        tables = {name for name in (*STREAMS, "weather") if getattr(self, name) is not None}
         return tables | {column.name for column in self.schema.columns("admissions", "patients")}
 
 

@@ -168,6 +168,7 @@ class Study(Section):
     admissions: AdmissionsSettings = AdmissionsSettings()
     patients: Annotated[list[FileSettings], BeforeValidator(_as_list)] = []
     events: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
+    measurements: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
     weather: Annotated[list[WeatherSettings], BeforeValidator(_as_list)] = []
     titles: FileSettings = FileSettings()
     omop: OmopSettings = OmopSettings()
@@ -195,7 +196,7 @@ class Study(Section):
 
     @property
     def tables(self) -> list[FileSettings]:
-        return [self.admissions, *self.patients, *self.events, *self.weather, self.titles]
+        return [self.admissions, *self.patients, *self.events, *self.measurements, *self.weather, self.titles]
 
     def toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

@@ -1,4 +1,4 @@
-"""Events that are too many for memory, as private files that can be read a few patients at a time."""
+"""Events or measurements that are too many for memory, as private files that can be read a few patients at a time."""
 
 import io
 import shutil
@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 MOST_HELD = 4_000_000
-"""Events that stay in memory; also about the number in a shard."""
+"""Rows that stay in memory; also about the number in a shard."""
 
 
 class Spill:

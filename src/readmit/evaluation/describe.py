@@ -89,7 +89,10 @@ def blank_shares(inputs: Inputs) -> dict[str, float | str]:
     shares: dict[str, float | str] = {}
     for column in sorted(inputs.table, key=pl.Series.null_count, reverse=True):
         feature, blank = inputs.spec[column.name], column.is_null().to_numpy()
-        if blank.any() and feature.block != "earlier":
+        is_derived = feature.block == "earlier" or (
+            feature.block == "measurements" and feature.sources != ("measurements",)
+        )
+        if blank.any() and not is_derived:
             in_words = "nearly all" if blank.mean() > 0.5 else "a few"
             shares[feature.label] = float(blank.mean()) if privacy.splits_safely(blank, inputs.patient) else in_words
     return shares

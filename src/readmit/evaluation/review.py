@@ -14,6 +14,7 @@ from readmit.core import privacy
 from readmit.core.privacy import Count, Published
 from readmit.core.settings import CohortSettings
 from readmit.evaluation.acting import Acting, acting
+from readmit.evaluation.daily import DayAtHome, by_days_at_home
 from readmit.evaluation.describe import Population, blank_shares, describe
 from readmit.evaluation.drift import Drift, drift
 from readmit.evaluation.evidence import (
@@ -31,10 +32,12 @@ from readmit.evaluation.outcomes import Incidence, RiskGroup, incidences, risk_g
 from readmit.evaluation.subgroups import Subgroup, subgroups
 from readmit.features.blocks.lace import missing_parts
 from readmit.metrics.population import status
-from readmit.scoring.reasons import Driver
+from readmit.models.base import Rows
+from readmit.scoring.drivers import Driver
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores
 from readmit.training.audit import Finding
+from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset
 from readmit.training.train import FOUR_VARIABLES, LaterPeriod, Trained, WeatherTest
 from readmit.training.trials import HeldOutPredictions
@@ -62,6 +65,7 @@ class About:
     cohort: CohortSettings
     better_horizon: float | None
     reads_codes: bool
+    is_updated: bool
     weather_month: bool
     lace_lacks: list[str]
     simple_inputs: list[str]
@@ -89,7 +93,10 @@ class Weather(NamedTuple):
 
 @dataclass(frozen=True)
 class Review:
-    """A run has `later` (or the reason why there is no such test) and `findings`. A validation has `drift`."""
+    """A run has `later` (or the reason why there is no such test) and `findings`. A validation has `drift`.
+
+    `daily` is empty for a model without a daily update.
+    """
 
     about: About
     evidence: Evidence
@@ -105,12 +112,14 @@ class Review:
     weather: Weather | None = None
     later: Later | str = ""
     drift: Drift | None = None
+    daily: Sequence[DayAtHome] = ()
 
 
 def review_run(data: Dataset, trained: Trained, saved: SavedModel, findings: Sequence[Finding]) -> Review:
     return replace(
         _review(data, trained.tests, trained.baseline_tests, saved),
         findings=findings,
+        daily=by_days_at_home(trained.daily, saved.horizon) if trained.daily else (),
         weather=trained.weather and _weather(trained.weather, data),
         later=trained.later if isinstance(trained.later, str) else _later(trained.later, data),
     )
@@ -119,10 +128,16 @@ def review_run(data: Dataset, trained: Trained, saved: SavedModel, findings: Seq
 def review_validation(data: Dataset, scores: Scores, test: HeldOutPredictions, recalibrated: bool) -> Review:
     saved = scores.saved
     baselines = {
-        name: [HeldOutPredictions.of(model, data.rows, test.rows, data.outcome)]
+        name: [HeldOutPredictions.of(model, data.rows_with_comparisons, test.rows, data.outcome)]
         for name, model in saved.baselines.items()
     }
-    return replace(_review(data, {saved.name: [test]}, baselines, saved), drift=drift(data, scores, recalibrated))
+    as_scored = Rows(scores.features.for_models(), data.outcome)
+    daily = saved.update and DailyPredictions.of(saved.model, saved.update, as_scored, scores.curves)
+    return replace(
+        _review(data, {saved.name: [test]}, baselines, saved),
+        drift=drift(data, scores, recalibrated),
+        daily=by_days_at_home(daily, saved.horizon) if daily else (),
+    )
 
 
 def _review(data: Dataset, models: Tests, baselines: Tests, saved: SavedModel) -> Review:
@@ -156,6 +171,7 @@ def _about(data: Dataset, saved: SavedModel) -> About:
         data.study.cohort,
         data.better_horizon,
         saved.model.reads_codes,
+        saved.update is not None,
         weather_month=bool(data.X.weather_columns) and spec.definitions.weather_window == "month",
         lace_lacks=missing_parts(data.X) if data.from_records and "lace" in columns else [],
         simple_inputs=[spec.label(name).lower() for name in FOUR_VARIABLES if name in columns],
@@ -173,11 +189,10 @@ def _flow(data: Dataset) -> list[FlowStep]:
 
 
 def _population(data: Dataset, drivers: Sequence[Driver]) -> Population:
-    """The standard features first, then the user's own in the order of their weight in the model."""
+    """The standard features first, then the user's own and the tests' latest results, by their weight in the model."""
     weight = {driver.name: driver.weight for driver in drivers}
-    features = sorted(
-        data.X.features, key=lambda each: (each.block == "own", -weight.get(each.name, 0) * (each.block == "own"))
-    )
+    features = [each for each in data.X.features if each.block != "measurements" or each.sources == ("measurements",)]
+    features.sort(key=lambda each: (1, -weight.get(each.name, 0)) if each.block in ("own", "measurements") else (0, 0))
     inputs = replace(data.X, table=data.X.table.select(feature.name for feature in features[:MOST_DESCRIBED]))
     case, known = status(data.outcome, data.study.run.horizon)
     titles = ("Readmitted", "Not readmitted") if data.from_records else ("Event", "No event")

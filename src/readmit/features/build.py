@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,53 +14,74 @@ from readmit.core.records import Records
 from readmit.features.blocks import BLOCKS
 from readmit.features.blocks.base import Discharges
 from readmit.features.inputs import Inputs
-from readmit.features.shards import joined
+from readmit.features.results import build_results
+from readmit.features.shards import JoinedTimeline
 from readmit.features.spec import FeatureSpec
 from readmit.features.timeline import Timeline, build_timeline
 from readmit.runtime.progress import steps
 from readmit.runtime.workers import HERE, Workers
 
 
+class _Shard(NamedTuple):
+    """Some patients' events and measurements by name, their episodes, and each index's row of the patients table."""
+
+    streams: dict[str, pl.LazyFrame]
+    cohort: Cohort
+    people: pl.DataFrame
+
+
+class _Computed(NamedTuple):
+    table: pl.DataFrame
+    timeline: Timeline
+    results: Timeline | None
+
+
 def build_inputs(records: Records, cohort: Cohort, spec: FeatureSpec, workers: Workers = HERE) -> Inputs:
     """A row for each of the cohort's indexes. The ignored features that can be computed are among its columns."""
     ids = cohort.indexes.select("patient_id")
     people = ids.join(records.patients, on="patient_id", how="left", maintain_order="left")
-    events = records.events if "events" in spec.timeline_sources else None
+    is_used = {"events": "events" in spec.timeline_sources, "measurements": bool(spec.definitions.tests)}
+    streams = {name: rows for name, rows in records.streams.items() if is_used[name]}
     share_of_patients = ids.n_unique() / cohort.stays["patient_id"].n_unique()
-    if events is not None and share_of_patients < 0.5:
-        events = events.filter(pl.col("patient_id").is_in(ids["patient_id"].unique().implode()))
-    if records.spill and events is not None:
-        shards = math.ceil(records.spill.shards * share_of_patients)
-        tasks = [(*shard, records.weather, spec) for shard in _shards(events, cohort, people, shards)]
-        table, timeline = _by_shard(tasks, records, workers)
+    if share_of_patients < 0.5:
+        streams = _filtered(streams, pl.col("patient_id").is_in(ids["patient_id"].unique().implode()))
+    everybody = _Shard(streams, cohort, people)
+    if records.spills and streams:
+        count = math.ceil(sum(spill.shards for spill in records.spills) * share_of_patients)
+        tasks = [(shard, records.weather, spec) for shard in _shards(everybody, count)]
+        computed = _by_shard(tasks, records.spills[0].folder, workers)
     else:
-        table, timeline = _features(events, cohort, people, records.weather, spec)
-    return Inputs(table, ids["patient_id"].rle_id().to_numpy(), spec, timeline)
+        computed = _features(everybody, records.weather, spec)
+    return Inputs(computed.table, ids["patient_id"].rle_id().to_numpy(), spec, computed.timeline, computed.results)
 
 
-def _features(
-    events: pl.LazyFrame | None, cohort: Cohort, people: pl.DataFrame, weather: pl.DataFrame | None, spec: FeatureSpec
-) -> tuple[pl.DataFrame, Timeline]:
-    discharges = Discharges(cohort, people, build_timeline(events, cohort, spec), weather)
+def _features(shard: _Shard, weather: pl.DataFrame | None, spec: FeatureSpec) -> _Computed:
+    timeline, tests = build_timeline(shard.streams.get("events"), shard.cohort, spec), spec.definitions.tests
+    results = build_results(shard.streams.get("measurements"), shard.cohort.indexes, tests) if tests else None
+    discharges = Discharges(shard.cohort, shard.people, timeline, results, weather)
     columns: dict[str, pl.Series] = {}
     for block in BLOCKS.values():
         columns |= {column.name: column for column in block.compute(discharges, spec, columns)}
-    return pl.DataFrame([columns[feature.name] for feature in spec if feature.name in columns]), discharges.timeline
+    table = pl.DataFrame([columns[feature.name] for feature in spec if feature.name in columns])
+    return _Computed(table, timeline, results)
 
 
-def _shards(
-    events: pl.LazyFrame, cohort: Cohort, people: pl.DataFrame, count: int
-) -> Iterator[tuple[pl.LazyFrame, Cohort, pl.DataFrame]]:
-    """The same for one run of patient ids at a time. The cohort is in that order, so the parts follow on."""
+def _shards(everybody: _Shard, count: int) -> Iterator[_Shard]:
+    """One run of patient ids at a time. The cohort is in that order, so the parts follow on."""
+    streams, cohort, people = everybody
     ids = people.select("patient_id").unique(maintain_order=True)
     stays = cohort.stays.sort("patient_id", maintain_order=True)
     for shard in ids.iter_slices(math.ceil(ids.height / count)):
         first, last = shard[0, 0], shard[-1, 0]
-        yield (
-            events.filter(pl.col("patient_id").is_between(pl.lit(first), pl.lit(last))),
+        yield _Shard(
+            _filtered(streams, pl.col("patient_id").is_between(pl.lit(first), pl.lit(last))),
             replace(cohort, stays=_between(stays, first, last), episodes=_between(cohort.episodes, first, last)),
             _between(people, first, last),
         )
+
+
+def _filtered(streams: dict[str, pl.LazyFrame], test: pl.Expr) -> dict[str, pl.LazyFrame]:
+    return {name: rows.filter(test) for name, rows in streams.items()}
 
 
 def _between(table: pl.DataFrame, first: str, last: str) -> pl.DataFrame:
@@ -65,16 +89,14 @@ def _between(table: pl.DataFrame, first: str, last: str) -> pl.DataFrame:
     return table[ids.search_sorted(first, "left") : ids.search_sorted(last, "right")]
 
 
-def _by_shard(tasks: Sequence[tuple[object, ...]], records: Records, workers: Workers) -> tuple[pl.DataFrame, Timeline]:
-    assert records.spill
+def _by_shard(tasks: Sequence[tuple[object, ...]], folder: Path, workers: Workers) -> _Computed:
     tables = []
-
-    def timelines() -> Iterator[Timeline]:
-        with steps("Features", len(tasks)) as done:
-            for table, timeline in workers.each(_features, tasks):
-                tables.append(table)
-                yield timeline
-                done(f"{table.height:,} discharges")
-
-    whole = joined(timelines(), records.spill.folder)
-    return pl.concat(tables, rechunk=True), whole
+    with ExitStack() as stack, steps("Features", len(tasks)) as done:
+        timeline, results = JoinedTimeline(folder, stack), JoinedTimeline(folder, stack)
+        for shard in workers.each(_features, tasks):
+            tables.append(shard.table)
+            timeline.add(shard.timeline)
+            if shard.results is not None:
+                results.add(shard.results)
+            done(f"{shard.table.height:,} discharges")
+        return _Computed(pl.concat(tables, rechunk=True), timeline.whole(), results.whole() if results.rows else None)

@@ -12,6 +12,8 @@ from readmit.features.inputs import Inputs
 from readmit.features.timeline import Timeline
 
 SHARES_SAMPLE, MOST_SHARES = 20_000, 300
+DAYS_SINCE, EVER, IN_STAY, OVERDUE = 0, 2, -2, -1
+"""Places on the last axis of a tally."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,25 +44,31 @@ class CodeCounts:
 
     def days_since(self, timeline: Timeline) -> Array:
         """Shaped (rows, tokens), with NaN for a token that a patient has never had."""
-        return self._tally(timeline)[0][:, :, 0]
+        return self.tally(timeline)[0][:, :, DAYS_SINCE]
 
     def for_trees(self, timeline: Timeline) -> Array:
         """NaN, not 0, for a code that a patient lacks: trees then skip it, which makes them several times faster."""
-        by_token, by_system = self._tally(timeline)
-        return np.hstack([by_token.reshape(len(by_token), -1), by_system])
+        by_token, by_system = self.tally(timeline)
+        return np.hstack([by_token.reshape(len(by_token), -1), by_system.reshape(len(by_token), -1)])
 
     def smooth(self, timeline: Timeline) -> Array:
         """For linear layers: each token's presence, fading over each of `fading_days` and never; and log counts."""
-        by_token, by_system = self._tally(timeline)
+        by_token, by_system = self.tally(timeline)
         days_since = by_token[:, :, :1]
         presence = np.exp(-days_since / np.array([*self.fading_days, np.inf], np.float32), out=by_token)
-        return np.hstack([np.nan_to_num(presence, copy=False).reshape(len(presence), -1), np.log1p(by_system)])
+        return np.hstack(
+            [
+                np.nan_to_num(presence, copy=False).reshape(len(presence), -1),
+                np.log1p(by_system).reshape(len(presence), -1),
+            ]
+        )
 
     @property
     def width(self) -> int:
         return 3 * len(self.vocabulary.code_tokens) + len(self.systems) * (len(self.burst_days) + 2)
 
-    def _tally(self, timeline: Timeline) -> tuple[Array, Array]:
+    def tally(self, timeline: Timeline) -> tuple[Array, Array]:
+        """The counts by token, shaped (rows, tokens, 3), and by system, shaped (rows, systems, bursts + 2)."""
         place = {system: i for i, system in enumerate(self.systems)}
         by_token, by_system = kernels.tally(
             timeline.windows,
@@ -72,7 +80,7 @@ class CodeCounts:
             self.recent_days,
             (float(self.overdue_gaps), float(self.overdue_limit_days)),
         )
-        return by_token, by_system.reshape(len(by_system), -1)
+        return by_token, by_system
 
 
 def code_shares(inputs: Inputs) -> dict[str, float]:

@@ -15,17 +15,20 @@ from readmit.features.inputs import Inputs
 BLANK = "(blank)"
 MAX_LEVELS = 100
 TAME_LIMIT = 5
+BENDS = (0.005, 0.15, 0.5, 0.85, 0.995)
 
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Columns of the matrix: the numbers, a flag for each number that had blanks, a flag for each level.
+    """Columns of the matrix: the numbers, a flag for each number that had blanks, a flag for each level, and bends.
 
     Attributes:
         fill: Each number's median, for its blanks.
         stretch: Where each number starts to be taken on a log scale, or 0 if it is not.
         limit: Scaled values are clipped to so many standard deviations, as networks need.
         flags: The numbers that are only ever 0 or 1.
+        bends: For a test's values, the quantiles at `BENDS`. They are kept within the outer two, and a line through
+            them may turn at the others, so that a linear model's risk can rise on both sides of normal.
     """
 
     numbers: list[str]
@@ -37,21 +40,24 @@ class Encoding:
     scale: Array
     limit: float | None
     flags: list[str]
+    bends: dict[str, list[float]]
 
     @classmethod
-    def fit(cls, inputs: Inputs, tame: bool = False) -> "Encoding":
+    def fit(cls, inputs: Inputs, tame: bool = False, bend: bool = False) -> "Encoding":
         numbers = _usable_numbers(inputs)
-        known = [pl.Series(values[np.isfinite(values)]) for values in numbers.values()]
+        known = [pl.Series(name, values[np.isfinite(values)]) for name, values in numbers.items()]
+        bends = _bends(inputs, numbers) if bend else {}
         plain = cls(
             numbers=list(numbers),
             blanks=[name for name, values in numbers.items() if _learnable(inputs, ~np.isfinite(values))],
             levels={column.name: _levels(column, inputs) for column in inputs.table if not _is_number(column)},
             fill=np.array([values.median() for values in known], dtype=float),
-            stretch=np.array([_stretch(values) if tame else 0.0 for values in known]),
+            stretch=np.array([_stretch(values) if tame and values.name not in bends else 0.0 for values in known]),
             centre=np.zeros(1),
             scale=np.ones(1),
             limit=TAME_LIMIT if tame else None,
             flags=[],
+            bends=bends,
         )
         centre, spread, is_flag = _summaries(plain.unscaled(inputs.table).T)
         # A rare flag scaled by its own tiny spread would escape every penalty.
@@ -61,12 +67,14 @@ class Encoding:
     @property
     def names(self) -> list[str]:
         flags = [f"{name}={level}" for name, levels in self.levels.items() for level in levels]
-        return [*self.numbers, *(f"{name}={BLANK}" for name in self.blanks), *flags]
+        bends = [f"{name} {side}" for name in self.bends for side in ("low", "above the median", "high")]
+        return [*self.numbers, *(f"{name}={BLANK}" for name in self.blanks), *flags, *bends]
 
     @property
     def sources(self) -> list[str]:
         """The feature that each column of the matrix is made from."""
-        return [*self.numbers, *self.blanks, *(name for name, levels in self.levels.items() for _ in levels)]
+        of_levels = (name for name, levels in self.levels.items() for _ in levels)
+        return [*self.numbers, *self.blanks, *of_levels, *(name for name in self.bends for _ in BENDS[1:-1])]
 
     @property
     def width(self) -> int:
@@ -143,6 +151,11 @@ class Encoding:
         matrix = self.with_gaps(table)
         numbers = matrix[:, : len(self.numbers)]
         np.copyto(numbers, self.fill, where=np.isnan(numbers))
+        for place, (name, (least, low, median, high, most)) in enumerate(self.bends.items(), -len(self.bends)):
+            values = numbers[:, self.numbers.index(name)]
+            values.clip(least, most, out=values)
+            for i, beyond in enumerate((low - values, values - median, values - high)):
+                matrix[:, 3 * place + i] = np.maximum(beyond, 0)
         long = self.stretch > 0
         numbers[:, long] = np.arcsinh(numbers[:, long] / self.stretch[long])
         return matrix
@@ -168,8 +181,17 @@ def _usable_numbers(inputs: Inputs) -> dict[str, Array]:
     return {name: values for name, values in numbers.items() if np.isfinite(values).any()}
 
 
+def _bends(inputs: Inputs, numbers: dict[str, Array]) -> dict[str, list[float]]:
+    """None is further out than the privacy rule allows."""
+    bends = {}
+    for name in (name for name in inputs.measurement_columns if name in numbers):
+        if span := privacy.span(inputs.table[name], inputs.patient):
+            bends[name] = np.nanquantile(numbers[name], BENDS).clip(*sorted(span)).tolist()
+    return bends
+
+
 def _floats(column: pl.Series) -> Array:
-    plain = column.dtype in (pl.Float64, pl.Int64)  # Casting costs more than scoring one patient.
+    plain = column.dtype in (pl.Float64, pl.Float32, pl.Int64)  # Casting costs more than scoring one patient.
     return (column if plain else column.cast(pl.Float64, strict=False)).to_numpy().astype(float, copy=False)
 
 

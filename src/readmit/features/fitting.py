@@ -13,6 +13,7 @@ from readmit.core.settings import FeatureSettings
 from readmit.core.values import normalise_name
 from readmit.features.blocks import BLOCKS
 from readmit.features.blocks.own import kind_of
+from readmit.features.lab_tests import common_tests
 from readmit.features.spec import Definitions, Feature, FeatureSpec
 
 TIMELINE_SOURCES = ("events", "emergency", "disposition", "diagnosis")
@@ -20,21 +21,24 @@ DEFINE_THE_COHORT = {"patient_id", "admit", "discharge", "time", "event"}
 
 
 def fit_spec(records: Records, settings: FeatureSettings) -> FeatureSpec:
-    proposed: list[Feature] = []
+    by_site = records.weather is not None and records.weather["site"].n_unique() > 1
+    tests = common_tests(records)
+    definitions = Definitions(quan_2005(), weather_window=settings.weather, weather_by_site=by_site, tests=tests)
+    proposed = FeatureSpec(definitions=definitions)
     for block in BLOCKS.values():
-        proposed += block.features(records, settings, proposed)
+        proposed = replace(proposed, features=(*proposed, *block.features(records, settings, proposed)))
     ignored = _ignored(settings, proposed, records.schema)
     timeline_sources = [name for name in TIMELINE_SOURCES if name in records.contents() and name not in ignored]
-    by_site = records.weather is not None and records.weather["site"].n_unique() > 1
-    definitions = Definitions(quan_2005(), weather_window=settings.weather, weather_by_site=by_site)
-    return FeatureSpec(tuple(_without(proposed, ignored)), tuple(timeline_sources), definitions)
+    spec = FeatureSpec(tuple(_without(proposed, ignored)), tuple(timeline_sources))
+    in_use = tuple(test for test in tests if spec[test.name].role == "input")
+    return replace(spec, definitions=replace(definitions, tests=in_use))
 
 
 def fit_table_spec(subjects: Subjects, settings: FeatureSettings) -> FeatureSpec:
     plain = FeatureSpec.of_table(subjects.features)
     kinds = {column.name: kind_of(column) for column in subjects.schema.columns("table") if column.type != "date"}
     features = [replace(feature, kind=kinds.get(feature.name, "number")) for feature in plain]
-    return FeatureSpec(tuple(_without(features, _ignored(settings, features, subjects.schema))))
+    return FeatureSpec(tuple(_without(features, _ignored(settings, FeatureSpec(tuple(features)), subjects.schema))))
 
 
 def without_blank(spec: FeatureSpec, table: pl.DataFrame) -> FeatureSpec:
@@ -55,7 +59,7 @@ def _without(features: Iterable[Feature], ignored: Collection[str]) -> list[Feat
     for feature in features:
         left = tuple(source for source in feature.sources if source not in gone)
         computable = bool(left) if feature.from_any_source else left == feature.sources
-        if feature.role != "input":
+        if feature.role not in ("input", "comparison"):
             settled.append(feature)
         elif computable and feature.name not in gone:
             settled.append(replace(feature, sources=left))
@@ -65,16 +69,18 @@ def _without(features: Iterable[Feature], ignored: Collection[str]) -> list[Feat
     return settled
 
 
-def _ignored(settings: FeatureSettings, features: list[Feature], schema: Schema) -> set[str]:
+def _ignored(settings: FeatureSettings, spec: FeatureSpec, schema: Schema) -> set[str]:
     """The features and columns that `ignore` names, by standard name or header. A name that is neither is an error."""
     columns = [
         each
         for each in schema.columns("admissions", "patients", "weather", "table")
         if each.name not in DEFINE_THE_COHORT
     ]
-    meaning = {normalise_name(feature.name): feature.name for feature in features}
+    meaning = {normalise_name(feature.name): feature.name for feature in spec}
     for column in columns:
         meaning = {normalise_name(column.header): column.name, normalise_name(column.name): column.name} | meaning
+    for test in spec.definitions.tests:
+        meaning = {"measurements": "measurements", normalise_name(test.code): test.name} | meaning
     for setting in ("ignore", "keep", "categories", "numbers"):
         for name in getattr(settings, setting):
             if normalise_name(name) not in meaning:

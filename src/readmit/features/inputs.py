@@ -14,12 +14,16 @@ from readmit.features.timeline import Timeline
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A table of features, the number of each row's patient, what each column is, and any coded history."""
+    """A table of features, the number of each row's patient, what each column is, and any history.
+
+    `timeline` has the coded events and `results` the measurements. Both go on past each discharge, out of sight.
+    """
 
     table: pl.DataFrame
     patient: Array
     spec: FeatureSpec
     timeline: Timeline | None = None
+    results: Timeline | None = None
 
     @classmethod
     def of(cls, X: Any) -> "Inputs":
@@ -57,6 +61,10 @@ class Inputs:
         return [feature.name for feature in self.features if feature.block == "weather"]
 
     @property
+    def measurement_columns(self) -> list[str]:
+        return [feature.name for feature in self.spec.in_block("measurements") if feature.name in self.table]
+
+    @property
     def shape(self) -> tuple[int, int]:
         return len(self), self.table.width
 
@@ -65,9 +73,8 @@ class Inputs:
 
     def __getitem__(self, rows: Any) -> "Inputs":
         rows = np.arange(len(self))[rows]
-        return Inputs(
-            self.table[rows], self.patient[rows], self.spec, None if self.timeline is None else self.timeline[rows]
-        )
+        timeline, results = (None if each is None else each[rows] for each in (self.timeline, self.results))
+        return Inputs(self.table[rows], self.patient[rows], self.spec, timeline, results)
 
     def drop(self, columns: list[str]) -> "Inputs":
         return replace(self, table=self.table.drop(columns))
@@ -75,3 +82,6 @@ class Inputs:
     def for_models(self) -> "Inputs":
         """Without the features that are there only to describe the patients."""
         return self.drop([feature.name for feature in self.features if feature.role != "input"])
+
+    def comparisons(self) -> pl.DataFrame:
+        return self.table.select(feature.name for feature in self.features if feature.role == "comparison")

@@ -19,7 +19,7 @@ class Windows(NamedTuple):
     Row r may see the entries from `start[r]` up to `stop[r]`, where `visible` allows.
     """
 
-    # For each entry. `value` is empty if no entry has one, and otherwise NaN for those that have none.
+    # For each entry. `value` is empty for coded events. Among results, it is NaN for a word.
     code: Array
     day: Array
     known: Array
@@ -88,14 +88,14 @@ def counts_by_age(w: Windows, group_of: Array, groups: int, edges: Array) -> Arr
 
 
 @numba.njit(cache=True, nogil=True)
-def stay_is_coded(w: Windows) -> Array:
-    coded = np.zeros(len(w.start), np.bool_)
+def seen_in_stay(w: Windows, wanted: Array) -> Array:
+    seen = np.zeros(len(w.start), np.bool_)
     for row in range(len(w.start)):
         i = w.stop[row] - 1
-        while i >= w.start[row] and w.day[i] >= w.admit[row] and not coded[row]:
-            coded[row] = w.day[i] <= w.discharge[row] and w.is_diagnosis[w.code[i]] and visible(w, row, i)
+        while i >= w.start[row] and w.day[i] >= w.admit[row] and not seen[row]:
+            seen[row] = w.day[i] <= w.discharge[row] and wanted[w.code[i]] and visible(w, row, i)
             i -= 1
-    return coded
+    return seen
 
 
 @numba.njit(cache=True, nogil=True)
@@ -193,3 +193,51 @@ def tally(
             if times >= 4 and overdue_gaps * (first_seen_ago[token] - last) / (times - 1) < last <= overdue_limit_days:
                 by_system[row, system_of_token[token], overdue_codes] += 1
     return by_token, by_system
+
+
+@numba.njit(cache=True, nogil=True)
+def summaries(w: Windows, test_of: Array, tests: int, windows: tuple[int, int, int]) -> tuple[Array, Array]:
+    """The fields of `results.Summaries`: its numbers, shaped (8, rows, tests), and its codes.
+
+    The latest result is from so many days before the discharge. The earlier level is the median of the last 50 numbers
+    between so many days before the admission. Entries are read from the newest back.
+    """
+    latest, days_ago, mean, lowest, highest, trend, earlier, results = 0, 1, 2, 3, 4, 5, 6, 7
+    latest_days, earlier_until, earlier_from = windows
+    numbers = np.full((8, len(w.start), tests), np.nan, np.float32)
+    numbers[results] = 0
+    codes = np.full((len(w.start), tests), -1, np.int32)
+    sums, earlier_values, earlier_count = np.zeros((tests, 5)), np.zeros((tests, 50)), np.zeros(tests, np.int64)
+    for row in range(len(w.start)):
+        sums[:], earlier_count[:] = 0, 0
+        for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
+            ago, before_admission = w.discharge[row] - w.day[i], w.admit[row] - w.day[i]
+            if before_admission > earlier_from:
+                break
+            if not visible(w, row, i):
+                continue
+            test, value = test_of[w.code[i]], np.float64(w.value[i])
+            of_test = numbers[:, row, test]
+            of_test[results] += before_admission <= 0
+            if codes[row, test] < 0 and ago <= latest_days:
+                codes[row, test], of_test[days_ago] = w.code[i], ago
+            if np.isnan(value):
+                continue
+            if np.isnan(of_test[latest]) and ago <= latest_days:
+                of_test[latest] = value
+            if before_admission <= 0:
+                of_test[lowest], of_test[highest] = np.fmin(of_test[lowest], value), np.fmax(of_test[highest], value)
+                for place, term in enumerate((1.0, float(ago), float(ago) ** 2, value, ago * value)):
+                    sums[test, place] += term
+            elif before_admission > earlier_until and earlier_count[test] < earlier_values.shape[1]:
+                earlier_values[test, earlier_count[test]] = value
+                earlier_count[test] += 1
+        for test in range(tests):
+            count, days, squares, total, products = sums[test]
+            if count:
+                numbers[mean, row, test] = total / count
+            if count * squares > days**2:
+                numbers[trend, row, test] = (days * total - count * products) / (count * squares - days**2)
+            if earlier_count[test]:
+                numbers[earlier, row, test] = np.median(earlier_values[test, : earlier_count[test]])
+    return numbers, codes

@@ -10,7 +10,7 @@ import polars as pl
 from readmit.codes.charlson import Charlson
 
 Kind = Literal["number", "flag", "category", "code", "date"]
-Role = Literal["input", "ignored", "identifying"]
+Role = Literal["input", "comparison", "ignored", "identifying"]
 PAPER_WEATHER = ("season", "max_temp", "min_temp", "temp_range")
 
 
@@ -23,7 +23,7 @@ class Feature:
         label: Its name for a reader.
         block: The module of `features.blocks` that computes it.
         sources: The columns, tables and other features that it derives from.
-        role: Only an `input` reaches a model.
+        role: Only an `input` reaches a model. A `comparison` is a score that the report sets beside the models.
         from_any_source: Whether it can still be computed when only some of its sources are left.
         blank_means: What a blank says, where it is not a missing value.
         table: For one of the user's own columns, the table that it was in.
@@ -42,6 +42,37 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class LabTest:
+    """A common test or vital sign, in one unit. Values that cannot be converted to that are another test's.
+
+    Attributes:
+        name: That of its first feature, the latest result.
+        analyte: Its name in `codes.analytes`, if it is there.
+        takes_bare_numbers: Whether a value without a unit is in this one.
+        is_alone: Whether no other test has its code.
+        words: Its common results that are no plain number.
+    """
+
+    name: str
+    label: str
+    system: str | None
+    code: str
+    unit: str | None = None
+    analyte: str | None = None
+    takes_bare_numbers: bool = True
+    is_alone: bool = True
+    has_numbers: bool = True
+    is_positive: bool = True
+    words: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        """The features that it may have."""
+        endings = ("days_ago", "mean", "lowest", "highest", "trend", "change", "result")
+        return [self.name, *(f"{self.name}_{ending}" for ending in endings)]
+
+
+@dataclass(frozen=True)
 class Definitions:
     """The constants that features are computed with. A model keeps its own, whatever later releases default to."""
 
@@ -57,6 +88,9 @@ class Definitions:
     least_weather_days: int = 7
     # A day's entries go in this order of systems, with all others where the "" stands, and then by code.
     system_order: tuple[str, ...] = ("visit", "admission", "icd9", "icd10", "", "discharge")
+    tests: tuple[LabTest, ...] = ()
+    latest_result_days: int = 365
+    earlier_level_days: tuple[int, int] = (7, 730)
 
 
 @dataclass(frozen=True)

@@ -28,11 +28,11 @@ CODE_BITS, DAY_BITS, DAY_ZERO = 21, 18, 50_000
 
 
 class Entries(NamedTuple):
-    """One row's entries, the oldest first. `days_ago` counts back from its discharge; `value` is NaN where none."""
+    """One row's entries, the oldest first. `days_ago` counts back from its discharge. News became known after that."""
 
     code: Array
     days_ago: Array
-    value: Array
+    is_news: Array
 
 
 class EdVisits(NamedTuple):
@@ -81,12 +81,21 @@ class Timeline:
         windows, days = self.windows, days.astype(np.int32)
         return self._with(as_of=days, stop=kernels.stops(windows.day, windows.start, windows.end, days))
 
+    def until(self, days: Array) -> "Timeline":
+        """As if each row's stay went on to its day: `as_of` that day, and with windows that count back from it."""
+        return self.as_of(days)._with(discharge=days.astype(np.int32))
+
+    def after_discharge(self) -> "Timeline":
+        """Without the entries that are dated up to each discharge."""
+        windows = self.windows
+        return self._with(start=kernels.stops(windows.day, windows.start, windows.end, windows.discharge))
+
     def without_diagnoses_from(self, days: Array) -> "Timeline":
         return self._with(uncoded_from=days.astype(np.int32))
 
-    def without_token(self, tokens: Array) -> "Timeline":
-        """With one token's codes taken out of each row's history. Tokens are numbered as by `tokens()`."""
-        return self._with(token=self.tokens()[1], hidden_token=tokens.astype(np.int32))
+    def without_token(self, tokens: Array, token_of_code: Array) -> "Timeline":
+        """With one token's codes taken out of each row's history."""
+        return self._with(token=token_of_code, hidden_token=tokens.astype(np.int32))
 
     def latest(self) -> "Timeline":
         """One row for each patient: the last, whose history holds the others'."""
@@ -95,8 +104,8 @@ class Timeline:
 
     def entries(self, row: int) -> Entries:
         windows, seen = self.windows, kernels.entries(self.windows, row)
-        value = windows.value[seen] if len(windows.value) else np.full(len(seen), np.nan, np.float32)
-        return Entries(windows.code[seen], windows.discharge[row] - windows.day[seen], value)
+        discharge = windows.discharge[row]
+        return Entries(windows.code[seen], discharge - windows.day[seen], windows.known[seen] > discharge)
 
     def tokens(self) -> tuple[list[str], Array]:
         """The distinct tokens, and the number of each code's token among them."""
@@ -122,8 +131,16 @@ class Timeline:
         return [self.names[code] for code in commonest_first[privacy.are_groups(patients[commonest_first])]]
 
     def stay_is_coded(self) -> Array:
-        """Whether each row has a diagnosis that is dated in its own stay, and known."""
-        return kernels.stay_is_coded(self.windows)
+        return self.seen_in_stay(self.windows.is_diagnosis)
+
+    def seen_in_stay(self, wanted: Array) -> Array:
+        """Whether each row has one of the `wanted` codes that is dated in its own stay, and known."""
+        return kernels.seen_in_stay(self.windows, wanted)
+
+    def in_ed_on(self, days: Array) -> Array:
+        """Whether each row has an ED visit on its day, if that is after the discharge."""
+        that_day = self.until(days)._with(admit=days.astype(np.int32))
+        return (that_day.ed_visits(0).visits > 0) & (days > self.windows.discharge)
 
     def sets_seen(self, set_of_code: Array, days: int) -> Array:
         return kernels.sets_seen(self.windows, set_of_code, days)
@@ -148,13 +165,13 @@ def in_order(names: Sequence[str], system_order: Sequence[str]) -> list[int]:
 
 
 def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpec) -> Timeline:
-    """The events, which may have a `value`, with each stay's admission, principal diagnosis and discharge."""
+    """The events, with each stay's admission, principal diagnosis and discharge."""
     indexes, system_order = cohort.indexes, spec.definitions.system_order
     recorded = [] if events is None else [events.collect()]
     entries = pl.concat([*recorded, _entries_of_stays(cohort, spec.timeline_sources)], how="diagonal")
     names, code_number = _numbered_codes(entries, system_order)
-    patient_number = _numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
-    key, known, value = _sorted(entries.with_columns(key=_key(patient_number, pl.col("date"), code_number)))
+    patient_number = numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
+    key, known = _sorted(entries.with_columns(key=_key(patient_number, pl.col("date"), code_number)))
 
     day = ((key >> CODE_BITS) % 2**DAY_BITS - DAY_ZERO).astype(np.int32)
     patient = indexes["patient_id"].rle_id().to_numpy().astype(np.int64)
@@ -165,7 +182,7 @@ def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpe
         code=(key % 2**CODE_BITS).astype(np.int32),
         day=day,
         known=day if known is None else np.maximum(day, known),
-        value=value,
+        value=np.zeros(0, np.float32),
         start=np.searchsorted(key, patient << (DAY_BITS + CODE_BITS)),
         end=np.searchsorted(key, (patient + 1) << (DAY_BITS + CODE_BITS)),
         admit=indexes["admit"].to_physical().to_numpy().copy(),
@@ -202,10 +219,11 @@ def _numbered_codes(entries: pl.DataFrame, system_order: Sequence[str]) -> tuple
     if codes.height >= 2**CODE_BITS:
         raise InputError(f"The events have over {2**CODE_BITS:,} different codes. Leave out free text and values.")
     codes = codes[in_order(codes["name"].to_list(), system_order)]
-    return codes["name"].to_list(), _numbered(system_and_code, codes["pair"])
+    return codes["name"].to_list(), numbered(system_and_code, codes["pair"])
 
 
-def _numbered(values: pl.Expr, order: pl.Series) -> pl.Expr:
+def numbered(values: pl.Expr, order: pl.Series) -> pl.Expr:
+    """Each value's place in `order`, or null."""
     return values.replace_strict(order, pl.int_range(order.len(), eager=True), default=None, return_dtype=pl.Int64)
 
 
@@ -213,18 +231,14 @@ def _key(patient: pl.Expr, date: pl.Expr, code: pl.Expr) -> pl.Expr:
     return (patient * 2**DAY_BITS + date.to_physical() + DAY_ZERO) * 2**CODE_BITS + code
 
 
-def _sorted(entries: pl.DataFrame) -> tuple[Array, Array | None, Array]:
-    """The keys in order, with the days known and the values if there are any. Other patients' entries go.
+def _sorted(entries: pl.DataFrame) -> tuple[Array, Array | None]:
+    """The keys in order, with the days known if there are any. Other patients' entries go.
 
-    A code counts once a day, from when it was first known. Each value counts.
+    A code counts once a day, from when it was first known.
     """
-    has_values, no_values = "value" in entries.columns, np.zeros(0, np.float32)
-    if not has_values and not entries["known"].count():
+    if not entries["known"].count():
         key = np.sort(entries["key"].drop_nulls().to_numpy())
-        return key[np.diff(key, prepend=-1) != 0], None, no_values
-    columns = ["key", pl.col("known").to_physical().fill_null(-DAY_ZERO), pl.col("^value$").cast(pl.Float32)]
-    entries = entries.select(columns).drop_nulls("key").sort(pl.all())
-    is_first = pl.col("key").ne_missing(pl.col("key").shift())
-    entries = entries.filter(is_first | pl.col("value").is_not_null() if has_values else is_first)
-    value = entries["value"].to_numpy().copy() if has_values else no_values
-    return entries["key"].to_numpy(), entries["known"].to_numpy(), value
+        return key[np.diff(key, prepend=-1) != 0], None
+    entries = entries.select("key", pl.col("known").to_physical().fill_null(-DAY_ZERO)).drop_nulls("key").sort(pl.all())
+    entries = entries.filter(pl.col("key").ne_missing(pl.col("key").shift()))
+    return entries["key"].to_numpy(), entries["known"].to_numpy()

@@ -32,18 +32,11 @@ class EventReader:
     ranked: list[pl.DataFrame] = field(default_factory=list)
 
     def read(self, table: Table) -> pl.DataFrame:
-        standardise(table, getattr(table.settings, "columns", {}))
-        if self.encounters and "encounter_id" in table:
-            _fill_from_encounters(table, self.encounters)
-        for name in ("patient_id", "date"):
-            table.require(name, f"Name it in events.columns.{name}, or give this table and admissions an encounter_id.")
-        table.read_patient_ids()
-        read_dates(table, ["date", "known"], needed=["date"])
+        read_who_and_when(table, self.encounters)
         self._read_codes(table)
         if self.encounters and "rank" in table and "encounter_id" in table:
             self.ranked.append(_ranked_diagnoses(table, self.encounters))
-        if unused := [column for column in table.columns if column not in COLUMNS["events"]]:
-            table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
+        note_unused(table)
         return table.typed(EVENTS).select(*EVENTS)
 
     def with_principal_diagnoses(self, stays: pl.DataFrame) -> pl.DataFrame:
@@ -76,6 +69,23 @@ class EventReader:
             )
         for column in ("system", "code"):
             table.set_aside_blank(column, f"no {column}")
+
+
+def read_who_and_when(table: Table, encounters: Encounters | None) -> None:
+    """The columns that events and measurements have in common."""
+    standardise(table, getattr(table.settings, "columns", {}))
+    if encounters and "encounter_id" in table:
+        _fill_from_encounters(table, encounters)
+    for name in ("patient_id", "date"):
+        remedy = f"Name it in {table.section}.columns.{name}, or give this table and admissions an encounter_id."
+        table.require(name, remedy)
+    table.read_patient_ids()
+    read_dates(table, ["date", "known"], needed=["date"])
+
+
+def note_unused(table: Table) -> None:
+    if unused := [column for column in table.columns if column not in COLUMNS[table.section]]:
+        table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
 
 
 def system_of(table: Table, header: str, codes: pl.Series) -> str | None:

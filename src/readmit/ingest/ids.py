@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from readmit.core.errors import InputError
+from readmit.core.records import STREAMS
 from readmit.ingest.parsing.files import FILE
 from readmit.ingest.parsing.table import Table
 
@@ -23,7 +24,7 @@ def check_ids_match(admitted: pl.Series, theirs: pl.Series, table: Table, admiss
     by_bare_id = dict(zip(bare_id(only_admitted), only_admitted, strict=True))
     check_alike("Patient", by_bare_id, only_theirs, admissions.name, table.name)
     fewer = min(admitted.len(), theirs.len())
-    if fewer >= 10 and in_both.sum() <= (0.2 * fewer if table.section == "events" else 0):
+    if fewer >= 10 and in_both.sum() <= (0.2 * fewer if table.section in STREAMS else 0):
         raise mismatch("Patient", admissions.name, only_admitted[0], table.name, only_theirs[0])
 
 

@@ -93,6 +93,24 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
             "diag priority, diagnosis priority, primary dx yn"
         ),
     },
+    "measurements": {
+        "patient_id": _PATIENT,
+        "date": _names(
+            "collection date, collected, collected date, collection time, specimen date, specimn taken time, "
+            "sample date, charttime, measurement date, measured, observation date, lab date, test date, datetime, "
+            "recorded time, time, result date, result time"
+        ),
+        "system": _names("code system, coding system, vocabulary"),
+        "code": _names(
+            "test code, lab code, component code, loinc, loinc code, component id, itemid, test id, test, lab, "
+            "analyte, component, test name, lab name, component name, measurement, measure, vital, name"
+        ),
+        "value": _names("result, result value, ord value, test result, lab value, meas value, valuenum, result val"),
+        "unit": _names("units, uom, valueuom, reference unit, result unit, result units, unit of measure"),
+        "title": _names("test name, lab name, component name, label, description"),
+        "known": _names("known date, result time, result date, resulted, reported, storetime, verified date"),
+        "encounter_id": _ENCOUNTER,
+    },
     "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
     "titles": {"system": [], "code": [], "title": ["description"]},
 }
@@ -100,10 +118,15 @@ REQUIRED = {
     "admissions": ("patient_id", "admit", "discharge"),
     "patients": ("patient_id",),
     "events": ("code",),
+    "measurements": ("code", "value"),
     "weather": ("date",),
     "titles": ("system", "code", "title"),
 }
-FIRST_SERVES = ("encounter_id", "emergency", "rank")
+FIRST_SERVES = {
+    "admissions": ("encounter_id", "emergency"),
+    "events": ("encounter_id", "rank"),
+    "measurements": ("encounter_id", "date", "known", "code", "title", "value"),
+}
 """An export often has several of these, and the names above are in the order of choice."""
 
 OFTEN_OWN = {("admissions", "class"), ("patients", "age")}
@@ -148,7 +171,7 @@ def standardise(table: Table, chosen: Mapping[str, str], spoken_for: Collection[
         if name in headers or not (matches or required):
             continue
         remedy = f'Name the right one in study.toml, as in {setting} = {{ {name} = "..." }}.'
-        if len(matches) > 1 and name not in FIRST_SERVES:
+        if len(matches) > 1 and name not in FIRST_SERVES.get(section, ()):
             raise InputError(f"In {table.name}, the columns {listed(matches)} could each be '{name}'.", remedy)
         headers[name] = matches[0] if matches else table.require(name, remedy)
         if normalise_name(headers[name]) != normalise_name(name):

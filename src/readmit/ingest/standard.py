@@ -18,10 +18,11 @@ from readmit.ingest.admissions import Admissions, one_row_each, read_admissions,
 from readmit.ingest.events import EventReader
 from readmit.ingest.formats.weather import read_weather
 from readmit.ingest.ids import check_ids_match
+from readmit.ingest.measurements import MeasurementReader
 from readmit.ingest.names import standardise
 from readmit.ingest.parsing.table import Table
 
-READING_SECTIONS = {"admissions", "patients", "events", "weather", "omop", "meds", "fhir", "table"}
+READING_SECTIONS = {"admissions", "patients", "events", "measurements", "weather", "omop", "meds", "fhir", "table"}
 IN_THE_COLUMNS = {"date_order", "decimal", "diagnoses", "procedures"}
 
 
@@ -30,7 +31,8 @@ class Tables:
     """What a format hands over.
 
     Attributes:
-        events: Each is read to its end before the next is asked for, so a generator can open them in turn.
+        events, measurements: Each is read to its end before the next is asked for, so a generator can
+            open them in turn.
         settled: Any settings that it decides from the data, for scoring to replay.
         amend: A last step of its own, for what it can tell only once every event has been read.
     """
@@ -42,16 +44,19 @@ class Tables:
     titles: Table | None = None
     settled: Layer = field(default_factory=dict)
     amend: Callable[[Records], Records] | None = None
+    measurements: Iterable[Table] = ()
 
-    def no_events(self) -> Table:
-        """A table of events that says there are none, as against having no such table."""
-        return Table("events", "events", EVENTS.to_frame(), FileSettings(), self.admissions.log)
+    def none_of(self, section: str) -> Table:
+        """A table of events or measurements that says there are none, as against having no such table."""
+        columns = EVENTS.to_frame().with_columns(value=pl.lit(None, pl.Float64))
+        cells = columns if section == "measurements" else columns.drop("value")
+        return Table(section, section, cells, FileSettings(), self.admissions.log)
 
 
 def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder: Path | None = None) -> Records:
     """Read the tables as training did, given its `saved` schema; or else decide how, and record that.
 
-    Events that are too many for memory go to files in `folder`.
+    Events and measurements that are too many for memory go to files in `folder`.
     """
     every_table: list[Table] = []
 
@@ -69,19 +74,25 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
 
     reader = EventReader(admissions.encounters, as_written=bool(saved and saved.events_as_written))
 
-    def event_batches() -> Iterator[pl.DataFrame]:
-        yield from map(reader.read, admissions.events)
-        if saved and _events_may_be_none(saved):
-            yield EVENTS.to_frame()
-        for table in map(begin, tables.events):
+    def batches_of(long_tables: Iterable[Table], read: Callable[[Table], pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for table in map(begin, long_tables):
             ids = []
             for batch in table.batches():
-                yield reader.read(batch)
+                yield read(batch)
                 ids.append(batch.cells["patient_id"].unique())
             table.cells = table.cells.clear()
             check_ids_match(admitted, pl.concat(ids).unique(), table, tables.admissions)
 
-    events, spill = gathered(event_batches(), folder)
+    def event_batches() -> Iterator[pl.DataFrame]:
+        yield from map(reader.read, admissions.events)
+        if saved and _events_may_be_none(saved):
+            yield EVENTS.to_frame()
+        yield from batches_of(tables.events, reader.read)
+
+    events, spilt_events = gathered(event_batches(), folder)
+    results = MeasurementReader(admissions.encounters)
+    are_of_use = saved is None or saved.columns("measurements")
+    measurements, spilt_results = gathered(batches_of(tables.measurements if are_of_use else (), results.read), folder)
     if any(ranked.height for ranked in reader.ranked):
         stays = reader.with_principal_diagnoses(stays)
         tables.admissions.put(diagnosis=stays["diagnosis"])
@@ -95,8 +106,9 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
         fitted_schema(every_table, study, tables.settled),
         tables.admissions.log,
         rows_set_aside=admissions.rows_set_aside,
-        titles=_titles(tables.titles) if tables.titles else {},
-        spill=spill,
+        titles=results.titles | (_titles(tables.titles) if tables.titles else {}),
+        spills=tuple(filter(None, [spilt_events, spilt_results])),
+        measurements=measurements,
     )
     return tables.amend(records) if tables.amend else records
 
@@ -149,6 +161,6 @@ def fitted_schema(tables: list[Table], study: Study, settled: Layer) -> Schema:
 def _titles(table: Table) -> dict[str, str]:
     standardise(table, getattr(table.settings, "columns", {}))
     system = systems.read_systems(table.cells["system"])
-    names = system + ":" + systems.read_codes(table.cells["code"], system)
+    names = system.fill_null("") + ":" + systems.read_codes(table.cells["code"], system)
     titles = pl.DataFrame({"name": names, "title": values.text(table.cells["title"])})
     return dict(titles.drop_nulls().sort("title").rows())

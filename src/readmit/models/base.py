@@ -16,6 +16,7 @@ from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.features.inputs import Inputs
 from readmit.metrics.population import Status, status
+from readmit.models.screening import uninformative
 from readmit.models.splits import patient_ranks
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -75,14 +76,16 @@ class Model(BaseEstimator):
     """A model ranks rows with `predict` and gives their risk at the horizon with `predict_risk`.
 
     `saves` names the attributes in which a class keeps what it learns, beside those of its parents. They are plain
-    data, and they are the model's file format.
+    data, and they are the model's file format. `left_out_` has the columns of measurements that it does not use.
+    One that `can_update` gets a daily update in a run. The papers' models and the baselines do not.
     """
 
     horizon: float = 30
     seed: int = 0
 
-    saves: ClassVar[tuple[str, ...]] = ("until_", "settled_")
+    saves: ClassVar[tuple[str, ...]] = ("until_", "settled_", "left_out_")
     stops_early: ClassVar[bool] = False
+    can_update: ClassVar[bool] = False
 
     @classmethod
     def saved_state(cls) -> list[str]:
@@ -104,7 +107,10 @@ class Model(BaseEstimator):
             train, stop = (train.take(~held), train.take(held)) if held.any() else (train, train)
         self.until_ = float(np.quantile(train.outcome.time, 0.9))
         self.settled_ = dict(settled or {})
-        self._fit(train, None if settled else stop)
+        self.left_out_ = train.inputs.measurement_columns
+        if self.reads_measurements:
+            self.left_out_ = uninformative(*train, until=3 * self.horizon)
+        self._fit(Rows(train.inputs.drop(self.left_out_), train.outcome), None if settled else stop)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -123,6 +129,10 @@ class Model(BaseEstimator):
     @property
     def reads_codes(self) -> bool:
         return False
+
+    @property
+    def reads_measurements(self) -> bool:
+        return True
 
     def planned_for(self, train: Inputs) -> Self:
         """This model with any choice that follows the amount of data made now, so that every fold makes the same."""

@@ -8,7 +8,7 @@ from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.metrics.population import causes_of
 from readmit.models.base import CurveModel, Penalty, Rows, estimator
-from readmit.models.hazards import Breslow, RiskSets
+from readmit.models.hazards import Breslow, RiskSets, newton
 
 
 @estimator
@@ -27,6 +27,7 @@ class Cox(CurveModel):
     tame: bool = False
 
     saves = ("encoding_", "weights_", "baseline_")
+    can_update = True
 
     @property
     def coef_(self) -> Array:
@@ -34,7 +35,7 @@ class Cox(CurveModel):
         return self.weights_[:, 0] / self.encoding_.scale
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
-        self.encoding_ = Encoding.fit(train.inputs, self.tame)
+        self.encoding_ = Encoding.fit(train.inputs, self.tame, bend=True)
         X = self.encoding_.scaled(train.inputs.table)
         time, event = train.outcome
         sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]
@@ -43,26 +44,3 @@ class Cox(CurveModel):
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.baseline_.curves(np.einsum("np,pk->nk", self.encoding_.scaled(inputs.table), self.weights_))
-
-
-def newton(X: Array, sets: RiskSets, ridge: float) -> Array:
-    """The weights that minimise the summed loss plus `ridge / 2` times their squared length."""
-    weights, score = np.zeros(X.shape[1]), np.zeros(len(X))
-    loss, expected = sets.loss(score)
-    for _ in range(50):
-        gradient = (expected - sets.case) @ X + ridge * weights
-        curvature = sets.curvature(X, score, expected) + ridge * np.eye(len(weights))
-        step = np.linalg.lstsq(curvature, gradient, rcond=1e-10)[0]
-        # This close to the minimum the loss is a parabola, and the step lands on it.
-        if gradient @ step < 1e-4:
-            return weights - step
-        for _ in range(30):
-            trial = weights - step
-            score = X @ trial
-            trial_loss, expected = sets.loss(score)
-            trial_loss += ridge * (trial @ trial) / 2
-            if trial_loss <= loss:
-                break
-            step /= 2
-        weights, loss = trial, trial_loss
-    return weights

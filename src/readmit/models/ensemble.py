@@ -22,7 +22,7 @@ MEMBERS: dict[Member, tuple[str, dict[str, object]]] = {
     "cox": ("Cox", {"tame": True}),
     "trees": ("BoostedHazards", {}),
     "sequence": ("TimeAware", {}),
-    "bins": ("SMTLR", {"inputs": "clinical"}),
+    "bins": ("SMTLR", {"inputs": "clinical", "measurements": True}),
     "network": ("ResDeepS", {}),
 }
 SMALL_DATA_ROWS, SEQUENCE_ROWS, BINS_ROWS = 20_000, 3_000, 1_000
@@ -65,6 +65,7 @@ class Ensemble(CurveModel):
 
     saves = ("members_", "bins_", "centre_", "weights_", "offsets_")
     stops_early = True
+    can_update = True
 
     @property
     def reads_codes(self) -> bool:

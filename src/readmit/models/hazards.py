@@ -65,6 +65,29 @@ class RiskSets:
         return np.bincount(self.group, per_event, self.slots)
 
 
+def newton(X: Array, sets: RiskSets, ridge: float) -> Array:
+    """The weights that minimise the summed loss plus `ridge / 2` times their squared length."""
+    weights, score = np.zeros(X.shape[1]), np.zeros(len(X))
+    loss, expected = sets.loss(score)
+    for _ in range(50):
+        gradient = (expected - sets.case) @ X + ridge * weights
+        curvature = sets.curvature(X, score, expected) + ridge * np.eye(len(weights))
+        step = np.linalg.lstsq(curvature, gradient, rcond=1e-10)[0]
+        # This close to the minimum the loss is a parabola, and the step lands on it.
+        if gradient @ step < 1e-4:
+            return weights - step
+        for _ in range(30):
+            trial = weights - step
+            score = X @ trial
+            trial_loss, expected = sets.loss(score)
+            trial_loss += ridge * (trial @ trial) / 2
+            if trial_loss <= loss:
+                break
+            step /= 2
+        weights, loss = trial, trial_loss
+    return weights
+
+
 @dataclass(frozen=True, eq=False)
 class Breslow:
     """Each cause's cumulative baseline hazard at the knots."""

@@ -1,4 +1,4 @@
-"""The baseline that hospitals use."""
+"""The baselines that hospitals use."""
 
 import numpy as np
 from scipy import special
@@ -12,17 +12,23 @@ from readmit.models.base import Model, Rows, estimator, labels
 
 @estimator
 class Lace(Model):
-    """Logistic regression of readmission by the horizon on the `lace` column. It gives no curve."""
+    """Logistic regression of readmission by the horizon on a `column` of points. It gives no curve."""
+
+    column: str = "lace"
 
     saves = ("mean_", "intercept_", "slope_")
 
+    @property
+    def reads_measurements(self) -> bool:
+        return False
+
     def check(self, inputs: Inputs) -> None:
-        if "lace" not in inputs.table.columns:
+        if self.column not in inputs.table.columns:
             raise InputError("The model lace needs the LACE index: give records of admissions, or a `lace` column.")
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         case, weight = labels(train.outcome, self.horizon)
-        index = train.inputs.table["lace"].cast(float).fill_nan(None)
+        index = train.inputs.table[self.column].cast(float).fill_nan(None)
         self.mean_ = float(np.nanmean(index.to_numpy()))
         # A trace of each outcome at the mean keeps the fit finite when the rows have only one.
         X, y, weight = np.r_[self._index(train.inputs), 0, 0], np.r_[case, True, False], np.r_[weight, 0.01, 0.01]
@@ -33,4 +39,4 @@ class Lace(Model):
         return special.expit(self.intercept_ + self.slope_ * self._index(inputs))
 
     def _index(self, inputs: Inputs) -> Array:
-        return np.nan_to_num(inputs.table["lace"].cast(float).to_numpy() - self.mean_)
+        return np.nan_to_num(inputs.table[self.column].cast(float).to_numpy() - self.mean_)

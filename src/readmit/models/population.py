@@ -17,6 +17,10 @@ class Population(CurveModel):
 
     saves = ("curve_",)
 
+    @property
+    def reads_measurements(self) -> bool:
+        return False
+
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         whole = aalen_johansen(*train.outcome)
         times, steps = knots(train.outcome, self.horizon)

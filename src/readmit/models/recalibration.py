@@ -27,7 +27,7 @@ class Recalibrated(CurveModel):
     @classmethod
     def of(cls, model: CurveModel, rows: Rows) -> "Recalibrated":
         self, curves = cls(horizon=model.horizon, seed=model.seed), model.predict_curves(rows.inputs)
-        self.model_, self.until_, self.settled_ = model, model.until_, {}
+        self.model_, self.until_, self.settled_, self.left_out_ = model, model.until_, {}, model.left_out_
         self.bins_ = Bins(np.union1d(curves.times, [model.horizon]), curves.causes)
         logs = np.log(hazards(curves, self.bins_))
         exposure, events = exposure_and_events(rows.outcome, self.bins_)

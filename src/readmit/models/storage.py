@@ -23,6 +23,8 @@ PARTS = {
     "Breslow": "models.hazards",
     "CodeCounts": "features.counts",
     "Curves": "core.curves",
+    "DailyUpdate": "models.daily.update",
+    "News": "features.news",
     "Encoding": "features.encoding",
     "Vocabulary": "features.documents",
     "BinaryHead": "models.nets.heads",

@@ -65,6 +65,7 @@ class GBoost(Boosted, CurveModel):
     """Gradient-boosted trees under the Cox loss, one set for each cause, with Breslow's baseline."""
 
     saves = ("boosters_", "baseline_")
+    can_update = True
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)

@@ -9,7 +9,7 @@ from readmit.evaluation.judgements import EVENTS_FOR_A_CLAIM
 from readmit.evaluation.review import Review
 from readmit.metrics.intervals import Estimate
 from readmit.report.words import Terms, fixed, interval, joined, percent
-from readmit.training.train import LACE, SIMPLE
+from readmit.training.train import HOSPITAL, LACE, SIMPLE
 
 Tone = Literal["good", "bad", "unsure", "plain"]
 
@@ -69,6 +69,9 @@ def _better(review: Review, terms: Terms) -> Answer:
     detail = f"It ranks a patient who comes back above one who does not {ours} of the time; {terms.lace}, {theirs}."
     if lacks:
         detail += f" These records cannot give LACE its {joined(lacks)}, and the whole index might well do better."
+    if HOSPITAL in evidence.scores:
+        against_hospital = judgements.standing(evidence.differences[evidence.chosen, HOSPITAL])
+        detail += f" It is {against_hospital} than the HOSPITAL score."
     if SIMPLE in evidence.scores:
         against_simple = judgements.standing(evidence.differences[evidence.chosen, SIMPLE])
         detail += f" It is {against_simple} than a simple model on {joined(review.about.simple_inputs, 'and')}."
@@ -184,6 +187,11 @@ def _calls(review: Review, terms: Terms) -> Answer:
     if about.period:
         weekly = calls.share * about.rows * 7 / ((about.period[1] - about.period[0]).days + 1)
         detail += f". That is {f'about {weekly:,.0f} calls' if weekly >= 1.5 else 'about one call or fewer'} a week"
+    for day in (day for day in review.daily if day.day == 7 and not math.isnan(day.found.value)):
+        updated, frozen = (fixed(100 * each.value, 0) for each in (day.found, day.frozen_found))
+        detail += (
+            f". After a week at home, 100 calls from the daily list find {updated}, against {frozen} without its update"
+        )
     return Answer(question, f"About {calls.each.value:.0f} for each {terms.event} found.", detail + ".", "plain")
 
 

@@ -15,8 +15,8 @@ from readmit.report import charts
 from readmit.report.charts import AMBER, GREY, INK, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
 from readmit.report.tables import MOST_DRIVERS, compared, driver_weight
 from readmit.report.words import Terms
-from readmit.scoring.reasons import Direction, Driver
-from readmit.training.train import LACE, SIMPLE
+from readmit.scoring.drivers import Direction, Driver
+from readmit.training.train import HOSPITAL, LACE, SIMPLE
 
 DIRECTIONS: dict[Direction | None, tuple[str, str]] = {
     "raises": (RED, "Having it, or more of it, raises the risk"),
@@ -88,7 +88,7 @@ def _calibration(calibration: dict[float, list[Point]], terms: Terms) -> Figure:
 @styled
 def _decision_curve(review: Review, terms: Terms) -> Figure:
     figure, ax = canvas(4.4, 3.5)
-    colours, rate = {review.evidence.chosen: TEAL, LACE: AMBER, SIMPLE: RED}, review.evidence.rate.value
+    colours, rate = {review.evidence.chosen: TEAL, LACE: AMBER, HOSPITAL: GREY, SIMPLE: RED}, review.evidence.rate.value
     for name, benefit in review.acting.benefit.items():
         line, colour = "-" if name in colours else "--", colours.get(name, MUTED)
         shown = ~np.isnan(benefit)

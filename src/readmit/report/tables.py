@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from readmit.core.privacy import Published
 from readmit.evaluation import judgements
+from readmit.evaluation.daily import DayAtHome
 from readmit.evaluation.drift import Period, Shift
 from readmit.evaluation.evidence import CHECKED, POOLED, Check, Estimates, Evidence
 from readmit.evaluation.review import Later, Review, Weather
@@ -12,8 +13,8 @@ from readmit.metrics.intervals import UNKNOWN, Estimate
 from readmit.report import words
 from readmit.report.cells import Cell, Table, population_table
 from readmit.report.words import Terms
-from readmit.scoring.reasons import Driver
-from readmit.training.train import LACE, SIMPLE
+from readmit.scoring.drivers import Driver
+from readmit.training.train import HOSPITAL, LACE, SIMPLE
 
 METRICS = {
     "concordance": "Concordance",
@@ -36,6 +37,7 @@ def tables(review: Review, terms: Terms) -> dict[str, Table]:
         "late-coding": _late_coding(evidence),
         "horizons": _horizons(evidence, terms),
         "calls": _calls(review, terms),
+        "daily": _daily(review.daily),
         "subgroups": _subgroups(review, terms),
         "drivers": _drivers(review.drivers[:MOST_DRIVERS]),
         "flow": _flow(review),
@@ -62,7 +64,7 @@ def _models(evidence: Evidence, terms: Terms) -> Table:
     def about(name: str) -> str:
         if name in (LACE, "lace"):
             return f"The {terms.lace} index"
-        return "Cox regression" if name == SIMPLE else words.model(name)
+        return {SIMPLE: "Cox regression", HOSPITAL: "The HOSPITAL score"}.get(name) or words.model(name)
 
     rows = [
         [Cell(name, about(name)), *(_score(evidence.scores[name], metric) for metric in METRICS)]
@@ -77,7 +79,9 @@ def _score(scores: Estimates, metric: str) -> Cell:
 
 def _differences(evidence: Evidence, terms: Terms) -> Table:
     baselines = {
-        name: title for name, title in ((LACE, terms.lace), (SIMPLE, SIMPLE.lower())) if name in evidence.scores
+        name: title
+        for name, title in ((LACE, terms.lace), (HOSPITAL, HOSPITAL), (SIMPLE, SIMPLE.lower()))
+        if name in evidence.scores
     }
     titles = ["AUROC", "p", "Brier"] if evidence.folds > 1 else ["AUROC", "Brier"]  # The t-test needs folds.
 
@@ -141,6 +145,22 @@ def _calls(review: Review, terms: Terms) -> Table:
     ]
     header = ["Ranked by", "Top", f"Share of {terms.events} found", f"{terms.calls.capitalize()} for each"]
     return Table(header, rows, review.evidence.chosen)
+
+
+def _daily(days: Sequence[DayAtHome]) -> Table:
+    rows = [
+        [
+            Cell(str(day.day)),
+            Cell.of_count(day.rows),
+            Cell.of(day.observed_expected, 2),
+            *map(Cell.of, (day.auroc, day.frozen_auroc)),
+            Cell.of(day.gain, 3, "+"),
+            *(Cell.of(Estimate(*(100 * each for each in found)), 0) for found in (day.found, day.frozen_found)),
+        ]
+        for day in days
+    ]
+    header = ["Days at home", "Patients", METRICS["observed_expected"], "AUROC", "AUROC, frozen", "Gain"]
+    return Table([*header, "Found per 100 calls", "Found, frozen"], rows)
 
 
 def _subgroups(review: Review, terms: Terms) -> Table:

@@ -35,6 +35,11 @@ def _workbook(top: pl.DataFrame, path: Path) -> None:
         (80, {"text_wrap": True}),
         (16, {}),
         (13, day),
+        (13, {"num_format": "+0%;-0%;0%"}),
+        (40, {"text_wrap": True}),
+        (22, {}),
+        (14, {}),
+        (14, {}),
     ]
     options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
     with xlsxwriter.Workbook(packed := io.BytesIO(), options) as book:

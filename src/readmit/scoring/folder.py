@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -13,14 +13,14 @@ from readmit.core.errors import InputError
 from readmit.core.schema import Schema
 from readmit.features.spec import FeatureSpec
 from readmit.models.storage import pack, unpack
+from readmit.scoring.drivers import Driver
 from readmit.scoring.feed.profile import FeedProfile
 from readmit.scoring.migrations import MIGRATIONS
-from readmit.scoring.reasons import Driver
 from readmit.scoring.saved import SavedModel
 
-FORMAT = 2
+FORMAT, ID_LENGTH = 2, 12
 DESCRIPTION, CHECKSUMS = "model.json", "checksums.json"
-FITTED = ("model", "baselines", "profile", "typical_curve")
+FITTED = ("model", "update", "baselines", "profile", "typical_curve")
 """The fields that hold arrays, and go through `models.storage`. The others are those of `About`."""
 
 
@@ -42,7 +42,8 @@ class About:
     code_shares: dict[str, float]
 
 
-def save_model(saved: SavedModel, folder: Path) -> None:
+def save_model(saved: SavedModel, folder: Path) -> SavedModel:
+    """Returns the model with its id."""
     about = About(**{field.name: getattr(saved, field.name) for field in fields(About)})
     fitted, files = pack({name: getattr(saved, name) for name in FITTED})
     description = {
@@ -56,6 +57,7 @@ def save_model(saved: SavedModel, folder: Path) -> None:
     folder.mkdir()
     for name, content in files.items():
         (folder / name).write_bytes(content)
+    return replace(saved, id=_id(files))
 
 
 def load_model(run: str | Path) -> SavedModel:
@@ -63,6 +65,7 @@ def load_model(run: str | Path) -> SavedModel:
     folder = Path(run).expanduser()
     folder = folder / "model" if (folder / "model").is_dir() else folder
     files = _checked_files(folder)
+    id = _id(files)
     try:
         description = json.loads(files[DESCRIPTION])
         if description["format"] > FORMAT:
@@ -70,7 +73,7 @@ def load_model(run: str | Path) -> SavedModel:
         for format in range(description["format"], FORMAT):
             description = MIGRATIONS[format](description, files)
         about = TypeAdapter(About).validate_python(description["about"])
-        return SavedModel(**vars(about), **unpack(description["fitted"], files))
+        return SavedModel(**vars(about), **unpack(description["fitted"], files), id=id)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError):
@@ -91,6 +94,11 @@ def _checked_files(folder: Path) -> dict[str, bytes]:
     except (FileNotFoundError, KeyError, ValueError, AttributeError):
         raise InputError(f"{folder / name} is missing, damaged or altered. Copy the model folder again.") from None
     return files
+
+
+def _id(files: dict[str, bytes]) -> str:
+    checksums = (_checksum(files[name]) for name in sorted(files) if name != CHECKSUMS)
+    return _checksum("".join(checksums).encode())[:ID_LENGTH]
 
 
 def _checksum(content: bytes) -> str:

@@ -31,6 +31,9 @@ DEFINITIONS = {
     "weather_days": 30,
     "least_weather_days": 7,
     "system_order": ["visit", "admission", "icd9", "icd10", "", "discharge"],
+    "tests": [],
+    "latest_result_days": 365,
+    "earlier_level_days": [7, 730],
 }
 CONSTANTS = {
     "Vocabulary": {
@@ -55,7 +58,7 @@ COMPUTED = (
 def from_format_1(description: Json, files: dict[str, bytes]) -> Json:
     """The new description. `files` gains the arrays that it needs."""
     old, arrays = description["parts"], safetensors.numpy.load(files[ARRAYS])
-    stored = {"model": old["model"], "baselines": old["yardsticks"]}
+    stored = {"model": old["model"], "baselines": old["yardsticks"], "update": None}
     fitted = _with_state_declared(stored | {name: old[name] for name in ("profile", "typical_curve")}, old, arrays)
     files[ARRAYS] = safetensors.numpy.save(arrays)
 
@@ -108,11 +111,11 @@ def _with_state_declared(value: Any, old: Json, arrays: dict[str, Array]) -> Any
         case list():
             return [_with_state_declared(item, old, arrays) for item in value]
         case {"part": "Encoding", "fields": fields}:
-            return value | {"fields": fields | {"limit": 5 if fields["tame"] else None}}
+            return value | {"fields": fields | {"limit": 5 if fields["tame"] else None, "bends": {"dict": {}}}}
         case {"part": name, "fields": fields}:
             return value | {"fields": _with_state_declared(fields, old, arrays) | CONSTANTS.get(name, {})}
         case {"model": str(name), "settings": settings, "learnt": state}:
-            state = _new_state(name, settings, state, old, arrays) | state
+            state = {"left_out_": []} | _new_state(name, settings, state, old, arrays) | state
             return value | {"learnt": _with_state_declared(state, old, arrays)}
         case dict():
             return {name: _with_state_declared(item, old, arrays) for name, item in value.items()}

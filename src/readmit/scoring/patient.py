@@ -10,7 +10,7 @@ from readmit.codes.titles import title
 from readmit.core.arrays import Array
 from readmit.core.log import Log
 from readmit.core.records import Records
-from readmit.scoring.worklist import Worklist, build_worklist
+from readmit.scoring.worklist import Why, Worklist, build_worklist
 
 MOST_DAYS_SHOWN = 60
 CURVE_POINTS = 181
@@ -30,12 +30,13 @@ class Outlook:
     days_home: int
     horizon: float
     risk: float
+    change: float | None
     usual: float
     reach: float
     asked: float
     asked_risk: float | None
     median: float
-    reasons: list[str]
+    why: Why
     days: Array
     curve: Array
     usual_curve: Array
@@ -89,24 +90,25 @@ def find_patient(worklist: Worklist, records: Records, patient_id: str, asked: f
 
 
 def _outlook(alone: Worklist, asked: float | None) -> Outlook:
-    discharge, days_home, risk = alone.table["discharge", "days_home", "risk"].row(0)
-    theirs = alone.scores.curves.given_home(days_home)
-    usual = alone.scores.saved.typical_curve.given_home(days_home)
-    reach = min(theirs.times[-1], usual.times[-1]) - days_home
+    discharge, days_home, risk, change = alone.table["discharge", "days_home", "risk", "change"].row(0)
+    ahead, usual = alone.scores.ahead(alone.as_of), alone.scores.saved.typical_curve.given_home(days_home)
+    reach = min(ahead.reach[0], usual.times[-1] - days_home)
     asked = 3 * alone.horizon if asked is None else asked
     days = np.linspace(0, min(reach, max(6 * alone.horizon, asked if asked <= reach else 0)), CURVE_POINTS)
+    theirs = ahead.curves([asked, reach])
     return Outlook(
         discharge,
         days_home,
         alone.horizon,
         risk,
+        change,
         usual.risk(days_home + alone.horizon)[0],
         reach,
         asked,
-        theirs.risk(days_home + asked)[0] if asked <= reach else None,
-        theirs.median()[0] - days_home,
-        alone.reasons([1])[0],
+        theirs.risk(asked)[0] if asked <= reach else None,
+        theirs.median()[0],
+        alone.why([1])[0],
         days,
-        theirs.risk(days_home + days)[0],
+        theirs.risk(days)[0],
         usual.risk(days_home + days)[0],
     )

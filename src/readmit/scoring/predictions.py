@@ -1,7 +1,9 @@
-"""What `readmit predict` writes."""
+"""What `readmit predict` writes, and the API answers."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -9,44 +11,102 @@ import polars as pl
 from readmit.cohort.attrition import attrition
 from readmit.cohort.outcomes import in_index_period
 from readmit.core.arrays import DIED
+from readmit.core.curves import Curves
 from readmit.core.errors import InputError
-from readmit.core.settings import Layer, Study
-from readmit.scoring.new_data import read, source_for
+from readmit.core.records import Records, Subjects
+from readmit.core.settings import CohortSettings
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
-from readmit.scoring.selection import where
+from readmit.scoring.selection import Selection, at_home_on, every_discharge, narrowed
 
 QUANTILES = {"q25_days": 0.25, "median_days": 0.5, "q75_days": 0.75}
 NOTHING_TO_SCORE = "These records hold no discharge to score: every stay is open, excluded or ended in death."
 
 
-def score_all(saved: SavedModel, data: str | Path, settings: Layer | None = None) -> Scores:
-    """Every live discharge in `data`, or those in an index period that `settings` gives.
+@dataclass(frozen=True)
+class Question:
+    """Whose risks are wanted, and from when.
 
-    A period in the data's own study.toml does not count: it is training's, and would hide today's discharges.
+    Attributes:
+        as_of: For the patients at home on that day, from that day. Otherwise for every discharge, from then.
+        since: Only discharges from that day on.
+        inpatients: Also those who are in hospital, as if they left that day.
+        period: Its `index_from` and `index_to` narrow the discharges too.
     """
-    source, asked = source_for(saved, data, settings), Study.of(settings or {}).cohort
-    scores = score(saved, read(source), select=where(in_index_period(asked)), accept=source.study.feed.accept)
-    if not len(scores):
-        in_period = asked.index_from or asked.index_to
+
+    as_of: date | None = None
+    since: date | None = None
+    inpatients: bool = False
+    period: CohortSettings = CohortSettings()  # noqa: RUF009
+
+    def selection(self, saved: SavedModel, records: Records) -> Selection:
+        select = at_home_on(self.as_of, saved, records) if self.as_of else every_discharge
+        return narrowed(select, in_index_period(self.period) & (pl.col("discharge") >= (self.since or date.min)))
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`day` is the one that the risks count from, or None for each row's discharge."""
+
+    scores: Scores
+    day: date | None
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def curves(self, days: Sequence[float] = ()) -> Curves:
+        if self.day is None or not len(self):
+            return self.scores.curves
+        return replace(self.scores.ahead(self.day).curves(days), rows=self.scores.who)
+
+    def reasons(self) -> list[list[str]]:
+        return self.scores.reasons(day=self.day)
+
+    def table(self, horizons: Sequence[float] = (), reasons: bool = False) -> pl.DataFrame:
+        scores, days = self.scores, horizons or [self.scores.saved.horizon]
+        curves, none = self.curves(days), np.zeros(len(self), int)
+        columns = {f"risk_{day:g}": curves.risk(day) for day in days}
+        out_of_reach = int(np.isnan(list(columns.values())).any(axis=0).sum())
+        scores.log.note("Risks left blank, as they lie beyond the training data's follow-up", out_of_reach)
+        if DIED in curves.causes:
+            columns |= {f"death_{day:g}": curves.death(day) for day in days}
+        columns |= {name: curves.quantile(share).round(1) for name, share in QUANTILES.items()}
+        columns["blank_inputs"] = sum(scores.blank.values(), none)
+        columns["unseen_inputs"] = sum(scores.unseen.values(), none)
+        table = scores.who.hstack(pl.DataFrame(columns).fill_nan(None))
+        if reasons:
+            table = table.with_columns(reasons=pl.Series(map("; ".join, self.reasons()), dtype=pl.String))
+        return table.with_columns(*self._for_writing_back(), model_id=pl.lit(scores.saved.id))
+
+    def _for_writing_back(self) -> list[pl.Series]:
+        if self.scores.cohort is None:
+            return []
+        indexes = self.scores.cohort.indexes
+        as_of = pl.repeat(self.day, len(self), eager=True) if self.day else indexes["discharge"]
+        has_ids = self.scores.cohort.stays["encounter_id"].count()
+        return [*([indexes["encounter_id"]] if has_ids else []), as_of.alias("as_of")]
+
+
+def predictions_for(
+    question: Question, saved: SavedModel, records: Records | Subjects, accept: Sequence[str] = ()
+) -> Predictions:
+    """A question about a day or a period may have nobody for an answer. Records without any discharge are refused."""
+    if isinstance(records, Subjects):
+        if question.as_of or question.since or question.inpatients:
+            raise InputError("--as-of, --since and --inpatients need records. This model was trained on one table.")
+        return Predictions(score(saved, records, accept=accept), None)
+    as_of: date | Literal["latest"] | None = question.as_of or ("latest" if question.inpatients else None)
+    scores = score(saved, records, as_of, question.selection(saved, records), accept, inpatients=question.inpatients)
+    if not len(scores) and not (question.as_of or question.since):
+        in_period = question.period.index_from or question.period.index_to
         raise InputError("No discharge is between cohort.index_from and index_to." if in_period else NOTHING_TO_SCORE)
-    note_unscored(scores)
-    return scores
+    _note_unscored(scores)
+    if question.as_of and not saved.update:
+        scores.log.note("This model has no daily update: its risks allow for the days at home, and for nothing since")
+    return Predictions(scores, question.as_of)
 
 
-def note_unscored(scores: Scores) -> None:
+def _note_unscored(scores: Scores) -> None:
     if scores.cohort and len(scores) < scores.cohort.stays.height:
         for step in attrition(scores.cohort, rows_set_aside=0):
             scores.log.note(f"Not scored ({step.text.lower()})", step.removed or 0)
-
-
-def predictions_table(scores: Scores, horizons: Sequence[float] = (), reasons: bool = False) -> pl.DataFrame:
-    curves, days, none = scores.curves, horizons or [scores.saved.horizon], np.zeros(len(scores), int)
-    columns = {f"risk_{day:g}": curves.risk(day) for day in days}
-    if DIED in curves.causes:
-        columns |= {f"death_{day:g}": curves.death(day) for day in days}
-    columns |= {name: curves.quantile(share).round(1) for name, share in QUANTILES.items()}
-    columns["blank_inputs"] = sum(scores.blank.values(), none)
-    columns["unseen_inputs"] = sum(scores.unseen.values(), none)
-    table = scores.who.hstack(pl.DataFrame(columns).fill_nan(None))
-    return table.with_columns(reasons=pl.Series(map("; ".join, scores.reasons()))) if reasons else table

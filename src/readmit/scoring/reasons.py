@@ -1,157 +1,104 @@
-"""What moved each patient's risk: the fall in it when a feature is made typical, or a code is taken out of the history.
-
-This describes the model, not the patient's biology: taking a cause of the forecast away need not prevent a return.
-"""
+"""Why a patient's risk is high, in words that a nurse can act on, each with its size and its date."""
 
 import math
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from readmit.codes.titles import title, token_titles
-from readmit.core import privacy
-from readmit.core.arrays import Array
-from readmit.features.blocks.lace import SUMS, with_sums_updated
+from readmit.codes.titles import title
+from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT
 from readmit.features.encoding import Encoding
-from readmit.features.inputs import Inputs
-from readmit.features.timeline import STAY_MARKERS
-from readmit.metrics.accuracy import mean_of
-from readmit.metrics.intervals import resample
-from readmit.models import Model
+from readmit.features.results import Summaries, summarise, words_of
+from readmit.features.spec import Feature
+from readmit.models.daily.ahead import Ahead
+from readmit.scoring.removals import Removal, falls_in_risk, removals_of, typical_values
 
-MOST_CODES, BATCH = 60, 20_000
-SMALLEST_CHANGE = 0.002
-SAMPLE = 400
+SMALLEST_CHANGE, NOTABLE_NEWS = 0.002, 0.01
+RECENT_DAYS, MOST_LEVELS = 180, 15
+NOT_CLINICAL = re.compile(
+    r"(?i)attend|provider|prov(?![a-z])|physician|doctor|consultant|surgeon|resident|hospitalist|nurse|(?<![a-z])(gp|pcp|md)(?![a-z])"
+    r"|pay[eo]r|insur|financ|fin_?class|coverage|plan(?![a-z])|(?<![a-z])(ward|unit|bed|room|team|site|sex|season|race)(?![a-z])"
+    r"|depart|ethnic|religio|marital"
+)
+"""Columns that say who gave the care or paid for it, or that nobody can change or ask about."""
 
-Direction = Literal["raises", "lowers", "mixed"]
 
+class Reason(NamedTuple):
+    """`size` is the rise in risk. `days_ago` is given for news since the discharge."""
 
-@dataclass(frozen=True)
-class Driver:
-    """How much a feature or a token moves the risk over a cohort. Format 1 saved no interval or direction.
-
-    Attributes:
-        weight: The mean size of its change in a patient's risk, with the 95% interval `low` to `high`.
-        direction: What having the code, or a higher value, does to the risk. It is mixed for categories.
-    """
-
-    name: str
     words: str
-    weight: float
-    low: float | None = None
-    high: float | None = None
-    direction: Direction | None = None
+    size: float
+    days_ago: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.words} ({points(self.size)})"
 
 
-class Removal(NamedTuple):
-    """One thing taken from one row: the feature `name`, or else the token `name`, whose latest code is `code`."""
+def points(change: float) -> str:
+    """A change in risk, in percentage points."""
+    number = f"{100 * change:+z.{0 if abs(change) >= 0.0095 else 1}f}".replace("-", "−")
+    return f"{number} point{'' if number[1:] == '1' else 's'}"
 
-    row: int
-    name: str
-    token_number: int = -1
-    code: str = ""
-    days_ago: int = 0
+
+def main_reasons(reasons: list[Reason], most: int = 3) -> list[Reason]:
+    """The largest, but always with the largest news if that is notable."""
+    news = [each for each in reasons if each.days_ago is not None and each.size >= NOTABLE_NEWS][:1]
+    others = [each for each in reasons if each not in news][: most - len(news)]
+    return sorted([*news, *others], key=lambda reason: -reason.size)
 
 
 @dataclass(frozen=True)
 class Explainer:
-    model: Model
+    """Dates count back from today if the forecast is `for_today`, and otherwise from the discharge."""
+
+    ahead: Ahead
     profile: Encoding
     titles: Mapping[str, str]
+    for_today: bool
 
-    def reasons(self, inputs: Inputs, most: int = 3) -> list[list[str]]:
-        """For each row, the few things that raised its risk most, in words."""
-        reasons: list[dict[str, str]] = [{} for _ in range(len(inputs))]
-        removals = self._removals(inputs)
-        falls = self._falls_in_risk(inputs, removals)
-        for i in np.argsort(-falls.round(7), kind="stable"):
-            row, name = removals[i].row, removals[i].name
-            if falls[i] >= SMALLEST_CHANGE and len(reasons[row]) < most:
-                # The main diagnosis is both a feature and a token, and is worth saying once.
-                is_code = name in inputs.spec and inputs.spec[name].kind == "code"
-                reasons[row].setdefault(inputs.table[name][row] if is_code else name, self._words(removals[i], inputs))
-        return [list(each.values()) for each in reasons]
-
-    def drivers(self, inputs: Inputs) -> tuple[Driver, ...]:
-        """The same over a sample of rows, the weightiest first. A token that few of them have is left out."""
-        words = {} if inputs.timeline is None else token_titles(inputs.timeline.common_codes(), self.titles)
-        sample = inputs[np.random.default_rng(0).permutation(len(inputs))[:SAMPLE]]
-        removals = self._removals(sample)
-        falls: dict[str, Array] = {}
-        for removal, fall in zip(removals, self._falls_in_risk(sample, removals), strict=True):
-            falls.setdefault(removal.name, np.full(len(sample), np.nan))[removal.row] = fall
-        named = {
-            name: np.nan_to_num(fall)
-            for name, fall in falls.items()
-            if np.nansum(np.abs(fall)) / len(sample) > 1e-6
-            if name in sample.spec or privacy.is_group(sample.patient[~np.isnan(fall)])
+    def reasons(self) -> list[list[Reason]]:
+        """For each row, all that raised its risk, the largest first. It must be recent, and clinical."""
+        typical = {
+            name: columns
+            for name, columns in typical_values(self.ahead, self.profile).items()
+            if name in self.ahead.inputs.spec and self._is_clinical(self.ahead.inputs.spec[name])
         }
-        weights = resample({name: mean_of(np.abs(fall)) for name, fall in named.items()}, sample.patient)
-        drivers = (
-            Driver(
-                name,
-                sample.spec.label(name) if name in sample.spec else words.get(name) or title(name, self.titles),
-                *weights[name].estimate(),
-                self._direction(name, fall, sample),
-            )
-            for name, fall in named.items()
-        )
-        return tuple(sorted(drivers, key=lambda driver: (driver.weight, driver.name), reverse=True))
+        removals = [each for each in removals_of(self.ahead, typical) if each.days_ago <= RECENT_DAYS]
+        by_subject: dict[tuple[int, str], list[tuple[float, Removal]]] = {}
+        for removal, fall in zip(removals, falls_in_risk(self.ahead, removals, typical), strict=True):
+            by_subject.setdefault((removal.row, self._subject(removal)), []).append((float(fall), removal))
+        reasons: list[list[Reason]] = [[] for _ in range(len(self.ahead))]
+        for parts in by_subject.values():
+            size, removal = max(parts, key=lambda part: part[0])
+            size += sum(min(fall, 0) for fall, other in parts if other.is_news)  # As when a result has recovered since.
+            if size >= SMALLEST_CHANGE:
+                days_ago = removal.days_ago if removal.is_news else None
+                reasons[removal.row].append(Reason(self._words(removal), size, days_ago))
+        return [sorted(each, key=lambda reason: -round(reason.size, 7)) for each in reasons]
 
-    def _removals(self, inputs: Inputs) -> list[Removal]:
-        features = [
-            Removal(row, name)
-            for name, typical in self._typical(inputs).items()
-            for row in inputs.table[name].ne_missing(typical).arg_true()
-        ]
-        codes_matter = inputs.timeline is not None and (self.model.reads_codes or "charlson" in inputs.table.columns)
-        return features + (_token_removals(inputs) if codes_matter else [])
+    def _is_clinical(self, feature: Feature) -> bool:
+        if feature.block not in ("own", "stay", "weather") or feature.kind == "code":
+            return True
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", feature.name)
+        return not NOT_CLINICAL.search(spaced) and len(self.profile.levels.get(feature.name, ())) <= MOST_LEVELS
 
-    def _typical(self, inputs: Inputs) -> dict[str, float | str | None]:
-        """LACE and Charlson are not among them: what they sum up is the plainer reason."""
-        sums = () if inputs.timeline is None else SUMS
-        return {name: value for name, value in self.profile.typical().items() if name not in sums}
+    def _subject(self, removal: Removal) -> str:
+        """A subject is worth saying once. The main diagnosis is both a feature and a token."""
+        inputs = self.ahead.inputs
+        is_code = removal.kind == "feature" and inputs.spec[removal.name].kind == "code"
+        return (is_code and inputs.table[removal.name][removal.row]) or removal.name
 
-    def _falls_in_risk(self, inputs: Inputs, removals: list[Removal]) -> Array:
-        risk, falls = self.model.predict_risk(inputs), np.zeros(len(removals))
-        for start in range(0, len(removals), BATCH):
-            batch = removals[start : start + BATCH]
-            risk_without = self.model.predict_risk(self._without(inputs, batch))
-            falls[start : start + BATCH] = risk[[removal.row for removal in batch]] - risk_without
-        return falls
-
-    def _without(self, inputs: Inputs, removals: list[Removal]) -> Inputs:
-        """A copy of its row for each removal, with that one thing taken out."""
-        copies = inputs[[removal.row for removal in removals]]
-        removed = pl.Series([removal.name for removal in removals])
-        table = copies.table.with_columns(
-            pl.when(removed == name).then(pl.lit(typical)).otherwise(name).alias(name)
-            for name, typical in self._typical(inputs).items()
-        )
-        tokens = np.array([removal.token_number for removal in removals])
-        timeline = None if copies.timeline is None else copies.timeline.without_token(tokens)
-        return with_sums_updated(copies, replace(copies, table=table, timeline=timeline))
-
-    def _direction(self, name: str, falls: Array, inputs: Inputs) -> Direction:
-        """One way, if three quarters of the change goes that way."""
-        if name in self.profile.levels:
-            return "mixed"
-        above_typical: Array | float = 1.0
-        if name in self.profile.numbers:
-            median = self.profile.fill[self.profile.numbers.index(name)]
-            above_typical = np.nan_to_num(np.sign(inputs.table[name].cast(float).to_numpy() - median))
-        balance = (above_typical * falls).sum() / np.abs(falls).sum()
-        return "raises" if balance >= 0.5 else "lowers" if balance <= -0.5 else "mixed"
-
-    def _words(self, removal: Removal, inputs: Inputs) -> str:
-        if removal.code:
-            near = {0: "at discharge", 1: "the day before discharge"}
-            when = near.get(removal.days_ago, f"last recorded {removal.days_ago} days before discharge")
-            return f"{title(removal.code, self.titles)}, {when}"
-        feature, value = inputs.spec[removal.name], inputs.table[removal.name][removal.row]
+    def _words(self, removal: Removal) -> str:
+        if removal.kind == "token":
+            verb = "" if removal.code.startswith("visit:") else ", recorded"
+            return f"{title(removal.code, self.titles)}{verb} {self._when(removal.days_ago)}"
+        if removal.kind == "test":
+            return self._of_test(removal)
+        feature, value = self.ahead.inputs.spec[removal.name], self.ahead.inputs.table[removal.name][removal.row]
         if value is None:
             return f"{feature.label}: {feature.blank_means or 'not recorded'}"
         if isinstance(value, str):
@@ -159,27 +106,64 @@ class Explainer:
             return f"{feature.label}: {title(value, self.titles) if is_code else value.replace('_', ' ')}"
         if feature.name in self.profile.flags:
             return f"{feature.label}: {'yes' if value else 'no'}"
-        typical = self.profile.typical()[feature.name]
-        comparison = "" if typical is None else f" (typically {_number(float(typical), feature.unit)})"
-        return f"{feature.label}: {_number(value, feature.unit)}{comparison}"
+        return f"{feature.label}: {_number(value, feature.unit)}{self._typically(feature.name, feature.unit)}"
+
+    def _of_test(self, removal: Removal) -> str:
+        inputs, at = self.ahead.inputs, (removal.row, removal.number)
+        test, (then, now) = inputs.spec.definitions.tests[removal.number], self._summaries
+        shown = now if removal.is_news else then
+        if shown.code[at] < 0:
+            return f"{test.label}: not measured"
+        assert inputs.results
+        word = words_of(inputs.results)[shown.code[at]]
+        when = self._when(int(shown.days_ago[at]) + (0 if removal.is_news else self.ahead.days_home[removal.row]))
+        if word not in ("", BELOW_LIMIT, ABOVE_LIMIT):
+            return f"{test.label}: {word} {when}"
+        value, before = shown.latest[at], then.latest[at] if removal.is_news else then.earlier[at]
+        result = {BELOW_LIMIT: "<", ABOVE_LIMIT: ">"}.get(word, "") + _result(value)
+        comparison = self._typically(test.name)
+        if not np.isnan(before) and _result(before) != _result(value):
+            comparison = f", {'up' if value > before else 'down'} from {_result(before)}"
+        extreme = "" if removal.is_news else self._extreme(test.name, value, then.lowest[at], then.highest[at])
+        return f"{' '.join(filter(None, [test.label, result, test.unit, when]))}{comparison}{extreme}"
+
+    def _extreme(self, name: str, latest: float, lowest: float, highest: float) -> str:
+        """The stay's, if it was much further from the typical value than the latest is."""
+        typical = self._typical.get(name)
+        if not isinstance(typical, float) or np.isnan(lowest):
+            return ""
+        side, value = ("low", lowest) if typical - lowest > highest - typical else ("high", highest)
+        return (
+            f", as {side} as {_result(value)} in the stay" if abs(value - typical) > 1.5 * abs(latest - typical) else ""
+        )
+
+    @cached_property
+    def _summaries(self) -> tuple[Summaries, Summaries]:
+        """At the discharge, and on each row's day."""
+        results, definitions = self.ahead.inputs.results, self.ahead.inputs.spec.definitions
+        assert results
+        now = results.until(results.windows.discharge + self.ahead.days_home)
+        return summarise(results, definitions), summarise(now, definitions)
+
+    def _typically(self, name: str, unit: str = "") -> str:
+        typical = self._typical.get(name)
+        return f", typically {_number(typical, unit)}" if isinstance(typical, float) else ""
+
+    @cached_property
+    def _typical(self) -> dict[str, float | str | None]:
+        return self.profile.typical()
+
+    def _when(self, days_ago: int) -> str:
+        if self.for_today:
+            return {0: "today", 1: "yesterday"}.get(days_ago, f"{days_ago} days ago")
+        return {0: "at discharge", 1: "the day before discharge"}.get(days_ago, f"{days_ago} days before discharge")
 
 
-def _token_removals(inputs: Inputs) -> list[Removal]:
-    """Each row's latest tokens. Admissions and discharges are not among them: features say the same more plainly."""
-    timeline, removals = inputs.coded, []
-    tokens, token_of_code = timeline.tokens()
-    for row in range(len(inputs)):
-        entries = timeline.entries(row)
-        newest_first, days_ago = entries.code[::-1], entries.days_ago[::-1]
-        _, latest_of_each_token = np.unique(token_of_code[newest_first], return_index=True)
-        for i in np.sort(latest_of_each_token)[:MOST_CODES]:
-            code, number = timeline.names[newest_first[i]], int(token_of_code[newest_first[i]])
-            if not code.startswith(STAY_MARKERS):
-                removals.append(Removal(row, tokens[number], number, code, int(days_ago[i])))
-    return removals
-
-
-def _number(value: float, unit: str) -> str:
+def _number(value: float, unit: str = "") -> str:
     if unit == "years":  # An age is the years completed.
         return str(math.floor(value))
     return f"{value:,.0f}" if abs(value) >= 20 else f"{value:.3g}"
+
+
+def _result(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from readmit.core.schema import Schema
 from readmit.features.counts import code_shares
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
-from readmit.features.spec import FeatureSpec
+from readmit.features.spec import FeatureSpec, LabTest
 from readmit.models import CurveModel, Model
+from readmit.models.daily.update import DailyUpdate
 from readmit.models.population import Population
 from readmit.models.recalibration import Recalibrated
+from readmit.scoring.drivers import Driver, drivers
 from readmit.scoring.feed.profile import FeedProfile
-from readmit.scoring.reasons import Driver, Explainer
 from readmit.training.dataset import Dataset
 from readmit.training.train import Trained
 
@@ -38,6 +40,8 @@ class SavedModel:
         feed: What training's tables were like. None for one table, and for a model of format 1.
         typical_curve: The average discharge's.
         subgroups: The columns that training's report was split by, beside age, sex and site.
+        update: What moves its risks after the discharge. None for a model that cannot use such news.
+        id: From the checksums of its folder, once it has one.
     """
 
     name: str
@@ -56,10 +60,20 @@ class SavedModel:
     period: tuple[date, date] | None
     subgroups: tuple[str, ...]
     simulated: bool
+    update: DailyUpdate | None
+    id: str = ""
 
     @property
     def horizon(self) -> float:
         return self.model.horizon
+
+    @cached_property
+    def tests_used(self) -> list[LabTest]:
+        """Those that the model or its update takes any notice of."""
+        inputs = {feature.name for feature in self.spec.inputs} - set(self.model.left_out_)
+        in_news = self.update.news.tests if self.update else []
+        tests = enumerate(self.spec.definitions.tests)
+        return [test for number, test in tests if number in in_news or not inputs.isdisjoint(test.columns)]
 
     @property
     def from_records(self) -> bool:
@@ -76,11 +90,11 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
         trained.model,
         schema,
         spec,
-        _needs(schema, spec, uses_events=_uses_events(trained.model, spec)),
+        _needs(schema, spec, _streams_used(trained, data.X)),
         _assumed(profile, spec),
         titles,
         trained.baselines,
-        Explainer(trained.model, profile, titles).drivers(data.X),
+        drivers(trained.model, profile, titles, data.X),
         profile,
         code_shares(data.X),
         FeedProfile.fit(records, study.cohort, data.X) if records else None,
@@ -88,6 +102,7 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
         data.period,
         tuple(study.report.subgroups),
         study.simulated,
+        trained.update,
     )
 
 
@@ -101,18 +116,24 @@ def recalibrated(saved: SavedModel, data: Dataset) -> SavedModel:
     return replace(
         saved,
         model=model,
-        drivers=Explainer(model, saved.profile, saved.titles).drivers(data.X),
+        drivers=drivers(model, saved.profile, saved.titles, data.X),
         typical_curve=replace(curves, incidence=np.mean(curves.incidence, axis=1, keepdims=True)),
         period=period,
     )
 
 
-def _uses_events(model: Model, spec: FeatureSpec) -> bool:
+def _streams_used(trained: Trained, inputs: Inputs) -> list[str]:
+    model, news, spec = trained.model, trained.update and trained.update.news, inputs.spec
     in_features = any("events" in feature.sources for feature in spec.inputs)
-    return "events" in spec.timeline_sources and (model.reads_codes or in_features)
+    is_used = {
+        "events": "events" in spec.timeline_sources
+        and (model.reads_codes or in_features or (news and news.counts.systems)),
+        "measurements": set(inputs.measurement_columns) - set(model.left_out_) or (news and news.tests),
+    }
+    return [name for name in is_used if is_used[name]]
 
 
-def _needs(schema: Schema, spec: FeatureSpec, uses_events: bool) -> tuple[str, ...]:
+def _needs(schema: Schema, spec: FeatureSpec, streams: list[str]) -> tuple[str, ...]:
     """What the inputs derive from, and what says which rows are stays and who has died or been transferred."""
     sources = {source for feature in spec.inputs for source in feature.sources} | {"disposition", "death_date"}
     classes = next((column.categories for column in schema.columns("admissions") if column.name == "class"), ())
@@ -127,7 +148,7 @@ def _needs(schema: Schema, spec: FeatureSpec, uses_events: bool) -> tuple[str, .
         if column.name in sources - {"admit", "discharge"}
     ]
     uses_weather = not schema.is_one_table and any(feature.block == "weather" for feature in spec.inputs)
-    return (*["events"] * uses_events, *["weather"] * uses_weather, *dict.fromkeys(columns))
+    return (*streams, *["weather"] * uses_weather, *dict.fromkeys(columns))
 
 
 def _assumed(profile: Encoding, spec: FeatureSpec) -> dict[str, float | str]:

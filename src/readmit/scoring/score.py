@@ -1,6 +1,6 @@
 """The one way to score. Every command and route chooses a day and some discharges, calls `score`, and presents it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Literal
@@ -10,6 +10,7 @@ import polars as pl
 
 from readmit.cohort import Cohort, live_discharges
 from readmit.cohort.follow_up import last_day
+from readmit.cohort.indexes import NOT_SELECTED, with_inpatients
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError, listed
@@ -19,13 +20,13 @@ from readmit.core.settings import CohortSettings
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
 from readmit.ingest.parsing.dates import YEARS
+from readmit.models.daily.ahead import Ahead
 from readmit.scoring.feed.check import Change, check_feed
-from readmit.scoring.reasons import Explainer
+from readmit.scoring.reasons import Explainer, Reason, main_reasons
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.selection import Selection, every_discharge
 
 FAR_SD = 8
-NOT_SELECTED = "Not asked for"
 IN_THE_TIMELINE = ("disposition", "emergency")
 
 
@@ -34,7 +35,7 @@ class Scores:
     """A curve for each selected discharge, with what it was made from and what was missing.
 
     Attributes:
-        curves: Their `rows` say whose they are.
+        curves: As at the discharge. Their `rows` say whose they are.
         features: The model's inputs, and the ignored features too.
         recorded: The same, before any blank was taken as typical.
         blank: For each input, the rows that had no value.
@@ -69,12 +70,24 @@ class Scores:
         often_blank = self.saved.profile.often_blank()
         return [name for name, rows in self.blank.items() if rows.any() and name not in often_blank]
 
-    def reasons(self, rows: Collection[int] | None = None) -> list[list[str]]:
-        """For these rows or all, the features and codes that raised the risk most, in words."""
-        chosen = np.arange(len(self)) if rows is None else np.array(list(rows), int)
-        if not len(chosen):
+    def ahead(self, day: date | None, rows: Sequence[int] | None = None) -> Ahead:
+        """The forecasts from that day on, or from each discharge, for these rows or all. Nothing later is used."""
+        chosen = np.arange(len(self)) if rows is None else np.array(rows, int)
+        days_home = np.zeros(len(chosen), int)
+        if day and self.cohort:
+            days_home = (day - self.cohort.indexes["discharge"][chosen]).dt.total_days().clip(0).to_numpy()
+        inputs, update = self.features.for_models()[chosen], self.saved.update if day else None
+        return Ahead.of(self.saved.model, update, inputs, days_home, self.curves[chosen])
+
+    def explained(self, rows: Sequence[int] | None = None, day: date | None = None) -> list[list[Reason]]:
+        """For these rows or all, everything that raised the risk from that day on, or that at the discharge."""
+        if not len(self if rows is None else rows):
             return []
-        return Explainer(self.saved.model, self.saved.profile, self.titles).reasons(self.features.for_models()[chosen])
+        return Explainer(self.ahead(day, rows), self.saved.profile, self.titles, for_today=bool(day)).reasons()
+
+    def reasons(self, rows: Sequence[int] | None = None, day: date | None = None) -> list[list[str]]:
+        """The main ones of those, in words."""
+        return [list(map(str, main_reasons(each))) for each in self.explained(rows, day)]
 
 
 def score(
@@ -84,6 +97,7 @@ def score(
     select: Selection = every_discharge,
     accept: Collection[str] = (),
     other_population: bool = False,
+    inpatients: bool = False,
 ) -> Scores:
     """Score the discharges that `select` picks, from records that were read with the model's schema.
 
@@ -93,6 +107,7 @@ def score(
         accept: Changes in the feed that are real, as in `feed.accept`. Any other raises `InputError`.
         other_population: The records are from another period or hospital by design, so that only a missing table or
             a changed unit raises it.
+        inpatients: Those who are in hospital on the day count as discharged then. Their `discharge` in `who` is blank.
     """
     if isinstance(records, Subjects):
         changes = check_feed(saved, records, accept=accept, other_population=other_population)
@@ -101,6 +116,8 @@ def score(
     cohort = live_discharges(seen, CohortSettings.model_validate(saved.schema.cohort))
     extract = records if as_of == "latest" else seen
     changes = check_feed(saved, extract, cohort, day, accept, other_population)
+    if inpatients and day:
+        cohort = with_inpatients(cohort, day)
     selected = cohort.excluding({NOT_SELECTED: ~select(cohort)})
     return replace(_score_discharges(saved, seen, selected), cohort=selected, as_of=day, feed_changes=changes)
 
@@ -120,7 +137,7 @@ def _as_of(records: Records, as_of: date | Literal["latest"] | None) -> tuple[Re
 
 def _score_discharges(saved: SavedModel, records: Records, cohort: Cohort) -> Scores:
     indexes, titles = cohort.indexes, saved.titles | records.titles
-    who = indexes.select("patient_id", "discharge")
+    who = indexes.select("patient_id", pl.when(~pl.any_horizontal("^_still_in$", False)).then("discharge"))
     if indexes.is_empty():
         curves = replace(saved.typical_curve[:0], rows=who)
         none = Inputs(pl.DataFrame(), np.zeros(0, int), saved.spec)
@@ -154,7 +171,9 @@ def _predict(
     columns = features.table.to_dict() | as_recorded
     expected = [feature.name for feature in saved.spec.inputs if not feature.blank_means]
     blank = {name: columns[name].is_null().to_numpy() for name in expected}
-    unseen = {name: saved.profile.unseen(columns[name]) for name in saved.profile.levels}
+    unseen = {
+        name: saved.profile.unseen(columns[name]) for name in saved.profile.levels if name not in saved.model.left_out_
+    }
     _note(log, "Blank values", blank)
     _note(log, "Categories that training saw seldom or never", unseen)
     _note(log, "Values far outside the training data, perhaps in another unit", _far_outside(saved, features))

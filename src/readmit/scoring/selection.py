@@ -7,6 +7,8 @@ import polars as pl
 
 from readmit.cohort import Cohort
 from readmit.cohort.episodes import ADMIT, NOT_HOME
+from readmit.core.records import Records
+from readmit.scoring.saved import SavedModel
 
 Selection = Callable[[Cohort], pl.Expr]
 """From the live discharges to a test on the rows of their `episodes`."""
@@ -18,6 +20,10 @@ def every_discharge(cohort: Cohort) -> pl.Expr:
 
 def where(test: pl.Expr) -> Selection:
     return lambda cohort: test
+
+
+def narrowed(select: Selection, test: pl.Expr) -> Selection:
+    return lambda cohort: select(cohort) & test
 
 
 def latest_discharge(cohort: Cohort) -> pl.Expr:
@@ -42,3 +48,16 @@ def at_home(since: date = date.min) -> Selection:
         )
 
     return select
+
+
+def at_home_on(day: date, saved: SavedModel, records: Records, since: date = date.min) -> Selection:
+    return narrowed(at_home(since), ~in_ed(day, saved, records))
+
+
+def in_ed(day: date, saved: SavedModel, records: Records) -> pl.Expr:
+    """A patient in the ED is not at home, and a daily update has not learnt such days. Other models take no notice."""
+    if saved.update is None or records.events is None:
+        return pl.lit(False)
+    visits = records.events.filter(pl.max_horizontal("date", "known") == day, date=day, system="visit", code="ED")
+    patients = visits.select("patient_id").collect()["patient_id"]
+    return pl.col("patient_id").is_in(patients.implode()) & (pl.col("discharge") < day)

@@ -3,53 +3,86 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from readmit.cohort.follow_up import last_day
+from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.core.records import Records
+from readmit.models.daily.ahead import Ahead
+from readmit.scoring.reasons import main_reasons
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
-from readmit.scoring.selection import at_home
+from readmit.scoring.selection import at_home, at_home_on, in_ed
 
 NO_REASON = "No single factor stands out"
+
+
+class Why(NamedTuple):
+    """A patient's main reasons, and what has raised their risk since they were last on a list."""
+
+    reasons: list[str]
+    news: list[str]
 
 
 @dataclass(frozen=True)
 class Worklist:
     """Everybody at home after a recent discharge, the highest risk first.
 
-    `table` has `rank`, `patient_id`, `discharge`, `days_home`, `risk` (for the next horizon), `site`, and each one's
-    `row` in `scores`.
+    Attributes:
+        table: `rank`, `patient_id`, `discharge`, `days_home`, `site`, `disposition`, and each one's `row` in `scores`.
+            `risk` is for the next horizon. `change` is its rise in the `days_since_listed`: one, or more after a day
+            in the ED. Both are blank on the day of the discharge.
+        in_ed: The recently discharged patients who are not listed because they were in the ED that day.
     """
 
     scores: Scores
     as_of: date
     within_days: int
     table: pl.DataFrame
+    in_ed: list[str]
 
     @property
     def horizon(self) -> float:
         return self.scores.saved.horizon
 
-    def reasons(self, ranks: Collection[int]) -> list[list[str]]:
-        rows = [self.table["row"][rank - 1] for rank in ranks]
-        return [reasons or [NO_REASON] for reasons in self.scores.reasons(rows)]
+    @property
+    def is_updated(self) -> bool:
+        """Whether the risks use what has happened since the discharge."""
+        return self.scores.saved.update is not None
+
+    def why(self, ranks: Collection[int]) -> list[Why]:
+        listed = self.table[[rank - 1 for rank in ranks]]
+        every = self.scores.explained(listed["row"].to_list(), self.as_of)
+        return [
+            Why(
+                list(map(str, main_reasons(reasons))) or [NO_REASON],
+                [str(each) for each in reasons if each.days_ago is not None and each.days_ago < (days or 0)][:3],
+            )
+            for reasons, days in zip(every, listed["days_since_listed"], strict=True)
+        ]
 
     def top(self, count: int) -> pl.DataFrame:
         """What `readmit worklist` writes."""
         table = self.table.head(count)
+        why = self.why(table["rank"].to_list())
         return table.select(
             "rank",
             "patient_id",
             "discharge",
             "days_home",
             pl.col("risk").alias(f"risk_next_{self.horizon:g}"),
-            reasons=pl.Series(["; ".join(each) for each in self.reasons(table["rank"].to_list())], dtype=pl.String),
+            reasons=pl.Series(["; ".join(each.reasons) for each in why], dtype=pl.String),
             site="site",
             as_of=pl.lit(self.as_of),
+            change_since_yesterday="change",
+            new_since_yesterday=pl.Series(["; ".join(each.news) or None for each in why], dtype=pl.String),
+            risk_uses=pl.lit("records up to as_of" if self.is_updated else "records up to discharge"),
+            disposition="disposition",
+            model_id=pl.lit(self.scores.saved.id),
         )
 
 
@@ -59,23 +92,36 @@ def build_worklist(
     """Without `as_of`, this is today's list: it also leaves out anybody whose death is dated after the last stay."""
     day = as_of or last_day(records.admissions)
     since = day - timedelta(min(within_days, (day - date.min).days))
-    scores = score(saved, records, as_of or "latest", at_home(since), accept)
+    scores = score(saved, records, as_of or "latest", at_home_on(day, saved, records, since), accept)
     assert scores.cohort
-    days_home = (day - scores.who["discharge"]).dt.total_days()
-    risk = risk_ahead(scores, days_home.to_numpy())
-    table = scores.who.with_columns(days_home=days_home, risk=risk, site=scores.cohort.indexes["site"])
-    order = np.argsort(-risk.round(7), kind="stable")  # Ties keep the cohort's order, which is by patient id.
-    return Worklist(scores, day, within_days, table.with_row_index("row")[order].with_row_index("rank", 1))
+    table = scores.cohort.indexes.select("patient_id", "discharge", "site", "disposition").hstack(_risks(scores, day))
+    order = np.argsort(-table["risk"].to_numpy().round(7), kind="stable")  # Ties keep the order of patient ids.
+    not_listed = scores.cohort.selectable.filter(at_home(since)(scores.cohort), in_ed(day, saved, records))
+    records.log.note(f"Patients left off the list as they were in the ED on {day}", not_listed.height)
+    table = table.with_row_index("row")[order].with_row_index("rank", 1)
+    return Worklist(scores, day, within_days, table, not_listed["patient_id"].to_list())
 
 
-def risk_ahead(scores: Scores, days_home: np.ndarray) -> np.ndarray:
-    """Each row's risk over the next horizon, given that its patient has been at home for so many days."""
-    curves, horizon = scores.curves, scores.saved.horizon
-    if not len(curves):
-        return np.zeros(0)
-    if days_home.max() + horizon > curves.times[-1]:
+def _risks(scores: Scores, day: date) -> pl.DataFrame:
+    schema = {"days_home": pl.Int64, "risk": pl.Float64, "change": pl.Float64, "days_since_listed": pl.Int64}
+    if not len(scores):
+        return pl.DataFrame(schema=schema)
+    today = scores.ahead(day)
+    risk, days_home = today.risk(), today.days_home
+    if np.isnan(risk).any():
         raise InputError(
-            f"The model's follow-up ends at day {curves.times[-1]:g}, short of {horizon:g} days after "
-            f"{days_home.max()} at home. Lower worklist.within_days, or train on longer follow-up."
+            f"The model's follow-up ends at day {scores.curves.times[-1]:g}, short of {scores.saved.horizon:g} days "
+            f"after {days_home.max()} at home. Lower worklist.within_days, or train on longer follow-up."
         )
-    return curves.given_home(days_home).risk_each(days_home + horizon)
+    before = _last_listed(today)
+    columns = [days_home, risk, risk - today.after(before).risk(), days_home - before]
+    table = pl.DataFrame(dict(zip(schema, columns, strict=True)), schema)
+    return table.with_columns(pl.when(pl.col("days_home") > 0).then(pl.col("change", "days_since_listed")))
+
+
+def _last_listed(today: Ahead) -> Array:
+    """The days at home on the last day before today that was not spent in the ED."""
+    timeline, days = today.inputs.coded, np.maximum(today.days_home - 1, 0)
+    while today.update and (was_in_ed := timeline.in_ed_on(timeline.windows.discharge + days)).any():
+        days = days - was_in_ed
+    return days

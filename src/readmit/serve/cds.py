@@ -2,10 +2,10 @@
 
 import re
 from datetime import date
+from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
-import numpy as np
 from fastapi import APIRouter, Depends
 from pydantic import BaseModel
 
@@ -15,8 +15,7 @@ from readmit.ingest.formats.fhir.documents import entries_of, text
 from readmit.ingest.formats.fhir.resources import NEVER_HAPPENED
 from readmit.ingest.formats.fhir.tables import NoStayError
 from readmit.scoring.score import Scores
-from readmit.scoring.selection import at_home
-from readmit.scoring.worklist import risk_ahead
+from readmit.scoring.selection import at_home_on
 from readmit.serve.fhir import caveats, is_whole, one_patient
 from readmit.serve.json_api import PROBLEMS, TOKEN, Problem
 from readmit.serve.requests import body_as, described
@@ -30,7 +29,9 @@ PREFETCH = {
     "conditions": "Condition?patient={{context.patientId}}",
     "procedures": "Procedure?patient={{context.patientId}}",
     "medications": "MedicationRequest?patient={{context.patientId}}",
+    "observations": "Observation?patient={{context.patientId}}",
 }
+TABLE_OF = {"conditions": "events", "procedures": "events", "medications": "events", "observations": "measurements"}
 
 
 class Context(BaseModel):
@@ -47,7 +48,9 @@ class HookRequest(BaseModel):
 
 def routes(scorer: Scorer) -> APIRouter:
     router = APIRouter()
-    prefetch = PREFETCH if "events" in scorer.saved.needs else dict(list(PREFETCH.items())[:2])
+    prefetch = {
+        name: query for name, query in PREFETCH.items() if name not in TABLE_OF or TABLE_OF[name] in scorer.saved.needs
+    }
 
     @router.get("/cds-services")
     async def discovery() -> dict[str, Any]:
@@ -72,7 +75,7 @@ def routes(scorer: Scorer) -> APIRouter:
         openapi_extra=described(HookRequest),
     )
     def call(service: Service, request: Annotated[HookRequest, Depends(body_as(HookRequest))]) -> dict[str, Any]:
-        """One card; none if the patient has no discharge, is in hospital, or has died. Also takes a client's JWT."""
+        """One card; none unless the patient is at home after a discharge. Also takes a client's JWT."""
         if f"readmit-{request.hook}" != service:
             raise InputError(f"This service answers the hook {service.removeprefix('readmit-')}.")
         if missing := [name for name in prefetch if not _whole(request.prefetch, name)]:
@@ -90,8 +93,8 @@ def routes(scorer: Scorer) -> APIRouter:
             return {"cards": []}
         if tables.admissions.cells["patient_id"][0] != request.context.patientId:
             raise InputError("The prefetched Encounters are not those of context.patientId.")
-        tables.events = tables.events or [tables.no_events()]  # The prefetch has said that there are none.
-        scores = scorer.score(tables, at_home())
+        tables.events = tables.events or [tables.none_of("events")]  # The prefetch has said that there are none.
+        scores = scorer.score(tables, partial(at_home_on, date.today(), scorer.saved))
         if not len(scores) or (not ending and scores.who["discharge"][0] > date.today()):
             return {"cards": []}
         return {"cards": [_card(scores, scorer)]}
@@ -100,18 +103,20 @@ def routes(scorer: Scorer) -> APIRouter:
 
 
 def _card(scores: Scores, scorer: Scorer) -> dict[str, Any]:
-    """For a recent discharge, the worklist's risk, which allows for the days at home. Otherwise, that at discharge."""
+    """For a recent discharge, the worklist's risk, as of today. Otherwise, that at discharge."""
     horizon, discharge = scorer.saved.horizon, scores.who["discharge"][0]
     days_home, recent = (date.today() - discharge).days, scorer.study.worklist.within_days
     risk, usual = scores.curves.risk(horizon)[0], scorer.saved.typical_curve.risk(horizon)[0]
     summary = f"Readmission risk {risk:.0%} within {horizon:g} days of the discharge on {discharge}"
+    day = None
     if 0 < days_home <= min(recent, scores.curves.times[-1] - horizon, scorer.saved.typical_curve.times[-1] - horizon):
-        risk = risk_ahead(scores, np.array([days_home]))[0]
+        day = date.today()
+        risk = scores.ahead(day).risk()[0]
         usual = scorer.saved.typical_curve.given_home(days_home).risk(days_home + horizon)[0]
         summary = f"Readmission risk {risk:.0%} in the next {horizon:g} days, after {days_home} at home"
     paragraphs = [
         f"The average patient has a risk of {usual:.0%}.",
-        "\n".join(f"- {_plain(reason)}" for reason in scorer.reasons(scores)[0]),
+        "\n".join(f"- {_plain(reason)}" for reason in scorer.reasons(scores, day)[0]),
         "\n".join(map(_plain, caveats(scores, scorer))),
     ]
     return {

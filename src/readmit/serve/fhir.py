@@ -34,9 +34,14 @@ def outcome(status: int, message: str) -> dict[str, Any]:
 
 def one_patient(entries: Iterable[Entry], scorer: Scorer) -> Tables:
     tables = tables_of(entries, scorer.study, Log())
-    patients = {id for table in (tables.admissions, *tables.events) for id in table.cells["patient_id"]}
+    patients = {
+        id for table in (tables.admissions, *tables.events, *tables.measurements) for id in table.cells["patient_id"]
+    }
     if len(patients) != 1:
         raise InputError("The resources must all be of one patient. Send a request for each.")
+    if "measurements" in scorer.saved.needs and not tables.measurements:  # A Bundle has no way to say that.
+        tables.measurements = [tables.none_of("measurements")]
+        tables.admissions.log.note("There are no Observations, so every test is taken as not measured")
     return tables
 
 
@@ -79,7 +84,7 @@ def routes(scorer: Scorer) -> APIRouter:
             raise InputError(f"Send a FHIR Bundle, as {MEDIA_TYPE}.")
         if not is_whole(bundle):
             raise InputError("The Bundle is one page of several, or holds an error. Send the whole history.")
-        scores = scorer.score(one_patient(entries_of(bundle), scorer), latest_discharge)
+        scores = scorer.score(one_patient(entries_of(bundle), scorer), lambda records: latest_discharge)
         if not len(scores):
             raise InputError(NOTHING_TO_SCORE)
         return _risk_assessment(scores, scorer)

@@ -1,23 +1,21 @@
-"""The JSON API: records in the form of the four tables, and a risk for each discharge."""
+"""The JSON API: records in the form of the standard tables, and a risk for each discharge."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from textwrap import shorten
 from typing import Annotated, Any
 
-import polars as pl
 from fastapi import APIRouter, Depends, Security
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
-from readmit.core.arrays import DIED
 from readmit.core.errors import InputError
 from readmit.core.log import Log
+from readmit.core.records import STREAMS
 from readmit.core.settings import AdmissionsSettings, FileSettings, WeatherSettings
 from readmit.ingest.parsing.table import Table, table_of_rows
 from readmit.ingest.standard import Tables
-from readmit.scoring.predictions import NOTHING_TO_SCORE
+from readmit.scoring.predictions import Predictions, Question
 from readmit.scoring.score import Scores
 from readmit.serve.requests import body_as, described
 from readmit.serve.scoring import Scorer
@@ -46,6 +44,7 @@ EXAMPLE: dict[str, Any] = {
     ],
     "patients": [{"patient_id": "A1", "sex": "F", "birth_date": "1948-05-17"}],
     "events": [{"patient_id": "A1", "date": "2024-02-10", "system": "atc", "code": "C03CA01"}],
+    "measurements": [{"patient_id": "A1", "date": "2024-03-05", "code": "NA", "value": 131, "unit": "mmol/L"}],
     "horizons": [7, 30],
 }
 
@@ -58,24 +57,32 @@ class ScoreRequest(BaseModel):
     )
     patients: list[Row] = Field([], fail_fast=True)
     events: list[Row] | None = Field(None, fail_fast=True, description="An empty list says that there are none.")
+    measurements: list[Row] | None = Field(None, fail_fast=True, description="An empty list says that there are none.")
     weather: list[Row] = Field([], fail_fast=True, description="By default, that of the server's records.")
     horizons: list[Annotated[float, Field(ge=0)]] = Field(
         [], max_length=50, fail_fast=True, description="Days. By default, the model's."
     )
+    as_of: date | None = Field(None, description="Score those at home on this day, for the days after it.")
     reasons: bool = Field(False, description=f"Slower; for up to {MOST_WITH_REASONS} discharges.")
 
 
 class Prediction(BaseModel):
     patient_id: str
     discharge: date
-    risk: dict[str, float] = Field(description="The chance of readmission, from 0 to 1, by each horizon.")
-    death: dict[str, float] | None = Field(description="The chance of dying first, if the model knows of deaths.")
+    encounter_id: str | None
+    as_of: date = Field(description="The day that the horizons count from.")
+    risk: dict[str, float | None] = Field(description="The chance of readmission, from 0 to 1, by each horizon.")
+    death: dict[str, float | None] | None = Field(
+        description="The chance of dying first, if the model knows of deaths."
+    )
     median_days: float | None
     reasons: list[str] | None
 
 
 class ScoreResponse(BaseModel):
     model: str
+    model_id: str
+    updated: bool = Field(description="Whether the risks use what has happened since the discharge.")
     predictions: list[Prediction]
     assumed: list[str] = Field(description="Minor inputs that were blank, and were taken as typical.")
     notes: list[str]
@@ -91,18 +98,18 @@ def routes(scorer: Scorer) -> APIRouter:
 
     @router.post("/api/score", dependencies=[TOKEN], responses=PROBLEMS, openapi_extra=described(ScoreRequest))
     def score(request: Annotated[ScoreRequest, Depends(body_as(ScoreRequest))]) -> ScoreResponse:
-        """A risk for each live discharge in these records. Rows have the columns of the four tables."""
-        scores = scorer.score(_tables(request, scorer))
-        if not len(scores):
-            raise InputError(NOTHING_TO_SCORE)
-        if request.reasons and len(scores) > MOST_WITH_REASONS:
+        """A risk for each live discharge in these records. Rows have the columns of the standard tables."""
+        predictions = scorer.predictions(_tables(request, scorer), Question(request.as_of))
+        if request.reasons and len(predictions) > MOST_WITH_REASONS:
             raise InputError(f"Reasons are given for up to {MOST_WITH_REASONS} discharges at once. Send fewer.")
-        reasons = scorer.reasons(scores) if request.reasons else None
+        reasons = scorer.reasons(predictions.scores, request.as_of) if request.reasons else None
         return ScoreResponse(
             model=scorer.saved.name,
-            predictions=_predictions(scores, request.horizons or [scorer.saved.horizon], reasons),
-            assumed=scorer.assumed(scores),
-            notes=notes(scores),
+            model_id=scorer.saved.id,
+            updated=bool(request.as_of and scorer.saved.update),
+            predictions=_predictions(predictions, request.horizons or [scorer.saved.horizon], reasons),
+            assumed=scorer.assumed(predictions.scores),
+            notes=notes(predictions.scores),
         )
 
     return router
@@ -114,20 +121,22 @@ def notes(scores: Scores) -> list[str]:
     return [shorten(note, LONGEST_NOTE, placeholder=" …") for note in every[:MOST_NOTES]]
 
 
-def _predictions(scores: Scores, days: Sequence[float], reasons: list[list[str]] | None) -> list[Prediction]:
-    curves, names = scores.curves, [f"{day:g}" for day in days]
-    risk, median = curves.risk(days), pl.Series(curves.median()).fill_nan(None)
-    death = curves.death(days) if DIED in curves.causes else None
+def _predictions(predictions: Predictions, days: Sequence[float], reasons: list[list[str]] | None) -> list[Prediction]:
+    def by_day(row: Row, kind: str) -> dict[str, float | None]:
+        return {f"{day:g}": row[f"{kind}_{day:g}"] for day in days}
+
     return [
         Prediction(
-            patient_id=patient,
-            discharge=discharge,
-            risk=dict(zip(names, risk[i], strict=True)),
-            death=None if death is None else dict(zip(names, death[i], strict=True)),
-            median_days=median[i],
+            patient_id=row["patient_id"],
+            discharge=row["discharge"],
+            encounter_id=row.get("encounter_id"),
+            as_of=row["as_of"],
+            risk=by_day(row, "risk"),
+            death=by_day(row, "death") if f"death_{days[0]:g}" in row else None,
+            median_days=row["median_days"],
             reasons=reasons[i] if reasons else None,
         )
-        for i, (patient, discharge) in enumerate(scores.who.rows())
+        for i, row in enumerate(predictions.table(days).rows(named=True))
     ]
 
 
@@ -152,7 +161,9 @@ def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
     tables = Tables(
         table("admissions", request.admissions, stays),
         [table("patients", request.patients, FileSettings())] if request.patients else [],
-        [table("events", request.events, FileSettings())] if request.events else [],
-        [table("weather", request.weather, WeatherSettings())] if request.weather else [],
+        weather=[table("weather", request.weather, WeatherSettings())] if request.weather else [],
     )
-    return replace(tables, events=[tables.no_events()]) if request.events == [] else tables
+    for section in STREAMS:
+        if (rows := getattr(request, section)) is not None:
+            setattr(tables, section, [table(section, rows, FileSettings()) if rows else tables.none_of(section)])
+    return tables

@@ -13,7 +13,7 @@ from readmit.core.settings import Layer, Study, one_or_more
 from readmit.scoring.feed.successor import check_successor
 from readmit.scoring.new_data import source_for
 from readmit.scoring.saved import SavedModel
-from readmit.scoring.worklist import Worklist, build_worklist
+from readmit.scoring.worklist import Why, Worklist, build_worklist
 
 POLL_SECONDS, DATABASE_SECONDS = 2, 900
 
@@ -27,7 +27,7 @@ class Snapshot:
     study: Study
     worklist: Worklist
     read_at: datetime
-    reasons: dict[int, list[str]] = field(default_factory=dict)
+    reasons: dict[int, Why] = field(default_factory=dict)
 
     @property
     def set_aside(self) -> list[str]:

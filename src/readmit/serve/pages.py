@@ -67,7 +67,7 @@ def routes(live: Live | None, access: Access) -> APIRouter:
         shown = matching.slice(start, PAGE_ROWS)
         with ONE_AT_A_TIME:
             new = [rank for rank in shown["rank"] if rank not in snapshot.reasons]
-            snapshot.reasons.update(zip(new, snapshot.worklist.reasons(new), strict=True))
+            snapshot.reasons.update(zip(new, snapshot.worklist.why(new), strict=True))
         unlisted = ~pl.col("patient_id").is_in(snapshot.worklist.table["patient_id"].implode())
         others = snapshot.records.admissions.filter(bool(q.strip()), matches, unlisted)["patient_id"].unique().sort()
         return page(

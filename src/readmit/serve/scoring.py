@@ -1,7 +1,10 @@
 """The records in one request, read and scored as a file's would be."""
 
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from datetime import date
 
 from readmit.core.errors import InputError, listed
 from readmit.core.records import Records
@@ -9,10 +12,10 @@ from readmit.core.settings import Layer, Study
 from readmit.ingest.events import NO_ENCOUNTER
 from readmit.ingest.standard import Tables, to_records
 from readmit.scoring.new_data import study_for
-from readmit.scoring.predictions import note_unscored
+from readmit.scoring.predictions import Predictions, Question, predictions_for
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
-from readmit.scoring.selection import Selection, every_discharge
+from readmit.scoring.selection import Selection
 from readmit.serve.live import ONE_AT_A_TIME, Live
 
 # Shares of the model's whole weight, as its drivers give it, that a request may lack: in one input, and in all.
@@ -29,19 +32,22 @@ class Scorer:
         total = sum(driver.weight for driver in saved.drivers)
         self.weights = {driver.name: driver.weight / total for driver in saved.drivers}
 
-    def score(self, tables: Tables, select: Selection = every_discharge) -> Scores:
-        """Refuses to give a number without the inputs that the model leans on."""
-        rows = sum(table.rows for table in (tables.admissions, *tables.patients, *tables.events, *tables.weather))
-        with ONE_LARGE_AT_A_TIME if rows > LARGE_ROWS else ONE_AT_A_TIME:
-            scores = score(self.saved, self._records(tables), select=select, accept=self.study.feed.accept)
+    def predictions(self, tables: Tables, question: Question) -> Predictions:
+        with _turn_of(tables):
+            predictions = predictions_for(question, self.saved, self._records(tables), self.study.feed.accept)
+        self._require_main_inputs(predictions.scores.missing)
+        return predictions
+
+    def score(self, tables: Tables, select: Callable[[Records], Selection]) -> Scores:
+        with _turn_of(tables):
+            records = self._records(tables)
+            scores = score(self.saved, records, select=select(records), accept=self.study.feed.accept)
         self._require_main_inputs(scores.missing)
-        if select is every_discharge:
-            note_unscored(scores)
         return scores
 
-    def reasons(self, scores: Scores) -> list[list[str]]:
+    def reasons(self, scores: Scores, day: date | None = None) -> list[list[str]]:
         with ONE_LARGE_AT_A_TIME if len(scores) > 10 else ONE_AT_A_TIME:
-            return scores.reasons()
+            return scores.reasons(day=day)
 
     def assumed(self, scores: Scores) -> list[str]:
         """The inputs whose blanks were taken as typical. The notes count every blank."""
@@ -49,21 +55,27 @@ class Scorer:
 
     def _records(self, tables: Tables) -> Records:
         records = replace(to_records(tables, self.study, self.saved.schema), sparse=True)
-        if records.events is not None:
-            ids = records.events.select("patient_id").unique().collect()["patient_id"]
+        for name, rows in records.streams.items():
+            ids = rows.select("patient_id").unique().collect()["patient_id"]
             if strangers := (~ids.is_in(records.admissions["patient_id"].implode())).sum():
                 raise InputError(
-                    f"Events are given under {strangers:,} patient id{'s' * (strangers > 1)} that no stay has. "
-                    "Spell each id as in the stays, or leave those events out."
+                    f"{name.capitalize()} are given under {strangers:,} patient id{'s' * (strangers > 1)} that no "
+                    "stay has. Spell each id as in the stays, or leave those rows out."
                 )
         if any(reason.startswith(NO_ENCOUNTER) for _, reason in records.log.left_out):
-            raise InputError("Events are given under an encounter id that no row of admissions has. Spell it as there.")
+            raise InputError("Rows are given under an encounter id that no row of admissions has. Spell it as there.")
         if records.weather is None and self.live:
             return replace(records, weather=self.live.snapshot.records.weather)
         return records
 
     def _require_main_inputs(self, missing: list[str]) -> None:
+        """No number is given without the inputs that the model leans on."""
         weights = [self.weights.get(name, 0) for name in missing]
         if "age" in missing or max(weights, default=0) >= MOST_FOR_ONE or sum(weights) >= MOST_FOR_ALL:
             names = dict.fromkeys("weather" if self.saved.spec[name].block == "weather" else name for name in missing)
             raise InputError(f"No risk is given, as inputs that the model leans on are missing: {listed(names, 50)}.")
+
+
+def _turn_of(tables: Tables) -> AbstractContextManager[object]:
+    every = (tables.admissions, *tables.patients, *tables.events, *tables.measurements, *tables.weather)
+    return ONE_LARGE_AT_A_TIME if sum(table.rows for table in every) > LARGE_ROWS else ONE_AT_A_TIME

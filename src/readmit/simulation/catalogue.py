@@ -31,6 +31,15 @@ class Marker(NamedTuple):
     fades_in: float  # days
 
 
+class Sign(NamedTuple):
+    """What a decline at home leaves in the records."""
+
+    system: str
+    code: str
+    per_day: float
+    shows_with: str = ""  # the chronic condition that it depends on, under the interacting mechanism
+
+
 CHRONIC = [
     Chronic("I10", ("C09AA05", "C08CA01"), 0.50, 0.00, 0.1),
     Chronic("E11.9", ("A10BA02",), 0.22, 0.10, 0.4),
@@ -48,6 +57,8 @@ CHRONIC = [
     Chronic("E03.9", ("H03AA01",), 0.12, 0.00, 0.0),
     Chronic("M17.9", ("N02BE01",), 0.22, -0.05, 0.0),
 ]
+
+CONDITION = {condition.code: i for i, condition in enumerate(CHRONIC)}
 
 ACUTE = [
     Acute("I50.23", 0.02, 6, 0.35, "I50.9", "B246ZZZ"),
@@ -84,6 +95,15 @@ MARKERS = [
 INFECTION, ANTIBIOTIC = "B96.20", "J01DD04"
 WARNING_SIGNS = ["R06.02", "R60.0", "R53.1", "R41.0"]
 
+SIGNS_OF_DECLINE = [
+    Sign("visit", "ED", 0.04),
+    Sign("icd10", "R06.02", 0.02, "J44.9"),
+    Sign("icd10", "R60.0", 0.02, "I50.9"),
+    Sign("icd10", "R41.0", 0.01, "F03.90"),
+    Sign("atc", "J01CA04", 0.015),
+    Sign("atc", "H02AB06", 0.01, "J44.9"),
+]
+
 # Everyday codes that say nothing about readmission, from common to rare.
 EVERYDAY = [
     *(("icd10", code) for code in ["Z00.00", "J06.9", "M54.50", "Z23", "K21.9", "R51.9", "L30.9", "H52.4", "R05.9"]),
@@ -117,6 +137,7 @@ DRUG_TITLES = {
     "C10AA": "Statin",
     "H02AB": "Corticosteroid",
     "H03AA": "Thyroid hormone",
+    "J01CA": "Penicillin antibiotic",
     "J01DD": "Cephalosporin antibiotic",
     "L01XA": "Platinum chemotherapy",
     "N02AA": "Opioid",

@@ -29,6 +29,13 @@ def as_extract(tables: dict[str, pl.DataFrame], seed: int) -> dict[str, pl.DataF
         "diagnoses": _diagnoses(encounters, coded.filter(system="icd10")),
         "procedures": coded.filter(system="icd10pcs").select(PAT_ENC_CSN_ID="csn", ICD10PCS_CODE="code"),
         "medications": coded.filter(system="atc").select(PAT_ENC_CSN_ID="csn", ORDER_DATE=_us("date"), ATC_CODE="code"),
+        "labs": tables["measurements"].select(
+            PAT_MRN_ID="patient_id",
+            RESULT_DATE=_us("date"),
+            COMPONENT_NAME="code",
+            ORD_VALUE="value",
+            REFERENCE_UNIT="unit",
+        ),
         "weather": tables["weather"],
         "titles": tables["titles"],
     }

@@ -7,13 +7,15 @@ import polars as pl
 from scipy import special
 
 from readmit.core.arrays import Array, packed
-from readmit.simulation.catalogue import ACUTE, ANTIBIOTIC, CHRONIC, INFECTION, MARKERS, WARNING_SIGNS
+from readmit.simulation.catalogue import ACUTE, ANTIBIOTIC, CHRONIC, CONDITION, INFECTION, MARKERS, WARNING_SIGNS
 from readmit.simulation.community import FIRST_ADMISSION, LAST_DAY, Diary, People
+from readmit.simulation.going_home import Hazards, draw_fate, record_care_at_home, true_risk
+from readmit.simulation.laboratory import CREATININE, HAEMOGLOBIN, Laboratory, additive_effect, interacting_effect
 
 Mechanism = Literal["additive", "interacting"]
 
-EARLY_DAYS = 25  # how fast the extra hazard after a discharge fades
-CONDITION = {condition.code: i for i, condition in enumerate(CHRONIC)}
+TRUTH_DAYS = (7, 14, 28)
+LONG_AT_HOME_DAYS = 60  # So that a slide says nothing of a return that the true risks cover.
 
 
 class Hospital:
@@ -27,6 +29,7 @@ class Hospital:
     ) -> None:
         self.people, self.weather, self.mechanism, self.random, self.diary = (people, weather, mechanism, random, diary)
         self.marker_days = [np.r_[-1, np.sort(packed(who, day))] for who, day in people.markers]
+        self.laboratory = Laboratory(people, random)
         self.died = np.full(len(people.born), np.inf)
 
     def stays(self) -> pl.DataFrame:
@@ -69,6 +72,7 @@ class Hospital:
         unstable = self._warning_signs(who, admit, home_since)
         untreated = self._infections(who, admit, discharge)
         lapsed = has & (people.stops[who] < discharge[:, None] - 60)
+        course = self.laboratory.stays(who, admit, discharge)
         lasting = (
             has @ [condition.effect for condition in CHRONIC]
             + 0.008 * (age - 70)
@@ -82,15 +86,23 @@ class Hospital:
             - 1.5 * (disposition == "hospice")
             + self._strain(discharge) * (has[:, CONDITION["I50.9"]] | has[:, CONDITION["J44.9"]] | (age > 80))
             + self._history_effect(who, discharge, age, has, lapsed, unstable, untreated)
+            + (additive_effect(course) if self.mechanism == "additive" else interacting_effect(course, has, age))
         )
-        early = 0.036 * np.exp(np.minimum(lasting + passing, 4))
-        late = 0.00022 * np.exp(lasting + 0.3 * passing)
-        dying = 0.00005 * np.exp(0.06 * (age - 70) + lasting + 0.2 * severity) + 0.03 * (disposition == "hospice")
-
-        back = discharge + 1 + np.ceil(self._waits(early, late))
-        death = np.where(disposition == "died", discharge, discharge + np.ceil(random.exponential(1 / dying)))
+        hazards = Hazards(
+            early=0.017 * np.exp(np.minimum(lasting + passing, 4)),
+            decline=0.04 * np.exp(np.minimum(lasting + passing, 4)),
+            late=0.00022 * np.exp(lasting + 0.3 * passing),
+            dying=0.00005 * np.exp(0.06 * (age - 70) + lasting + 0.2 * severity) + 0.03 * (disposition == "hospice"),
+        )
+        fate = draw_fate(hazards, random)
+        fate = fate._replace(death=np.where(disposition == "died", 0, fate.death))
+        record_care_at_home(who, discharge, fate, has, self.mechanism == "interacting", self.diary, self.laboratory)
+        back, death = discharge + fate.back, discharge + fate.death
         self.died[who] = np.where(death < back, death, np.inf)
-        creatinine = np.exp(random.normal(-0.1, 0.2, count) + 0.8 * has[:, CONDITION["N18.4"]] + 0.1 * severity)
+        haemoglobin, creatinine = (
+            self.laboratory.level(who, each, course.on_admission) for each in (HAEMOGLOBIN, CREATININE)
+        )
+        at_home_for = np.minimum(fate.back, fate.death)
         stays = pl.DataFrame(
             {
                 "patient": who,
@@ -101,9 +113,13 @@ class Hospital:
                 "planned": planned.astype(int),
                 "diagnosis": np.array([a.code for a in ACUTE])[acute],
                 "site": people.site[who],
-                "haemoglobin": (12.8 - 0.6 * frailty - 0.4 * severity + random.normal(0, 1.3, count)).round(1),
+                "haemoglobin": haemoglobin.round(1),
                 "creatinine": np.where(random.random(count) < 0.08, np.nan, creatinine.round(2)),
-                "risk_30": _true_risk(early, late, dying, 30),
+                "risk_30": true_risk(hazards, fate, 0),
+                **{
+                    f"risk_30_day_{day}": np.where(day < at_home_for, true_risk(hazards, fate, day), np.nan)
+                    for day in TRUTH_DAYS
+                },
             }
         )
         return stays, np.where(death < back, np.inf, back)
@@ -138,12 +154,6 @@ class Hospital:
         hottest, coldest = self.weather[0][week].max(axis=1), self.weather[1][week].min(axis=1)
         return 0.07 * np.maximum(hottest - 29, 0) + 0.05 * np.maximum(-4 - coldest, 0)
 
-    def _waits(self, early: Array, late: Array) -> Array:
-        """Days to the first of an early return, whose hazard fades, and a late one, whose hazard does not."""
-        share = self.random.exponential(size=len(early)) / early
-        soon = np.where(share < 1, -EARLY_DAYS * np.log1p(-np.minimum(share, 1 - 1e-12)), np.inf)
-        return np.minimum(soon, self.random.exponential(1 / late))
-
     def _code_stay(self, who: Array, admit: Array, discharge: Array, acute: Array, has: Array, planned: Array) -> None:
         add, random = self.diary.add, self.random
         through_ed = ~planned & (random.random(len(who)) < 0.9)
@@ -158,16 +168,12 @@ class Hospital:
             add(who[coded], discharge[coded], "icd10", condition.code)
 
     def _warning_signs(self, who: Array, admit: Array, home_since: Array) -> Array:
-        """A fifth of admissions end a slide, which shows as a burst of visits in the weeks before."""
-        unstable = self.random.random(len(who)) < 0.2
+        """A fifth of admissions from a long time at home end a slide, which shows as a burst of visits before them."""
+        long_at_home = admit - home_since > LONG_AT_HOME_DAYS
+        unstable = long_at_home & (self.random.random(len(who)) < 0.2)
         for code in WARNING_SIGNS:
-            row = np.repeat(np.arange(len(who)), self.random.poisson(np.where(unstable, 0.8, 0.04)))
-            self.diary.add(
-                who[row],
-                np.maximum(admit[row] - self.random.integers(1, 22, len(row)), home_since[row] + 1),
-                "icd10",
-                code,
-            )
+            row = np.repeat(np.arange(len(who)), self.random.poisson(long_at_home * np.where(unstable, 0.8, 0.04)))
+            self.diary.add(who[row], admit[row] - self.random.integers(1, 22, len(row)), "icd10", code)
         return unstable
 
     def _infections(self, who: Array, admit: Array, discharge: Array) -> Array:
@@ -178,10 +184,3 @@ class Hospital:
         self.diary.add(who[infected], (first + untreated)[infected], "icd10", INFECTION)
         self.diary.add(who[infected], (first + ~untreated)[infected], "atc", ANTIBIOTIC)
         return untreated
-
-
-def _true_risk(early: Array, late: Array, dying: Array, horizon: int) -> Array:
-    waited = np.arange(horizon)[:, None]
-    at_home = np.exp(early * np.expm1(-waited / EARLY_DAYS) - late * waited)
-    # A wait that ends within `waited` days is a return one day later, for those alive on that morning.
-    return (-np.diff(at_home, axis=0) * np.exp(-dying * waited[1:])).sum(axis=0)

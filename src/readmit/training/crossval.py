@@ -42,9 +42,12 @@ def choose(trials: Mapping[str, Sequence[Trial]]) -> str:
 
 def refit(model: Model, folds: Sequence[Mapping[str, float]], data: Rows) -> Model:
     """The model on every row, with the mean of what its folds' validation rows settled."""
+    return clone(model).fit(*data, settled=mean_settled(folds))
+
+
+def mean_settled(folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
     names = sorted({name for fold in folds for name in fold})
-    settled = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
-    return clone(model).fit(*data, settled=settled)
+    return {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
 
 
 def metrics_table(tests: Mapping[str, Iterable[HeldOutPredictions]]) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """A source as rows to learn from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import numpy as np
@@ -37,6 +37,7 @@ class Dataset:
         origin: What the rows were made from.
         groups: The columns that the report splits by, which need not be features.
         end: The last day of follow-up, where dates are real.
+        comparisons: Scores that the models are compared with, and never see.
     """
 
     who: pl.DataFrame
@@ -47,6 +48,7 @@ class Dataset:
     attrition: list[Step]
     groups: pl.DataFrame
     end: date | None = None
+    comparisons: pl.DataFrame = field(default_factory=pl.DataFrame)
 
     @classmethod
     def of_cohort(
@@ -63,6 +65,7 @@ class Dataset:
             attrition(cohort, records.rows_set_aside),
             _groups(features.table.hstack(list(more_columns)), study),
             cohort.end and cohort.end.day,
+            features.comparisons(),
         )
 
     @classmethod
@@ -82,6 +85,15 @@ class Dataset:
     @property
     def rows(self) -> Rows:
         return Rows(self.X, self.outcome)
+
+    @property
+    def rows_with_comparisons(self) -> Rows:
+        return Rows(replace(self.X, table=self.X.table.with_columns(self.comparisons.get_columns())), self.outcome)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether the records can show anything of the days at home."""
+        return self.X.has_events or self.X.results is not None
 
     @property
     def log(self) -> Log:
@@ -110,9 +122,9 @@ class Dataset:
         return float(f"{np.median(time[back]):.2g}") if enough else None
 
     def table(self) -> pl.DataFrame:
-        """The cohort: who and when, the outcome, then the features."""
+        """The cohort: who and when, the outcome, then the features and any scores to compare with."""
         y = self.y.cast({"time": pl.Int64}) if self.from_records else self.y
-        return self.who.hstack(y).hstack(self.X.table)
+        return self.who.hstack(y).hstack(self.rows_with_comparisons.inputs.table)
 
 
 def prepare_dataset(source: Source, workers: Workers = HERE) -> Dataset:

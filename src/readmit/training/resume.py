@@ -1,7 +1,7 @@
 """Finished folds as files, so that a run that was stopped goes on from there.
 
 A file is named by a hash of everything that went into it, so other data, settings or code can never find it.
-It holds only forecasts: no ids, no features and no pickle.
+It holds forecasts, and a model as it would be saved: no ids, no features and no pickle.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from readmit.models.storage import pack, unpack
 from readmit.runtime.workers import code_stamp
 from readmit.training.folds import Fold
 from readmit.training.trials import HeldOutPredictions, Job, Trial, try_fold
@@ -23,13 +24,21 @@ def fold_files(job: Job, folder: Path | None) -> Sequence[Path | None]:
     if folder is None:
         return [None] * len(job.folds)
     model, (inputs, outcome), timeline = job.model, job.data, job.data.inputs.timeline
-    settings = (code_stamp(), type(model), model.get_params(), job.choose_until, job.whole_range, inputs.table.schema)
+    settings = (
+        code_stamp(),
+        type(model),
+        model.get_params(),
+        job.choose_until,
+        job.whole_range,
+        job.for_an_update,
+        inputs.table.schema,
+    )
     whole = _hash(
         repr((settings, None if timeline is None else (timeline.names, timeline.from_events))).encode(),
         *(part.write_csv().encode() for part in inputs.table.iter_slices(100_000)),
         inputs.patient,
         *outcome,
-        *(() if timeline is None else timeline.windows),
+        *(array for each in (timeline, inputs.results) if each is not None for array in each.windows),
     )
     return [folder / _hash(whole.encode(), *fold[1:]) for fold in job.folds]
 
@@ -49,7 +58,9 @@ def _write(trial: Trial, file: Path) -> None:
     test = trial.test
     arrays = {"risks": np.stack(list(test.risks.values())), "rank": test.rank}
     arrays |= {name: array for name in ("errors", "uncoded_risk") if (array := getattr(test, name)) is not None}
-    numbers = json.dumps([list(test.risks), test.of_curves, trial.validation_ibs, trial.settled])
+    model, files = pack({"model": trial.model})
+    arrays |= {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
+    numbers = json.dumps([list(test.risks), test.of_curves, trial.validation_ibs, trial.settled, model, list(files)])
     staged = file.with_name(uuid.uuid4().hex)
     staged.write_bytes(
         safetensors.numpy.save({name: np.ascontiguousarray(each) for name, each in arrays.items()}, {"": numbers})
@@ -60,10 +71,11 @@ def _write(trial: Trial, file: Path) -> None:
 def _read(file: Path, job: Job, fold: Fold) -> Trial:
     with safetensors.safe_open(file, "numpy") as opened:
         arrays = {name: opened.get_tensor(name) for name in opened.offset_keys()}
-        days, of_curves, validation_ibs, settled = json.loads(opened.metadata()[""])
+        days, of_curves, validation_ibs, settled, model, files = json.loads(opened.metadata()[""])
+    model = unpack(model, {name: arrays.pop(name).tobytes() for name in files})["model"]
     risks, outcome = dict(zip(days, arrays.pop("risks"), strict=True)), job.data.outcome.take(fold.test)
     test = HeldOutPredictions(fold.number, fold.test, outcome, job.model.horizon, risks, of_curves=of_curves, **arrays)
-    return Trial(test, validation_ibs, settled)
+    return Trial(test, validation_ibs, settled, model)
 
 
 def _hash(*parts: bytes | np.ndarray) -> str:

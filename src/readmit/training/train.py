@@ -10,16 +10,19 @@ from readmit.core import privacy
 from readmit.core.arrays import CENSORED, READMITTED, Outcome
 from readmit.core.errors import InputError
 from readmit.core.log import log
+from readmit.features.blocks import hospital_score
 from readmit.models import PRESETS, CurveModel, Model, make_model
 from readmit.models.base import Rows
+from readmit.models.daily.update import DailyUpdate
 from readmit.models.splits import patient_ranks
 from readmit.runtime.workers import Workers
-from readmit.training.crossval import choose, cross_validate, refit
+from readmit.training.crossval import choose, cross_validate, mean_settled, refit
+from readmit.training.daily import DailyPredictions, final_update, try_update
 from readmit.training.dataset import Dataset, require_enough_patients
 from readmit.training.folds import Fold, make_folds
-from readmit.training.trials import HeldOutPredictions, Job
+from readmit.training.trials import HeldOutPredictions, Job, Trial
 
-LACE, SIMPLE = "LACE", "Four variables"
+LACE, HOSPITAL, SIMPLE = "LACE", "HOSPITAL", "Four variables"
 WITH_WEATHER, NO_WEATHER, LATER = "with weather", "without weather", "later period"
 FOUR_VARIABLES = ("age", "length_of_stay", "emergency", "admissions_last_year")
 EARLIER_SHARE = 0.7
@@ -54,13 +57,16 @@ class Trained:
     baseline_tests: dict[str, list[HeldOutPredictions]]
     weather: WeatherTest | None
     later: LaterPeriod | str
+    update: DailyUpdate | None
+    daily: DailyPredictions | None
 
 
 def train(data: Dataset, models: dict[str, Model], workers: Workers) -> Trained:
     settings, folds = data.study.run, make_folds(data.rows, data.study.run)
     require_enough_patients(data)
     until = 3 * settings.horizon if data.from_records else np.inf
-    trials = cross_validate({name: Job(model, data.rows, folds, until) for name, model in models.items()}, workers)
+    jobs = {name: Job(model, data.rows, folds, until, for_an_update=data.has_news) for name, model in models.items()}
+    trials = cross_validate(jobs, workers)
     chosen = choose(trials)
 
     baselines = _baselines(data)
@@ -81,6 +87,7 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers) -> Trained:
     log.info("Training %s on every row", chosen)
     (final,) = workers.each(refit, [(models[chosen], [trial.settled for trial in trials[chosen]], data.rows)])
     assert isinstance(final, CurveModel)
+    update, daily = _daily_update(final, trials[chosen], data.rows, folds, workers)
     return Trained(
         chosen,
         final,
@@ -91,7 +98,24 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers) -> Trained:
         if NO_WEATHER in jobs
         else None,
         later=LaterPeriod(split.cutoff, compared[LATER][0]) if isinstance(split, _Split) else split,
+        update=update,
+        daily=daily,
     )
+
+
+def _daily_update(
+    final: CurveModel, trials: list[Trial], rows: Rows, folds: list[Fold], workers: Workers
+) -> tuple[DailyUpdate | None, DailyPredictions | None]:
+    """The final model's update, if every fold could learn one, and the folds' held-out predictions."""
+    if not all(trial.model for trial in trials):
+        return None, None
+    log.info("Training the daily update")
+    tasks = [(trial.model, rows, fold) for trial, fold in zip(trials, folds, strict=True)]
+    daily = [trial for trial in workers.each(try_update, tasks) if trial]
+    if len(daily) < len(folds):
+        return None, None
+    (update,) = workers.each(final_update, [(final, rows, mean_settled([trial.settled for trial in daily]))])
+    return update, DailyPredictions.joined([trial.test for trial in daily]) if update else None
 
 
 def pick_models(data: Dataset) -> dict[str, Model]:
@@ -119,11 +143,15 @@ def pick_models(data: Dataset) -> dict[str, Model]:
 
 def _baselines(data: Dataset) -> dict[str, tuple[Model, Rows]]:
     """What a hospital could use without readmit."""
-    baselines = {}
-    for name, spec, wanted in ((LACE, "lace", ("lace",)), (SIMPLE, "cox", FOUR_VARIABLES)):
-        if data.from_records and (columns := [column for column in wanted if column in data.X.table.columns]):
-            inputs = replace(data.X, table=data.X.table[columns])
-            baselines[name] = make_model(spec, horizon=data.study.run.horizon), Rows(inputs, data.outcome)
+    inputs, baselines = data.rows_with_comparisons.inputs, {}
+    for name, spec, wanted in (
+        (LACE, "lace", ("lace",)),
+        (HOSPITAL, f"lace:column={hospital_score.NAME}", (hospital_score.NAME,)),
+        (SIMPLE, "cox", FOUR_VARIABLES),
+    ):
+        if data.from_records and (columns := [column for column in wanted if column in inputs.table.columns]):
+            rows = Rows(replace(inputs, table=inputs.table[columns]), data.outcome)
+            baselines[name] = make_model(spec, horizon=data.study.run.horizon), rows
     return baselines
 
 

@@ -98,11 +98,15 @@ class HeldOutPredictions:
 
 @dataclass(frozen=True)
 class Trial:
-    """One model on one fold. `validation_ibs` is NaN for a model without a curve."""
+    """One model on one fold. `validation_ibs` is NaN for a model without a curve.
+
+    `model` is kept if it can be given a daily update. It has not seen the validation rows.
+    """
 
     test: HeldOutPredictions
     validation_ibs: float
     settled: dict[str, float]
+    model: CurveModel | None = None
 
 
 class Job(NamedTuple):
@@ -113,6 +117,7 @@ class Job(NamedTuple):
     folds: Sequence[Fold]
     choose_until: float = np.inf
     whole_range: bool = False
+    for_an_update: bool = False
 
     def planned(self) -> "Job":
         smallest = min((fold.train for fold in self.folds), key=len)
@@ -130,6 +135,7 @@ def try_fold(job: Job, fold: Fold) -> Trial:
         score = float(
             np.mean([metrics.ibs(*validation.outcome, model.predict_curves(each), until) for each in versions])
         )
+    kept = model if job.for_an_update and isinstance(model, CurveModel) and model.can_update else None
     if model.refits(len(fold.train)):
         train = job.data.take(np.union1d(fold.train, fold.validation))
         model = clone(model).fit(*train, settled=model.settled_)
@@ -137,4 +143,5 @@ def try_fold(job: Job, fold: Fold) -> Trial:
         HeldOutPredictions.of(model, job.data, fold.test, train.outcome, fold.number, job.whole_range),
         score,
         model.settled_,
+        kept,
     )

@@ -125,6 +125,8 @@ def _read(name: str, data: Dataset, workers: Workers, inverted: bool) -> Reading
 def _inputs(inputs: Inputs, setup: Setup) -> Inputs:
     """Just the setup's weather. It passes for any other feature, so that maxsurv too takes it in Figure 3."""
     given = [column for column in PAPER_WEATHER if setup.weather in (column, "all")]
-    table = inputs.table.drop(inputs.weather_columns).hstack([inputs.table[column] for column in given])
+    table = inputs.table.drop(*inputs.weather_columns, *inputs.measurement_columns).hstack(
+        [inputs.table[column] for column in given]
+    )
     spec = replace(inputs.spec, features=tuple(replace(feature, block="own") for feature in inputs.spec))
     return Inputs(table, inputs.patient, spec)

@@ -13,9 +13,10 @@ Columns = Mapping[str, pl.Series]
 
 
 class Discharges(NamedTuple):
-    """`people` has each index's row of the patients table, and `timeline` its window on the patient's history."""
+    """`people` has each index's row of the patients table, and `timeline` and `results` its windows on the past."""
 
     cohort: Cohort
     people: pl.DataFrame
     timeline: Timeline
+    results: Timeline | None
     weather: pl.DataFrame | None

@@ -1,7 +1,5 @@
 """A patient's earlier time in hospital."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
@@ -27,7 +25,7 @@ FEATURES = (
 )
 
 
-def features(records: Records, settings: FeatureSettings, earlier: Sequence[Feature]) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
     return list(FEATURES)
 
 

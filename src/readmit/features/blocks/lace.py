@@ -1,6 +1,6 @@
 """The LACE index (van Walraven et al. 2010), with two of its parts: the Charlson index and emergency visits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 import polars as pl
@@ -30,7 +30,7 @@ SUMS = (CHARLSON.name, LACE.name)
 """These only sum up other things, and change along with them."""
 
 
-def features(records: Records, settings: FeatureSettings, earlier: Sequence[Feature]) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
     """A part that the records cannot show scores no points."""
     allowed = []
     icd_sources = _sources_of_icd_codes(records)

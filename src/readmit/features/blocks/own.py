@@ -20,7 +20,7 @@ RESERVED = [
 ]
 
 
-def features(records: Records, settings: FeatureSettings, earlier: Sequence[Feature]) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
     """A name that is taken gets `_recorded`."""
     taken, own = {normalise_name(name) for name in (*RESERVED, *(feature.name for feature in earlier))}, []
     for table in ("admissions", "patients"):

@@ -1,6 +1,5 @@
 """Who the patient is, and what kind of stay this was."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -23,7 +22,7 @@ FEATURES = (
 )
 
 
-def features(records: Records, settings: FeatureSettings, earlier: Sequence[Feature]) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
     present = {column.name for column in records.schema.columns("admissions", "patients") if column.role == "standard"}
     if shows_ed_visits(records, settings):
         present.add("events")

@@ -1,7 +1,5 @@
 """The weather around each stay: the season of admission, extremes of temperature, and the mean of other numbers."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from readmit.core.errors import InputError, listed
@@ -23,7 +21,7 @@ def mean_of(column: str) -> Feature:
     return Feature(f"weather_{column}", "number", f"Weather: {column}", "weather", (f"weather.{column}",))
 
 
-def features(records: Records, settings: FeatureSettings, earlier: Sequence[Feature]) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
     if records.weather is None:
         return []
     return [*FEATURES, *map(mean_of, records.weather.drop("date", "site", "max_temp", "min_temp").columns)]

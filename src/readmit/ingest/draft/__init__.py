@@ -68,7 +68,7 @@ def _draft(place: str, looked_at: Iterable[Sample | InputError]) -> str:
         elif section := draft_other(table, admissions):
             sections.append(section)
         else:
-            remarks.append(comment(f"Not used, as it looks like none of the four tables: {quoted(table.name)}"))
+            remarks.append(comment(f"Not used, as it looks like none of the standard tables: {quoted(table.name)}"))
     if doubtful:
         words = f"{listed(doubtful)} could hold stays too. If so, add it to the admissions. If not:"
         remarks += question(words, f"skip = {quoted(doubtful)}")

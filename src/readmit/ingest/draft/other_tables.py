@@ -1,4 +1,4 @@
-"""Drafting the sections of the tables beside admissions: patients, events, weather and titles."""
+"""Drafting the sections of the tables beside admissions: patients, events, measurements, weather and titles."""
 
 import polars as pl
 
@@ -8,8 +8,7 @@ from readmit.ingest.draft.samples import Reading, Sample
 from readmit.ingest.draft.sections import Section, question
 from readmit.ingest.events import system_of
 from readmit.ingest.formats.weather import temperature_columns, unit_of
-
-OF_RESULTS = ("value", "result", "valuenum", "result value", "ord value")
+from readmit.ingest.names import REQUIRED
 
 
 def draft_other(sample: Sample, admissions: Section) -> Section | None:
@@ -18,8 +17,8 @@ def draft_other(sample: Sample, admissions: Section) -> Section | None:
     of_people = sample.named("patients")
     if not any([*keys.values(), of_people["patient_id"], of_people["birth_date"], of_people["death_date"]]):
         return _weather(sample) if temperature_columns(sample.table) else _titles(sample)
-    if any(map(sample.table.find, OF_RESULTS)):
-        return None
+    if sample.named("measurements")["value"]:
+        return _measurements(sample, keys)
     patient = next((each.column for each in keys["patient_id"]), None)
     one_row_each = patient is not None and sample.distinct[patient] >= 0.95 * sample.rows
     named = sample.named("events")
@@ -76,6 +75,20 @@ def _events(sample: Sample, keys: dict[str, list[Reading]]) -> Section | None:
         else:
             words = f"in {sample.name}, the codes' system: icd9, icd10, atc, visit, or a name of your own."
             section.lines += question(words, 'system = ""')
+    section.ask_date_order()
+    return section
+
+
+def _measurements(sample: Sample, keys: dict[str, list[Reading]]) -> Section | None:
+    section = Section("measurements", sample)
+    encounter = section.choose("encounter_id", keys["encounter_id"]) if keys["encounter_id"] else None
+    section.choose("patient_id", keys["patient_id"], required=not encounter)
+    dates = [Reading(name, "it holds dates") for name in sample.days]
+    if not (dates or encounter):
+        return None
+    section.choose("date", dates, required=not encounter)
+    for name in ("value", "code", "title", "unit", "system", "known"):
+        section.choose(name, required=name in REQUIRED["measurements"])
     section.ask_date_order()
     return section
 

@@ -55,7 +55,7 @@ class Section:
     def choose(self, name: str, by_values: Sequence[Reading] = (), required: bool = False) -> str | None:
         """Values decide, and a usual name helps: it picks among the columns that fit, and serves if none does."""
         named = [column for column in self.sample.named(self.name)[name] if column in self.others]
-        named = named[:1] if name in FIRST_SERVES else named
+        named = named[:1] if name in FIRST_SERVES.get(self.name, ()) else named
         fitting = [each for each in by_values if each.column in self.others]
         if both := [each for each in fitting if each.column in named]:
             return self.take(name, both[0].column, f"Sure: by its name, and {both[0].evidence}")

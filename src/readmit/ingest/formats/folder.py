@@ -38,6 +38,7 @@ def read(folder: Path, study: Study, database: Database | None = None) -> Tables
         tables("events", [*study.events] or [EventsSettings()]),
         list(tables("weather", [*study.weather] or [WeatherSettings()])),
         next(tables("titles", [study.titles]), None),
+        measurements=tables("measurements", [*study.measurements] or [EventsSettings()]),
     )
 
 

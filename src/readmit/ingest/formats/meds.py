@@ -1,6 +1,6 @@
 """The Medical Event Data Standard, 0.4."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from readmit.codes.encounters import type_meaning
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import FileSettings, MedsSettings, Study
 from readmit.ingest.formats import mimic
-from readmit.ingest.formats.published import Published, batches_of
+from readmit.ingest.formats.published import Published, batches_of, standard_table
 from readmit.ingest.parsing.files import FILE, ROW, read_parts
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
@@ -31,6 +31,7 @@ SYSTEMS = {
 }
 SEX, BIRTH, DEATH = ("GENDER", "SEX", "Gender"), ("MEDS_BIRTH",), ("MEDS_DEATH",)
 CODE = pl.col("code")
+MEASURED = r"^(?:(?<system>[A-Z_]+)//?)?(?<code>.+?)(?://(?<unit>.*))?$"
 
 
 def recognises(folder: Path) -> bool:
@@ -38,12 +39,12 @@ def recognises(folder: Path) -> bool:
 
 
 def read(folder: Path, study: Study) -> Tables:
-    """The shards are read twice: for the few facts that make the stays and the patients, and then for the events."""
+    """The shards are read for the few facts that make the stays and the patients, again for events, and for results."""
     published, settings = Published(study), study.meds
 
     def facts() -> Table:
-        parts = read_parts([folder / "data"], ["subject_id", "time", "code", "numeric_value"], only=True)
-        return published.table("events", "data", parts, "subject_id code", "time", "numeric_value")
+        parts = read_parts([folder / "data"], ["subject_id", "time", "code", "numeric_value", "text_value"], only=True)
+        return published.table("events", "data", parts, "subject_id code", "time", "numeric_value text_value")
 
     is_no_event = _begins([settings.admission, settings.discharge, *SEX, *BIRTH, *DEATH])
     marks = pl.concat(cells.filter(is_no_event) for cells in batches_of(facts()))
@@ -55,11 +56,15 @@ def read(folder: Path, study: Study) -> Tables:
                 f"No code begins with {prefix}. Set meds.admission and meds.discharge. "
                 f"Codes here begin with {listed(common['code'], most=15)}."
             )
-    events = map(partial(_events, is_no_event, settings), facts().batches())
+
+    def measurements() -> Iterator[Table]:
+        yield standard_table("measurements", facts(), partial(_measurements, is_no_event))
+
     return Tables(
         published.admissions("data", _stays(marks, published), mimic.DISPOSITIONS),
         [Table("patients", "data", _patients(marks), FileSettings(), published.log)],
-        [Table("events", "data", next(events), FileSettings(), published.log, later=events)],
+        [standard_table("events", facts(), partial(_events, is_no_event, settings))],
+        measurements=measurements(),
     )
 
 
@@ -113,8 +118,8 @@ def _patients(marks: pl.DataFrame) -> pl.DataFrame:
 
 def _events(is_no_event: pl.Expr, settings: MedsSettings, facts: Table) -> pl.DataFrame:
     facts.cells = facts.cells.filter(~is_no_event)
-    facts.leave_out(facts.cells["numeric_value"].is_not_null(), "a measurement")
     facts.leave_out(facts.cells["time"].is_null(), "a fact without a time")
+    facts.cells = facts.cells.filter(pl.col("numeric_value").is_null())
     # Converters from OMOP write one slash after the system, and others two.
     head = pl.coalesce(CODE.str.extract(f"^((?:{'|'.join(SYSTEMS)})//?)"), CODE.str.extract("^(.+?//)"))
     system, is_ed = head.str.strip_chars_end("/").replace(SYSTEMS).fill_null("meds"), _begins(settings.emergency)
@@ -125,6 +130,18 @@ def _events(is_no_event: pl.Expr, settings: MedsSettings, facts: Table) -> pl.Da
     )
     rows = facts.cells.select(FILE, ROW, patient_id="subject_id", date="time", written=CODE)
     return rows.join(meanings, on="written", how="left").drop("written")
+
+
+def _measurements(is_no_event: pl.Expr, facts: Table) -> pl.DataFrame:
+    """A code such as LAB//50912//mg/dL holds a kind, a test and a unit. Text is a result only under such a code."""
+    value = pl.coalesce("numeric_value", pl.when(_begins(["LAB", "LOINC"])).then("text_value"))
+    cells = facts.cells.filter(~is_no_event, pl.col("time").is_not_null(), value.is_not_null())
+    parts = pl.col("written").str.extract_groups(MEASURED).struct
+    tests = cells.select(written=CODE.unique()).with_columns(
+        system=parts["system"], code=parts["code"], unit=parts["unit"].replace("UNK", None)
+    )
+    rows = cells.select(FILE, ROW, patient_id="subject_id", date="time", value=value, written=CODE)
+    return rows.join(tests, on="written", how="left").drop("written")
 
 
 def _shards(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.settings import FileSettings, Study
-from readmit.ingest.formats.published import Published, coded, events_of
+from readmit.ingest.formats.published import Published, coded, events_of, standard_table
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import FILE, ROW, first_rows, stem, table_files
 from readmit.ingest.parsing.table import Table
@@ -69,6 +69,7 @@ def read(folder: Path, study: Study) -> Tables:
         published.admissions(stays.name, admissions, DISPOSITIONS),
         [Table("patients", people.name, patients, FileSettings(), published.log)],
         _events(files, published, stays, is_third),
+        measurements=_laboratory_results(files, published),
     )
 
 
@@ -117,6 +118,38 @@ def _events(files: dict[str, Path], published: Published, stays: Table, is_third
     yield from events("procedures_icd", "icd_code icd_version", "chartdate", of_procedures, code)
     yield from events("prescriptions", "drug", "starttime", "drug", pl.col("drug"))
     yield from events("transfers", "hadm_id eventtype", "intime", "visit", sent_home)
+
+
+def _laboratory_results(files: dict[str, Path], published: Published) -> Iterator[Table]:
+    """A result counts from when it was stored. MIMIC-IV blanks out some of `value`, but keeps their `valuenum`."""
+    if "labevents" not in files:
+        return
+    titles = {}
+    if "d_labitems" in files:
+        items = published.files("titles", [files["d_labitems"]], "itemid label fluid").cells
+        in_fluid = pl.when(pl.col("fluid") != "Blood").then(pl.col("fluid").str.to_lowercase())
+        titles = dict(
+            items.select("itemid", pl.concat_str("label", in_fluid, separator=", ", ignore_nulls=True)).rows()
+        )
+    columns = "subject_id itemid value valuenum valueuom"
+    table = published.files("measurements", [files["labevents"]], columns, "charttime", "storetime")
+    yield standard_table(
+        "measurements",
+        table,
+        lambda batch: batch.cells.select(
+            FILE,
+            ROW,
+            patient_id="subject_id",
+            date="charttime",
+            known="storetime",
+            code="itemid",
+            title=pl.col("itemid").replace_strict(titles, default=None, return_dtype=pl.String),
+            value=pl.when(pl.col("value").str.contains("^[<>]"))
+            .then("value")
+            .otherwise(pl.coalesce("valuenum", "value")),
+            unit="valueuom",
+        ),
+    )
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -13,8 +13,9 @@ from readmit.codes.dispositions import disposition_meaning
 from readmit.core.errors import InputError
 from readmit.core.records import Records
 from readmit.core.settings import FileSettings, Study
+from readmit.ingest.formats import omop_results
 from readmit.ingest.formats.omop_periods import with_follow_up
-from readmit.ingest.formats.published import Published, batches_of, coded, events_of
+from readmit.ingest.formats.published import Published, batches_of, coded, events_of, standard_table
 from readmit.ingest.parsing.database import Database
 from readmit.ingest.parsing.files import FILE, ROW, SUFFIXES, Parts, read_parts
 from readmit.ingest.parsing.table import Table
@@ -140,7 +141,14 @@ def _read(model: _Model, study: Study) -> Tables:
     admissions = model.published.admissions(
         visits.name, _encounters(model, in_hospital, inpatient, emergency), MEANINGS
     )
-    return Tables(admissions, [patients], events(), settled={"omop": model.settled}, amend=amend if periods else None)
+    return Tables(
+        admissions,
+        [patients],
+        events(),
+        settled={"omop": model.settled},
+        amend=amend if periods else None,
+        measurements=_measurements(model),
+    )
 
 
 def _hospital_visits(visits: Table, inpatient: list[str], emergency: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -218,8 +226,7 @@ def _coded_events(model: _Model) -> Iterator[Table]:
             )
     for name in ("measurement", "observation"):
         if table := model.table("events", name, "", f"{name}_date", f"{name}_source_value"):
-            cells = map(partial(_diagnoses_among, name), table.batches())
-            yield Table("events", name, next(cells), FileSettings(), table.log, later=cells)
+            yield standard_table("events", table, partial(_diagnoses_among, name))
 
 
 def _concept(domain: str) -> pl.Expr:
@@ -249,6 +256,13 @@ def _conditions(model: _Model, cells: pl.DataFrame) -> pl.DataFrame:
 def _diagnoses_among(name: str, table: Table) -> pl.DataFrame:
     """The vocabulary sends some diagnoses, such as secondary cancers, to other tables than that of conditions."""
     system = systems.real_diagnoses(table.cells[f"{name}_source_value"])
-    table.leave_out(system.is_null(), "no diagnosis")
+    diagnoses = table.cells.filter(system.is_not_null())
+    if name == "observation":  # The other rows of `measurement` are read as results.
+        table.leave_out(system.is_null(), "no diagnosis")
     code = pl.col(f"{name}_source_value")
-    return coded(table.cells, pl.lit(system.drop_nulls()), code, patient_id="person_id", date=f"{name}_date")
+    return coded(diagnoses, pl.lit(system.drop_nulls()), code, patient_id="person_id", date=f"{name}_date")
+
+
+def _measurements(model: _Model) -> Iterator[Table]:
+    if table := model.table("measurements", "measurement", "", "measurement_date", omop_results.COLUMNS):
+        yield standard_table("measurements", table, omop_results.results)

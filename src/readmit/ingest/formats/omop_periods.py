@@ -26,8 +26,7 @@ def with_follow_up(records: Records, periods: Table, last_visits: pl.DataFrame, 
 
 def _last_records(records: Records, last_visits: pl.DataFrame) -> pl.DataFrame:
     days = [last_visits.lazy()]
-    if records.events is not None:
-        days.append(records.events.select("patient_id", day="date"))
+    days += [rows.select("patient_id", day="date") for rows in records.streams.values()]
     return pl.concat(days).group_by("patient_id").agg(pl.col("day").max()).collect(engine="streaming")
 
 

@@ -75,9 +75,15 @@ def _as_text(cells: pl.Series) -> pl.Series:
 
 
 def events_of(table: Table, events: Callable[[pl.DataFrame], pl.DataFrame]) -> Table:
-    """A table of events, made from each batch of a format's table in its turn."""
-    cells = (events(batch.cells) for batch in table.batches())
-    return Table("events", table.name, next(cells), FileSettings(), table.log, later=cells)
+    return standard_table("events", table, lambda batch: events(batch.cells))
+
+
+def standard_table(section: str, table: Table, rows: Callable[[Table], pl.DataFrame]) -> Table:
+    """A table of events or measurements, made from each batch of a format's table in its turn."""
+    cells = map(rows, table.batches())
+    standard = Table(section, table.name, next(cells), FileSettings(), table.log, later=cells)
+    standard.numbers_are_typed = True
+    return standard
 
 
 def coded(

@@ -8,6 +8,7 @@ import polars as pl
 from readmit.core import values
 from readmit.core.errors import InputError, nearest
 from readmit.core.log import Log
+from readmit.core.records import STREAMS
 from readmit.core.settings import FileSettings, TableSettings
 from readmit.ingest.parsing.date_columns import holds_dates, read_dates
 from readmit.ingest.parsing.files import FILE, ROW, Parts, batches, whole
@@ -18,12 +19,10 @@ COMPARED_WITH_TEXT = r"\s*(?:[<>=!~]+|(?:NOT\s+)?(?:IN\s*\(|I?LIKE|BETWEEN))\s*(
 """What follows a column that is compared with quoted values."""
 
 
-def open_table(
-    section: str, name: str, parts: Parts, settings: FileSettings | TableSettings, log: Log, whole_table: bool = False
-) -> Table:
-    """Events are read a batch at a time, unless `whole_table`. Other tables are held whole."""
+def open_table(section: str, name: str, parts: Parts, settings: FileSettings | TableSettings, log: Log) -> Table:
+    """Events and measurements are read a batch at a time. Other tables are held whole."""
     parts = _counted(parts, name, log)
-    pieces = batches(parts) if section == "events" and not whole_table else iter([whole(parts)])
+    pieces = batches(parts) if section in STREAMS else iter([whole(parts)])
     if isinstance(settings, FileSettings) and (where := settings.where):
         pieces = (_filtered(Table(section, name, piece, settings, Log()), where, log) for piece in pieces)
     return Table(section, name, next(pieces), settings, log, later=pieces)

@@ -48,6 +48,7 @@ class SequenceNetwork(Network):
     depth: PositiveInt = 1
     dropout: Share = 0.15
     patience: PositiveInt = 5
+    measurements: bool = False
 
     saves: ClassVar[tuple[str, ...]] = ("encoding_", "vocabulary_")
     prior = 4
@@ -64,7 +65,7 @@ class SequenceNetwork(Network):
             )
 
     def _prepare(self, train: Rows) -> None:
-        self.encoding_ = Encoding.fit(train.inputs, tame=True)
+        self.encoding_ = Encoding.fit(train.inputs, tame=True, bend=True)
         self.vocabulary_ = Vocabulary.fit(train.inputs.coded, self.min_count) if self.reads_codes else Vocabulary([])
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:

@@ -33,7 +33,7 @@ class TableNetwork(CurveNetwork):
 
     def _prepare(self, train: Rows) -> None:
         inputs = self._with_derived(train.inputs)
-        self.encoding_ = Encoding.fit(inputs.drop(self._left_out(inputs)), tame=True)
+        self.encoding_ = Encoding.fit(inputs.drop(self._left_out(inputs)), tame=True, bend=True)
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
         return (self.encoding_.dense(self._with_derived(inputs).table),)
@@ -83,6 +83,7 @@ class MaxSurv(TableNetwork):
     """Blocks of maxout, batch norm and dropout under the Cox loss (Zhai et al. 2025), without the weather."""
 
     pieces: PositiveInt = 3
+    measurements: bool = False
 
     def _left_out(self, inputs: Inputs) -> list[str]:
         return inputs.weather_columns

@@ -41,6 +41,7 @@ class Network(Model):
     The rate falls as 1 / (1 + `decay` × epoch). Training ends once `patience` epochs have not lowered the
     validation loss, and keeps the best epoch. An epoch's weights are their mean over its second half,
     which takes the last batches' jitter out of the risks. Left blank, `batch_size` and `l2` follow the amount of data.
+    The papers' own networks leave `measurements` out by default.
     It trains on a GPU if there is one, and always scores on the CPU.
     """
 
@@ -54,10 +55,15 @@ class Network(Model):
     epochs: PositiveInt = 200
     patience: PositiveInt = 10
     device: Device = "auto"
+    measurements: bool = True
 
     saves: ClassVar[tuple[str, ...]] = ("weights_", "head_")
     stops_early = True
     prior: ClassVar[float] = 10  # The default `l2`, times the number of terms in the loss.
+
+    @property
+    def reads_measurements(self) -> bool:
+        return self.measurements
 
     def _prepare(self, train: Rows) -> None:
         """Learn from the training rows whatever `_arrays` and `_encoder` need."""

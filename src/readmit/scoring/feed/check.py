@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 
 from readmit.cohort import Cohort
 from readmit.core.errors import InputError
-from readmit.core.records import Records, Subjects
+from readmit.core.records import STREAMS, Records, Subjects
 from readmit.core.values import normalise_name
 from readmit.scoring.feed import columns, history
-from readmit.scoring.feed.extract import EVENTS, Extract
+from readmit.scoring.feed.extract import Extract
 from readmit.scoring.saved import SavedModel
 
 LEAST_PATIENTS = 5
@@ -60,9 +60,9 @@ def check_feed(
 
 
 def is_accepted(name: str, accept: Collection[str]) -> bool:
-    """By its whole name, its column's, or "table.*". A table's name covers its code systems, but not its columns."""
+    """By its whole name, its column's, or "table.*". A table's name covers its code systems and tests."""
     table, _, column = name.partition(".")
-    names = [name, column or name, f"{table}.*", *[table] * (table == EVENTS)]
+    names = [name, column or name, f"{table}.*", *[table] * (table in STREAMS)]
     return not set(map(normalise_name, names)).isdisjoint(map(normalise_name, accept))
 
 
@@ -73,7 +73,7 @@ def _missing(saved: SavedModel, records: Records | Subjects, for_a_day: bool) ->
     present |= {name.removesuffix("_recorded") for name in present}
     for name in saved.needs:
         table, _, column = name.partition(".")
-        if (column or table) in present or (sparse and name != "events"):
+        if (column or table) in present or (sparse and name not in STREAMS):
             continue
         if not column:
             yield Change(name, f"The model was trained with {table}, which these records lack.", "missing table")

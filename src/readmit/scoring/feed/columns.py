@@ -8,9 +8,11 @@ import polars as pl
 
 from readmit.core.arrays import Array
 from readmit.core.records import Subjects
+from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
 from readmit.features.spec import Feature
 from readmit.scoring.feed.extract import LATE_CODING_DAYS, Extract
+from readmit.scoring.feed.history import LEAST_EXPECTED, NEARLY_NONE
 from readmit.scoring.feed.profile import Scale, numbers_with_a_unit
 from readmit.scoring.saved import SavedModel
 
@@ -38,6 +40,7 @@ def changes(saved: SavedModel, extract: Extract, shifted: Collection[str], for_a
             yield from _empty_columns(saved, table.filter(days_ago > LATE_CODING_DAYS), codes)
         yield from _stale_weather(saved, extract)
     yield from _new_categories(saved, table.filter(latest))
+    yield from _tests_that_have_gone(saved, table.filter(latest), same_mix=not shifted)
 
 
 def changes_in_table(saved: SavedModel, subjects: Subjects) -> Changes:
@@ -59,8 +62,9 @@ def shifted_features(saved: SavedModel, sample: Inputs) -> set[str]:
 
 
 def _other_units(saved: SavedModel, rows: pl.DataFrame, shifted: Collection[str]) -> Changes:
+    unused = {test.name for test in saved.spec.definitions.tests if test not in saved.tests_used}
     for name in numbers_with_a_unit(saved.spec):
-        if name not in rows.columns or (scale := _scale(saved, name)) is None:
+        if name not in rows.columns or name in unused or (scale := _scale(saved, name)) is None:
             continue
         values = rows[name].drop_nulls().to_numpy()
         is_another_ward = name == "age" and set(shifted) - {name}  # A children's ward differs in more than age.
@@ -103,6 +107,21 @@ def _empty_columns(saved: SavedModel, rows: pl.DataFrame, features: list[Feature
             yield _name(feature), f"None of the latest discharges has {subject}, which the model uses.", "other"
 
 
+def _tests_that_have_gone(saved: SavedModel, rows: pl.DataFrame, same_mix: bool) -> Changes:
+    """Their rows may have stopped, or have another code, or a unit that cannot be converted."""
+    in_training = dict(zip(saved.profile.names, saved.profile.centre, strict=True))
+    for test in saved.tests_used:
+        of_the_stay = f"{test.name}_mean" if test.has_numbers else test.name
+        share = 1 - in_training.get(f"{of_the_stay}={BLANK}", 0) if of_the_stay in saved.profile.sources else 0
+        is_expected = share * rows.height >= LEAST_EXPECTED and (same_mix or share >= 0.5)
+        if is_expected and rows[of_the_stay].count() < NEARLY_NONE * share * rows.height:
+            text = (
+                f"Hardly any of the latest stays has a result of {test.label} that the model can read, where "
+                f"{share:.0%} had in training. Its rows may have stopped, or its code or unit changed."
+            )
+            yield f"measurements.{test.name}", text, "other"
+
+
 def _stale_weather(saved: SavedModel, extract: Extract) -> Changes:
     weather = extract.records.weather
     if "weather" in saved.needs and weather is not None and weather.height and len(extract.sample) >= LEAST_ROWS:
@@ -115,7 +134,10 @@ def _new_categories(saved: SavedModel, rows: pl.DataFrame) -> Changes:
     profile = saved.profile
     for name in (name for name in profile.levels if name in rows.columns):
         filled = rows[name].drop_nulls()
-        nearly_all_were_known = profile.share_known(name) >= 0.9 and saved.spec[name].block != "weather"
+        nearly_all_were_known = profile.share_known(name) >= 0.9 and saved.spec[name].block not in (
+            "weather",
+            "measurements",
+        )
         if nearly_all_were_known and filled.len() >= LEAST_ROWS and profile.unseen(filled).mean() >= 0.9:
             text = f"The latest discharges have values of {name} that training had not, so they may have been renamed."
             yield _name(saved.spec[name]), text, "other"
@@ -124,4 +146,6 @@ def _new_categories(saved: SavedModel, rows: pl.DataFrame) -> Changes:
 def _name(feature: Feature) -> str:
     if feature.block == "weather":
         return "weather"
+    if feature.block == "measurements":
+        return f"measurements.{feature.name}"
     return f"{feature.table}.{feature.sources[-1]}" if feature.table else f"admissions.{feature.name}"

@@ -111,7 +111,10 @@ def log_entries_in_the_year(entries: Array) -> Array:
 
 def numbers_with_a_unit(spec: FeatureSpec) -> list[str]:
     """Those that come from the records as they are."""
-    return [each.name for each in spec.inputs if each.kind == "number" and (each.block == "own" or each.name == "age")]
+    recorded = {"age", *(test.name for test in spec.definitions.tests)}
+    return [
+        each.name for each in spec.inputs if each.kind == "number" and (each.block == "own" or each.name in recorded)
+    ]
 
 
 def _calendar(extract: Extract, stream: str) -> Calendar | None:

@@ -35,4 +35,4 @@ def _losses(old: Records, old_list: Worklist, new: Records, new_list: Worklist) 
 def _rows(records: Records, old_list: Worklist) -> dict[str, int]:
     known = records.known_on(old_list.as_of)
     rows = {"admissions": known.admissions.height, "patients": known.patients.height}
-    return rows if known.events is None else rows | {"events": known.events.select(pl.len()).collect().item()}
+    return rows | {name: stream.select(pl.len()).collect().item() for name, stream in known.streams.items()}

@@ -19,6 +19,7 @@ SYSTEMS = {
     "icd10pcs": ("http://www.cms.gov/Medicare/Coding/ICD10", "urn:oid:2.16.840.1.113883.6.4"),
     "icd9proc": ("urn:oid:2.16.840.1.113883.6.104",),
     "atc": ("urn:oid:2.16.840.1.113883.6.73",),
+    "loinc": ("http://loinc.org", "urn:oid:2.16.840.1.113883.6.1"),
     "snomed": ("http://snomed.info/sct", "urn:oid:2.16.840.1.113883.6.96"),
     "rxnorm": ("http://www.nlm.nih.gov/research/umls/rxnorm", "urn:oid:2.16.840.1.113883.6.88"),
     "ndc": ("http://hl7.org/fhir/sid/ndc", "urn:oid:2.16.840.1.113883.6.69"),
@@ -73,7 +74,7 @@ def _system(url: str) -> str:
     return known or system_named_in(url) or url.rstrip("/").replace(":", "/").split("/")[-1]
 
 
-def _wordings(concept: Any) -> Iterator[str]:
+def wordings_of(concept: Any) -> Iterator[str]:
     for each in concept if isinstance(concept, list) else [concept]:
         yield from filter(None, [text(each, "text"), text(each, "display")])
         yield from filter(None, (text(coding, "display") for coding in items(each, "coding")))
@@ -105,7 +106,7 @@ class EncounterReader:
     def class_of(self, encounter: Any) -> str:
         """A vendor's code means nothing without its words, or those of the encounter's type."""
         coding = at(encounter, "class")
-        code, wordings = text(coding, "code"), [*_wordings(coding), *_wordings(at(encounter, "type"))]
+        code, wordings = text(coding, "code"), [*wordings_of(coding), *wordings_of(at(encounter, "type"))]
         is_telling = _is_standard(coding) or words.spelling(code or "") in self.own_classes
         if meaning := _first_meaning([code if is_telling else None, *wordings, code], self.classes):
             return meaning
@@ -121,7 +122,7 @@ class EncounterReader:
     def urgency_of(self, encounter: Any) -> str | None:
         priority = at(encounter, "priority")
         standard = (PRIORITIES.get(text(each, "code") or "") for each in codings(priority) if _is_standard(each))
-        kind = next(filter(None, standard), None) or _first_meaning(_wordings(priority), self.types)
+        kind = next(filter(None, standard), None) or _first_meaning(wordings_of(priority), self.types)
         return kind if kind in ("emergency", "elective") else None
 
     def disposition_of(self, encounter: Any) -> str | None:
@@ -131,6 +132,6 @@ class EncounterReader:
         meanings = [
             (self.nubc if _is_nubc(each) else self.dispositions)(text(each, "code") or "") for each in finest_first
         ]
-        meanings += map(self.dispositions, _wordings(concept))
+        meanings += map(self.dispositions, wordings_of(concept))
         known = sorted(filter(None, meanings), key=lambda meaning: meaning == UNKNOWN)
-        return known[0] if known else next(_wordings(concept), None) or text(concept, "coding.code")
+        return known[0] if known else next(wordings_of(concept), None) or text(concept, "coding.code")

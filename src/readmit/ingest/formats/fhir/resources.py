@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from readmit.ingest.formats.fhir.concepts import Code, EncounterReader, best_code, codes
+from readmit.ingest.formats.fhir.concepts import Code, EncounterReader, best_code, codes, wordings_of
 from readmit.ingest.formats.fhir.documents import at, inner_name, items, text
 
 FEATURE = "urn:readmit:feature:"
@@ -24,6 +24,7 @@ EVENTS = {
     "MedicationRequest": ("medicationCodeableConcept", ("authoredOn",)),
     "MedicationDispense": ("medicationCodeableConcept", ("whenHandedOver",)),
 }
+OBSERVED_ON = ("effectiveDateTime", "effectiveInstant", "effectivePeriod.end", "effectivePeriod.start", "issued")
 UTC = re.compile(r"T.*(Z|[+-]00:?00)$")
 
 Columns = dict[str, str | None]
@@ -61,7 +62,18 @@ class Event:
     is_diagnosis: bool = False
 
 
-Kept = Patient | Encounter | Event
+@dataclass(slots=True)
+class Observation:
+    """`results` has a row of measurements for its own value, and one for each of its components."""
+
+    subject: str | None
+    encounter: str | None
+    date: str | None
+    issued: str | None
+    results: list[Columns]
+
+
+Kept = Patient | Encounter | Event | Observation
 
 
 @dataclass
@@ -78,6 +90,8 @@ class ResourceReader:
             return self._patient(resource)
         if kind == "Encounter":
             return self._encounter(resource) if text(resource, "period.start") else "Encounter without a date"
+        if kind == "Observation":
+            return self._observation(resource)
         if kind == "Medication":
             return Event(_drug(at(resource, "code")))
         if kind == "Condition" and codes(at(resource, "verificationStatus")) & NOT_ESTABLISHED:
@@ -136,6 +150,14 @@ class ResourceReader:
         principal = [inner_name(resource, each) for each in _could_be_principal(resource)]
         return Encounter(subject, _features(resource) | columns, reason, diagnoses, principal)
 
+    def _observation(self, resource: Any) -> Observation | str:
+        results = [result for each in (resource, *items(resource, "component")) if (result := _result(each))]
+        if not results:
+            return "Observation without a result"
+        date = next(filter(None, (self.time(resource, path) for path in OBSERVED_ON)), None)
+        subject, encounter = text(resource, "subject.reference"), text(resource, "encounter.reference")
+        return Observation(subject, encounter, date, self.time(resource, "issued"), results)
+
     def _event(self, kind: str, resource: Any) -> Event:
         path, dates = EVENTS[kind]
         medication = text(resource, "medicationReference.reference")
@@ -172,6 +194,27 @@ def _could_be_principal(encounter: Any) -> list[str]:
 
 def _references(holders: Any, path: str = "") -> list[str]:
     return [reference for each in holders if (reference := text(each, f"{path}.reference".lstrip(".")))]
+
+
+def _result(observed: Any) -> Columns | None:
+    """Of an Observation, or one of its components."""
+    test, name = best_code(at(observed, "code")), next(wordings_of(at(observed, "code")), None)
+    number, answer = text(observed, "valueQuantity.value"), at(observed, "valueCodeableConcept")
+    values = [
+        number and (text(observed, "valueQuantity.comparator") or "") + number,
+        *(text(observed, f"value{kind}") for kind in ("Integer", "String", "Boolean")),
+        *wordings_of(answer),
+        text(answer, "coding.code"),
+    ]
+    if not (test or name) or not any(values):
+        return None
+    return {
+        "system": test.system if test else None,
+        "code": test.code if test else name,
+        "title": name,
+        "value": next(filter(None, values)),
+        "unit": text(observed, "valueQuantity.code") or text(observed, "valueQuantity.unit"),
+    }
 
 
 def _drug(concept: Any) -> Code | None:

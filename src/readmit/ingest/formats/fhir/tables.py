@@ -10,7 +10,7 @@ from readmit.core.log import Log
 from readmit.core.settings import AdmissionsSettings, FileSettings, Study
 from readmit.ingest.formats.fhir.concepts import EncounterReader
 from readmit.ingest.formats.fhir.documents import Entry, relative, text
-from readmit.ingest.formats.fhir.resources import Columns, Encounter, Event, Kept, Patient, ResourceReader
+from readmit.ingest.formats.fhir.resources import Columns, Encounter, Event, Kept, Observation, Patient, ResourceReader
 from readmit.ingest.parsing.table import table_of_rows
 from readmit.ingest.standard import Tables
 
@@ -84,6 +84,7 @@ def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
         log.note("Every stay's time is in UTC, and is taken as the hospital's own, as fhir.timezone is not set")
     resources.merged = _merges(resources)
     encounters, events = list(_encounters(resources)), list(_events(resources))
+    results = list(_results(resources))
     if not any(row["class"] in study.cohort.classes for row in encounters):
         raise NoStayError("These FHIR resources hold no inpatient Encounter (class IMP). Include the stays.")
     patients = _patients(resources, encounters + events)
@@ -92,6 +93,7 @@ def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
         table_of_rows("admissions", "Encounter", encounters, settings, log),
         [table_of_rows("patients", "Patient", patients, FileSettings(), log)] if patients else [],
         [table_of_rows("events", "coded resources", events, FileSettings(), log)] if events else [],
+        measurements=[table_of_rows("measurements", "Observation", results, FileSettings(), log)] if results else [],
     )
 
 
@@ -138,6 +140,17 @@ def _events(resources: _Resources) -> Iterator[Columns]:
             yield {"patient_id": patient, "date": date, "known": known, "system": code.system, "code": code.code}
         else:
             resources.log.left_out[file, f"no {'code' if not code else 'date' if not date else 'patient'}"] += 1
+
+
+def _results(resources: _Resources) -> Iterator[Columns]:
+    for file, observation in resources.every(Observation):
+        encounter = resources.find(observation.encounter, Encounter)
+        date = observation.date or (encounter and encounter.columns["discharge"])
+        if date and (patient := resources.patient_id(observation.subject)):
+            for result in observation.results:
+                yield result | {"patient_id": patient, "date": date, "known": observation.issued}
+        else:
+            resources.log.left_out[file, "no patient" if date else "no date"] += 1
 
 
 def _dates(event: Event, encounter: Encounter | None) -> tuple[str | None, str | None]:

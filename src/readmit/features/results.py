@@ -1,0 +1,88 @@
+"""The results of the common tests as a timeline of their own, and what they show as of a day."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from readmit.core.arrays import Array, packed
+from readmit.core.records import MEASUREMENTS
+from readmit.features import kernels
+from readmit.features.lab_tests import OTHER_WORDS, with_tests
+from readmit.features.spec import Definitions, LabTest
+from readmit.features.timeline import Timeline, numbered
+
+
+class Summaries(NamedTuple):
+    """Each is shaped (rows, tests), with NaN where there is nothing to show.
+
+    Attributes:
+        latest, days_ago: The last number, and the age of the last result of any kind.
+        mean, lowest, highest, trend: Of the stay's numbers. The trend is a fitted line's rise in a day.
+        earlier: The patient's own level before the stay.
+        results: How many there are from the admission on.
+        code: That of the last result, or -1.
+    """
+
+    latest: Array
+    days_ago: Array
+    mean: Array
+    lowest: Array
+    highest: Array
+    trend: Array
+    earlier: Array
+    results: Array
+    code: Array
+
+
+def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, tests: Sequence[LabTest]) -> Timeline:
+    """A code is named by its test's number and its word, as in "3:positive", or "3:" for a plain number."""
+    rows = MEASUREMENTS.to_frame()
+    if measurements is not None:
+        rows = measurements.filter(pl.col("code").is_in([test.code for test in tests])).collect()
+    patient_number = numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
+    rows = with_tests(rows.with_columns(patient_id=patient_number).drop_nulls("patient_id"), tests)
+    names = [f"{number}:{word}" for number, test in enumerate(tests) for word in ("", *test.words, OTHER_WORDS)]
+    rows = rows.with_columns(code=_code_numbers(rows, names)).sort("patient_id", "date", "minute", "code", "value")
+    day = rows["date"].to_physical().to_numpy()
+    key = packed(rows["patient_id"].to_numpy(), day)
+    patient = indexes["patient_id"].rle_id().to_numpy().astype(np.int64)
+    before_any_day = np.full(len(patient), -(2**22))
+    return Timeline.of(
+        names,
+        ("",),
+        from_events=False,
+        code=rows["code"].to_numpy(writable=True),
+        day=day.copy(),
+        known=rows.select(pl.max_horizontal("date", "known")).to_series().to_physical().to_numpy(writable=True),
+        value=rows["value"].fill_null(np.nan).to_numpy(writable=True),
+        start=np.searchsorted(key, packed(patient, before_any_day)),
+        end=np.searchsorted(key, packed(patient + 1, before_any_day)),
+        admit=indexes["admit"].to_physical().to_numpy(writable=True),
+        discharge=indexes["discharge"].to_physical().to_numpy(writable=True),
+    )
+
+
+def _code_numbers(rows: pl.DataFrame, names: list[str]) -> pl.Series:
+    number = {name: i for i, name in enumerate(names)}
+    kinds = rows.select("test", "word").unique()
+    codes = [number.get(f"{test}:{word or ''}", number[f"{test}:{OTHER_WORDS}"]) for test, word in kinds.rows()]
+    kinds = kinds.with_columns(code=pl.Series(codes, dtype=pl.Int32))
+    return rows.select("test", "word").join(kinds, on=["test", "word"], nulls_equal=True, maintain_order="left")["code"]
+
+
+def tests_of(results: Timeline) -> Array:
+    """The number of each code's test."""
+    return np.array([int(name.partition(":")[0]) for name in results.names], np.int32)
+
+
+def words_of(results: Timeline) -> list[str]:
+    """Each code's word, which is empty for a plain number."""
+    return [name.partition(":")[2] for name in results.names]
+
+
+def summarise(results: Timeline, definitions: Definitions) -> Summaries:
+    windows = (definitions.latest_result_days, *definitions.earlier_level_days)
+    numbers, code = kernels.summaries(results.windows, tests_of(results), len(definitions.tests), windows)
+    return Summaries._make([*numbers, code])

@@ -1,0 +1,1 @@
+"""Risk as of any day at home. docs/daily.md describes the method."""

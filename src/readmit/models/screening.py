@@ -1,0 +1,55 @@
+"""Which summaries of tests say something about readmission. Forty tests give hundreds, and most are noise."""
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from readmit.core.arrays import READMITTED, Array, Outcome
+from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
+from readmit.models.hazards import RiskSets, newton
+
+FALSE_DISCOVERIES = 0.05
+CUTS = (0.05, 0.25, 0.5, 0.75, 0.95)
+LEAST_EXPECTED = 5
+
+
+def uninformative(inputs: Inputs, outcome: Outcome, until: float) -> list[str]:
+    """The columns of measurements that add nothing to the other features, for readmissions up to that day.
+
+    Each is cut into groups, with the blanks as one, so that a risk on both sides of normal counts too. A log-rank
+    test compares the groups' readmissions with those that a Cox model of the other features expects. Benjamini and
+    Hochberg's rule then picks among the tests.
+    """
+    names = inputs.measurement_columns
+    if not names:
+        return []
+    case = (outcome.event == READMITTED) & (outcome.time <= until)
+    expected = _expected(inputs.drop(names), outcome.time, case)
+    p = np.array([_log_rank_p(_groups(inputs.table[name]), case, expected) for name in names])
+    rising = np.sort(p)
+    line = rising[rising <= FALSE_DISCOVERIES * np.arange(1, len(p) + 1) / len(p)].max(initial=-1)
+    return [name for name, value in zip(names, p, strict=True) if value > line]
+
+
+def _expected(inputs: Inputs, time: Array, case: Array) -> Array:
+    X, sets = Encoding.fit(inputs, tame=True).scaled(inputs.table), RiskSets(time, case)
+    return sets.loss(X @ newton(X, sets, ridge=X.shape[1]))[1]
+
+
+def _groups(column: pl.Series) -> Array:
+    if not column.dtype.is_numeric():
+        return column.rank("dense").fill_null(0).to_numpy()
+    values = column.to_numpy()
+    known = np.isfinite(values)
+    cuts = np.quantile(values[known], CUTS) if known.any() else np.zeros(0)
+    # Values on a cut are a group of their own: many may share one, such as a limit of detection.
+    return np.where(known, 1 + np.searchsorted(cuts, values, "left") + np.searchsorted(cuts, values, "right"), 0)
+
+
+def _log_rank_p(group: Array, case: Array, expected: Array) -> float:
+    observed, expected = np.bincount(group, case), np.bincount(group, expected)
+    counts = expected >= LEAST_EXPECTED
+    if counts.sum() < 2:
+        return 1.0
+    return float(special.chdtrc(counts.sum() - 1, ((observed - expected)[counts] ** 2 / expected[counts]).sum()))

@@ -1,0 +1,132 @@
+"""What moved each risk: the fall in it when a feature or a test is made typical, or a code or some news is taken out.
+
+This describes the model, not the patient's biology: taking a cause of the forecast away need not prevent a return.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from readmit.core.arrays import Array
+from readmit.features.blocks.lace import SUMS, with_sums_updated
+from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
+from readmit.features.results import summarise, tests_of
+from readmit.features.timeline import STAY_MARKERS
+from readmit.models.daily.ahead import Ahead
+
+MOST_CODES, BATCH = 60, 20_000
+Typical = dict[str, dict[str, float | str | None]]
+"""For a feature or a test, by its name: the typical value of each of its columns."""
+
+
+class Removal(NamedTuple):
+    """One thing taken from one row, as it stood at the discharge or else as news since.
+
+    Attributes:
+        name: That of the feature, the token, or the test's first feature.
+        number: That of the token or the test.
+        code: The token's latest code.
+        days_ago: From that code to the row's day.
+    """
+
+    row: int
+    kind: Literal["feature", "token", "test"]
+    name: str
+    is_news: bool = False
+    number: int = -1
+    code: str = ""
+    days_ago: int = 0
+
+
+def typical_values(ahead: Ahead, profile: Encoding) -> Typical:
+    """LACE and Charlson are not among them: what they sum up is the plainer reason."""
+    inputs = ahead.inputs
+    unused = {*ahead.model.left_out_, *(() if inputs.timeline is None else SUMS)}
+    test_of = {column: test.name for test in inputs.spec.definitions.tests for column in test.columns}
+    typical: Typical = {}
+    for column, value in profile.typical().items():
+        if column not in unused:
+            typical.setdefault(test_of.get(column, column), {})[column] = value
+    return typical
+
+
+def removals_of(ahead: Ahead, typical: Typical) -> list[Removal]:
+    inputs = ahead.inputs
+    test_number = {test.name: number for number, test in enumerate(inputs.spec.definitions.tests)}
+    removals = [
+        Removal(row, "test" if name in test_number else "feature", name, number=test_number.get(name, -1))
+        for name, columns in typical.items()
+        for row in np.flatnonzero(
+            np.any([inputs.table[each].ne_missing(columns[each]) for each in columns], axis=0)
+        ).tolist()
+    ]
+    if inputs.timeline is not None and (ahead.model.reads_codes or "charlson" in inputs.table.columns):
+        removals += _tokens(ahead, is_news=False)
+    if ahead.update:
+        removals += [*_tokens(ahead, is_news=True), *_new_results(ahead)]
+    return removals
+
+
+def falls_in_risk(ahead: Ahead, removals: Sequence[Removal], typical: Typical) -> Array:
+    risk, falls = ahead.risk(), np.zeros(len(removals))
+    ways: dict[bool, Callable[[Ahead, Inputs], Ahead]] = {False: Ahead.with_stays_of, True: Ahead.with_news_of}
+    for is_news, changed in ways.items():
+        places = [i for i, removal in enumerate(removals) if removal.is_news == is_news]
+        for start in range(0, len(places), BATCH):
+            batch = [removals[i] for i in places[start : start + BATCH]]
+            rows = np.array([removal.row for removal in batch])
+            copies = ahead[rows]
+            without = _without(copies.inputs, batch, {} if is_news else typical)
+            falls[places[start : start + BATCH]] = risk[rows] - changed(copies, without).risk()
+    return falls
+
+
+def _without(copies: Inputs, removals: list[Removal], typical: Typical) -> Inputs:
+    """Each of the rows with its one thing taken out."""
+
+    def numbers(kind: str) -> Array:
+        return np.array([removal.number if removal.kind == kind else -1 for removal in removals])
+
+    removed = pl.Series([removal.name for removal in removals])
+    table = copies.table.with_columns(
+        pl.when(removed == name).then(pl.lit(value)).otherwise(column).alias(column)
+        for name, columns in typical.items()
+        for column, value in columns.items()
+    )
+    timeline, results = copies.timeline, copies.results
+    changed = replace(
+        copies,
+        table=table,
+        timeline=timeline and timeline.without_token(numbers("token"), timeline.tokens()[1]),
+        results=results and results.without_token(numbers("test"), tests_of(results)),
+    )
+    return with_sums_updated(copies, changed) if typical else changed
+
+
+def _tokens(ahead: Ahead, is_news: bool) -> Iterator[Removal]:
+    """Each row's latest tokens. Admissions and discharges are not among them: features say the same more plainly."""
+    then = ahead.inputs.coded
+    timeline = then.as_of(then.windows.discharge + ahead.days_home) if is_news else then
+    tokens, token_of_code = timeline.tokens()
+    for row in range(len(timeline)):
+        entries = timeline.entries(row)
+        newest_first = np.flatnonzero(entries.is_news == is_news)[::-1]
+        _, latest_of_each_token = np.unique(token_of_code[entries.code[newest_first]], return_index=True)
+        for i in newest_first[np.sort(latest_of_each_token)[:MOST_CODES]]:
+            code, number = timeline.names[entries.code[i]], int(token_of_code[entries.code[i]])
+            if not code.startswith(STAY_MARKERS):
+                days_ago = int(entries.days_ago[i] + ahead.days_home[row])
+                yield Removal(row, "token", tokens[number], is_news, number, code, days_ago)
+
+
+def _new_results(ahead: Ahead) -> Iterator[Removal]:
+    results, definitions = ahead.inputs.results, ahead.inputs.spec.definitions
+    if results is not None:
+        then = summarise(results, definitions)
+        now = summarise(results.until(results.windows.discharge + ahead.days_home), definitions)
+        for row, test in np.argwhere(now.results > then.results).tolist():
+            yield Removal(row, "test", definitions.tests[test].name, True, test, "", int(now.days_ago[row, test]))
