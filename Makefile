@@ -31,4 +31,5 @@ bench: install
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/feed_alarms.py
 	$(BIN)/python benchmarks/daily.py
+	$(BIN)/python benchmarks/rates.py
 	$(BIN)/python benchmarks/accuracy.py additive interacting desynpuf hdhi tables networks

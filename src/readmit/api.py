@@ -10,20 +10,25 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from readmit.cohort import build_cohort
 from readmit.cohort.follow_up import last_day
 from readmit.cohort.patient import stays_of
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Device, Layer, Study, merged
+from readmit.evaluation.rates.discharges import counted_discharges
+from readmit.evaluation.rates.review import review_rates
 from readmit.evaluation.replication import emaxsurv, smtlr
-from readmit.evaluation.review import review_run, review_validation
-from readmit.evaluation.validation import score_with_outcomes
+from readmit.evaluation.review import AGAINST, Review, review_run, review_validation
+from readmit.evaluation.rivals import rival_metrics
+from readmit.evaluation.validation import on_the_same_rows, score_other, score_with_outcomes
+from readmit.features.fitting import fit_spec
 from readmit.ingest.draft import TO_SETTLE, draft_study
 from readmit.ingest.parsing.database import from_folder
 from readmit.ingest.source import find_source
 from readmit.report import write_report
+from readmit.report.rates import write_rates
+from readmit.report.replacement import replacement
 from readmit.report.replication import write_emaxsurv, write_smtlr
 from readmit.report.worklist import SUFFIXES, write_worklist
 from readmit.runtime.outputs import new_file, new_folder, workspace, write_table
@@ -38,7 +43,7 @@ from readmit.simulation.extract import as_extract
 from readmit.simulation.hospital import Mechanism
 from readmit.training.audit import audit
 from readmit.training.crossval import held_out_table, metrics_table
-from readmit.training.dataset import Dataset, prepare_dataset, require_enough_patients
+from readmit.training.dataset import Dataset, prepare_dataset, require_enough_patients, studied_cohort
 from readmit.training.train import pick_models, train
 from readmit.training.trials import HeldOutPredictions
 
@@ -155,7 +160,8 @@ def write_cohort(
 def explain_patient(data: str | Path, patient_id: str, settings: Layer | None = None) -> pl.DataFrame:
     """One patient's stays, and what the cohort rules made of each."""
     source = find_source(data, settings)
-    return stays_of(build_cohort(source.records(), source.study.cohort, source.study.run.seed), patient_id)
+    records = source.records()
+    return stays_of(studied_cohort(records, source.study, fit_spec(records, source.study.features)), patient_id)
 
 
 def run(
@@ -216,42 +222,62 @@ def worklist(
 
 
 def validate(
-    run: str | Path, data: str | Path, out: str | Path, recalibrate: bool = False, settings: Layer | None = None
+    run: str | Path,
+    data: str | Path,
+    out: str | Path,
+    recalibrate: bool = False,
+    settings: Layer | None = None,
+    against: str | Path | None = None,
 ) -> pl.DataFrame:
     """Report on a saved model, unchanged, in another period or hospital. Returns the metrics.
 
-    With `recalibrate`, `out` also gets a model whose risks are set right for this data.
+    With `recalibrate`, `out` also gets a model whose risks are set right for this data. `against` is the run of the
+    model in use: both are then judged on the same discharges, and the report says whether to replace it.
     """
-    if Path(run).resolve().is_relative_to(Path(out).resolve()):
+    if any(Path(each).resolve().is_relative_to(Path(out).resolve()) for each in filter(None, (run, against))):
         raise InputError(f"{out} holds the model that is being validated. Choose another folder.")
     with new_folder(Path(out), "validate") as folder:
-        saved = load_model(run)
-        dataset, scores = score_with_outcomes(saved, source_for(saved, data, settings))
+        saved, in_use = load_model(run), load_model(against) if against else None
+        other = score_other(in_use, source_for(in_use, data, settings)) if in_use else None
+        only = other.who if other and other.cohort else None
+        dataset, scores = score_with_outcomes(saved, source_for(saved, data, settings), only)
         require_enough_patients(dataset)
         dataset.log.tell()
         as_scored = replace(dataset, X=scores.features)
-        test = HeldOutPredictions.of(
-            saved.model, as_scored.rows, np.arange(len(scores)), dataset.outcome, curves=scores.curves
-        )
-        review = review_validation(dataset, scores, test, recalibrate)
-        for change in scores.feed_changes:
-            log.info("%s", change.text)
-        if review.drift and review.drift.overlaps:
-            log.info("These discharges overlap the training period. For the same hospital, the figures are too kind.")
+        every_row = np.arange(len(scores))
+        tests = {
+            saved.name: HeldOutPredictions.of(
+                saved.model, as_scored.rows, every_row, dataset.outcome, curves=scores.curves
+            )
+        }
+        tests |= {AGAINST: on_the_same_rows(other, dataset)} if other else {}
+        review = review_validation(dataset, scores, tests[saved.name], recalibrate, tests.get(AGAINST))
+        _tell_of(review)
         if recalibrate:
-            if (review.evidence.overall.cases.number or 0) < EVENTS_TO_RECALIBRATE or math.isnan(
-                review.evidence.rate.value
-            ):
-                raise InputError(
-                    f"Recalibrating needs follow-up to the horizon, and {EVENTS_TO_RECALIBRATE} events by then. "
-                    "Add data."
-                )
+            _require_events_to_recalibrate(review)
             save_model(recalibrated(saved, as_scored), folder / "model")
-        table = metrics_table({saved.name: [test]})
+        table = metrics_table({name: [test] for name, test in tests.items()})
+        table = pl.concat([table, rival_metrics(dataset, [tests[saved.name]])])
         write_table(table, folder / "metrics.csv")
         write_table(dataset.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
         write_report(review, folder)
     return table
+
+
+def rates(data: str | Path, by: str, out: str | Path, settings: Layer | None = None) -> pl.DataFrame:
+    """Write risk-standardised readmission rates `by` a column, or by month, with their page. Returns the rates."""
+    with new_folder(Path(out), "rates") as folder:
+        source = find_source(data, merged(settings or {}, {"rates": {"by": by}}))
+        if source.is_one_table():
+            raise InputError(f"{data} is one table of subjects. Rates need records of admissions.")
+        records = source.records(workspace(Path(out))[0])
+        counted = counted_discharges(records, source.study)
+        records.log.tell()
+        review = review_rates(counted, records)
+        write_table(review.table(), folder / "rates.csv")
+        write_rates(review, folder)
+    log.info("The overall rate is %s, of %s discharges.", f"{review.overall_rate:.1%}", f"{review.discharges:,}")
+    return review.table()
 
 
 def replicate(
@@ -337,6 +363,23 @@ def simulate(
                 write_table(simulation.truth, path)
 
 
+def _tell_of(review: Review) -> None:
+    assert review.drift
+    for change in review.drift.feed:
+        log.info("%s", change)
+    if review.drift.overlaps:
+        log.info("These discharges overlap the training period. For the same hospital, the figures are too kind.")
+    if answer := replacement(review):
+        log.info("%s", answer.sentence)
+
+
+def _require_events_to_recalibrate(review: Review) -> None:
+    if (review.evidence.overall.cases.number or 0) < EVENTS_TO_RECALIBRATE or math.isnan(review.evidence.rate.value):
+        raise InputError(
+            f"Recalibrating needs follow-up to the horizon, and {EVENTS_TO_RECALIBRATE} events by then. Add data."
+        )
+
+
 def _predictions(saved: SavedModel, data: str | Path, settings: Layer | None, question: Question) -> Predictions:
     """An index period in the data's own study.toml is training's. It would hide today's discharges, and is ignored."""
     source, question = source_for(saved, data, settings), replace(question, period=Study.of(settings or {}).cohort)
@@ -379,7 +422,8 @@ def _run(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     data = replace(data, study=data.study.with_settings({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
     trained = train(data, models, workers)
     saved, cohort = save_model(saved_model(trained, data), folder / "model"), data.table()
-    done = Run(out, Forecaster(saved), metrics_table(trained.tests), held_out_table(trained.tests, cohort), cohort)
+    metrics = pl.concat([metrics_table(trained.tests), rival_metrics(data, trained.tests[trained.chosen])])
+    done = Run(out, Forecaster(saved), metrics, held_out_table(trained.tests, cohort), cohort)
     write_table(done.metrics, folder / "metrics.csv")
     write_table(done.predictions, folder / "predictions.parquet")
     write_table(cohort, folder / "cohort.parquet")

@@ -26,6 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+MOST_SHOWN = 30
 DAY = ["%Y-%m-%d"]
 Data = Annotated[
     str, Argument(help="A folder of records, a study.toml, one table, or a database's URL.", metavar="DATA")
@@ -207,15 +208,32 @@ def validate(
     data: Data,
     out: Annotated[Path, Option(help="The folder to write.")],
     recalibrate: Annotated[bool, Option("--recalibrate", help="Also write a model set right for this data.")] = False,
+    against: Annotated[Path | None, Option(help="The run of the model in use, to compare with.", metavar="RUN")] = None,
     overrides: Set = None,
 ) -> None:
     """Test a saved model, unchanged, on another period or hospital."""
     from readmit import api
 
-    _show(
-        ("metric", "value"), api.validate(run, data, out, recalibrate, _settings(overrides))["metric", "value"].rows()
-    )
+    metrics = api.validate(run, data, out, recalibrate, _settings(overrides), against)
+    by_model = metrics.pivot("model", index="metric", values="value")
+    _show(by_model.columns, by_model.rows())
     print(f"Report: {out / 'report.html'}" + f"\nRecalibrated model: {out / 'model'}" * recalibrate)
+
+
+@app.command()
+def rates(
+    data: Data,
+    by: Annotated[str, Option(help="A column, such as site; or month, quarter or year.", metavar="COLUMN")],
+    out: Annotated[Path, Option(help="The folder to write.")],
+    overrides: Set = None,
+) -> None:
+    """Compare groups by their readmission rates, standardised for case mix as CMS does."""
+    from readmit import api
+
+    table = api.rates(data, by, out, _settings(overrides))
+    if table.height <= MOST_SHOWN:
+        _show(table.columns, table.rows())
+    print(f"Rates: {out / 'rates.csv'}\nReport: {out / 'report.html'}")
 
 
 @app.command()

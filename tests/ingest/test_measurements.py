@@ -188,3 +188,28 @@ def test_the_mimic_demo_and_its_meds_copy_agree(public_data):
     assert both.height > 200
     assert (both["lab_sodium_lowest"] == both["lab_sodium_lowest_right"]).mean() > 0.95
     assert both["hospital_score"].is_between(0, 13).all()
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["128L", "128 LOW", "128 CRITICAL", "128 C", "128 mmol/L L", "128*", "128 (not hemolyzed)", "128 repeated"],
+)
+def test_a_flag_or_a_remark_does_not_hide_a_number(tmp_path, written):
+    assert features(tmp_path, "2020-03-01,NA,140,mmol/L", f"2020-03-05,NA,{written},mmol/L")["lab_sodium"] == 128
+
+
+def test_what_is_no_result_changes_nothing(tmp_path):
+    row = features(tmp_path, "2020-03-01,NA,128,", "2020-03-04,NA,0,", "2020-03-05,NA,CANCELLED,")
+    assert (row["lab_sodium"], row["lab_sodium_days_ago"]) == (128, 5)
+
+
+def test_one_analyte_under_two_codes_is_one_test_and_a_title_overrules_an_abbreviation(tmp_path):
+    rows = ("2020-03-01,HGB,14,", "2020-03-05,718-7,8,", "2020-03-05,718-7,10,", "2020-03-05,CA,40,CA 19-9")
+    row = features(tmp_path, *rows, header="patient_id,date,code,value,title")
+    assert (row["lab_haemoglobin_highest"], row["lab_haemoglobin"], row["lab_ca_19_9"]) == (14, 9, 40)
+
+
+def test_a_rare_unit_that_cannot_be_converted_is_counted(tmp_path):
+    results = for_everybody("patient_id,date,code,value,unit", "2020-03-02,K,4,mM") + "\n101,2020-03-03,K,1,%"
+    notes = readmit.prepare(write(tmp_path, admissions=STAYS, measurements=results), END).log.notes
+    assert any("cannot be converted: 1 (K in %)" in str(note) for note in notes)

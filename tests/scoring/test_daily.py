@@ -72,7 +72,9 @@ def test_news_since_the_discharge_moves_the_list_and_is_its_reason(run, twins, t
 def test_the_list_the_file_and_the_api_agree_on_a_day(run, twins, tmp_path, command):
     listed = api.worklist(run.folder, twins, tmp_path / "list.csv", DAY).table.sort("patient_id")
     last_day = run.model.saved.typical_curve.times[-1]
-    command("predict", run.folder, twins, "--out", tmp_path / "p.csv", "--as-of", DAY, "--horizons", f"7,30,{last_day:g}")
+    command(
+        "predict", run.folder, twins, "--out", tmp_path / "p.csv", "--as-of", DAY, "--horizons", f"7,30,{last_day:g}"
+    )
     table = pl.read_csv(tmp_path / "p.csv", try_parse_dates=True, schema_overrides={"model_id": pl.String})
     assert table["risk_30"].to_list() == approx(listed["risk"].to_list(), abs=1e-9)
     assert (table["risk_7"] < table["risk_30"]).all()

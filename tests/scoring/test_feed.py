@@ -29,7 +29,7 @@ BROKEN = {
     "units dropped": (
         "measurements",
         lambda t: t.with_columns(value=pl.col("value").cast(float, strict=False) * 88, unit=None),
-        "lab_.*unit seems",
+        "code or unit changed|lab_.*unit seems",
     ),
     "half of the events": ("events", lambda t: t.gather_every(2), "events"),
     "short admissions": ("admissions", lambda t: t.filter(ADMIT >= "2024-06"), "admissions go back"),
@@ -47,7 +47,8 @@ BROKEN = {
     "a unit that changed last month": (
         "admissions",
         lambda t: t.with_columns(
-            pl.col("creatinine").cast(float) * pl.when(pl.col("discharge").fill_null("9") > "2024-11-28").then(88).otherwise(1)
+            pl.col("creatinine").cast(float)
+            * pl.when(pl.col("discharge").fill_null("9") > "2024-11-28").then(88).otherwise(1)
         ),
         "creatinine.*unit",
     ),
@@ -220,7 +221,9 @@ def test_ids_that_are_spelt_anew_from_some_day_on_are_noticed(tables, tmp_path):
         write(tmp_path / "then", admissions=thrice), tmp_path / "run", models="cox", folds=2, settings=QUICK
     )
     anew = thrice.with_columns(
-        patient_id=pl.when(pl.col("discharge").fill_null("9") > "2024-11-28").then("H" + pl.col("patient_id")).otherwise("patient_id")
+        patient_id=pl.when(pl.col("discharge").fill_null("9") > "2024-11-28")
+        .then("H" + pl.col("patient_id"))
+        .otherwise("patient_id")
     )
     with pytest.raises(InputError, match="the ids may have changed"):
         listed(run, write(tmp_path / "now", admissions=anew))

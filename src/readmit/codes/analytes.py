@@ -38,7 +38,7 @@ ANALYTES = (
     Analyte("White cells", "wbc 6690-2 51301 3000905"),
     Analyte("Platelets", "plt 777-3 51265 3024929"),
 )
-SPECIMENS = ("", "serum", "plasma", "blood")
+SPECIMENS = ("", "serum", "plasma", "blood", "level", "total")
 _BY_SPELLING = {
     normalise_name(spelling): analyte
     for analyte in ANALYTES
@@ -48,7 +48,10 @@ _BY_SPELLING = {
 }
 
 
-def analyte_of(*names: str | None) -> Analyte | None:
-    """By the first of a test's code and title that is known. "Sodium, urine" is not."""
-    spellings = (normalise_name(name.replace(",", "")) for name in names if name)
-    return next(filter(None, map(_BY_SPELLING.get, spellings)), None)
+def analyte_of(code: str | None, title: str | None = None) -> Analyte | None:
+    """By a test's code, or else its title. "Sodium, urine" is not known, and a title overrules a code such as CA."""
+    by_code, by_title = (
+        _BY_SPELLING.get(normalise_name(name.replace(",", ""))) if name else None for name in (code, title)
+    )
+    is_abbreviation = code is not None and code.isalpha() and len(code) <= 3
+    return by_title if title and is_abbreviation and title.upper() != code else by_code or by_title

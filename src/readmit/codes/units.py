@@ -12,14 +12,26 @@ DEFINITIONS = (
     *("micro- = 1e-6 = u- = mc-", "nano- = 1e-9 = n-", "pico- = 1e-12 = p-", "femto- = 1e-15 = f-"),
     *("gram = [mass] = g = gm", "pound = 453.59237 * gram = lb = lbs", "ounce = pound / 16 = oz"),
     *("litre = [volume] = l = liter", "cubic_millimetre = 1e-6 * litre = mm3 = cumm"),
-    *("mole = [substance] = mol", "equivalent = [charge] = eq", "unit = [activity] = u = iu"),
+    *("mole = [substance] = mol", "equivalent = [charge] = eq = val", "unit = [activity] = u = iu"),
     *("metre = [length] = m", "inch = 0.0254 * metre = in_i = inches"),
     *("second = [time] = s = sec", "minute = 60 * second = min", "hour = 60 * minute = h = hr"),
     *("pascal = [pressure] = pa", "mercury = 133.322 * pascal = mmhg"),
     *("kelvin = [temperature]", "celsius = kelvin; offset: 273.15 = c = cel = degc"),
     "fahrenheit = 5 / 9 * kelvin; offset: 233.15 + 200 / 9 = f = degf",
 )
-COUNTS = {"k": "1e3", "thou": "1e3", "thous": "1e3", "m": "1e6", "mil": "1e6", "mill": "1e6", "#": "1", "cells": "1"}
+COUNTS = {
+    "k": "1e3",
+    "thou": "1e3",
+    "thous": "1e3",
+    "m": "1e6",
+    "mil": "1e6",
+    "mill": "1e6",
+    "#": "1",
+    "cells": "1",
+    "gpt": "1e9",
+}
+SHORT_FORMS = {"mm": "mmol/l", "um": "umol/l"}
+"""Among results, mM is far commoner than millimetres."""
 PLAIN = re.compile(r"(1e\d\d?|1|[a-z_]+3?)(/[a-z_]+3?){0,2}")
 
 
@@ -30,10 +42,11 @@ class Conversion(NamedTuple):
 
 def spelling(unit: str) -> str:
     """One for `µmol/L` and `UMOL/L`, and one for `K/uL`, `10*3/uL` and `x10^3/µL`."""
-    plain = re.sub(r"[\s\[\]°]|\{.*?\}", "", unit.lower().replace("µ", "u").replace("μ", "u"))
-    plain = re.sub(r"^[x×*]?10(?:\*\*?|\^|e)(\d+)", r"1e\1", plain)
+    plain = re.sub(r"[\s\[\]°]|\{.*?\}", "", unit.lower().replace("µ", "u").replace("μ", "u")).rstrip(".")
+    plain = SHORT_FORMS.get(plain, plain)
+    plain = re.sub(r"^[x×*]?10(?:\*\*?|\^|e|\()(\d+)\)?", r"1e\1", plain)
     top, slash, bottom = plain.partition("/")
-    is_a_count = bottom in ("ul", "mcl", "mm3", "cumm", "l") and (not top or top in COUNTS)
+    is_a_count = bottom in ("ul", "mcl", "nl", "pl", "mm3", "cumm", "l") and (not top or top in COUNTS)
     return f"{COUNTS.get(top, '1')}/{bottom}" if is_a_count and slash else plain
 
 

@@ -6,7 +6,8 @@ from datetime import date
 import polars as pl
 
 from readmit.codes.dispositions import STILL_IN
-from readmit.core.records import Records
+from readmit.cohort.cms import with_listed
+from readmit.core.records import ADMIT, DISCHARGE, Records
 from readmit.core.settings import CohortSettings
 
 KINDS = {
@@ -16,18 +17,25 @@ KINDS = {
 NOT_HOME = ["transfer", "absent", STILL_IN]
 LONG_STAY_DAYS = 365
 ONE_DAY = pl.duration(days=1)
-ADMIT, DISCHARGE = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
 
 
 def mark_stays(records: Records, settings: CohortSettings) -> pl.DataFrame:
-    """Every stay in order, with `_kind` if it is excluded, and otherwise the number of its `_episode`."""
-    stays = _without_impossible_discharges(records).with_columns(_kind=_excluded_kind(settings.exclude))
+    """Every stay in order, with `_kind` if it is excluded, and otherwise the number of its `_episode`.
+
+    `_code` and `_system` are its principal diagnosis, whenever that was coded.
+    """
+    stays = _without_impossible_discharges(records).with_columns(
+        _kind=_excluded_kind(settings.exclude),
+        _code=pl.coalesce("diagnosis", "_late_code"),
+        _system=pl.coalesce("diagnosis_system", pl.when(pl.col("_late_code").is_not_null()).then("_late_system")),
+    )
     if "newborn" in settings.exclude and settings.rules != "smtlr" and stays["diagnosis"].has_nulls():
         stays = _with_uncoded_births(stays, records.patients)
     # The trailing columns order ties by content, so that the file's own order cannot matter.
     stays = stays.sort(pl.col("_kind").is_not_null(), "patient_id", ADMIT, *stays.columns[1:], nulls_last=True)
     starts_an_episode = ~_goes_on(settings.rules)
-    return stays.with_columns(_episode=pl.when(pl.col("_kind").is_null()).then(starts_an_episode.cum_sum()))
+    stays = stays.with_columns(_episode=pl.when(pl.col("_kind").is_null()).then(starts_an_episode.cum_sum()))
+    return with_listed(stays, records, records.schema.value_sets) if records.schema.value_sets else stays
 
 
 def _without_impossible_discharges(records: Records) -> pl.DataFrame:
@@ -79,6 +87,12 @@ def _goes_on(rules: str) -> pl.Expr:
     )
     next_day = (left + ONE_DAY == ADMIT) & _stayed_overnight(rules, disposition, site, pl.col("site"))
     same_patient = pl.col("patient_id") == pl.col("patient_id").shift()
+    if rules == "cms":
+        elsewhere = (site != pl.col("site")).fill_null(False)
+        same_illness = of_the_latest_to_end(pl.col("_code").fill_null("")) == pl.col("_code")
+        in_the_same_day = (left == ADMIT) & (elsewhere | disposition.is_in(NOT_HOME) | same_illness)
+        twice_listed = (ADMIT.shift() == ADMIT) & (DISCHARGE.shift().is_null() | DISCHARGE.is_null())
+        return (same_patient & ((left > ADMIT) | in_the_same_day | next_day | twice_listed)).fill_null(False)
     return (same_patient & ((left >= ADMIT) | next_day | (ADMIT.shift() == ADMIT))).fill_null(False)
 
 
@@ -86,18 +100,25 @@ def _stayed_overnight(rules: str, disposition: pl.Expr, site: pl.Expr, next_site
     """Whether a patient whose next stay begins the day after a discharge was in hospital all the while.
 
     The S-MTLR paper takes it that all were. Without a disposition, a return to the same site is no transfer.
+    For CMS, a stay at another site is one whatever the disposition says.
     """
     if rules == "smtlr":
         return pl.lit(True)
+    if rules == "cms":
+        return (disposition.is_in(NOT_HOME) | (site != next_site)).fill_null(False)
     return pl.coalesce(disposition.is_in(NOT_HOME), site != next_site, True)
 
 
 def join_stays(stays: pl.DataFrame) -> pl.DataFrame:
-    """One row an episode. `discharge` is blank while it goes on; `_last_day` is its latest known day."""
+    """One row an episode. `discharge` is blank while it goes on; `_last_day` is its latest known day.
+
+    Its first stay gives `_first_diagnosis` and `_is_planned`. Most other columns take their last value.
+    """
     interim = pl.col("disposition").eq_missing(STILL_IN)
     on_first_day = ADMIT.min().over("_episode") == ADMIT
+    is_first = pl.col("_episode").is_first_distinct()
     special = {"patient_id", "admit", "discharge", "disposition", "emergency", "planned", "_kind", "_episode"}
-    others = [column for column in stays.columns if column not in special]
+    others = [column for column in stays.columns if column not in special] + ["_first_diagnosis"]
     by_end: list[pl.Expr | str] = [
         pl.coalesce(DISCHARGE, ADMIT),
         ~interim,
@@ -109,6 +130,8 @@ def join_stays(stays: pl.DataFrame) -> pl.DataFrame:
         stays.drop_nulls("_episode")
         .with_columns(
             pl.when(on_first_day).then(pl.col("emergency", "planned")),
+            pl.when(is_first).then(pl.col("^_is_planned$")),
+            _first_diagnosis=pl.when(is_first).then(pl.format("{}:{}", "_system", "_code")),
             _ended=pl.when(~interim).then(DISCHARGE),
             _last_day=pl.coalesce(DISCHARGE, ADMIT),
             _last_night_in=pl.when(DISCHARGE.is_null()).then(ADMIT).when(interim).then(DISCHARGE - ONE_DAY),

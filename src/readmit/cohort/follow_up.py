@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from readmit.codes.dispositions import STILL_IN
-from readmit.cohort.episodes import ADMIT, DISCHARGE
 from readmit.core.errors import InputError
+from readmit.core.records import ADMIT, DISCHARGE
 from readmit.core.settings import CohortSettings
 
 LEAST_DAYS, RATE_FROM = 20, 100

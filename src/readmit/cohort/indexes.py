@@ -51,7 +51,7 @@ def live_discharges(records: Records, settings: CohortSettings) -> Cohort:
     deaths = death_days(stays, records.patients)
     episodes = join_stays(stays).join(deaths, on="patient_id", how="left", maintain_order="left")
     died, disposition = pl.col("_died"), pl.col("disposition")
-    return Cohort(stays, episodes.with_columns(_exclusion=pl.lit(None, pl.String))).excluding(
+    cohort = Cohort(stays, episodes.with_columns(_exclusion=pl.lit(None, pl.String))).excluding(
         {
             "Patient has an admission after their death": (pl.col("admit") > died).any().over("patient_id"),
             "Ended in death": died <= pl.col("_last_day"),
@@ -59,6 +59,14 @@ def live_discharges(records: Records, settings: CohortSettings) -> Cohort:
             "Stayed on in hospital, in a stay of an excluded kind": kept_in(episodes, stays, settings.rules),
             "Ended in a transfer": disposition == "transfer",
             "Ended with the patient absent": disposition == "absent",
+        }
+    )
+    if settings.rules != "cms":
+        return cohort
+    return cohort.excluding(
+        {
+            "Left against advice": disposition == "against_advice",
+            "Psychiatric, rehabilitation or medical cancer stay": pl.col("_has_excluded_diagnosis"),
         }
     )
 

@@ -9,27 +9,56 @@ from readmit.cohort.follow_up import end_of_follow_up
 from readmit.cohort.indexes import Cohort, live_discharges
 from readmit.core.arrays import CENSORED, DIED, PLANNED, READMITTED
 from readmit.core.errors import InputError
-from readmit.core.records import Records
+from readmit.core.records import EVENTS, Records
 from readmit.core.settings import CohortSettings
+from readmit.core.value_sets import DIAGNOSES
 
 
-def build_cohort(records: Records, settings: CohortSettings, seed: int = 0) -> Cohort:
-    """The indexes whose outcome can be followed, each with its `_time` and `_event`."""
+def build_cohort(records: Records, settings: CohortSettings) -> Cohort:
+    """The indexes whose outcome can be followed, each with its `_time`, `_event` and `_return_diagnosis`."""
     cohort = live_discharges(records, settings)
+    if records.schema.value_sets and not cohort.stays["_system"].is_in(DIAGNOSES).any():
+        raise InputError("CMS's lists need each stay's principal diagnosis in ICD-10 or ICD-9. Add it to the records.")
     end = end_of_follow_up(cohort.stays, settings)
     followed = records.patients.select("patient_id", _followed_until="followed_until")
     episodes = cohort.episodes.join(followed, on="patient_id", how="left", maintain_order="left").with_columns(
-        pl.min_horizontal("_followed_until", "followed_until", pl.lit(end and end.day, pl.Date))
+        pl.min_horizontal("_followed_until", "followed_until", pl.lit(end and end.day, pl.Date)),
+        _next_ed_visit=_next_ed_visits(cohort.episodes, records)
+        if settings.outcome == "ed_or_admission"
+        else pl.lit(None, pl.Date),
     )
-    cohort = replace(cohort, episodes=_with_outcomes(episodes, settings), end=end).excluding(
+    return replace(cohort, episodes=_with_outcomes(episodes, settings), end=end).excluding(
         {
             "No follow-up after discharge": pl.col("discharge") >= pl.col("_followed_until"),
             "Outside the index period": ~in_index_period(settings),
         }
     )
-    if settings.index == "random":
-        return cohort.excluding({"Not the one episode drawn for the patient": ~_drawn(cohort.episodes, seed)})
-    return cohort
+
+
+def with_one_index_each(cohort: Cohort, seed: int) -> Cohort:
+    return cohort.excluding({"Not the one episode drawn for the patient": ~_drawn(cohort.episodes, seed)})
+
+
+def _next_ed_visits(episodes: pl.DataFrame, records: Records) -> pl.Series:
+    """The first after each discharge. One on that very day may have led to the stay, and does not count."""
+    events = EVENTS.to_frame().lazy() if records.events is None else records.events
+    visits = events.filter(system="visit", code="ED").select("patient_id", "date").collect().sort("date")
+    if visits.is_empty():
+        raise InputError(
+            'cohort.outcome = "ed_or_admission" needs ED visits: as rows of admissions with the class emergency, or as '
+            "events with the system visit and the code ED. These records have none."
+        )
+    ends = episodes.select("_episode", "patient_id", "_last_day").sort("_last_day")
+    after = ends.join_asof(
+        visits,
+        left_on="_last_day",
+        right_on="date",
+        by="patient_id",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+    return after.sort("_episode")["date"]
 
 
 def in_index_period(settings: CohortSettings) -> pl.Expr:
@@ -42,8 +71,12 @@ def in_index_period(settings: CohortSettings) -> pl.Expr:
 
 
 def _with_outcomes(episodes: pl.DataFrame, settings: CohortSettings) -> pl.DataFrame:
-    if settings.outcome == "unplanned" and not episodes["planned"].count():
-        raise InputError('cohort.outcome = "unplanned" needs a `planned` column in admissions. Add it, or use "all".')
+    is_planned = "_is_planned" if "_is_planned" in episodes.columns else "planned"
+    if settings.planned_returns_compete and not episodes[is_planned].count():
+        raise InputError(
+            'cohort.outcome = "unplanned" needs a `planned` column in admissions, or CMS\'s lists in cohort.value_sets '
+            '(see docs/cms.md). Add one, or use "all".'
+        )
 
     def days_to(day: pl.Expr) -> pl.Expr:
         return (day - pl.col("discharge")).dt.total_days()
@@ -51,17 +84,21 @@ def _with_outcomes(episodes: pl.DataFrame, settings: CohortSettings) -> pl.DataF
     def of_next_episode(column: str) -> pl.Expr:
         return pl.when(pl.col("patient_id") == pl.col("patient_id").shift(-1)).then(pl.col(column).shift(-1))
 
-    back, died = days_to(of_next_episode("admit")), days_to(pl.col("_died"))
-    time = pl.min_horizontal(back, died, days_to(pl.col("_followed_until")), pl.lit(settings.max_days, pl.Int64))
-    planned = of_next_episode("planned") & (settings.outcome == "unplanned")
+    back, in_ed, died = days_to(of_next_episode("admit")), days_to(pl.col("_next_ed_visit")), days_to(pl.col("_died"))
+    last_followed = pl.min_horizontal(days_to(pl.col("_followed_until")), pl.lit(settings.max_days, pl.Int64))
+    time = pl.min_horizontal(back, in_ed, died, last_followed)
+    planned = of_next_episode(is_planned) & settings.planned_returns_compete
     event = (
-        pl.when(back == time)
+        pl.when(in_ed == time)
+        .then(READMITTED)
+        .when(back == time)
         .then(pl.when(planned).then(PLANNED).otherwise(READMITTED))
         .when(died == time)
         .then(DIED)
         .otherwise(CENSORED)
     )
-    return episodes.with_columns(_time=time, _event=event.cast(pl.Int64))
+    cause = pl.when(back == time).then(of_next_episode("_first_diagnosis"))
+    return episodes.with_columns(_time=time, _event=event.cast(pl.Int64), _return_diagnosis=cause)
 
 
 def _drawn(episodes: pl.DataFrame, seed: int) -> pl.Expr:

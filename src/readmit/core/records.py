@@ -26,8 +26,14 @@ ADMISSIONS = pl.Schema(
         "sex": pl.String(),
         "followed_until": pl.Date(),
         "encounter_id": pl.String(),
+        "_procedures": pl.String(),
+        "_late_code": pl.String(),
+        "_late_system": pl.String(),
+        "_late_known": pl.Date(),
     }
 )
+"""`_procedures` has those on the stay's own row, if CMS's lists need them. A principal diagnosis that was coded only
+after the discharge is in the `_late` columns: it says which stays are studied, and is never a feature."""
 PATIENTS = pl.Schema(
     {
         "patient_id": pl.String(),
@@ -58,6 +64,7 @@ MEASUREMENTS = pl.Schema(
 """`minute` orders a day's results. A result is a `value`, a `word` such as "positive", or a limit with its word."""
 BELOW_LIMIT, ABOVE_LIMIT = "below the limit", "above the limit"
 STREAMS = ("events", "measurements")
+ADMIT, DISCHARGE = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,7 @@ class Records:
         events, measurements: Lazy, as too many for memory are in files, which last as long as `spills` do.
         schema: How each column was read. A standard column that is not in it is blank.
         titles: Words for codes, by "system:code".
+        spellings: By column, how each of its categories was written, as they are held in lower case.
         sparse: Whether a column that is left out just means that it is blank, as in a request to the server.
     """
 
@@ -82,6 +90,7 @@ class Records:
     spills: tuple[Spill, ...] = ()
     sparse: bool = False
     measurements: pl.LazyFrame | None = None
+    spellings: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def streams(self) -> dict[str, pl.LazyFrame]:
@@ -102,10 +111,18 @@ class Records:
         """The records as they stood at the end of that day."""
         has_ended = pl.col("discharge").dt.date().fill_null(day) <= day
         admitted = self.admissions.filter(pl.col("admit").dt.date() <= day)
-        at_discharge = ["discharge", "disposition", "diagnosis", *(set(admitted.columns) - set(ADMISSIONS))]
+        at_discharge = [
+            "discharge",
+            "disposition",
+            "diagnosis",
+            "_procedures",
+            *(set(admitted.columns) - set(ADMISSIONS)),
+        ]
         return replace(
             self.with_streams(lambda rows: rows.filter(pl.max_horizontal("date", "known") <= day)),
-            admissions=admitted.with_columns(pl.when(has_ended).then(pl.col(at_discharge))),
+            admissions=admitted.with_columns(
+                pl.when(has_ended).then(pl.col(at_discharge)), pl.when(pl.col("_late_known") <= day).then("_late_code")
+            ),
             patients=self.patients.with_columns(pl.when(pl.col("death_date") <= day).then("death_date")),
             weather=None if self.weather is None else self.weather.filter(pl.col("date") <= day),
         )

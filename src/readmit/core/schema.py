@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from readmit.core.settings import DateOrder
+from readmit.core.value_sets import ValueSets
 from readmit.core.values import normalise_name
 
 Role = Literal["standard", "diagnoses", "procedures", "feature", "ignored", "identifying"]
@@ -69,12 +70,14 @@ class Schema:
         reading: The settings that say where tables are and what their codes mean.
         cohort: The rules that make episodes and outcomes.
         events_as_written: Whether an event's system and code have no synonyms and hold no lists, as in format 1.
+        value_sets: CMS's lists, if the cohort's rules use them.
     """
 
     tables: tuple[TableSchema, ...] = ()
     reading: dict[str, Any] = field(default_factory=dict)
     cohort: dict[str, Any] = field(default_factory=dict)
     events_as_written: bool = False
+    value_sets: ValueSets | None = None
 
     @property
     def is_one_table(self) -> bool:

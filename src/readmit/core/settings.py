@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from readmit.core import sql
 from readmit.core.errors import InputError, nearest
 
 Layer = Mapping[str, Any]
@@ -112,7 +113,7 @@ class TableSettings(Section):
 
 
 class CohortSettings(Section):
-    rules: Literal["default", "smtlr"] = "default"
+    rules: Literal["default", "smtlr", "cms"] = "default"
     classes: Annotated[list[EncounterClass], BeforeValidator(_as_list)] = ["inpatient", "observation"]
     end: datetime.date | None = None
     max_days: int | None = Field(default=None, gt=0)
@@ -120,8 +121,23 @@ class CohortSettings(Section):
     index: Literal["all", "random"] = "all"
     index_from: datetime.date | None = None
     index_to: datetime.date | None = None
-    outcome: Literal["all", "unplanned"] = "all"
+    outcome: Literal["all", "unplanned", "ed_or_admission"] = "all"
+    where: str | None = None
+    value_sets: str | None = None
     exclude: Annotated[list[Literal["newborn", "psychiatric"]], BeforeValidator(_as_list)] = ["newborn"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_cms_has_them(cls, settings: Any) -> Any:
+        """It counts only inpatient stays, and only unplanned returns."""
+        if not isinstance(settings, dict) or settings.get("rules") != "cms":
+            return settings
+        outcome = settings.get("outcome", "all")
+        return settings | {"classes": ["inpatient"], "outcome": "unplanned" if outcome == "all" else outcome}
+
+    @property
+    def planned_returns_compete(self) -> bool:
+        return self.outcome == "unplanned" or self.rules == "cms"
 
 
 class FeatureSettings(Section):
@@ -148,9 +164,15 @@ class RunSettings(Section):
 
 class ReportSettings(Section):
     subgroups: Names = []
+    compare: Names = []
     later_period: bool = True
     cutoff: datetime.date | None = None
     without_weather: bool = True
+
+
+class RatesSettings(Section):
+    by: str | None = None
+    adjust: Names | None = None
 
 
 class WorklistSettings(Section):
@@ -179,6 +201,7 @@ class Study(Section):
     features: FeatureSettings = FeatureSettings()
     run: RunSettings = RunSettings()
     report: ReportSettings = ReportSettings()
+    rates: RatesSettings = RatesSettings()
     worklist: WorklistSettings = WorklistSettings()
     feed: FeedSettings = FeedSettings()
     models: dict[str, dict[str, Any]] = {}
@@ -197,6 +220,12 @@ class Study(Section):
     @property
     def tables(self) -> list[FileSettings]:
         return [self.admissions, *self.patients, *self.events, *self.measurements, *self.weather, self.titles]
+
+    @property
+    def columns_looked_at(self) -> list[str]:
+        """Those that are read even if they are no features."""
+        in_where = sql.columns_in(self.cohort.where, "cohort.where") if self.cohort.where else []
+        return [*self.report.subgroups, *in_where, *(self.rates.adjust or ())]
 
     def toml(self) -> str:
         return tomli_w.dumps(self.model_dump(exclude_none=True))

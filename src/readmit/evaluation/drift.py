@@ -80,7 +80,7 @@ def by_period(data: Dataset, curves: Curves) -> list[Period]:
     discharge, (time, event), horizon = data.who["discharge"], data.outcome, data.study.run.horizon
     days_possible = np.where(event == CENSORED, time, (data.end - discharge).dt.total_days().to_numpy())
     case, risk = (event == READMITTED) & (time <= horizon), curves.risk_each(np.minimum(days_possible, horizon))
-    names, periods = _period_names(discharge), []
+    names, periods = period_names(discharge), []
     for rows in privacy.merged_groups(names.rank("dense").to_numpy(), case, data.X.patient):
         first, last = names.gather(rows).sort()[[0, -1]]
         observed, expected = int(case[rows].sum()), float(risk[rows].sum())
@@ -92,7 +92,7 @@ def by_period(data: Dataset, curves: Curves) -> list[Period]:
     return periods
 
 
-def _period_names(days: pl.Series) -> pl.Series:
+def period_names(days: pl.Series) -> pl.Series:
     months, quarters = days.dt.strftime("%Y-%m"), days.dt.strftime("%Y Q") + days.dt.quarter().cast(pl.String)
     return next((names for names in (months, quarters) if names.n_unique() <= MOST_PERIODS), days.dt.strftime("%Y"))
 

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from readmit.evaluation.evidence import Check, Difference
+from readmit.evaluation.evidence import Check
 from readmit.evaluation.subgroups import Subgroup
 from readmit.metrics.intervals import Estimate
 
@@ -20,8 +20,9 @@ def has_events(check: Check, least: int) -> bool:
     return (check.cases.number or 0) >= least and not math.isnan(check.observed_expected.value)
 
 
-def standing(gain: Difference) -> Standing:
-    return "better" if gain.auroc.low > 0 else "worse" if gain.auroc.high < 0 else "no better"
+def standing(gain: Estimate) -> Standing:
+    """By the paired difference in AUROC."""
+    return "better" if gain.low > 0 else "worse" if gain.high < 0 else "no better"
 
 
 def beats_chance(concordance: Estimate) -> bool:

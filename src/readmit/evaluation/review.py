@@ -10,9 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from readmit.core import privacy
-from readmit.core.privacy import Count, Published
-from readmit.core.settings import CohortSettings
 from readmit.evaluation.acting import Acting, acting
 from readmit.evaluation.daily import DayAtHome, by_days_at_home
 from readmit.evaluation.describe import Population, blank_shares, describe
@@ -28,7 +25,9 @@ from readmit.evaluation.evidence import (
     pooled_risks,
     resampled_scores,
 )
+from readmit.evaluation.flow import Definition, FlowStep, flow
 from readmit.evaluation.outcomes import Incidence, RiskGroup, incidences, risk_groups
+from readmit.evaluation.rivals import Rival, rivals
 from readmit.evaluation.subgroups import Subgroup, subgroups
 from readmit.features.blocks.lace import missing_parts
 from readmit.metrics.population import status
@@ -36,13 +35,15 @@ from readmit.models.base import Rows
 from readmit.scoring.drivers import Driver
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores
-from readmit.training.audit import Finding
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset
+from readmit.training.leaks import Finding
 from readmit.training.train import FOUR_VARIABLES, LaterPeriod, Trained, WeatherTest
 from readmit.training.trials import HeldOutPredictions
 
 MOST_DESCRIBED = 24
+AGAINST = "against"
+"""The name of the model in use, beside one that might replace it."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class About:
     patients: int
     period: tuple[date, date] | None
     end: date | None
-    cohort: CohortSettings
+    definition: Definition
     better_horizon: float | None
     reads_codes: bool
     is_updated: bool
@@ -71,12 +72,6 @@ class About:
     simple_inputs: list[str]
     ignored: list[str]
     notes: list[str]
-
-
-class FlowStep(NamedTuple):
-    text: str
-    rows: Published
-    is_removal: bool
 
 
 class Later(NamedTuple):
@@ -108,6 +103,7 @@ class Review:
     flow: list[FlowStep]
     population: Population
     blanks: dict[str, float | str]
+    rivals: list[Rival]
     findings: Sequence[Finding] = ()
     weather: Weather | None = None
     later: Later | str = ""
@@ -125,12 +121,19 @@ def review_run(data: Dataset, trained: Trained, saved: SavedModel, findings: Seq
     )
 
 
-def review_validation(data: Dataset, scores: Scores, test: HeldOutPredictions, recalibrated: bool) -> Review:
+def review_validation(
+    data: Dataset,
+    scores: Scores,
+    test: HeldOutPredictions,
+    recalibrated: bool,
+    against: HeldOutPredictions | None = None,
+) -> Review:
     saved = scores.saved
     baselines = {
         name: [HeldOutPredictions.of(model, data.rows_with_comparisons, test.rows, data.outcome)]
         for name, model in saved.baselines.items()
     }
+    baselines |= {AGAINST: [against]} if against else {}
     as_scored = Rows(scores.features.for_models(), data.outcome)
     daily = saved.update and DailyPredictions.of(saved.model, saved.update, as_scored, scores.curves)
     return replace(
@@ -143,18 +146,19 @@ def review_validation(data: Dataset, scores: Scores, test: HeldOutPredictions, r
 def _review(data: Dataset, models: Tests, baselines: Tests, saved: SavedModel) -> Review:
     horizon, outcome, patient = data.study.run.horizon, data.outcome, data.X.patient
     evidence, risks = gather(data, models, baselines, saved.name), pooled_risks(models[saved.name])
-    rivals = {name: pooled_risks(tests)[horizon] for name, tests in baselines.items()}
+    others = {name: pooled_risks(tests)[horizon] for name, tests in baselines.items()}
     return Review(
         _about(data, saved),
         evidence,
-        acting(outcome, {saved.name: risks[horizon], **rivals}, horizon, patient, evidence.rate.value),
+        acting(outcome, {saved.name: risks[horizon], **others}, horizon, patient, evidence.rate.value),
         incidences(outcome, patient, until=max(730, 2 * horizon) if data.from_records else np.inf),
         risk_groups(outcome, risks, horizon, patient),
         subgroups(data, risks[horizon]),
         saved.drivers,
-        _flow(data),
+        flow(data.attrition),
         _population(data, saved.drivers),
         blank_shares(data.X),
+        rivals(data, risks[horizon]),
     )
 
 
@@ -168,7 +172,7 @@ def _about(data: Dataset, saved: SavedModel) -> About:
         data.patients,
         data.period,
         data.end,
-        data.study.cohort,
+        Definition.of(data.study.cohort, data.origin),
         data.better_horizon,
         saved.model.reads_codes,
         saved.update is not None,
@@ -178,14 +182,6 @@ def _about(data: Dataset, saved: SavedModel) -> About:
         ignored=data.study.features.ignore,
         notes=[note.text for note in data.log.notes],
     )
-
-
-def _flow(data: Dataset) -> list[FlowStep]:
-    """The last count is exact. The steps before it add up to the first, so they are published together."""
-    *steps, last = data.attrition
-    counts = privacy.publish([Count(step.removed or step.left, step.patients) for step in steps])
-    flow = [FlowStep(step.text, count, bool(step.removed)) for step, count in zip(steps, counts, strict=True)]
-    return [*flow, FlowStep(last.text, Published(last.left), is_removal=False)]
 
 
 def _population(data: Dataset, drivers: Sequence[Driver]) -> Population:

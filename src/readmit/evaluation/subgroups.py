@@ -56,14 +56,14 @@ def _by_column(column: pl.Series, data: Dataset, risk: Array) -> Iterator[Subgro
 
 def _members(column: pl.Series, patient: Array) -> dict[str, Array]:
     """Each level's rows. A level of a few patients goes among `OTHERS`, as its very name could point at somebody."""
-    levels, order = _levels(column)
+    levels, order = levels_of(column)
     common = privacy.common_levels(levels, patient)[:MOST_LEVELS]
     members = {level: (levels == level).to_numpy() for level in [*order, NOT_RECORDED] if level in common}
     others = ~levels.is_in(list(members)).to_numpy()
     return members | {OTHERS: others} if others.any() else members
 
 
-def _levels(column: pl.Series) -> tuple[pl.Series, list[str]]:
+def levels_of(column: pl.Series) -> tuple[pl.Series, list[str]]:
     """Each row's level, and the levels in order. Ages go in bands, and other numbers with many values in thirds."""
     if not column.dtype.is_numeric():
         return column.fill_null(NOT_RECORDED), column.drop_nulls().unique().sort().to_list()

@@ -19,11 +19,12 @@ class Windows(NamedTuple):
     Row r may see the entries from `start[r]` up to `stop[r]`, where `visible` allows.
     """
 
-    # For each entry. `value` is empty for coded events. Among results, it is NaN for a word.
+    # For each entry. `value` and `minute` are empty for coded events. Among results, a word's value is NaN.
     code: Array
     day: Array
     known: Array
     value: Array
+    minute: Array
     # For each code
     is_diagnosis: Array
     token: Array
@@ -197,19 +198,31 @@ def tally(
 
 @numba.njit(cache=True, nogil=True)
 def summaries(w: Windows, test_of: Array, tests: int, windows: tuple[int, int, int]) -> tuple[Array, Array]:
-    """The fields of `results.Summaries`: its numbers, shaped (8, rows, tests), and its codes.
+    """The fields of `results.Summaries`: its numbers, shaped (10, rows, tests), and its codes.
 
     The latest result is from so many days before the discharge. The earlier level is the median of the last 50 numbers
     between so many days before the admission. Entries are read from the newest back.
     """
-    latest, days_ago, mean, lowest, highest, trend, earlier, results = 0, 1, 2, 3, 4, 5, 6, 7
+    latest, days_ago, mean, lowest, highest, trend, earlier, numbers, results, result_days_ago = (
+        0,
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+        7,
+        8,
+        9,
+    )
     latest_days, earlier_until, earlier_from = windows
-    numbers = np.full((8, len(w.start), tests), np.nan, np.float32)
-    numbers[results] = 0
+    fields = np.full((10, len(w.start), tests), np.nan, np.float32)
+    fields[numbers], fields[results] = 0, 0
     codes = np.full((len(w.start), tests), -1, np.int32)
-    sums, earlier_values, earlier_count = np.zeros((tests, 5)), np.zeros((tests, 50)), np.zeros(tests, np.int64)
+    sums, earlier_values = np.zeros((tests, 4)), np.zeros((tests, 50))
+    earlier_count, latest_count, latest_minute = np.zeros((3, tests), np.int64)
     for row in range(len(w.start)):
-        sums[:], earlier_count[:] = 0, 0
+        sums[:], earlier_count[:], latest_count[:] = 0, 0, 0
         for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
             ago, before_admission = w.discharge[row] - w.day[i], w.admit[row] - w.day[i]
             if before_admission > earlier_from:
@@ -217,27 +230,32 @@ def summaries(w: Windows, test_of: Array, tests: int, windows: tuple[int, int, i
             if not visible(w, row, i):
                 continue
             test, value = test_of[w.code[i]], np.float64(w.value[i])
-            of_test = numbers[:, row, test]
-            of_test[results] += before_admission <= 0
+            its = fields[:, row, test]
+            its[results] += before_admission <= 0
             if codes[row, test] < 0 and ago <= latest_days:
-                codes[row, test], of_test[days_ago] = w.code[i], ago
+                codes[row, test], its[result_days_ago] = w.code[i], ago
             if np.isnan(value):
                 continue
-            if np.isnan(of_test[latest]) and ago <= latest_days:
-                of_test[latest] = value
+            if not latest_count[test] and ago <= latest_days:
+                its[latest], its[days_ago], latest_minute[test] = 0, ago, w.minute[i]
+            if ago == its[days_ago] and w.minute[i] == latest_minute[test]:
+                latest_count[test] += 1
+                its[latest] += (value - its[latest]) / latest_count[test]
             if before_admission <= 0:
-                of_test[lowest], of_test[highest] = np.fmin(of_test[lowest], value), np.fmax(of_test[highest], value)
-                for place, term in enumerate((1.0, float(ago), float(ago) ** 2, value, ago * value)):
+                its[numbers] += 1
+                its[lowest], its[highest] = np.fmin(its[lowest], value), np.fmax(its[highest], value)
+                for place, term in enumerate((float(ago), float(ago) ** 2, value, ago * value)):
                     sums[test, place] += term
             elif before_admission > earlier_until and earlier_count[test] < earlier_values.shape[1]:
                 earlier_values[test, earlier_count[test]] = value
                 earlier_count[test] += 1
         for test in range(tests):
-            count, days, squares, total, products = sums[test]
+            its, (days, squares, total, products) = fields[:, row, test], sums[test]
+            count = np.float64(its[numbers])
             if count:
-                numbers[mean, row, test] = total / count
+                its[mean] = total / count
             if count * squares > days**2:
-                numbers[trend, row, test] = (days * total - count * products) / (count * squares - days**2)
+                its[trend] = (days * total - count * products) / (count * squares - days**2)
             if earlier_count[test]:
-                numbers[earlier, row, test] = np.median(earlier_values[test, : earlier_count[test]])
-    return numbers, codes
+                its[earlier] = np.median(earlier_values[test, : earlier_count[test]])
+    return fields, codes

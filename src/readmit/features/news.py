@@ -30,7 +30,7 @@ class CodeNews(NamedTuple):
 
 class ResultNews(NamedTuple):
     """Shaped (rows, tests): the latest new number and the number at discharge, both as standard scores, and the days
-    since the latest new result. Then, shaped (rows, words), the days since each word that is a test's latest result."""
+    since that new number. Then, shaped (rows, words), the days since each word that is a test's latest result."""
 
     latest: Array
     at_discharge: Array
@@ -90,7 +90,8 @@ class News:
             return ResultNews(*np.zeros((4, len(inputs), 0), np.float32))
         then = summarise(inputs.results, inputs.spec.definitions)
         now = summarise(inputs.results.until(_days(inputs, days_home)), inputs.spec.definitions)
-        days_ago = np.where(now.results > then.results, now.days_ago, np.nan)
+        days_ago = np.where(now.numbers > then.numbers, now.days_ago, np.nan)
+        result_days_ago = np.where(now.results > then.results, now.result_days_ago, np.nan)
 
         def standard(values: Array) -> Array:
             scores = (_on_an_even_scale(values, inputs)[:, self.tests] - self.centre) / self.spread
@@ -98,7 +99,7 @@ class News:
 
         codes = [inputs.results.names.index(word) for word in self.words]
         their_tests = tests_of(inputs.results)[codes]
-        word_days_ago = np.where(now.code[:, their_tests] == codes, days_ago[:, their_tests], np.nan)
+        word_days_ago = np.where(now.code[:, their_tests] == codes, result_days_ago[:, their_tests], np.nan)
         latest = standard(np.where(np.isnan(days_ago), np.nan, now.latest))
         return ResultNews(latest, standard(then.latest), days_ago[:, self.tests], word_days_ago)
 

@@ -18,11 +18,11 @@ class Summaries(NamedTuple):
     """Each is shaped (rows, tests), with NaN where there is nothing to show.
 
     Attributes:
-        latest, days_ago: The last number, and the age of the last result of any kind.
+        latest, days_ago: The last number and its age. Of several at the same last time, their mean.
         mean, lowest, highest, trend: Of the stay's numbers. The trend is a fitted line's rise in a day.
         earlier: The patient's own level before the stay.
-        results: How many there are from the admission on.
-        code: That of the last result, or -1.
+        numbers, results: How many numbers, and results of any kind, there are from the admission on.
+        result_days_ago, code: The age of the last result of any kind, and its code or -1.
     """
 
     latest: Array
@@ -32,7 +32,9 @@ class Summaries(NamedTuple):
     highest: Array
     trend: Array
     earlier: Array
+    numbers: Array
     results: Array
+    result_days_ago: Array
     code: Array
 
 
@@ -40,7 +42,7 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
     """A code is named by its test's number and its word, as in "3:positive", or "3:" for a plain number."""
     rows = MEASUREMENTS.to_frame()
     if measurements is not None:
-        rows = measurements.filter(pl.col("code").is_in([test.code for test in tests])).collect()
+        rows = measurements.filter(pl.col("code").is_in([code for test in tests for code in test.codes])).collect()
     patient_number = numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
     rows = with_tests(rows.with_columns(patient_id=patient_number).drop_nulls("patient_id"), tests)
     names = [f"{number}:{word}" for number, test in enumerate(tests) for word in ("", *test.words, OTHER_WORDS)]
@@ -56,6 +58,7 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
         code=rows["code"].to_numpy(writable=True),
         day=day.copy(),
         known=rows.select(pl.max_horizontal("date", "known")).to_series().to_physical().to_numpy(writable=True),
+        minute=rows["minute"].to_numpy(writable=True),
         value=rows["value"].fill_null(np.nan).to_numpy(writable=True),
         start=np.searchsorted(key, packed(patient, before_any_day)),
         end=np.searchsorted(key, packed(patient + 1, before_any_day)),

@@ -9,7 +9,7 @@ import numpy as np
 from readmit.core.arrays import Array
 from readmit.features.timeline import Timeline, in_order
 
-PER_ENTRY = {"code": np.int32, "day": np.int32, "known": np.int32, "value": np.float32}
+PER_ENTRY = {"code": np.int32, "day": np.int32, "known": np.int32, "value": np.float32, "minute": np.int16}
 
 
 class JoinedTimeline:

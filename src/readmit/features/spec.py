@@ -48,7 +48,8 @@ class LabTest:
     Attributes:
         name: That of its first feature, the latest result.
         analyte: Its name in `codes.analytes`, if it is there.
-        takes_bare_numbers: Whether a value without a unit is in this one.
+        other_codes: Those that the same analyte also goes by in these records.
+        bare_unit: That of a value without a unit, or None if there is no telling.
         is_alone: Whether no other test has its code.
         words: Its common results that are no plain number.
     """
@@ -59,11 +60,16 @@ class LabTest:
     code: str
     unit: str | None = None
     analyte: str | None = None
-    takes_bare_numbers: bool = True
+    other_codes: tuple[str, ...] = ()
+    bare_unit: str | None = None
     is_alone: bool = True
     has_numbers: bool = True
     is_positive: bool = True
     words: tuple[str, ...] = ()
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        return self.code, *self.other_codes
 
     @property
     def columns(self) -> list[str]:

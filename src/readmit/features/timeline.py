@@ -57,7 +57,7 @@ class Timeline:
 
     @classmethod
     def of(cls, names: list[str], system_order: tuple[str, ...], from_events: bool, **arrays: Array) -> "Timeline":
-        """As of each discharge, from `code`, `day`, `known`, `value`, `start`, `end`, `admit` and `discharge`."""
+        """As of each discharge, from the arrays for each entry, and `start`, `end`, `admit` and `discharge`."""
         nothing_hidden = np.full(len(arrays["start"]), NEVER, np.int32)
         windows = Windows(
             is_diagnosis=np.array([name.startswith(DIAGNOSES) for name in names]),
@@ -169,6 +169,7 @@ def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpe
     indexes, system_order = cohort.indexes, spec.definitions.system_order
     recorded = [] if events is None else [events.collect()]
     entries = pl.concat([*recorded, _entries_of_stays(cohort, spec.timeline_sources)], how="diagonal")
+    entries = _without_signs_of_same_day_returns(entries, cohort.episodes)
     names, code_number = _numbered_codes(entries, system_order)
     patient_number = numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
     key, known = _sorted(entries.with_columns(key=_key(patient_number, pl.col("date"), code_number)))
@@ -183,6 +184,7 @@ def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpe
         day=day,
         known=day if known is None else np.maximum(day, known),
         value=np.zeros(0, np.float32),
+        minute=np.zeros(0, np.int16),
         start=np.searchsorted(key, patient << (DAY_BITS + CODE_BITS)),
         end=np.searchsorted(key, (patient + 1) << (DAY_BITS + CODE_BITS)),
         admit=indexes["admit"].to_physical().to_numpy().copy(),
@@ -206,6 +208,27 @@ def _entries_of_stays(cohort: Cohort, sources: Sequence[str]) -> pl.DataFrame:
     if "diagnosis" in sources:
         parts.append(entries(cohort.stays, "discharge", pl.col("diagnosis_system"), pl.col("diagnosis")))
     return pl.concat(parts, how="vertical_relaxed").drop_nulls().with_columns(known=None).cast(EVENTS)
+
+
+def _without_signs_of_same_day_returns(entries: pl.DataFrame, episodes: pl.DataFrame) -> pl.DataFrame:
+    """Under CMS's rules a return can come on the day of the discharge. What only it can have left is known a day later.
+
+    That is its ED visit, its admission and, if it ends that day too, its principal diagnosis.
+    """
+    same_day = (pl.col("patient_id") == pl.col("patient_id").shift()) & (pl.col("admit") == pl.col("discharge").shift())
+    returns = episodes.filter(same_day).unique(["patient_id", "admit"], keep="first")
+    if returns.is_empty():
+        return entries
+    ends_that_day = pl.col("discharge") == pl.col("admit")
+    theirs = returns.select(
+        "patient_id", date="admit", _is_a_return=True, _its_code=pl.when(ends_that_day).then("diagnosis")
+    )
+    gives_it_away = pl.col("system").is_in(["visit", "admission"]) | (
+        pl.col("code").cast(pl.String) == pl.col("_its_code")
+    )
+    next_day = pl.when("_is_a_return", gives_it_away).then(pl.col("date") + pl.duration(days=1))
+    marked = entries.join(theirs, on=["patient_id", "date"], how="left")
+    return marked.select(*entries.drop("known").columns, known=pl.max_horizontal("known", next_day))
 
 
 def _numbered_codes(entries: pl.DataFrame, system_order: Sequence[str]) -> tuple[list[str], pl.Expr]:

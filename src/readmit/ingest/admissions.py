@@ -22,7 +22,7 @@ from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import FILE
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
-from readmit.ingest.wide_codes import Kind, code_columns, events_in, principal_diagnoses
+from readmit.ingest.wide_codes import Kind, code_columns, events_in, principal_diagnoses, procedures_on_rows
 
 SEXES = {"f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M"}
 LIFE_DATES = ("birth_date", "death_date", "followed_until")
@@ -58,6 +58,8 @@ def read_admissions(table: Table, study: Study) -> Admissions:
     encounters = Encounters.of(table)
     people = table.cells.select("patient_id", pl.col("^(birth|death)_date$").cast(pl.Date))
     events, deaths = list(events_in(table, of_codes, settings)), None
+    if study.cohort.planned_returns_compete and of_codes["procedures"]:
+        table.put(_procedures=procedures_on_rows(table, of_codes["procedures"], settings))
     if visits := table.has_standard("class") and table.cells.filter(~IS_STAY).height:
         events.append(Table("events", table.name, visit_events(table), FileSettings(), table.log))
         deaths = deaths_at_visits(table, settings) if "disposition" in table else None

@@ -45,9 +45,13 @@ class EventReader:
         first = pl.concat(self.ranked).sort("rank", "code").unique(KEY, keep="first")
         theirs = stays.select(self.encounters.key()).join(first, on=KEY, how="left", maintain_order="left")
         has_none = pl.col("diagnosis").is_null()
+        in_time, late = has_none & ~theirs["is_late"], has_none & theirs["is_late"]
         return stays.with_columns(
-            diagnosis=pl.when(has_none).then(theirs["code"]).otherwise("diagnosis"),
-            diagnosis_system=pl.when(has_none).then(theirs["system"]).otherwise("diagnosis_system"),
+            diagnosis=pl.when(in_time).then(theirs["code"]).otherwise("diagnosis"),
+            diagnosis_system=pl.when(in_time).then(theirs["system"]).otherwise("diagnosis_system"),
+            _late_code=pl.when(late).then(theirs["code"]),
+            _late_system=pl.when(late).then(theirs["system"]),
+            _late_known=pl.when(late).then(theirs["known"]),
         )
 
     def _read_codes(self, table: Table) -> None:
@@ -154,7 +158,7 @@ def _fill_from_encounters(table: Table, encounters: Encounters) -> None:
 
 
 def _ranked_diagnoses(table: Table, encounters: Encounters) -> pl.DataFrame:
-    """Each stay's first in this batch. One that is dated or known after the discharge is an event, and no more."""
+    """Each stay's first in this batch. One that is dated or known after the discharge `is_late`."""
     rank = values.per_value(table.cells["rank"], _rank, pl.Float64)
     table.put(encounter_id=table.ids("encounter_id"))
     cells = table.cells.with_columns(pl.col("system", "code").cast(pl.String), rank=rank).drop_nulls("rank")
@@ -163,10 +167,8 @@ def _ranked_diagnoses(table: Table, encounters: Encounters) -> pl.DataFrame:
     theirs = encounters.look_up(cells, table.name)
     known_on = cells.select(pl.max_horizontal("^(date|known)$").dt.date()).to_series()
     known_later = (known_on > theirs.select(CODED_ON).to_series()).fill_null(False)
-    ranked = theirs.with_columns(cells["rank"], cells["system"], cells["code"])
-    return ranked.select(KEY, "rank", pl.when(~known_later).then(pl.col("system", "code"))).filter(
-        theirs.select(IS_STAY).to_series()
-    )
+    ranked = theirs.select(KEY, cells["rank"], cells["system"], cells["code"], known=known_on, is_late=known_later)
+    return ranked.filter(theirs.select(IS_STAY).to_series())
 
 
 def _rank(cell: object) -> float | None:

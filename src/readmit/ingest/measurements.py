@@ -11,19 +11,27 @@ from readmit.core import values
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, MEASUREMENTS
 from readmit.ingest.encounters import Encounters
 from readmit.ingest.events import note_unused, read_who_and_when
-from readmit.ingest.parsing.number_columns import WITH_UNIT, read_numbers
+from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
 
 NUMBER = r"^[-+−]?([\d.,]*\d|\d{1,3}([ ']\d{3})+([.,]\d+)?|\d+[.,])([eE][-+]?\d+)?$"
 PRESSURE = r"^(?<systolic>\d{2,3}) ?/ ?(?<diastolic>\d{2,3})(?: ?(?i:mm ?hg))?$"
-FLAGGED = r"(\d) ?(?: [HLA]{1,2}|\([HLA]{1,2}\)|[*!%]+)$"
+NUMBER_AND_MORE = re.compile(r"([<>≤≥]?)=? ?(-?\d[\d.,]*)((?:[^\W\d_]|[ %°/*!(]).*)?")
+FLAG = re.compile(
+    r"(?i)\(.*?\)|[*!%]+$|[*!]|(?<!\S)([hlanc]|hh|ll|hi|lo|high|low|crit|critical|panic|(ab)?normal)(?![^\s*!])"
+)
+UNIT = re.compile(r"(?i)\S*/\S+|°?[cf]|[kmuµnp]?g|[mf]?l|[cm]?m|lbs?|in|sec|s|bpm|mmhg|kpa")
+LIMITS = {"<": BELOW_LIMIT, "≤": BELOW_LIMIT, ">": ABOVE_LIMIT, "≥": ABOVE_LIMIT}
+NO_RESULT = re.compile(
+    r"(test |specimen )?(cancel|pending|in (process|progress)|not (done|performed)|tnp|qns|see |hold\b).*"
+)
 NO_NUMBER = (-99999.0, -9999.0, -999.9, -999.0, 9999999.0)
 """Laboratory systems write these where the result is no number."""
-LONGEST_WORD, MOST_TITLES = 40, 100_000
+LONGEST_WORD, MOST_TITLES, LOWEST_SYSTOLIC = 40, 100_000, 40
 SYNONYMS = {
     "positive": "pos|positive|detected|reactive",
     "negative": "neg|negative|(not|none) detected|non-? ?reactive",
-    "haemolysed": r".*\bha?emoly[sz](ed|is)\b.*",
+    "haemolysed": r"(?!.*\b(no|not|non)\b).*\bha?emoly[sz](ed|is)\b.*",
 }
 
 
@@ -37,16 +45,16 @@ class MeasurementReader:
     def read(self, table: Table) -> pl.DataFrame:
         read_who_and_when(table, self.encounters)
         _read_tests(table)
-        if "title" in table:
-            self._keep_titles(table)
         note_unused(table)
         _read_results(table)
+        if "title" in table:
+            self._keep_titles(table)
         date = pl.col("date").dt
         table.cells = table.cells.with_columns(minute=date.hour().cast(pl.Int16) * 60 + date.minute())
         return table.typed(MEASUREMENTS).select(*MEASUREMENTS)
 
     def _keep_titles(self, table: Table) -> None:
-        rows = table.cells.select("system", "code", title=values.text(table.cells["title"])).drop_nulls("title")
+        rows = table.cells.select("system", "code", "title").drop_nulls("title")
         for system, code, title in rows.unique().sort("title").head(MOST_TITLES).rows():
             name = f"{system or ''}:{code}"
             self.titles[name] = min(title, self.titles.get(name, title))
@@ -63,6 +71,8 @@ def _read_tests(table: Table) -> None:
         system=systems.read_systems(written, pl.Categorical),
         unit=values.per_value(table.cells.get_column("unit", default=blank), values.clean, pl.Categorical),
     )
+    if "title" in table:
+        table.put(title=values.text(table.cells["title"]))
     table.set_aside_blank("code", "no code")
 
 
@@ -88,9 +98,12 @@ def _split_pressures(table: Table) -> None:
     if not written.str.contains("/", literal=True).any():
         return
     parts = written.str.extract_groups(PRESSURE).struct.unnest()
-    is_pressure = parts["systolic"].is_not_null()
+    systolic, diastolic = parts.cast(pl.Int64)
+    is_pressure = ((systolic >= LOWEST_SYSTOLIC) & (systolic > diastolic)).fill_null(False)
     halves = [
-        table.cells.with_columns(code=pl.format("{} " + half.name.upper(), "code").cast(pl.Categorical), value=half)
+        table.cells.with_columns(
+            code=pl.format("{} " + half.name.upper(), "code").cast(pl.Categorical), value=half
+        ).with_columns(pl.col("^title$") + f" {half.name}")
         for half in parts
     ]
     table.cells = pl.concat([table.cells.filter(~is_pressure), *(half.filter(is_pressure) for half in halves)])
@@ -98,28 +111,25 @@ def _split_pressures(table: Table) -> None:
 
 def _split_results(table: Table) -> None:
     """Leaves only numbers in `value`, and moves the rest to `word` and `unit`."""
-    written = pl.col("written")
-    bare = written.str.replace(r"^[<>≤≥]=? ?", "").str.replace(FLAGGED, "${1}")
-    distinct = table.cells.select(written=pl.col("value").unique()).with_columns(
-        number=bare.str.replace(WITH_UNIT, "${number}"), unit=bare.str.extract(WITH_UNIT, 2)
-    )
-    is_number = pl.col("number").str.contains(NUMBER)
-    words = values.per_value(distinct.select(pl.when(~is_number).then(written)).to_series(), _word)
-    limit = written.str.head(1).replace_strict(
-        {"<": BELOW_LIMIT, "≤": BELOW_LIMIT, ">": ABOVE_LIMIT, "≥": ABOVE_LIMIT}, default=None
-    )
-    meanings = distinct.select(
-        written,
-        value=pl.when(is_number).then("number"),
-        word=pl.when(is_number).then(limit).otherwise(words).cast(pl.Categorical),
-        unit=pl.col("unit").cast(pl.Categorical),
-    )
-    read = table.cells.select(written="value").join(meanings, on="written", how="left", maintain_order="left")
-    table.put(value=read["value"], word=read["word"], unit=read["unit"].fill_null(table.cells["unit"]))
+    written = table.cells["value"]
+    is_plain = written.str.contains(NUMBER).fill_null(False)
+    others = values.distinct(written.filter(~is_plain))
+    schema = {"written": pl.String, "value": pl.String, "word": pl.Categorical, "unit": pl.Categorical}
+    meanings = pl.DataFrame([(cell, *_parts(cell)) for cell in others], schema, orient="row")
+    read = written.to_frame("written").join(meanings, on="written", how="left", maintain_order="left")
+    unit = read["unit"].fill_null(table.cells["unit"])
+    table.put(value=written.zip_with(is_plain, read["value"]), word=read["word"], unit=unit)
 
 
-def _word(cell: Any) -> str | None:
-    word = (values.lower(cell) or "").strip("_.")
-    return (
-        next((name for name, pattern in SYNONYMS.items() if re.fullmatch(pattern, word)), word[:LONGEST_WORD]) or None
-    )
+def _parts(cell: str) -> tuple[str | None, str | None, str | None]:
+    """The number, the word and the unit of a result such as "<0.01", "9.1 g/dL (L)" or "POS"."""
+    written = values.clean(cell) or ""
+    word = written.lower().strip("_.")
+    if synonym := next((name for name, pattern in SYNONYMS.items() if re.fullmatch(pattern, word)), None):
+        return None, synonym, None
+    if (match := NUMBER_AND_MORE.fullmatch(written)) and not re.match(r"/\d", more := match[3] or ""):
+        first, *_ = *FLAG.sub(" ", more).split(), ""
+        is_unit = bool(UNIT.fullmatch(first))
+        if is_unit or not first or more.startswith(" "):
+            return match[2], LIMITS.get(match[1]), first if is_unit else None
+    return None, None if NO_RESULT.fullmatch(word) else word[:LONGEST_WORD] or None, None

@@ -23,7 +23,7 @@ _ENCOUNTER = _names(
 )
 _AGE = _names("age years, patient age, age at admission, age at discharge")
 _SEX = _names("gender, patient sex, patient gender")
-_SITE = _names("hospital, facility, campus, hospital name, facility name, hospital site, site name")
+_SITE = _names("hospital, facility, campus, hospital name, facility name, hospital site, site name, prvdr num")
 _BIRTH = _names("dob, date of birth, birth dt, birth dt tm, birthday, born")
 _DEATH = _names("date of death, death dt, deceased date, deceased dt tm, died on")
 

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from readmit.core import privacy, values
+from readmit.core.errors import InputError
 from readmit.core.schema import ColumnType, Role
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
@@ -13,6 +14,10 @@ from readmit.ingest.identifying import identifies, named_as_code
 from readmit.ingest.parsing.date_columns import holds_dates, holds_day_numbers, read_dates
 from readmit.ingest.parsing.number_columns import holds_numbers, holds_numbers_with_units, read_measures
 from readmit.ingest.parsing.table import Table
+
+MOST_SPELT = 50_000
+BANDS = {"verylow": 0, "low": 1, "green": 1, "medium": 2, "moderate": 2, "intermediate": 2, "amber": 2, "yellow": 2}
+BANDS |= {"high": 3, "red": 3, "veryhigh": 4}
 
 
 def read_own_columns(table: Table, standard: Collection[str], study: Study) -> None:
@@ -29,8 +34,11 @@ def read_own_columns(table: Table, standard: Collection[str], study: Study) -> N
         table.decide(name, role=role)
         if role == "identifying":
             continue
-        if role == "ignored" and not _is_among(name, study.report.subgroups):
+        if role == "ignored" and not _is_among(name, _looked_at(study)):
             unused.append(name)
+            continue
+        if _is_among(name, study.report.compare) and role == "ignored":
+            typed[name] = _read_score(table, name)
             continue
         match _type(table, name, study):
             case "date":
@@ -67,6 +75,13 @@ def read_categories(table: Table, name: str) -> pl.Series:
         if categories.str.contains(r"^-?\d+([.,]0)?$").all():
             categories = categories.str.replace(r"[.,]0$", "")
         table.decide(name, categories=tuple(privacy.common_levels(categories, table.cells["patient_id"])))
+    pairs = pl.DataFrame({"category": categories, "written": table.cells[name]}).drop_nulls().group_by(pl.all()).len()
+    commonest_last = pairs.sort("len", "written")["category", "written"].rows() if pairs.height <= MOST_SPELT else []
+    table.spellings[name] = {
+        category: words
+        for category, cell in commonest_last
+        if (words := values.clean(cell)) and words.lower() == category
+    }
     table.decide(name, type="category")
     return categories
 
@@ -82,9 +97,11 @@ def _meaning(category: str) -> Any:
 def _role(table: Table, name: str, study: Study) -> Role:
     if (saved := table.saved_column(name)) and saved.role in ("feature", "identifying"):
         return saved.role
+    if _is_among(name, [*study.report.compare, *filter(None, [study.rates.by])]):
+        return "ignored"
     cells, judged = table.cells[name], "patient_id" in table and not _is_among(name, study.features.keep)
     unused = table.saved is not None or _is_among(name, study.features.ignore)
-    if unused and not _is_among(name, study.report.subgroups):
+    if unused and not _is_among(name, study.columns_looked_at):
         return "ignored"
     is_measured = holds_day_numbers(table, name) or holds_numbers_with_units(cells)
     if judged and not is_measured and identifies(cells, table.cells["patient_id"]):
@@ -100,7 +117,7 @@ def _type(table: Table, name: str, study: Study) -> ColumnType:
     cells, saved = table.cells[name], table.saved_column(name)
     if saved and saved.type != "text":
         return saved.type or ("date" if holds_dates(cells) else "number")
-    if _is_among(name, study.features.categories):
+    if _is_among(name, study.features.categories) or (_is_among(name, [study.rates.by or ""]) and _holds_labels(cells)):
         return "category"
     if holds_dates(cells) or holds_day_numbers(table, name):
         return "date"
@@ -108,6 +125,27 @@ def _type(table: Table, name: str, study: Study) -> ColumnType:
         return "number"
     # A column such as ward_id or DRG holds labels, whose order means nothing.
     return "number" if holds_numbers(cells) and not named_as_code(name) else "category"
+
+
+def _looked_at(study: Study) -> list[str]:
+    return [*study.columns_looked_at, *study.report.compare, study.rates.by or ""]
+
+
+def _holds_labels(cells: pl.Series) -> bool:
+    """Whole numbers that name groups, such as hospitals."""
+    return not holds_dates(cells) and not values.text(cells).str.contains(r"^-?\d*[.,]\d*[1-9]\d*$").any()
+
+
+def _read_score(table: Table, name: str) -> pl.Series:
+    """A number on any scale, or a band such as Low, Medium and High."""
+    bands = values.per_value(
+        table.cells[name], lambda cell: BANDS.get(normalise_name(str(cell)).removesuffix("risk")), pl.Float64
+    )
+    if bands.count() and bands.count() >= 0.9 * values.text(table.cells[name]).count():
+        return bands
+    if not holds_numbers(table.cells[name]):
+        raise InputError(f"{table.where(name)} is in report.compare, and must hold numbers, or Low, Medium and High.")
+    return read_measures(table, name)
 
 
 def _read_number_or_flag(table: Table, name: str) -> pl.Series:

@@ -89,7 +89,7 @@ class Source:
 def find_source(data: str | Path, settings: Layer | None = None, saved: Schema | None = None) -> Source:
     """Settings, from the weakest: the format's own, those of the `saved` schema, the data's study.toml, `settings`."""
     path, written = _place_and_settings(data)
-    study = Study.of(written, settings or {})
+    study, beside = Study.of(written, settings or {}), path if path.is_dir() else path.parent
     url = database.from_folder(study.data, path) if study.data and "://" in study.data else None
     if written and not url and not (path := path / (study.data or ".")).exists():
         raise InputError(f'study.toml gives data = "{study.data}", which does not exist. Correct it.')
@@ -102,7 +102,12 @@ def find_source(data: str | Path, settings: Layer | None = None, saved: Schema |
         settings or {},
         {"data": database.without_password(url) if url else str(path.resolve())},
     ]
-    return Source(path, Study.of(*layers), format, url, saved)
+    study = Study.of(*layers)
+    if (lists := study.cohort.value_sets) and not saved:
+        is_given_here = Study.of(settings or {}).cohort.value_sets == lists and Path(lists).expanduser().exists()
+        folder = (Path() if is_given_here else beside) / Path(lists).expanduser()
+        study = study.with_settings({"cohort": {"value_sets": str(folder.resolve())}})
+    return Source(path, study, format, url, saved)
 
 
 def _place_and_settings(data: str | Path) -> tuple[Path, Layer]:

@@ -1,7 +1,7 @@
 """From the tables that any format hands over to `Records`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,12 @@ import polars as pl
 
 from readmit.codes import systems
 from readmit.core import values
+from readmit.core.errors import InputError
 from readmit.core.records import EVENTS, PATIENTS, Records
 from readmit.core.schema import Schema
 from readmit.core.settings import FileSettings, Layer, Study, merged
 from readmit.core.spill import gathered
+from readmit.core.value_sets import ValueSets
 from readmit.core.values import normalise_name
 from readmit.ingest.admissions import Admissions, one_row_each, read_admissions, read_patients, with_ages, with_deaths
 from readmit.ingest.events import EventReader
@@ -21,6 +23,7 @@ from readmit.ingest.ids import check_ids_match
 from readmit.ingest.measurements import MeasurementReader
 from readmit.ingest.names import standardise
 from readmit.ingest.parsing.table import Table
+from readmit.ingest.value_sets import read_value_sets
 
 READING_SECTIONS = {"admissions", "patients", "events", "measurements", "weather", "omop", "meds", "fhir", "table"}
 IN_THE_COLUMNS = {"date_order", "decimal", "diagnoses", "procedures"}
@@ -59,6 +62,7 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
     Events and measurements that are too many for memory go to files in `folder`.
     """
     every_table: list[Table] = []
+    value_sets = _value_sets(study, saved)
 
     def begin(table: Table) -> Table:
         table.replay(saved)
@@ -103,14 +107,29 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
         patients,
         events,
         weather,
-        fitted_schema(every_table, study, tables.settled),
+        replace(fitted_schema(every_table, study, tables.settled), value_sets=value_sets),
         tables.admissions.log,
         rows_set_aside=admissions.rows_set_aside,
         titles=results.titles | (_titles(tables.titles) if tables.titles else {}),
         spills=tuple(filter(None, [spilt_events, spilt_results])),
         measurements=measurements,
+        spellings={name: spelt for table in every_table for name, spelt in table.spellings.items()},
     )
     return tables.amend(records) if tables.amend else records
+
+
+def _value_sets(study: Study, saved: Schema | None) -> ValueSets | None:
+    if saved:
+        return saved.value_sets
+    if study.cohort.value_sets and study.cohort.planned_returns_compete:
+        return read_value_sets(Path(study.cohort.value_sets))
+    if study.cohort.rules == "cms":
+        raise InputError(
+            'cohort.rules = "cms" needs the lists of CMS\'s Planned Readmission Algorithm, which change each year and '
+            "are not part of readmit. Name their folder in cohort.value_sets; docs/cms.md says where to get them. "
+            'Without them, cohort.outcome = "unplanned" goes by your own `planned` column.'
+        )
+    return None
 
 
 def _events_may_be_none(saved: Schema) -> bool:

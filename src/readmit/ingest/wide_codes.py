@@ -99,6 +99,18 @@ def events_in(table: Table, columns: dict[Kind, list[str]], settings: Admissions
             yield Table("events", table.name, cells, FileSettings(), table.log)
 
 
+def procedures_on_rows(table: Table, names: list[str], settings: AdmissionsSettings) -> pl.Series:
+    """Each row's, as in "icd10pcs:0SRC0J9 icd10pcs:0DTN0ZZ"."""
+    rows = table.cells.select(row=pl.int_range(pl.len()))
+    cells = (
+        pl.concat(rows.with_columns(code=_codes_of(table.cells[name])) for name in names).explode("code").drop_nulls()
+    )
+    system = systems.read_systems(cells.with_columns(system=_systems(cells, "procedures", settings))["system"])
+    joined = cells.with_columns(code=system + ":" + systems.read_codes(cells["code"], system)).drop_nulls()
+    by_row = joined.group_by("row").agg(pl.col("code").sort().str.join(" "))
+    return rows.join(by_row, on="row", how="left", maintain_order="left")["code"]
+
+
 def _systems(cells: pl.DataFrame, kind: Kind, settings: AdmissionsSettings) -> pl.Expr:
     if kind == "diagnoses":
         return pl.lit(systems.icd_systems(cells["code"], cells["encounter"], otherwise="diagnosis"))

@@ -6,6 +6,7 @@ from readmit.evaluation.review import Review
 from readmit.report.answers import answers, recommendation
 from readmit.report.figures import figures
 from readmit.report.page import write_page
+from readmit.report.replacement import replacement
 from readmit.report.tables import tables
 from readmit.report.words import Terms
 
@@ -23,5 +24,6 @@ def write_report(review: Review, folder: Path) -> None:
         evidence=review.evidence,
         terms=terms,
         answers=answered,
+        replacement=replacement(review),
         recommendation=recommendation(review, answered),
     )

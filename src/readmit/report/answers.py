@@ -7,6 +7,7 @@ from readmit.evaluation import judgements
 from readmit.evaluation.evidence import Check
 from readmit.evaluation.judgements import EVENTS_FOR_A_CLAIM
 from readmit.evaluation.review import Review
+from readmit.evaluation.rivals import Rival
 from readmit.metrics.intervals import Estimate
 from readmit.report.words import Terms, fixed, interval, joined, percent
 from readmit.training.train import HOSPITAL, LACE, SIMPLE
@@ -42,9 +43,11 @@ def recommendation(review: Review, answered: list[Answer]) -> Recommendation:
     cautions = [f'"{finding.column}" may give the outcome away' for finding in review.findings]
     cautions += ["its weather reaches past the discharge"] * review.about.weather_month
     cautions += dict.fromkeys(answer.caution for answer in answered if answer.caution)
+    beaten = joined([rival.name for rival in review.rivals if judgements.standing(rival.gain) == "better"], "and")
+    model = f"this model, which is better than {beaten}," if beaten else "this model"
     if cautions:
-        return Recommendation(f"Use this model with these cautions: {'; '.join(cautions)}.", "unsure")
-    return Recommendation("Use this model: it passed every check below.", "good")
+        return Recommendation(f"Use {model} with these cautions: {'; '.join(cautions)}.", "unsure")
+    return Recommendation(f"Use {model.rstrip(',')}: it passed every check below.", "good")
 
 
 def _covers(review: Review, terms: Terms) -> Answer:
@@ -58,22 +61,55 @@ def _covers(review: Review, terms: Terms) -> Answer:
 
 
 def _better(review: Review, terms: Terms) -> Answer:
+    """A score that the hospital has named is what it uses, so that comes before LACE."""
+    against_lace = _better_than_lace(review, terms)
+    if not review.rivals or against_lace.rules_out:
+        return against_lace
+    answers = [_better_than(rival, terms) for rival in review.rivals]
+    worst = max(answers, key=lambda answer: (answer.rules_out, bool(answer.caution)))
+    return worst._replace(
+        verdict=" ".join(answer.verdict for answer in answers),
+        detail=" ".join([*(answer.detail for answer in answers), against_lace.detail]),
+        caution="; ".join(
+            answer.caution for answer in answers if answer.caution and answer.rules_out == worst.rules_out
+        ),
+    )
+
+
+def _better_than(rival: Rival, terms: Terms) -> Answer:
+    question, name = "Is it better than what we use?", rival.name
+    if math.isnan(rival.gain.low):
+        detail = f"Too few {terms.rows} with {name} had the {terms.event}."
+        return Answer(question, f"No verdict on {name}.", detail, "unsure", f"it is not known to be better than {name}")
+    detail = f"Where there is a {name}, the AUROC is {fixed(rival.ours.value)} against its {fixed(rival.auroc.value)}"
+    detail += f" (difference {interval(rival.gain, 3, '+')})."
+    if not math.isnan(rival.found.value):
+        ours, theirs = (percent(each.value, 0) for each in (rival.ours_found, rival.found))
+        detail += f" The same number of {terms.calls} finds {ours} of the {terms.events}, against {theirs}."
+    standing = judgements.standing(rival.gain)
+    verdict = f"{standing.capitalize()} than {name}."
+    if standing == "better":
+        return Answer(question, verdict, detail, "good")
+    return Answer(question, verdict, detail, "bad", f"it is {standing} than {name}", rules_out=standing == "worse")
+
+
+def _better_than_lace(review: Review, terms: Terms) -> Answer:
     evidence, lacks = review.evidence, review.about.lace_lacks
     if LACE not in evidence.scores or math.isnan(evidence.overall.auroc.value):
         return _better_than_chance(review)
     question, standing = (
         "Is it better than what we use?",
-        judgements.standing(evidence.differences[evidence.chosen, LACE]),
+        judgements.standing(evidence.differences[evidence.chosen, LACE].auroc),
     )
     ours, theirs = (percent(evidence.scores[name]["auroc"].value, 0) for name in (evidence.chosen, LACE))
     detail = f"It ranks a patient who comes back above one who does not {ours} of the time; {terms.lace}, {theirs}."
     if lacks:
         detail += f" These records cannot give LACE its {joined(lacks)}, and the whole index might well do better."
     if HOSPITAL in evidence.scores:
-        against_hospital = judgements.standing(evidence.differences[evidence.chosen, HOSPITAL])
+        against_hospital = judgements.standing(evidence.differences[evidence.chosen, HOSPITAL].auroc)
         detail += f" It is {against_hospital} than the HOSPITAL score."
     if SIMPLE in evidence.scores:
-        against_simple = judgements.standing(evidence.differences[evidence.chosen, SIMPLE])
+        against_simple = judgements.standing(evidence.differences[evidence.chosen, SIMPLE].auroc)
         detail += f" It is {against_simple} than a simple model on {joined(review.about.simple_inputs, 'and')}."
 
     if not judgements.beats_chance(evidence.overall.auroc):

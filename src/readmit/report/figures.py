@@ -10,11 +10,11 @@ from readmit.core.arrays import DIED, PLANNED, READMITTED
 from readmit.evaluation.drift import Period
 from readmit.evaluation.evidence import Point
 from readmit.evaluation.outcomes import RiskGroup
-from readmit.evaluation.review import Review
+from readmit.evaluation.review import AGAINST, Review
 from readmit.report import charts
 from readmit.report.charts import AMBER, GREY, INK, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
 from readmit.report.tables import MOST_DRIVERS, compared, driver_weight
-from readmit.report.words import Terms
+from readmit.report.words import Terms, shortened
 from readmit.scoring.drivers import Direction, Driver
 from readmit.training.train import HOSPITAL, LACE, SIMPLE
 
@@ -88,7 +88,10 @@ def _calibration(calibration: dict[float, list[Point]], terms: Terms) -> Figure:
 @styled
 def _decision_curve(review: Review, terms: Terms) -> Figure:
     figure, ax = canvas(4.4, 3.5)
-    colours, rate = {review.evidence.chosen: TEAL, LACE: AMBER, HOSPITAL: GREY, SIMPLE: RED}, review.evidence.rate.value
+    colours, rate = (
+        {review.evidence.chosen: TEAL, LACE: AMBER, HOSPITAL: GREY, SIMPLE: RED, AGAINST: INK},
+        review.evidence.rate.value,
+    )
     for name, benefit in review.acting.benefit.items():
         line, colour = "-" if name in colours else "--", colours.get(name, MUTED)
         shown = ~np.isnan(benefit)
@@ -104,7 +107,7 @@ def _decision_curve(review: Review, terms: Terms) -> Figure:
 @styled
 def _drivers(drivers: Sequence[Driver]) -> Figure:
     figure, ax = canvas(8.8, 1.0 + 0.24 * len(drivers))
-    names = [words if len(words) <= 52 else f"{words[:40]}…{words[-10:]}" for words in (each.words for each in drivers)]
+    names = [shortened(each.words) for each in drivers]
     weight, spread = whiskers([driver_weight(driver) for driver in drivers])
     colours = [DIRECTIONS[driver.direction][0] for driver in drivers]
     ax.barh(range(len(drivers)), 100 * weight, 0.65, color=colours)

@@ -8,7 +8,9 @@ from readmit.evaluation import judgements
 from readmit.evaluation.daily import DayAtHome
 from readmit.evaluation.drift import Period, Shift
 from readmit.evaluation.evidence import CHECKED, POOLED, Check, Estimates, Evidence
-from readmit.evaluation.review import Later, Review, Weather
+from readmit.evaluation.flow import FlowStep
+from readmit.evaluation.review import AGAINST, Later, Review, Weather
+from readmit.evaluation.rivals import Rival
 from readmit.metrics.intervals import UNKNOWN, Estimate
 from readmit.report import words
 from readmit.report.cells import Cell, Table, population_table
@@ -34,13 +36,14 @@ def tables(review: Review, terms: Terms) -> dict[str, Table]:
     all_tables = {
         "models": _models(evidence, terms),
         "differences": _differences(evidence, terms),
+        "compare": _rivals(review.rivals, terms),
         "late-coding": _late_coding(evidence),
         "horizons": _horizons(evidence, terms),
         "calls": _calls(review, terms),
         "daily": _daily(review.daily),
         "subgroups": _subgroups(review, terms),
         "drivers": _drivers(review.drivers[:MOST_DRIVERS]),
-        "flow": _flow(review),
+        "flow": flow_table(review.flow),
         "table-1": population_table(review.population),
         "missing": Table(["Feature", "Blank in"], [[label, _share(share)] for label, share in review.blanks.items()]),
     }
@@ -64,7 +67,9 @@ def _models(evidence: Evidence, terms: Terms) -> Table:
     def about(name: str) -> str:
         if name in (LACE, "lace"):
             return f"The {terms.lace} index"
-        return {SIMPLE: "Cox regression", HOSPITAL: "The HOSPITAL score"}.get(name) or words.model(name)
+        return {SIMPLE: "Cox regression", HOSPITAL: "The HOSPITAL score", AGAINST: "The model in use"}.get(
+            name
+        ) or words.model(name)
 
     rows = [
         [Cell(name, about(name)), *(_score(evidence.scores[name], metric) for metric in METRICS)]
@@ -80,7 +85,12 @@ def _score(scores: Estimates, metric: str) -> Cell:
 def _differences(evidence: Evidence, terms: Terms) -> Table:
     baselines = {
         name: title
-        for name, title in ((LACE, terms.lace), (HOSPITAL, HOSPITAL), (SIMPLE, SIMPLE.lower()))
+        for name, title in (
+            (AGAINST, "the model in use"),
+            (LACE, terms.lace),
+            (HOSPITAL, HOSPITAL),
+            (SIMPLE, SIMPLE.lower()),
+        )
         if name in evidence.scores
     }
     titles = ["AUROC", "p", "Brier"] if evidence.folds > 1 else ["AUROC", "Brier"]  # The t-test needs folds.
@@ -99,6 +109,21 @@ def _differences(evidence: Evidence, terms: Terms) -> Table:
     return Table(
         ["Model", *(f"{title} vs {name}" for name in baselines.values() for title in titles)], rows, evidence.chosen
     )
+
+
+def _rivals(rivals: Sequence[Rival], terms: Terms) -> Table:
+    rows = [
+        [
+            Cell(rival.name, "its low values mark high risk" if rival.is_reversed else ""),
+            Cell.of_count(rival.rows),
+            *map(Cell.of, (rival.auroc, rival.ours)),
+            Cell.of(rival.gain, 3, "+"),
+            *map(Cell.of_share, (rival.found, rival.ours_found)),
+        ]
+        for rival in rivals
+    ]
+    header = ["Its AUROC", "Our AUROC", "Difference", "Found by it", "Found by ours"]
+    return Table(["Score", terms.rows.capitalize(), *header], rows)
 
 
 def _weather(weather: Weather) -> Table:
@@ -182,12 +207,12 @@ def driver_weight(driver: Driver) -> Estimate:
     return Estimate(driver.weight, *(math.nan if end is None else end for end in (driver.low, driver.high)))
 
 
-def _flow(review: Review) -> Table:
+def flow_table(flow: Sequence[FlowStep]) -> Table:
     def text(words: str, is_removal: bool) -> str:
         return f"Less: {words[0].lower()}{words[1:]}" if is_removal else words
 
-    rows = [[Cell(text(step.text, step.is_removal)), Cell.of_count(step.rows)] for step in review.flow]
-    return Table(["Step", "Count"], rows, review.flow[-1].text)
+    rows = [[Cell(text(step.text, step.is_removal)), Cell.of_count(step.rows)] for step in flow]
+    return Table(["Step", "Count"], rows, flow[-1].text)
 
 
 def _periods(periods: Sequence[Period]) -> Table:

@@ -28,7 +28,14 @@ class Terms(NamedTuple):
     @classmethod
     def of(cls, about: About) -> "Terms":
         if about.from_records:
-            return cls(f"within {about.horizon:g} days", "partial LACE" if about.lace_lacks else "LACE")
+            terms = cls(f"within {about.horizon:g} days", "partial LACE" if about.lace_lacks else "LACE")
+            if about.definition.settings.outcome == "ed_or_admission":
+                return terms._replace(event="return", events="returns", had="came back to the ED or a ward")
+            return (
+                terms._replace(had="had an unplanned readmission")
+                if about.definition.settings.planned_returns_compete
+                else terms
+            )
         return cls(
             f"by time {about.horizon:g}", "LACE", "rows", "event", "events", "had the event", "Time", "Time", "flags"
         )
@@ -40,6 +47,11 @@ class Terms(NamedTuple):
 
 def model(spec: str) -> str:
     return PRESETS[spec.partition(":")[0].strip()].description
+
+
+def shortened(words: str) -> str:
+    """To fit beside a chart. A title's code is at its end."""
+    return words if len(words) <= 52 else f"{words[:40]}…{words[-10:]}"
 
 
 def joined(items: Sequence[str], last: str = "or") -> str:

@@ -207,6 +207,6 @@ def _schema(study: Json, features: list[Feature], profile: Json, one_table: bool
     return {
         "tables": list(map(asdict, tables)),
         "reading": reading | {"features": {"ignore": study["features"]["ignore"]}},
-        "cohort": rules | {"rules": "smtlr", "classes": ["inpatient"]},
+        "cohort": rules | {"rules": "smtlr", "classes": ["inpatient"], "where": None},
         "events_as_written": True,
     }

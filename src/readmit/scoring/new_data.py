@@ -23,7 +23,7 @@ def source_for(saved: SavedModel, data: str | Path, settings: Layer | None = Non
 
 def study_for(saved: SavedModel, study: Study) -> Study:
     """`study` under training's cohort rules and horizon. Training's subgroups are checked beside any of its own."""
-    rules = saved.schema.cohort
+    rules = saved.schema.cohort | {"where": saved.schema.cohort["where"] or ""}
     return Study.of(
         {"cohort": rules},
         study.model_dump(exclude_unset=True),

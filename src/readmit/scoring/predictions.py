@@ -20,7 +20,9 @@ from readmit.scoring.score import Scores, score
 from readmit.scoring.selection import Selection, at_home_on, every_discharge, narrowed
 
 QUANTILES = {"q25_days": 0.25, "median_days": 0.5, "q75_days": 0.75}
-NOTHING_TO_SCORE = "These records hold no discharge to score: every stay is open, excluded or ended in death."
+NOTHING_TO_SCORE = (
+    "These records hold no discharge to score: every stay is open, ended in death, or is outside the model's cohort."
+)
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,13 @@ class Predictions:
             return []
         indexes = self.scores.cohort.indexes
         as_of = pl.repeat(self.day, len(self), eager=True) if self.day else indexes["discharge"]
+        uncoded = self.scores.not_coded_yet
         has_ids = self.scores.cohort.stays["encounter_id"].count()
-        return [*([indexes["encounter_id"]] if has_ids else []), as_of.alias("as_of")]
+        return [
+            *([indexes["encounter_id"]] if has_ids else []),
+            as_of.alias("as_of"),
+            *([] if uncoded is None else [uncoded]),
+        ]
 
 
 def predictions_for(

@@ -18,6 +18,7 @@ from readmit.models.daily.ahead import Ahead
 from readmit.scoring.removals import Removal, falls_in_risk, removals_of, typical_values
 
 SMALLEST_CHANGE, NOTABLE_NEWS = 0.002, 0.01
+FINDINGS = ("positive", "negative")
 RECENT_DAYS, MOST_LEVELS = 180, 15
 NOT_CLINICAL = re.compile(
     r"(?i)attend|provider|prov(?![a-z])|physician|doctor|consultant|surgeon|resident|hospitalist|nurse|(?<![a-z])(gp|pcp|md)(?![a-z])"
@@ -116,9 +117,11 @@ class Explainer:
             return f"{test.label}: not measured"
         assert inputs.results
         word = words_of(inputs.results)[shown.code[at]]
-        when = self._when(int(shown.days_ago[at]) + (0 if removal.is_news else self.ahead.days_home[removal.row]))
-        if word not in ("", BELOW_LIMIT, ABOVE_LIMIT):
-            return f"{test.label}: {word} {when}"
+        days_home = 0 if removal.is_news else self.ahead.days_home[removal.row]
+        has_a_number = now.numbers[at] > then.numbers[at] if removal.is_news else not np.isnan(then.latest[at])
+        if not has_a_number or (word in FINDINGS and not removal.is_news):
+            return f"{test.label}: {word} {self._when(int(shown.result_days_ago[at]) + days_home)}"
+        when = self._when(int(shown.days_ago[at]) + days_home)
         value, before = shown.latest[at], then.latest[at] if removal.is_news else then.earlier[at]
         result = {BELOW_LIMIT: "<", ABOVE_LIMIT: ">"}.get(word, "") + _result(value)
         comparison = self._typically(test.name)

@@ -129,4 +129,6 @@ def _new_results(ahead: Ahead) -> Iterator[Removal]:
         then = summarise(results, definitions)
         now = summarise(results.until(results.windows.discharge + ahead.days_home), definitions)
         for row, test in np.argwhere(now.results > then.results).tolist():
-            yield Removal(row, "test", definitions.tests[test].name, True, test, "", int(now.days_ago[row, test]))
+            has_a_number = now.numbers[row, test] > then.numbers[row, test]
+            days_ago = (now.days_ago if has_a_number else now.result_days_ago)[row, test]
+            yield Removal(row, "test", definitions.tests[test].name, True, test, "", int(days_ago))

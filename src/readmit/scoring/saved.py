@@ -14,6 +14,7 @@ from readmit.features.counts import code_shares
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.spec import FeatureSpec, LabTest
+from readmit.features.where import columns_of
 from readmit.models import CurveModel, Model
 from readmit.models.daily.update import DailyUpdate
 from readmit.models.population import Population
@@ -23,7 +24,7 @@ from readmit.scoring.feed.profile import FeedProfile
 from readmit.training.dataset import Dataset
 from readmit.training.train import Trained
 
-COHORT_RULES = {"rules", "classes", "exclude", "outcome", "shifted_dates", "max_days"}
+COHORT_RULES = {"rules", "classes", "exclude", "outcome", "shifted_dates", "max_days", "where"}
 TYPICAL_CURVE_ROWS = 20_000
 
 
@@ -136,6 +137,11 @@ def _streams_used(trained: Trained, inputs: Inputs) -> list[str]:
 def _needs(schema: Schema, spec: FeatureSpec, streams: list[str]) -> tuple[str, ...]:
     """What the inputs derive from, and what says which rows are stays and who has died or been transferred."""
     sources = {source for feature in spec.inputs for source in feature.sources} | {"disposition", "death_date"}
+    if where := schema.cohort.get("where"):
+        looked_at = columns_of(where, spec, schema).values()
+        sources |= {source for name in looked_at for source in (spec[name].sources if name in spec else [name])}
+    if schema.value_sets:
+        sources |= {"diagnosis", "site"}
     classes = next((column.categories for column in schema.columns("admissions") if column.name == "class"), ())
     if not set(classes) <= set(schema.cohort.get("classes", ())):
         sources.add("class")

@@ -19,6 +19,8 @@ from readmit.core.records import Records, Subjects
 from readmit.core.settings import CohortSettings
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
+from readmit.features.lab_tests import note_other_units
+from readmit.features.where import columns_of, picked
 from readmit.ingest.parsing.dates import YEARS
 from readmit.models.daily.ahead import Ahead
 from readmit.scoring.feed.check import Change, check_feed
@@ -70,6 +72,18 @@ class Scores:
         often_blank = self.saved.profile.often_blank()
         return [name for name, rows in self.blank.items() if rows.any() and name not in often_blank]
 
+    @property
+    def not_coded_yet(self) -> pl.Series | None:
+        """If the diagnosis says who is in the model's cohort: the rows that are scored only for want of one."""
+        rules = self.saved.schema.cohort
+        by_where = (
+            rules.get("where")
+            and "diagnosis" in columns_of(rules["where"], self.saved.spec, self.saved.schema).values()
+        )
+        if self.cohort and (by_where or rules["rules"] == "cms"):
+            return self.cohort.indexes["_code"].is_null().alias("not_coded_yet")
+        return None
+
     def ahead(self, day: date | None, rows: Sequence[int] | None = None) -> Ahead:
         """The forecasts from that day on, or from each discharge, for these rows or all. Nothing later is used."""
         chosen = np.arange(len(self)) if rows is None else np.array(rows, int)
@@ -119,6 +133,8 @@ def score(
     if inpatients and day:
         cohort = with_inpatients(cohort, day)
     selected = cohort.excluding({NOT_SELECTED: ~select(cohort)})
+    if (where := saved.schema.cohort.get("where")) and selected.indexes.height:
+        selected = picked(where, seen, selected, saved.spec).narrowed(where, keep_uncoded=True)
     return replace(_score_discharges(saved, seen, selected), cohort=selected, as_of=day, feed_changes=changes)
 
 
@@ -150,6 +166,7 @@ def _score_discharges(saved: SavedModel, records: Records, cohort: Cohort) -> Sc
     features = build_inputs(records, replace(cohort, episodes=episodes), saved.spec)
     scores = _predict(saved, features, who, records.log, {name: indexes[name] for name in assumed})
     _note_unknown_systems(saved, features, records.log)
+    note_other_units(records, saved.tests_used)
     return replace(scores, titles=titles)
 
 

@@ -6,8 +6,8 @@ from datetime import date
 import polars as pl
 
 from readmit.cohort import Cohort
-from readmit.cohort.episodes import ADMIT, NOT_HOME
-from readmit.core.records import Records
+from readmit.cohort.episodes import NOT_HOME
+from readmit.core.records import ADMIT, Records
 from readmit.scoring.saved import SavedModel
 
 Selection = Callable[[Cohort], pl.Expr]

@@ -35,7 +35,8 @@ class Worklist:
     Attributes:
         table: `rank`, `patient_id`, `discharge`, `days_home`, `site`, `disposition`, and each one's `row` in `scores`.
             `risk` is for the next horizon. `change` is its rise in the `days_since_listed`: one, or more after a day
-            in the ED. Both are blank on the day of the discharge.
+            in the ED. Both are blank on the day of the discharge. One who is `not_coded_yet` may leave the model's
+            cohort once the stay has its diagnosis.
         in_ed: The recently discharged patients who are not listed because they were in the ED that day.
     """
 
@@ -83,6 +84,7 @@ class Worklist:
             risk_uses=pl.lit("records up to as_of" if self.is_updated else "records up to discharge"),
             disposition="disposition",
             model_id=pl.lit(self.scores.saved.id),
+            **({} if self.scores.not_coded_yet is None else {"not_coded_yet": "not_coded_yet"}),
         )
 
 
@@ -95,6 +97,8 @@ def build_worklist(
     scores = score(saved, records, as_of or "latest", at_home_on(day, saved, records, since), accept)
     assert scores.cohort
     table = scores.cohort.indexes.select("patient_id", "discharge", "site", "disposition").hstack(_risks(scores, day))
+    table = table.with_columns(pl.col("site").replace(records.spellings.get("site", {})))
+    table = table.with_columns(not_coded_yet=False if scores.not_coded_yet is None else scores.not_coded_yet)
     order = np.argsort(-table["risk"].to_numpy().round(7), kind="stable")  # Ties keep the order of patient ids.
     not_listed = scores.cohort.selectable.filter(at_home(since)(scores.cohort), in_ed(day, saved, records))
     records.log.note(f"Patients left off the list as they were in the ED on {day}", not_listed.height)

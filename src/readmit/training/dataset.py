@@ -1,6 +1,6 @@
 """A source as rows to learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -9,20 +9,26 @@ import polars as pl
 
 from readmit.cohort import Cohort, build_cohort
 from readmit.cohort.attrition import Step, attrition
+from readmit.cohort.outcomes import with_one_index_each
 from readmit.core import privacy
-from readmit.core.arrays import READMITTED, Outcome
+from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.core.errors import InputError, nearest
 from readmit.core.log import Log
 from readmit.core.records import Records, Subjects
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
+from readmit.features.blocks.own import own_column
 from readmit.features.blocks.weather import check_cover
 from readmit.features.build import build_inputs
 from readmit.features.fitting import fit_spec, fit_table_spec, without_blank
 from readmit.features.inputs import Inputs
+from readmit.features.lab_tests import note_other_units
+from readmit.features.spec import FeatureSpec
+from readmit.features.where import picked
 from readmit.ingest.source import Source
 from readmit.models.base import Rows
 from readmit.runtime.workers import HERE, Workers
+from readmit.training.leaks import findings_in, not_ruled_on
 
 USUAL_SUBGROUPS = ("age", "sex", "site")
 EVENTS_TO_ADVISE = 44
@@ -38,6 +44,7 @@ class Dataset:
         groups: The columns that the report splits by, which need not be features.
         end: The last day of follow-up, where dates are real.
         comparisons: Scores that the models are compared with, and never see.
+        rivals: The same for the records' own scores in `report.compare`, with NaN for a blank.
     """
 
     who: pl.DataFrame
@@ -49,23 +56,27 @@ class Dataset:
     groups: pl.DataFrame
     end: date | None = None
     comparisons: pl.DataFrame = field(default_factory=pl.DataFrame)
+    rivals: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
-    def of_cohort(
-        cls, records: Records, cohort: Cohort, features: Inputs, study: Study, more_columns: Sequence[pl.Series] = ()
-    ) -> "Dataset":
-        """`more_columns` are not features, but may be subgroups."""
+    def of_cohort(cls, records: Records, cohort: Cohort, features: Inputs, study: Study) -> "Dataset":
+        """A subgroup may be a column that is not among the features, as when training never had it."""
+        known = set(map(normalise_name, features.table.columns))
+        more_columns = own_columns(
+            records, cohort, [name for name in study.report.subgroups if normalise_name(name) not in known]
+        )
         indexes = cohort.indexes
         return cls(
             indexes.select("patient_id", "admit", "discharge"),
             features.for_models(),
-            Outcome.of(indexes["_time"], indexes["_event"]),
+            outcome_of(cohort),
             study,
             records,
             attrition(cohort, records.rows_set_aside),
-            _groups(features.table.hstack(list(more_columns)), study),
+            _groups(features.table.hstack(more_columns), study),
             cohort.end and cohort.end.day,
             features.comparisons(),
+            _rivals(own_columns(records, cohort, study.report.compare), study),
         )
 
     @classmethod
@@ -76,7 +87,16 @@ class Dataset:
             steps.append(Step("Set aside: unreadable", set_aside, table.height, set_aside))
             steps.append(Step("Rows used", None, table.height, patients))
         outcome, groups = Outcome.of(table["time"], table["event"]), _groups(subjects.features, study)
-        return cls(table.select("patient_id"), features.for_models(), outcome, study, subjects, steps, groups)
+        return cls(
+            table.select("patient_id"),
+            features.for_models(),
+            outcome,
+            study,
+            subjects,
+            steps,
+            groups,
+            rivals=_rivals(subjects.features.get_columns(), study),
+        )
 
     @property
     def y(self) -> pl.DataFrame:
@@ -137,8 +157,10 @@ def from_records(records: Records, study: Study, workers: Workers = HERE) -> Dat
     study = with_shift_settled(study, records)
     if records.weather is not None and study.cohort.shifted_dates:
         raise InputError("These records have shifted dates, which no real weather matches. Leave the weather out.")
-    cohort = followed_cohort(records, study)
-    features = build_inputs(records, cohort, fit_spec(records, study.features), workers)
+    spec = fit_spec(records, study.features)
+    cohort = followed_cohort(records, study, spec)
+    features = build_inputs(records, cohort, spec, workers)
+    note_other_units(records, spec.definitions.tests)
     check_cover(records, cohort.indexes, features.table, features.spec)
     return Dataset.of_cohort(records, cohort, _without_blank_features(features), study)
 
@@ -149,14 +171,36 @@ def from_subjects(subjects: Subjects, study: Study) -> Dataset:
     return Dataset.of_subjects(subjects, _without_blank_features(features), study)
 
 
-def followed_cohort(records: Records, study: Study) -> Cohort:
-    cohort = build_cohort(records, study.cohort, study.run.seed)
+def studied_cohort(records: Records, study: Study, spec: FeatureSpec) -> Cohort:
+    cohort = build_cohort(records, study.cohort)
+    if (where := study.cohort.where) and cohort.indexes.height:
+        choice = picked(where, records, cohort, spec)
+        for column, evidence in not_ruled_on(
+            findings_in(choice.features, outcome_of(cohort), study.run.horizon), study
+        ):
+            raise InputError(
+                f"cohort.where uses '{column}', which seems to give the outcome away: {evidence}. If it really is "
+                "known at discharge, list it under features.keep."
+            )
+        cohort = choice.narrowed(where, keep_uncoded=False)
+    return with_one_index_each(cohort, study.run.seed) if study.cohort.index == "random" else cohort
+
+
+def outcome_of(cohort: Cohort) -> Outcome:
+    return Outcome.of(cohort.indexes["_time"], cohort.indexes["_event"])
+
+
+def followed_cohort(
+    records: Records, study: Study, spec: FeatureSpec, also: Mapping[str, pl.Expr] | None = None
+) -> Cohort:
+    """The studied cohort, which must not be empty. It may `also` have these reasons for being no index."""
+    cohort = studied_cohort(records, study, spec).excluding(also or {})
     if cohort.indexes.is_empty():
         steps = attrition(cohort, records.rows_set_aside)
         lost = "; ".join(f"{step.text.lower()}: {step.removed:,}" for step in steps if step.removed)
         raise InputError(
             f"The cohort is empty: none of the {steps[0].left:,} admissions is an index ({lost}). "
-            "Check the dates, the dispositions, and cohort.end, index_from and index_to."
+            "Check the dates, the dispositions, and cohort.where, end, index_from and index_to."
         )
     return cohort
 
@@ -184,6 +228,24 @@ def _without_blank_features(features: Inputs) -> Inputs:
     return replace(
         features, table=features.table.select(name for name in features.table.columns if name in spec), spec=spec
     )
+
+
+def own_columns(records: Records, cohort: Cohort, names: Sequence[str]) -> list[pl.Series]:
+    """For each index, those of these columns that the records have."""
+    if not names:
+        return []
+    indexes, wanted = cohort.indexes, set(map(normalise_name, names))
+    people = indexes.select("patient_id").join(records.patients, on="patient_id", how="left", maintain_order="left")
+    present = (name for name in dict.fromkeys([*indexes.columns, *people.columns]) if normalise_name(name) in wanted)
+    return [column for name in present if (column := own_column(indexes, people, [name])) is not None]
+
+
+def _rivals(columns: list[pl.Series], study: Study) -> dict[str, Array]:
+    numbers = {normalise_name(column.name): column for column in columns if column.dtype.is_numeric()}
+    for name in study.report.compare:
+        if normalise_name(name) not in numbers:
+            raise InputError(f"report.compare names '{name}', which is not among the records' own columns of numbers.")
+    return {name: numbers[normalise_name(name)].cast(float).to_numpy() for name in study.report.compare}
 
 
 def _groups(features: pl.DataFrame, study: Study) -> pl.DataFrame:

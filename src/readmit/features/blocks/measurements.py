@@ -50,7 +50,8 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
     for number, test in enumerate(spec.definitions.tests):
         its = Summaries(*(each[:, number] for each in summaries))
         change = np.where(np.isnan(its.mean), np.nan, change_between(its.earlier, its.latest, test))
-        numbers = {f"{test.name}_{ending}": getattr(its, ending, change) for ending in ("days_ago", *OF_THE_STAY)}
+        numbers = {f"{test.name}_{ending}": getattr(its, ending, change) for ending in OF_THE_STAY}
+        numbers[f"{test.name}_days_ago"] = its.days_ago if test.has_numbers else its.result_days_ago
         result = words.gather(its.code)
         computed += [pl.Series(name, values, pl.Float32, nan_to_null=True) for name, values in numbers.items()]
         computed.append(result.alias(f"{test.name}_result"))

@@ -19,7 +19,7 @@ DIAGNOSES = [f"ICD9_DGNS_CD_{i}" for i in range(1, 11)]
 SERVICES = [f"HCPCS_CD_{i}" for i in range(1, 46)]
 ED_SERVICES = [str(code) for code in range(99281, 99286)]
 # The later procedure columns mostly hold diagnosis codes.
-PROCEDURE = "ICD9_PRCDR_CD_1"
+PROCEDURE, SITE = "ICD9_PRCDR_CD_1", "PRVDR_NUM"
 
 
 def recognises(folder: Path) -> bool:
@@ -29,10 +29,13 @@ def recognises(folder: Path) -> bool:
 def read(folder: Path, study: Study) -> Tables:
     published = Published(study)
     columns = " ".join([PATIENT, PROCEDURE, *DIAGNOSES])
-    claims = published.files("admissions", _files(folder, "inpatient_claims"), columns, f"CLM_ADMSN_DT {DISCHARGE}")
+    claims = published.files(
+        "admissions", _files(folder, "inpatient_claims"), columns, f"CLM_ADMSN_DT {DISCHARGE}", SITE
+    )
     stays = claims.cells.select(
         FILE,
         ROW,
+        SITE,
         patient_id=PATIENT,
         admit="CLM_ADMSN_DT",
         discharge=DISCHARGE,

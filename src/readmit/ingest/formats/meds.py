@@ -94,6 +94,7 @@ def _stays(marks: pl.DataFrame, published: Published) -> pl.DataFrame:
         admit="date",
         emergency=pl.when(kind.is_in(["emergency", "elective"])).then(kind == "emergency"),
         planned=kind == "elective",
+        **mimic.classes(pl.lit(written), published.study),
     )
     went = _part_after(settings.discharge).replace("UNK", None)
     stays = _paired(came, left.select("patient_id", discharge="date", disposition=went))

@@ -24,7 +24,8 @@ DISPOSITIONS = {
 }
 PLANNED = ["ELECTIVE", "SURGICAL SAME DAY ADMISSION"]
 URGENT = ["EW EMER.", "DIRECT EMER.", "URGENT", "EMERGENCY"]
-OBSERVED = ["AMBULATORY OBSERVATION", "DIRECT OBSERVATION", "EU OBSERVATION", "OBSERVATION ADMIT"]
+NOT_INPATIENT = ["AMBULATORY OBSERVATION", "DIRECT OBSERVATION", "EU OBSERVATION"]
+OBSERVED = [*NOT_INPATIENT, "OBSERVATION ADMIT"]
 OLDEST_AGE = 90
 ED = pl.lit("ED")
 
@@ -63,6 +64,7 @@ def read(folder: Path, study: Study) -> Tables:
         disposition=pl.when(hospital_expire_flag="1").then(pl.lit("died")).otherwise("discharge_location"),
         emergency=kind.is_in(URGENT) | pl.col("edregtime").is_not_null(),
         planned=kind.is_in(PLANNED),
+        **classes(kind, study),
     )
     patients = people.cells.select(FILE, ROW, patient_id="subject_id", sex="gender", death_date="dod")
     return Tables(
@@ -71,6 +73,12 @@ def read(folder: Path, study: Study) -> Tables:
         _events(files, published, stays, is_third),
         measurements=_laboratory_results(files, published),
     )
+
+
+def classes(kind: pl.Expr, study: Study) -> dict[str, pl.Expr]:
+    """The column `class`, by the type of admission, where observation stays do not count."""
+    observation = pl.when(kind.is_in(NOT_INPATIENT)).then(pl.lit("observation")).otherwise(pl.lit("inpatient"))
+    return {"class": observation} if "observation" not in study.cohort.classes and study.cohort.rules != "smtlr" else {}
 
 
 def _with_ages_from_anchors(stays: pl.DataFrame, people: Table) -> pl.DataFrame:

@@ -152,9 +152,8 @@ def _parts(path: Path, known: set[str], sheets: list[str], only: bool) -> Iterat
             yield from _workbook(path, known, sheets)
         else:
             yield from ((None, part) for part in (_parquet if name.endswith(".parquet") else _text)(path, known, only))
-    except (pa.ArrowException, fastexcel.FastExcelError, zipfile.BadZipFile, csv.Error, UnicodeError, OSError) as error:
-        cause = str(error).splitlines()[0][:200]
-        raise InputError(f"{path} cannot be read: {cause}. Check that it opens, and save it again.") from None
+    except (pa.ArrowException, csv.Error, UnicodeError, OSError) as error:
+        raise _unreadable(path, error) from None
 
 
 def _encoding(path: Path) -> str:
@@ -240,16 +239,28 @@ def _check_quotes(path: Path, part: pl.DataFrame, separator: str, width: int) ->
         raise InputError(f'{path}, row {rows[0]} opens a quote (") that runs over later rows. Close or remove it.')
 
 
+def workbook_cells(path: Path, wanted: Sequence[str] = ()) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each sheet's cells, all as text: guessing a type from the first rows would blank a later cell of another."""
+    try:
+        check_workbook(path)
+        book = fastexcel.read_excel(path)
+        for name in set(wanted) - set(book.sheet_names):
+            raise InputError(f"{path} has no sheet '{name}'. {nearest(name, book.sheet_names)}")
+        for name in wanted or book.sheet_names:
+            yield name, book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    cause = str(error).splitlines()[0][:200]
+    return InputError(f"{path} cannot be read: {cause}. Check that it opens, and save it again.")
+
+
 def _workbook(path: Path, known: set[str], wanted: list[str]) -> Iterator[tuple[str | None, pl.DataFrame]]:
     """The `wanted` sheets, or else the one whose header fits best."""
-    check_workbook(path)
-    book = fastexcel.read_excel(path)
-    for name in set(wanted) - set(book.sheet_names):
-        raise InputError(f"{path} has no sheet '{name}'. {nearest(name, book.sheet_names)}")
     sheets = {}
-    for name in wanted or book.sheet_names:
-        # All text: guessing a type from the first rows would blank a later cell of another type.
-        cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    for name, cells in workbook_cells(path, wanted):
         top = [[cell or "" for cell in row] for row in cells.head(HEADER_ROWS).rows()]
         if top:
             header = max(top, key=lambda row: _fit(row, known))
@@ -267,7 +278,7 @@ def _workbook(path: Path, known: set[str], wanted: list[str]) -> Iterator[tuple[
         _, header, above, cells = sheets[name]
         cells.columns = checked_names(path, header)
         rows = cells[above:].with_columns(pl.int_range(above + 1, cells.height + 1).alias(ROW))
-        yield name if len(book.sheet_names) > 1 else None, rows
+        yield name if len(sheets_of(path)) > 1 else None, rows
 
 
 def _parquet(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from readmit.core import values
+from readmit.core import sql, values
 from readmit.core.errors import InputError, nearest
 from readmit.core.log import Log
 from readmit.core.records import STREAMS
@@ -14,9 +14,6 @@ from readmit.ingest.parsing.date_columns import holds_dates, read_dates
 from readmit.ingest.parsing.files import FILE, ROW, Parts, batches, whole
 from readmit.ingest.parsing.number_columns import holds_numbers, read_numbers
 from readmit.ingest.parsing.table import Table, without_empty_rows
-
-COMPARED_WITH_TEXT = r"\s*(?:[<>=!~]+|(?:NOT\s+)?(?:IN\s*\(|I?LIKE|BETWEEN))\s*('[^']*'(?:\s*(?:,|AND)\s*'[^']*')*)"
-"""What follows a column that is compared with quoted values."""
 
 
 def open_table(section: str, name: str, parts: Parts, settings: FileSettings | TableSettings, log: Log) -> Table:
@@ -65,8 +62,7 @@ def _typed_for(table: Table, test: pl.Expr, where: str, setting: str) -> pl.Data
         if (header := table.find(name)) is None:
             raise InputError(f"{setting} names '{name}', which {table.name} lacks. {nearest(name, table.columns)}")
         cells = table.cells[header]
-        comparisons = re.findall(rf'(?i)(?<!\w){re.escape(name)}"?{COMPARED_WITH_TEXT}', where)
-        quoted = re.findall(r"'([^']*)'", " ".join(comparisons))
+        quoted = sql.text_compared_with(name, where)
         if holds_dates(cells):
             if not all(re.fullmatch(r"\d{4}(-\d\d){2}|[\d-]+%", each) for each in quoted):
                 raise InputError(f"{setting} compares the dates in '{header}' with text. Write it as in '2021-12-31'.")

@@ -32,6 +32,7 @@ class Table:
         saved: At scoring, how training read this table. Readers replay that, and decide nothing afresh.
         numbers_are_typed: Whether numbers had a type, in a workbook or JSON, and so became text with a point.
         day_numbers: Whose day numbers its dates may be, "excel" or "sas", if the settings say.
+        spellings: By column, how each of its categories was written.
         decided: How each column has been read, by its name in `cells`.
     """
 
@@ -48,6 +49,7 @@ class Table:
         self.saved: TableSchema | None = None
         self.day_numbers: str | None = None
         self.decided: dict[str, Column] = {}
+        self.spellings: dict[str, dict[str, str]] = {}
         self.possible_orders: dict[str, list[str]] = {}
         self.rows, self.unreadable = 0, 0
         self._take(cells)

@@ -130,6 +130,7 @@ class ResourceReader:
         has_ended = text(resource, "status") not in ("in-progress", "onleave")
         start, end = self.time(resource, "period.start"), self.time(resource, "period.end")
         columns: Columns = {
+            "encounter_id": text(resource, "id"),
             "class": kind,
             "admit": min(start, end) if start and end and start != text(resource, "period.start") else start,
             "discharge": end if has_ended else None,

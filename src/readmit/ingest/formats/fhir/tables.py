@@ -112,14 +112,23 @@ def _encounters(resources: _Resources) -> Iterator[Columns]:
         if not (patient := resources.patient_id(encounter.subject)):
             resources.log.left_out[file, "Encounter without a patient"] += 1
             continue
-        conditions = (resources.find(reference, Event) for reference in encounter.principal)
-        principal = next((each for each in conditions if each and each.is_diagnosis and each.code), None)
-        diagnosis, discharge = principal.code if principal else encounter.reason, encounter.columns["discharge"]
-        if principal and discharge and (principal.recorded or principal.date or "")[:10] > discharge[:10]:
+        principal = _principal(encounter, resources)
+        diagnosis = principal.code if principal else encounter.reason
+        if principal and _is_late(principal, encounter):
             resources.log.note("Principal diagnoses recorded after the discharge, and so not known then", 1)
             diagnosis = None
         system, code = diagnosis or (None, None)
         yield encounter.columns | {"patient_id": patient, "diagnosis": code, "diagnosis_system": system}
+
+
+def _principal(encounter: Encounter, resources: _Resources) -> Event | None:
+    conditions = (resources.find(reference, Event) for reference in encounter.principal)
+    return next((each for each in conditions if each and each.is_diagnosis and each.code), None)
+
+
+def _is_late(principal: Event, encounter: Encounter) -> bool:
+    discharge = encounter.columns["discharge"]
+    return discharge is not None and (principal.recorded or principal.date or "")[:10] > discharge[:10]
 
 
 def _events(resources: _Resources) -> Iterator[Columns]:
@@ -129,6 +138,11 @@ def _events(resources: _Resources) -> Iterator[Columns]:
         for reference in encounter.diagnoses
         if (condition := resources.find(reference, Event))
     }
+    late_principal_of: dict[int, Columns] = {
+        id(principal): {"encounter_id": encounter.columns["encounter_id"], "rank": "1"}
+        for _, encounter in resources.every(Encounter)
+        if (principal := _principal(encounter, resources)) and _is_late(principal, encounter)
+    }
     for file, event in resources.every(Event):
         if event.subject is None:
             continue
@@ -137,7 +151,8 @@ def _events(resources: _Resources) -> Iterator[Columns]:
         date, known = _dates(event, resources.find(event.encounter, Encounter) or listed_in.get(id(event)))
         patient = resources.patient_id(event.subject)
         if code and date and patient:
-            yield {"patient_id": patient, "date": date, "known": known, "system": code.system, "code": code.code}
+            row = {"patient_id": patient, "date": date, "known": known, "system": code.system, "code": code.code}
+            yield row | late_principal_of.get(id(event), {})
         else:
             resources.log.left_out[file, f"no {'code' if not code else 'date' if not date else 'patient'}"] += 1
 

@@ -1,0 +1,1 @@
+"""Risk-standardised readmission rates by group, after CMS. docs/rates.md gives the method."""

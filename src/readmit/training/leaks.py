@@ -1,0 +1,183 @@
+"""Finding columns that carry the answer.
+
+Strength is no evidence: an honest column can rank patients as well as a leak does. Structure is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import stats
+
+from readmit.core import privacy
+from readmit.core.arrays import CENSORED, DIED, READMITTED, Array, Outcome
+from readmit.core.settings import Study
+from readmit.core.values import normalise_name
+from readmit.features.inputs import Inputs
+from readmit.features.spec import Feature
+
+CHANCE = 1e-9
+MOST_LEVELS = 30
+# A standard name is no guarantee. Disposition and diagnosis are spared: hospice does foretell death.
+AUDITED_BLOCKS, AUDITED_COLUMNS = ("own", "weather"), ("planned", "emergency", "site")
+
+
+class Finding(NamedTuple):
+    column: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Target:
+    """An outcome that part of a column might hold alone.
+
+    Attributes:
+        absence: Whether it is that something did not happen.
+        usual: Whether it is the absence of something rare, which an honest low-risk group may well have throughout.
+        exact: Whether every source counts it alike, as with death. Returns are counted in slightly different ways.
+    """
+
+    words: str
+    rows: Array
+    absence: bool = False
+    usual: bool = False
+    exact: bool = False
+
+
+class Overlap(NamedTuple):
+    """Numbers of rows: all, those in a part of a column, those with a target, and those with both."""
+
+    rows: int
+    part: int
+    target: int
+    both: int
+
+    @classmethod
+    def of(cls, part: Array, target: Array) -> "Overlap":
+        return cls(len(part), *(int(np.count_nonzero(each)) for each in (part, target, part & target)))
+
+    @property
+    def purity(self) -> float:
+        """The share of the part that has the target."""
+        return self.both / self.part
+
+    @property
+    def cover(self) -> float:
+        """The share of the target that is in the part."""
+        return self.both / self.target
+
+    @property
+    def beyond_chance(self) -> bool:
+        return bool(stats.hypergeom.sf(self.both - 1, self.rows, self.target, self.part) <= CHANCE)
+
+    def evidence(self, part: str, target: str) -> str:
+        elsewhere = (self.target - self.both) / (self.rows - self.part)
+        return (
+            f"{part}, {self.purity:.0%} of rows have {target}, against {elsewhere:.0%} elsewhere, and they are "
+            f"{self.cover:.0%} of all such rows"
+        )
+
+
+def findings_in(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
+    targets = [target for target in _targets(outcome, horizon) if 0 < target.rows.sum() < len(inputs)]
+    return [
+        Finding(feature.name, evidence)
+        for feature in inputs.features
+        if feature.block in AUDITED_BLOCKS or feature.name in AUDITED_COLUMNS
+        if (evidence := _evidence(feature, inputs, outcome, targets))
+    ]
+
+
+def not_ruled_on(findings: list[Finding], study: Study) -> list[Finding]:
+    kept = set(map(normalise_name, study.features.keep))
+    return [finding for finding in findings if normalise_name(finding.column) not in kept]
+
+
+def _targets(outcome: Outcome, horizon: float) -> Iterator[Target]:
+    time, event = outcome
+    back = event == READMITTED
+    for day in sorted({horizon, 7, 14, 30, 60, 90, 180, 365}):
+        yield Target(f"the event by time {day:g}", back & (time <= day))
+    yield Target("the event", back)
+    yield Target("a competing death", event == DIED, exact=True)
+    yield Target("an event or a death", event != CENSORED, exact=True)
+    yield Target("no event", ~back, absence=True)
+    yield Target("no event and no death", event == CENSORED, absence=True, exact=True)
+    yield Target(f"no event by time {horizon:g}", ~back | (time > horizon), absence=True, usual=True)
+    yield Target("no competing death", event != DIED, absence=True, usual=True, exact=True)
+
+
+def _evidence(feature: Feature, inputs: Inputs, outcome: Outcome, targets: list[Target]) -> str | None:
+    column = inputs.table[feature.name]
+    if feature.kind == "date" and (share := (column > 0).sum() / column.count()) > 0.01:
+        return f"{share:.0%} of its dates are after the discharge"
+    if column.dtype.is_numeric() and (evidence := _follows_time(column, outcome)):
+        return evidence
+    for words, part in _parts(column, inputs.patient):
+        for target in targets:
+            overlap = Overlap.of(part, target.rows)
+            if overlap.both and _level_gives_away(overlap, target):
+                return overlap.evidence(words, target.words)
+    return _pure_end(column.cast(float).to_numpy(), targets) if column.dtype.is_numeric() else None
+
+
+def _follows_time(column: pl.Series, outcome: Outcome) -> str | None:
+    rows = pl.DataFrame({"value": column.cast(float), "time": outcome.time, "event": outcome.event}).drop_nulls()
+    is_the_time = (pl.col("value") - pl.col("time")).abs() < 1e-6
+    pairs = rows["value", "time"].unique()  # Distinct, so that one common value of each cannot make a match.
+    if pairs.filter(is_the_time).height >= max(10, pairs.height / 4):
+        return f"it equals the time in {rows.filter(is_the_time).height / rows.height:.0%} of its rows"
+    for words, event in (("with the event", READMITTED), ("that are censored", CENSORED)):
+        value, time = rows.filter(event=event)["value", "time"].unique()
+        if value.len() >= 30 and min(value.n_unique(), time.n_unique()) >= 10:
+            agreement = np.corrcoef(value.rank(), time.rank())[0, 1]
+            if agreement > 0.98:
+                return f"it rises in step with the time in rows {words} (rank correlation {agreement:.2f})"
+    return None
+
+
+def _parts(column: pl.Series, patient: Array) -> Iterator[tuple[str, Array]]:
+    """The blanks, each common value, and what each leaves over. A report may quote this, so rare values go unnamed."""
+    blank = column.is_null().to_numpy()
+    yield "where it is filled in", ~blank
+    yield "where it is blank", blank
+    counts = column.drop_nulls().rename("level").value_counts().sort("count", "level", descending=True)
+    for level in counts.filter(pl.col("count") >= 5)["level"].head(MOST_LEVELS):
+        rows = column.eq_missing(level).to_numpy()
+        spelt = f"{level:g}" if isinstance(level, float) else level
+        name = spelt if privacy.is_group(patient[rows]) else "one rare value"
+        yield f"where it is {name}", rows
+        yield f"where it is not {name}", ~rows
+
+
+def _level_gives_away(overlap: Overlap, target: Target) -> bool:
+    """Whether a level holds one outcome only and much of it, or is the outcome over again with a few errors."""
+    is_rare = overlap.target < overlap.rows / 4
+    least_purity = 0.85 if is_rare and not target.exact else 1
+    if target.usual:
+        least_cover = 0.7
+    elif overlap.purity == 1 and not target.absence:  # Even a small group is telling if it is nothing but events.
+        least_cover = 0.05
+    else:
+        least_cover = 0.2
+    one_outcome = overlap.purity >= least_purity and overlap.cover >= least_cover
+    share_of_other_rows = (overlap.part - overlap.both) / (overlap.rows - overlap.target)
+    the_outcome_again = not target.exact and overlap.cover - share_of_other_rows >= 0.85
+    return (one_outcome or the_outcome_again) and overlap.beyond_chance
+
+
+def _pure_end(values: Array, targets: list[Target]) -> str | None:
+    """A strong honest column has a pure end too, but fades into it. So it must stand out from the rows beside it."""
+    known = ~np.isnan(values)
+    for target in (target for target in targets if not target.usual):
+        for words, rising in (("at its low end", -values), ("at its high end", values)):
+            end = rising > rising[known & ~target.rows].max(initial=-np.inf)
+            overlap, below = Overlap.of(end, target.rows), rising[known & ~end]
+            if overlap.cover < 0.2 or not below.size or not overlap.beyond_chance:
+                continue
+            near = rising >= np.sort(below)[-min(2 * overlap.part, below.size)]
+            if Overlap.of(end[near], target.rows[near]).beyond_chance:
+                return overlap.evidence(words, target.words)
+    return None

@@ -1,0 +1,109 @@
+from datetime import date
+
+import pytest
+from helpers import QUICK, cohort, outcomes, stays, tables_of, write
+
+import readmit
+from readmit import InputError, api
+
+ADMISSIONS = stays(
+    "A,01-01,01-05,I50.23,70,North,291",
+    "A,01-15,01-18,J18.9,70,North,193",
+    "A,03-01,03-05,I50.9,70,South,291",
+    "B,01-01,01-05,I50.9,50,North,292",
+    "C,01-01,01-05,,80,North,",
+    columns="diagnosis,age,Hospital,DRG",
+)
+
+
+def test_it_picks_indexes_and_leaves_returns_and_history_whole(tmp_path):
+    where = "age >= 65 AND diagnosis LIKE 'I50%'"
+    data = readmit.prepare(write(tmp_path, admissions=ADMISSIONS), {"cohort": {"where": where, "end": "2020-12-31"}})
+    assert outcomes(data.table()) == [("A", "01-05", 10, 1), ("A", "03-05", 301, 0)]
+    assert data.table()["admissions_last_year"].to_list() == [0, 2]
+    assert data.attrition[-2][:2] == (f"Not picked by cohort.where ({where})", 3)
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("Diagnosis = 'i50.23'", 1),
+        ("diagnosis IN ('I509', 'J18.9')", 3),
+        ("Hospital = 'South'", 1),
+        ("DRG BETWEEN 291 AND 293", 3),
+        ("drg = '291'", 2),
+        ("discharge >= '2020-01-18' AND length_of_stay > 3", 1),
+    ],
+)
+def test_it_is_written_as_the_records_are(tmp_path, where, expected):
+    assert (
+        cohort(tmp_path, ADMISSIONS, {"cohort": {"where": where}, "features": {"ignore": ["DRG"]}}).height == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("where", "message"),
+    [
+        ("event = 1", "of the outcome"),
+        ("death_date IS NULL", "of the outcome"),
+        ("patient_id <> 'A'", "not among the cohort's columns"),
+        ("age >", "not valid SQL"),
+        ("age + 1", "true or false"),
+        ("age > 200", "cohort is empty"),
+    ],
+)
+def test_what_it_may_not_say(tmp_path, where, message):
+    with pytest.raises(InputError, match=message):
+        cohort(tmp_path, ADMISSIONS, {"cohort": {"where": where}})
+
+
+def test_an_ignored_column_that_holds_the_outcome_is_refused(tmp_path):
+    rows = [f"{i},01-01,01-05,{int(i < 40)}" for i in range(200)] + [f"{i},01-15,,0" for i in range(40)]
+    settings = {"cohort": {"where": "came_back = 1"}, "features": {"ignore": ["came_back"]}}
+    with pytest.raises(InputError, match="seems to give the outcome away"):
+        cohort(tmp_path, stays(*rows, columns="came_back"), settings)
+
+
+def test_it_uses_a_diagnosis_that_was_coded_after_the_discharge_which_no_model_sees(tmp_path):
+    admissions = stays("A,01-01,01-05,a", "B,01-01,01-05,b", columns="encounter_id")
+    events = "encounter_id,line,code,known\na,1,I50.9,2020-01-12\nb,1,J18.9,2020-01-12"
+    table = cohort(tmp_path, admissions, {"cohort": {"where": "diagnosis LIKE 'I50%'"}}, events=events)
+    assert table["patient_id", "charlson"].rows() == [("A", 0)]
+    assert "diagnosis" not in table
+
+
+def test_the_worklist_keeps_to_it_and_marks_stays_that_are_not_coded_yet(hospital, tmp_path):
+    settings = QUICK | {
+        "cohort": {"where": "age >= 50 AND diagnosis NOT LIKE 'K%'"},
+        "features": {"ignore": ["measurements"]},
+    }
+    run = readmit.run(hospital, tmp_path / "run", models="cox", folds=2, settings=settings)
+    kinds = {"in": "I50.9,70", "out": "K35.80,70", "uncoded": ",70", "young": ",30"}
+    header = "patient_id,admit,discharge,disposition,emergency,planned,site,haemoglobin,creatinine,diagnosis,age"
+    today = write(
+        tmp_path / "today",
+        admissions="\n".join(
+            [header, *(f"{id},2024-06-20,2024-06-25,home,1,0,General,12,1,{rest}" for id, rest in kinds.items())]
+        ),
+        patients="patient_id,sex,death_date,lives_alone,birth_date\n"
+        + "\n".join(f"{id},F,,0,{2024 - int(rest[-2:])}-01-01" for id, rest in kinds.items()),
+        events="patient_id,date,system,code",
+        weather=tables_of(hospital)["weather"],
+    )
+    top = api.worklist(run.folder, today, tmp_path / "list.csv", date(2024, 6, 30)).top(9)
+    assert dict(top["patient_id", "not_coded_yet"].rows()) == {"in": False, "uncoded": True}
+
+
+def test_ed_or_admission_is_whichever_comes_first(tmp_path):
+    admissions = stays("A,01-01,01-05", "A,01-20,01-22", "B,01-01,01-05", "B,01-09,01-10")
+    visits = ("A,2020-01-01", "A,2020-01-12", "A,2020-01-14", "A,2020-01-22", "B,2020-02-10", "B,2021-02-10")
+    events = "\n".join(["patient_id,date,system,code", *(f"{visit},visit,ED" for visit in visits)])
+    settings = {"cohort": {"outcome": "ed_or_admission"}}
+    with pytest.raises(InputError, match="needs ED visits"):
+        cohort(tmp_path, admissions, settings)
+    assert cohort(tmp_path, admissions, settings, events=events)["time", "event"].rows() == [
+        (7, 1),
+        (344, 0),
+        (4, 1),
+        (31, 1),
+    ]
