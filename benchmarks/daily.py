@@ -86,10 +86,12 @@ def noise(folder):
     hospitals(folder, "additive")
     random = np.random.default_rng(0)
     for name in ("train", "test"):
-        # On the days of the stays alone, and on random ones: when a test is done at home is itself a sign.
+        # On the days of the stays, and on days drawn from the whole period. Days near a stay would foretell it.
         stays = pl.read_parquet(folder / name / "admissions.parquet").drop_nulls("discharge")
-        some_day = pl.col("admit") + pl.duration(days=pl.Series(random.integers(-400, 400, stays.height)))
-        days = pl.concat(stays.select("patient_id", date=day) for day in ("admit", "discharge", some_day))
+        period = pl.date_range(stays["admit"].min(), stays["admit"].max(), eager=True)
+        thrice = pl.concat([stays.select("patient_id").unique(maintain_order=True)] * 3)
+        any_day = thrice.with_columns(date=period.sample(thrice.height, with_replacement=True, seed=0))
+        days = pl.concat([any_day, *(stays.select("patient_id", date=day) for day in ("admit", "discharge"))])
         rows = days.join(pl.DataFrame({"code": [f"TEST{i}" for i in range(NOISE_TESTS)]}), how="cross")
         rows.with_columns(value=random.lognormal(0, 0.5, rows.height)).write_parquet(
             folder / name / "measurements.parquet"

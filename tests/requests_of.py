@@ -1,10 +1,12 @@
 """One simulated patient's records, as a request to each of the server's interfaces."""
 
 import re
+from uuid import uuid4
 
 import polars as pl
 from starlette.testclient import TestClient
 
+from readmit.care.store import Store, default_url
 from readmit.codes.dispositions import SYSTEMS
 from readmit.core.records import ADMISSIONS, PATIENTS
 from readmit.serve import create_app
@@ -18,9 +20,15 @@ URLS = {
 }
 
 
+def live_on(saved, data, settings=None):
+    """With a new store."""
+    return Live(saved, str(data), Store(default_url(uuid4().hex, simulated=True)), settings)
+
+
 def client_of(saved, data=None):
     """The server in this process, with its token."""
-    app = create_app(saved, Access("t" * 20), data and Live(saved, str(data)))
+    live = data and live_on(saved, data)
+    app = create_app(saved, Access("t" * 20, store=live and live.store), live)
     return TestClient(app, "http://localhost", headers={"Authorization": "Bearer " + "t" * 20})
 
 

@@ -10,12 +10,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from readmit.care.calls import every_call
+from readmit.care.export import export
+from readmit.care.opening import is_in_a_trial, open_store
+from readmit.care.trial import assigned, last_trial
+from readmit.cohort import build_cohort
 from readmit.cohort.follow_up import last_day
 from readmit.cohort.patient import stays_of
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Device, Layer, Study, merged
+from readmit.evaluation.impact import impact_of
 from readmit.evaluation.rates.discharges import counted_discharges
 from readmit.evaluation.rates.review import review_rates
 from readmit.evaluation.replication import emaxsurv, smtlr
@@ -27,19 +33,21 @@ from readmit.ingest.draft import TO_SETTLE, draft_study
 from readmit.ingest.parsing.database import from_folder
 from readmit.ingest.source import find_source
 from readmit.report import write_report
+from readmit.report.impact import verdict, write_impact
 from readmit.report.rates import write_rates
 from readmit.report.replacement import replacement
 from readmit.report.replication import write_emaxsurv, write_smtlr
 from readmit.report.worklist import SUFFIXES, write_worklist
-from readmit.runtime.outputs import new_file, new_folder, workspace, write_table
+from readmit.runtime.outputs import TABLES, new_file, new_folder, workspace, write_table
 from readmit.runtime.workers import HERE, Workers, local_processes
+from readmit.scoring.contacts import contacts_on
 from readmit.scoring.folder import load_model, save_model
 from readmit.scoring.new_data import read, source_for
 from readmit.scoring.predictions import Predictions, Question, predictions_for
 from readmit.scoring.saved import SavedModel, recalibrated, saved_model
 from readmit.scoring.worklist import Worklist, build_worklist
 from readmit.simulation import simulate_hospital
-from readmit.simulation.extract import as_extract
+from readmit.simulation.extract import as_extract, with_contacts
 from readmit.simulation.hospital import Mechanism
 from readmit.training.audit import audit
 from readmit.training.crossval import held_out_table, metrics_table
@@ -47,7 +55,6 @@ from readmit.training.dataset import Dataset, prepare_dataset, require_enough_pa
 from readmit.training.train import pick_models, train
 from readmit.training.trials import HeldOutPredictions
 
-TABLES = (".csv", ".parquet")
 SIMULATED = b"simulated = true  # Reports say so.\n"
 DEMO_PATIENTS = 4000
 EVENTS_TO_RECALIBRATE = 22
@@ -191,7 +198,7 @@ def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> Run:
     """A run on a simulated hospital, whose records are kept in the run's `records` folder."""
     with new_folder(Path(out), "demo") as folder:
         (folder / "records").mkdir()
-        _write_records(simulate_hospital(patients).tables, folder / "records", "csv")
+        _write_records(with_contacts(simulate_hospital(patients).tables), folder / "records", "csv")
         data = prepare(folder / "records")
         return _run(replace(data, study=data.study.with_settings({"data": "records"})), folder, Path(out), HERE)
 
@@ -201,24 +208,48 @@ def worklist(
     data: str | Path,
     out: str | Path,
     as_of: date | None = None,
-    top: int = 50,
+    top: int | None = None,
     settings: Layer | None = None,
+    store: str | None = None,
 ) -> Worklist:
-    """Write the `top` patients to call, as of a day: by default the last one in the records."""
+    """Write the `top` patients to call, as of a day: by default the last one in the records.
+
+    With the URL of a `store`, the list is recorded there, and leaves out those who need no call. During a trial the
+    records' default store is used if none is named, so that those who are held out are on no list.
+    """
     with new_file(Path(out), SUFFIXES) as path:
-        saved = load_model(run)
-        if not saved.from_records:
-            raise InputError("This model was trained on one table, which has no discharges. Use `readmit predict`.")
-        source = source_for(saved, data, settings)
+        saved = _of_records(run)
+        source = source_for(saved, data, merged(settings or {}, {"worklist": {"top": top}}))
         records, study = source.records(), source.study
         listed = build_worklist(saved, records, study.worklist.within_days, as_of, study.feed.accept)
-        write_worklist(listed, listed.top(top), path)
+        contacts = contacts_on(listed.as_of, records, study.worklist)
+        with open_store(store, study) if store or is_in_a_trial(study) else nullcontext() as opened:
+            written = export(listed, contacts, study.worklist, opened)
+        write_worklist(listed, written.table, path, written.left_out)
     records.log.tell()
     if not listed.is_updated:
         log.info("This model has no daily update: its risks use nothing from after the discharge.")
     if listed.as_of > (last := last_day(records.admissions)):
         log.info("The records end on %s. Returns and deaths since then are not known.", last)
-    return listed
+    return replace(listed, written=written.table.height)
+
+
+def impact(
+    run: str | Path, data: str | Path, out: str | Path, store: str | None = None, settings: Layer | None = None
+) -> pl.DataFrame:
+    """Write whether the calls help, from the lists in the store and what the records show of those patients since."""
+    with new_folder(Path(out), "impact") as folder:
+        saved = _of_records(run)
+        source = source_for(saved, data, settings)
+        with open_store(store, source.study, may_create=False) as opened, opened.using() as connection:
+            trial = last_trial(connection)
+            assignments, calls = list(assigned(connection, trial).values()), every_call(connection)
+        cohort = build_cohort(source.records(), source.study.cohort)
+        result = impact_of(trial, assignments, calls, cohort, saved.horizon, source.study.simulated)
+        write_table(result.table(), folder / "impact.csv")
+        write_impact(result, folder)
+    log.info("%s", verdict(result).sentence)
+    return result.table()
 
 
 def validate(
@@ -251,7 +282,7 @@ def validate(
             )
         }
         tests |= {AGAINST: on_the_same_rows(other, dataset)} if other else {}
-        review = review_validation(dataset, scores, tests[saved.name], recalibrate, tests.get(AGAINST))
+        review = review_validation(dataset, scores, tests[saved.name], recalibrate, tests.get(AGAINST), in_use)
         _tell_of(review)
         if recalibrate:
             _require_events_to_recalibrate(review)
@@ -272,11 +303,13 @@ def rates(data: str | Path, by: str, out: str | Path, settings: Layer | None = N
             raise InputError(f"{data} is one table of subjects. Rates need records of admissions.")
         records = source.records(workspace(Path(out))[0])
         counted = counted_discharges(records, source.study)
-        records.log.tell()
         review = review_rates(counted, records)
+        records.log.tell()
         write_table(review.table(), folder / "rates.csv")
         write_rates(review, folder)
     log.info("The overall rate is %s, of %s discharges.", f"{review.overall_rate:.1%}", f"{review.discharges:,}")
+    if unrated := sum(math.isnan(each.standardised.value) for each in review.groups):
+        log.info("Lines with no standardised rate, as they are small or would give a small count away: %d.", unrated)
     return review.table()
 
 
@@ -361,6 +394,13 @@ def simulate(
         if truth:
             with new_file(Path(truth), TABLES) as path:
                 write_table(simulation.truth, path)
+
+
+def _of_records(run: str | Path) -> SavedModel:
+    saved = load_model(run)
+    if not saved.from_records:
+        raise InputError("This model was trained on one table, which has no discharges. Use `readmit predict`.")
+    return saved
 
 
 def _tell_of(review: Review) -> None:

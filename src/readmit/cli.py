@@ -16,7 +16,10 @@ from typer import Argument, Option
 from readmit.core.errors import InputError
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from readmit.api import Run
+    from readmit.care.store import Store as OpenStore
 
 app = typer.Typer(
     help="From a hospital's raw records to a validated forecast of when each discharged patient will be back.",
@@ -26,6 +29,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+users = typer.Typer(help="Named accounts for the worklist's pages.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(users, name="users")
+
 MOST_SHOWN = 30
 DAY = ["%Y-%m-%d"]
 Data = Annotated[
@@ -34,6 +40,11 @@ Data = Annotated[
 Saved = Annotated[Path, Argument(help="A folder that `run` wrote, or the model folder in it.", metavar="RUN")]
 OutFile = Annotated[Path, Option(help="The file to write: .csv or .parquet.")]
 Set = Annotated[list[str] | None, Option("--set", help="Override a setting, as in cohort.end=2021-12-31.")]
+Store = Annotated[
+    str | None,
+    Option(help="Where calls, users and the audit trail are kept.  [default: a file for these records]", metavar="URL"),
+]
+StoreOf = Annotated[str | None, Option("--data", help="The records whose default store is meant.", metavar="DATA")]
 Scheduler = Annotated[str | None, Option(help="Run on this Dask scheduler's workers.", metavar="ADDRESS")]
 Workers = Annotated[int | None, Option(help="Run in N processes on this machine.", metavar="N", min=1, max=256)]
 Device = Annotated[
@@ -45,8 +56,15 @@ Device = Annotated[
 def demo(out: Annotated[Path, Option(help="The folder to write.")] = Path("runs/demo")) -> None:
     """Simulate a hospital, do a run on it, and say where the report is."""
     from readmit import api
+    from readmit.care.store import stores_folder
 
     _show_run(api.demo(out))
+    store = f"sqlite:///{(stores_folder() / 'demo' / 'calls.sqlite').as_posix()}"
+    print(
+        "To work on its list of patients to call:",
+        shlex.join(["readmit", "serve", str(out), str(out / "records"), "--store", store]),
+        sep="\n  ",
+    )
 
 
 @app.command()
@@ -165,15 +183,18 @@ def worklist(
     data: Data,
     out: Annotated[Path, Option(help="The file to write: .csv, .xlsx or .html.")],
     as_of: Annotated[datetime | None, Option(formats=DAY, help="[default: the last day in the records]")] = None,
-    top: Annotated[int, Option(help="How many patients.", min=1)] = 50,
+    top: Annotated[int | None, Option(help="How many patients.  [default: 50]", min=1)] = None,
+    store: Annotated[
+        str | None, Option(help="Record the list in this store, and heed its calls.", metavar="URL")
+    ] = None,
     overrides: Set = None,
 ) -> None:
     """List whom to call: the patients at home whose risk in the coming days is highest."""
     from readmit import api
 
-    listed = api.worklist(run, data, out, as_of and as_of.date(), top, _settings(overrides))
+    listed = api.worklist(run, data, out, as_of and as_of.date(), top, _settings(overrides), store)
     count = listed.table.height
-    print(f"As of {listed.as_of}, the top {min(top, count):,} of {count:,} recently discharged patients at home: {out}")
+    print(f"As of {listed.as_of}, the top {listed.written:,} of {count:,} recently discharged patients: {out}")
 
 
 @app.command()
@@ -188,6 +209,9 @@ def serve(
     behind_tls_proxy: Annotated[bool, Option("--behind-tls-proxy", help="A proxy in front provides TLS.")] = False,
     cds_client: Annotated[list[str] | None, Option(help="ISSUER=FILE: a CDS client and its JWK Set.")] = None,
     cors_origin: Annotated[list[str] | None, Option(help="A site whose pages may call the API from a browser.")] = None,
+    store: Store = None,
+    oidc_issuer: Annotated[str | None, Option(help="The hospital's OpenID Connect provider.", metavar="URL")] = None,
+    oidc_client: Annotated[str | None, Option(help="This server's client id there.", metavar="ID")] = None,
     overrides: Set = None,
 ) -> None:
     """Serve the worklist's pages, a JSON API, FHIR and CDS Hooks."""
@@ -199,7 +223,83 @@ def serve(
         raise InputError('Serving needs an extra. In the project\'s folder: pip install ".[serve]"') from None
 
     address = server.Address(host, port, name or (), tls_cert, tls_key, behind_tls_proxy, cors_origin or ())
-    server.serve(run, data, address, cds_client or (), _settings(overrides))
+    provider = server.Provider(oidc_issuer or "", oidc_client or "") if oidc_issuer or oidc_client else None
+    server.serve(run, data, address, cds_client or (), _settings(overrides), store, provider)
+
+
+@app.command()
+def impact(
+    run: Saved,
+    data: Data,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    store: Store = None,
+    overrides: Set = None,
+) -> None:
+    """Say whether the calls help, from the lists that were recorded in the store."""
+    from readmit import api
+
+    table = api.impact(run, data, out, store, _settings(overrides))
+    _show(table.columns, table.rows())
+    print(f"Report: {out / 'report.html'}")
+
+
+@users.command("add")
+def add_user(
+    name: str,
+    site: Annotated[list[str] | None, Option(help="A site that they may see.  [default: all]")] = None,
+    oidc: Annotated[
+        bool, Option("--oidc", help="No password: NAME is their subject or e-mail at the provider.")
+    ] = False,
+    store: Store = None,
+    data: StoreOf = None,
+) -> None:
+    """Add a user, or change one. The password is asked for, or read from standard input."""
+    from readmit.care.users import add_user
+
+    with _store(store, data, may_create=True) as opened:
+        add_user(opened, name, None if oidc else _password(), site or ())
+    print(f"{name} may see {', '.join(site or ['every site'])}, in {opened.name}")
+
+
+@users.command("list")
+def list_users(store: Store = None, data: StoreOf = None) -> None:
+    """Show the users and their sites."""
+    from readmit.care.users import list_users
+
+    with _store(store, data) as opened:
+        rows = [
+            (each.name, "password" if each.password_hash else "OIDC", ", ".join(each.sites) or "all")
+            for each in list_users(opened)
+        ]
+    _show(("name", "signs in by", "sites"), rows, left=3)
+
+
+@users.command("remove")
+def remove_user(name: str, store: Store = None, data: StoreOf = None) -> None:
+    """Remove a user, and end their sessions. Their calls stay."""
+    from readmit.care.users import remove_user
+
+    with _store(store, data) as opened:
+        remove_user(opened, name)
+    print(f"Removed {name}")
+
+
+@app.command()
+def calls(out: OutFile, store: Store = None, data: StoreOf = None) -> None:
+    """Write the call log."""
+    from readmit.care.export import write_calls
+
+    with _store(store, data) as opened:
+        print(f"{write_calls(opened, out):,} rows of calls: {out}")
+
+
+@app.command()
+def audit(out: OutFile, store: Store = None, data: StoreOf = None) -> None:
+    """Write the audit trail: who saw or changed which patient, and when."""
+    from readmit.care.export import write_audit_trail
+
+    with _store(store, data) as opened:
+        print(f"{write_audit_trail(opened, out):,} rows of the audit trail: {out}")
 
 
 @app.command()
@@ -254,6 +354,19 @@ def replicate(
 
     settings = _settings(overrides, run={"seed": seed, "device": device})
     print(f"Report: {api.replicate(paper, data, out, settings, scheduler, workers)}")
+
+
+def _store(url: str | None, data: str | None, may_create: bool = False) -> "AbstractContextManager[OpenStore]":
+    from readmit.care.opening import open_store
+    from readmit.ingest.source import find_source
+
+    return open_store(url, find_source(data).study if data else None, may_create)
+
+
+def _password() -> str:
+    if sys.stdin.isatty():
+        return typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+    return sys.stdin.readline().rstrip("\r\n")
 
 
 def _settings(overrides: list[str] | None, **more: Any) -> dict[str, Any]:

@@ -32,6 +32,9 @@ def test_it_picks_indexes_and_leaves_returns_and_history_whole(tmp_path):
         ("Hospital = 'South'", 1),
         ("DRG BETWEEN 291 AND 293", 3),
         ("drg = '291'", 2),
+        ("age > '9'", 5),
+        ("diagnosis ~ '^I.*3$'", 1),
+        ("UPPER(Hospital) <> 'NORTH'", 1),
         ("discharge >= '2020-01-18' AND length_of_stay > 3", 1),
     ],
 )
@@ -49,6 +52,11 @@ def test_it_is_written_as_the_records_are(tmp_path, where, expected):
         ("patient_id <> 'A'", "not among the cohort's columns"),
         ("age >", "not valid SQL"),
         ("age + 1", "true or false"),
+        ("discharge >= 2020-01-18", "date in quotes"),
+        ("discharge - admit > 3", "use length_of_stay"),
+        ("18 < age < 65", "has a chain"),
+        ("Hospital <> 'Nort'", "no discharge has. Did you mean 'north'"),
+        ("diagnosis = 'I50'", "LIKE 'I50%'"),
         ("age > 200", "cohort is empty"),
     ],
 )
@@ -79,6 +87,8 @@ def test_the_worklist_keeps_to_it_and_marks_stays_that_are_not_coded_yet(hospita
     }
     run = readmit.run(hospital, tmp_path / "run", models="cox", folds=2, settings=settings)
     kinds = {"in": "I50.9,70", "out": "K35.80,70", "uncoded": ",70", "young": ",30"}
+    with pytest.raises(InputError, match="saved with the model"):
+        api.predict(run.folder, hospital, tmp_path / "p.csv", settings={"cohort": {"where": "age > 80"}})
     header = "patient_id,admit,discharge,disposition,emergency,planned,site,haemoglobin,creatinine,diagnosis,age"
     today = write(
         tmp_path / "today",

@@ -73,6 +73,8 @@ def test_the_better_model_should_replace_the_other_and_not_the_other_way_round(e
 
     assert "Keep the model in use: the new one ranks these patients worse" in answer(old, new)
     assert "may have been trained on these discharges" in answer(new, old, earlier)
+    fresh = trained(later, tmp_path / "fresh", **QUICK, features={"ignore": ["VENDOR", "WEAK"]})
+    assert "the one in use may have been trained on these discharges" in answer(old, fresh)
     assert "Replace the model in use: the new one ranks these patients better" in answer(new, old)
     assert "Replace the model in use" in page_text(tmp_path / "check" / "report.html")
     paired = pl.read_csv(tmp_path / "check" / "metrics.csv").filter(model="against", metric="auroc_30")["value"]

@@ -65,6 +65,12 @@ def test_small_groups_are_protected(tmp_path):
     assert sum(back for _, back in large.values()) + 17 - rates["readmissions"].sum() >= 11
 
 
+def test_a_rate_is_withheld_where_it_would_give_away_the_count_that_hides_a_small_one(tmp_path):
+    rates = rates_of(by_hand(A=(400, 60), B=(200, 23), C=(40, 3)), tmp_path, "ward")
+    assert rates["readmissions"].to_list() == [60, None, None]
+    assert rates["standardised_rate"].count() == rates["low"].count() == 1
+
+
 def test_a_discharge_needs_thirty_days_of_follow_up_even_if_it_is_seen_to_return(tmp_path):
     rows = [f"{i},01-01,01-05" for i in range(40)] + [f"{i},02-04," for i in range(12)] + ["12,02-05,"]
     rows += ["in time,11-28,12-01", "late,11-28,12-02", "late,12-05,"]

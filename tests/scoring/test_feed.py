@@ -11,11 +11,10 @@ import polars as pl
 import pytest
 from helpers import QUICK, of_patients, page_text, tables_of, write
 from polars.testing import assert_frame_equal
-from requests_of import client_of
+from requests_of import client_of, live_on
 
 import readmit
 from readmit import InputError, api
-from readmit.serve.live import Live
 
 DATE, SYSTEM, ADMIT = pl.col("date"), pl.col("system"), pl.col("admit")
 BROKEN = {
@@ -135,7 +134,7 @@ def test_one_stray_date_does_not_move_today(run, tables, tmp_path, dates):
 @pytest.mark.parametrize("name", ["admissions", "events", "patients", "weather"])
 def test_a_file_cut_at_random_gives_the_right_list_or_the_last_good_one(run, hospital, tmp_path, name):
     folder, draw = shutil.copytree(hospital, tmp_path / "feed"), random.Random(name)
-    path, live = folder / f"{name}.csv", Live(run.model.saved, str(folder))
+    path, live = folder / f"{name}.csv", live_on(run.model.saved, folder)
     whole, good = path.read_bytes(), live.snapshot
     for at_a_line_end in (True, True, True, False):
         kept = whole[: int(len(whole) * draw.uniform(0.05, 0.9))]
@@ -151,7 +150,7 @@ def test_a_file_cut_at_random_gives_the_right_list_or_the_last_good_one(run, hos
 
 def test_the_server_sees_a_small_loss_and_reads_a_broken_feed_once(run, tables, tmp_path, monkeypatch):
     folder = write(tmp_path, **tables)
-    live, reads = Live(run.model.saved, str(folder)), []
+    live, reads = live_on(run.model.saved, folder), []
     gone = live.snapshot.worklist.table["patient_id"][:4]
     write(folder, admissions=tables["admissions"].filter(~pl.col("patient_id").is_in(gone.implode())))
     read = live._read

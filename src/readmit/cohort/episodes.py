@@ -125,6 +125,7 @@ def join_stays(stays: pl.DataFrame) -> pl.DataFrame:
         "discharge",
         "admit",
         pl.col("disposition").is_not_null(),
+        ~pl.col("disposition").is_in(NOT_HOME),
     ]
     episodes = (
         stays.drop_nulls("_episode")

@@ -51,10 +51,11 @@ def live_discharges(records: Records, settings: CohortSettings) -> Cohort:
     deaths = death_days(stays, records.patients)
     episodes = join_stays(stays).join(deaths, on="patient_id", how="left", maintain_order="left")
     died, disposition = pl.col("_died"), pl.col("disposition")
+    came_back_that_day = (pl.col("admit").shift(-1).over("patient_id") == died).fill_null(False)
     cohort = Cohort(stays, episodes.with_columns(_exclusion=pl.lit(None, pl.String))).excluding(
         {
             "Patient has an admission after their death": (pl.col("admit") > died).any().over("patient_id"),
-            "Ended in death": died <= pl.col("_last_day"),
+            "Ended in death": (died <= pl.col("_last_day")) & (~came_back_that_day | (disposition == "died")),
             STILL_IN_HOSPITAL: pl.col("discharge").is_null(),
             "Stayed on in hospital, in a stay of an excluded kind": kept_in(episodes, stays, settings.rules),
             "Ended in a transfer": disposition == "transfer",

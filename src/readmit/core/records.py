@@ -76,6 +76,7 @@ class Records:
         schema: How each column was read. A standard column that is not in it is blank.
         titles: Words for codes, by "system:code".
         spellings: By column, how each of its categories was written, as they are held in lower case.
+        contacts: What the worklist shows of each patient, such as a name. Nothing else may read it.
         sparse: Whether a column that is left out just means that it is blank, as in a request to the server.
     """
 
@@ -91,6 +92,10 @@ class Records:
     sparse: bool = False
     measurements: pl.LazyFrame | None = None
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
+    contacts: pl.DataFrame | None = None
+
+    def as_written(self, column: str, category: str | None) -> str | None:
+        return category and self.spellings.get(column, {}).get(category, category)
 
     @property
     def streams(self) -> dict[str, pl.LazyFrame]:

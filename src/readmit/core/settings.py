@@ -6,7 +6,7 @@ import tomllib
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import tomli_w
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -177,6 +177,13 @@ class RatesSettings(Section):
 
 class WorklistSettings(Section):
     within_days: int = Field(default=30, ge=0, le=36_500)
+    top: int = Field(default=50, ge=1)
+    show: Names | None = None
+    holdout: float | None = Field(default=None, ge=0, le=0.9)
+    effect: float | None = Field(default=None, gt=0, lt=1)
+    idle_minutes: float = Field(default=20, gt=0)
+
+    USUAL_EFFECT: ClassVar[float] = 0.2
 
 
 class FeedSettings(Section):

@@ -17,6 +17,7 @@ from readmit.features.counts import SHARES_SAMPLE, code_shares
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.metrics.intervals import Estimate
+from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores
 from readmit.training.dataset import Dataset
 
@@ -47,6 +48,8 @@ class Shift(NamedTuple):
 
 @dataclass(frozen=True)
 class Drift:
+    """`other_overlaps` is for the model in use. `other_outcome` is what that predicts, if it is something else."""
+
     trained_on: tuple[date, date] | None
     overlaps: bool
     periods: list[Period]
@@ -54,18 +57,26 @@ class Drift:
     codes: list[Shift]
     feed: list[str]
     recalibrated: bool
+    other_overlaps: bool = False
+    other_outcome: str | None = None
 
 
-def drift(data: Dataset, scores: Scores, recalibrated: bool) -> Drift:
-    then, now = scores.saved.period, data.period
+def drift(data: Dataset, scores: Scores, recalibrated: bool, other: SavedModel | None = None) -> Drift:
+    def overlaps(saved: SavedModel) -> bool:
+        then, now = saved.period, data.period
+        return bool(then and now and now[0] <= then[1] and then[0] <= now[1])
+
+    ours, theirs = (each.schema.cohort.get("outcome") for each in (scores.saved, other or scores.saved))
     return Drift(
-        then,
-        overlaps=bool(then and now and now[0] <= then[1] and then[0] <= now[1]),
+        scores.saved.period,
+        overlaps=overlaps(scores.saved),
         periods=by_period(data, scores.curves),
         inputs=shifted_inputs(scores.saved.profile, data.X),
         codes=shifted_codes(scores, data.X),
         feed=[change.text for change in scores.feed_changes],
         recalibrated=recalibrated,
+        other_overlaps=other is not None and overlaps(other),
+        other_outcome=None if theirs == ours else theirs,
     )
 
 

@@ -127,6 +127,7 @@ def review_validation(
     test: HeldOutPredictions,
     recalibrated: bool,
     against: HeldOutPredictions | None = None,
+    in_use: SavedModel | None = None,
 ) -> Review:
     saved = scores.saved
     baselines = {
@@ -138,7 +139,7 @@ def review_validation(
     daily = saved.update and DailyPredictions.of(saved.model, saved.update, as_scored, scores.curves)
     return replace(
         _review(data, {saved.name: [test]}, baselines, saved),
-        drift=drift(data, scores, recalibrated),
+        drift=drift(data, scores, recalibrated, in_use),
         daily=by_days_at_home(daily, saved.horizon) if daily else (),
     )
 

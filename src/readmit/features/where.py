@@ -9,6 +9,7 @@ import polars as pl
 from readmit.cohort import Cohort
 from readmit.core import sql
 from readmit.core.errors import InputError, nearest
+from readmit.core.log import Log
 from readmit.core.records import Records
 from readmit.core.schema import Schema
 from readmit.core.values import normalise_name
@@ -22,12 +23,33 @@ OF_THE_STAY = ("admit", "discharge", "diagnosis")
 
 
 class Picked(NamedTuple):
-    """For each of the cohort's indexes: whether it `passes`, or null if a blank leaves that open."""
+    """For each of the cohort's indexes: whether it `passes`, or null if a blank leaves that open.
+
+    `test` is the SQL that was run, and `columns` are what it was run on.
+    """
 
     cohort: Cohort
     passes: pl.Series
     features: Inputs
     uses_diagnosis: bool
+    test: str
+    columns: dict[str, pl.Series]
+
+    def check_values(self, log: Log) -> None:
+        """A value that no discharge has is probably mistyped. Among others that some have, it is only noted."""
+        for written, column in self.columns.items():
+            if column.dtype != pl.String or column.name in ("admit", "discharge"):
+                continue
+            levels = set(column.drop_nulls().unique())
+            for asked in sql.values_asked_of(written, self.test):
+                absent = [value for value in asked if value not in levels]
+                if absent == asked:
+                    prefix = f"For the codes that begin so, write LIKE '{asked[0].upper()}%'."
+                    advice = prefix if column.name == "diagnosis" else nearest(asked[0], sorted(levels))
+                    raise InputError(
+                        f"{SETTING} compares '{written}' with '{asked[0]}', which no discharge has. {advice}"
+                    )
+                log.note(f"Values of {written} in {SETTING} that no discharge has", len(absent), tuple(absent[:5]))
 
     def narrowed(self, where: str, keep_uncoded: bool) -> Cohort:
         """With `keep_uncoded`, a stay that could still pass once its diagnosis is coded stays an index."""
@@ -48,6 +70,8 @@ def columns_of(where: str, spec: FeatureSpec, schema: Schema) -> dict[str, str]:
             raise InputError(
                 f"{SETTING} uses '{written}', which is of the outcome. It may use only what is known at discharge."
             )
+        if name not in usable and name in (each.name for each in spec):
+            raise InputError(f"{SETTING} uses '{written}', which identifies people. Use admissions.where instead.")
         if name not in usable:
             raise InputError(
                 f"{SETTING} names '{written}', which is not among the cohort's columns. {nearest(written, usable)} "
@@ -61,15 +85,10 @@ def picked(where: str, records: Records, cohort: Cohort, spec: FeatureSpec) -> P
     columns, indexes = columns_of(where, spec, records.schema), cohort.indexes
     features = build_inputs(records, cohort, spec)
     table = features.table.with_columns(indexes["admit"], indexes["discharge"], diagnosis=indexes["_code"])
-    test = re.sub(r"'[^']*'", lambda text: text[0].lower(), where)
-    for written in (written for written, name in columns.items() if name == "diagnosis"):
-        test = sql.with_text_changed(written, test, lambda text: text.replace(".", ""))
     if missing := [name for name in columns.values() if name not in table.columns]:
         raise InputError(f"The model's {SETTING} needs the column {missing[0]}, which these records lack. Add it.")
-    typed = {
-        written: _typed(table[name], sql.text_compared_with(written, where), written, where)
-        for written, name in columns.items()
-    }
+    test = _as_the_table_spells_it(where, {written: table[name] for written, name in columns.items()})
+    typed = {written: _typed(table[name], written, test) for written, name in columns.items()}
     try:
         passes = indexes.select("_episode", **typed).with_columns(_passes=pl.sql_expr(test))["_passes"]
     except pl.exceptions.PolarsError as error:
@@ -77,11 +96,29 @@ def picked(where: str, records: Records, cohort: Cohort, spec: FeatureSpec) -> P
     if passes.dtype != pl.Boolean:
         raise InputError(f"{SETTING} must be true or false for each discharge, as in age >= 65.")
     used = [name for name in features.table.columns if name in columns.values()]
-    return Picked(cohort, passes, replace(features, table=features.table.select(used)), "diagnosis" in columns.values())
+    features, uses_diagnosis = replace(features, table=features.table.select(used)), "diagnosis" in columns.values()
+    return Picked(cohort, passes, features, uses_diagnosis, test, typed)
 
 
-def _typed(column: pl.Series, compared_with: list[str], written: str, where: str) -> pl.Series:
+def _as_the_table_spells_it(where: str, columns: dict[str, pl.Series]) -> str:
+    """Text is in lower case, a diagnosis has no dot, and a number has no quotes."""
+    test = re.sub(sql.QUOTED, lambda text: text[0].lower(), re.sub(r"(?i)\bUPPER\s*\(", "LOWER(", where))
+    for written, column in columns.items():
+        if column.name == "diagnosis":
+            test = sql.with_text_changed(written, test, lambda text: text.replace(".", ""))
+        elif column.dtype.is_numeric() and not re.search(r"(?i)\bI?LIKE\s*'[\d.-]+'", test):
+            test = sql.with_text_changed(written, test, lambda text: re.sub(r"'(-?\d+(\.\d+)?)'", r"\1", text))
+    return test
+
+
+def _typed(column: pl.Series, written: str, where: str) -> pl.Series:
     """As text where the test treats it so. Categories that are all numbers, such as DRGs, also serve as numbers."""
+    compared_with = sql.text_compared_with(written, where)
+    if column.dtype == pl.Date and sql.is_compared_with_a_number(written, where):
+        raise InputError(
+            f"{SETTING} compares the dates in '{written}' with a number. Put a date in quotes, as in '2021-12-31'. "
+            "For the days of a stay, use length_of_stay."
+        )
     if column.dtype == pl.Date and compared_with:
         if not all(re.fullmatch(r"\d{4}(-\d\d){2}|[\d-]+%", each) for each in compared_with):
             raise InputError(f"{SETTING} compares the dates in '{written}' with text. Write it as in '2021-12-31'.")

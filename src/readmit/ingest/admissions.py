@@ -14,6 +14,7 @@ from readmit.core.log import Log
 from readmit.core.records import ADMISSIONS, PATIENTS
 from readmit.core.settings import AdmissionsSettings, FileSettings, Study, one_or_more
 from readmit.core.values import normalise_name
+from readmit.ingest.contacts import contacts_in
 from readmit.ingest.encounters import IS_STAY, Encounters, deaths_at_visits, keep_stays, mark_stays, visit_events
 from readmit.ingest.ids import check_files_agree
 from readmit.ingest.names import COLUMNS, spoken_for, standardise
@@ -53,6 +54,7 @@ def read_admissions(table: Table, study: Study) -> Admissions:
         table.put(encounter_id=table.ids("encounter_id"))
     of_codes = code_columns(table, settings, spoken_for(table, study.features))
     read_dates(table, ["admit", "discharge", *LIFE_DATES], needed=["admit"])
+    table.contacts = contacts_in(table, study)
     mark_stays(table, settings, study)
 
     encounters = Encounters.of(table)
@@ -91,6 +93,7 @@ def read_patients(table: Table, study: Study) -> pl.DataFrame:
     """An age is in `_age`, until it goes to the patient's stays."""
     _read_patient_ids(table, study)
     read_dates(table, LIFE_DATES)
+    table.contacts = contacts_in(table, study)
     if "sex" in table:
         table.put(sex=_sexes(table))
     if has_age := table.has_standard("age"):

@@ -18,14 +18,14 @@ from readmit.ingest.parsing.date_columns import holds_dates
 from readmit.ingest.parsing.number_columns import holds_numbers
 
 
-def _set(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-ID_WORDS = _set("id mrn csn sno rowid rownum rownames uuid guid")
-CODE_WORDS = _set("cd code drg grd msdrg tretspef mainspef dismeth admisorc")
-ROW_NUMBER_WORDS = _set("no nr num nbr number key index idx row seq # unnamed")
-PERSONAL_WORDS = _set(
+ID_WORDS = word_set("id mrn csn sno rowid rownum rownames uuid guid")
+CODE_WORDS = word_set("cd code drg grd msdrg tretspef mainspef dismeth admisorc")
+ROW_NUMBER_WORDS = word_set("no nr num nbr number key index idx row seq # unnamed")
+PERSONAL_WORDS = word_set(
     # Names
     "surname forename firstname lastname fullname middlename nickname fname lname initials vorname nachname "
     "familienname geburtsname prenom apellido apellidos cognome sobrenome apelido achternaam voornaam efternamn "
@@ -42,14 +42,14 @@ PERSONAL_WORDS = _set(
     # National ids
     "ssn nino passport aadhaar bsn personnummer cpf dni pesel nir"
 )
-PLACE_WORDS = _set("latitude longitude lat lon lng")
-NAME_WORDS = _set("name names nm nom nombre nome naam namn navn nimi")
-PERSON_WORDS = _set(
+PLACE_WORDS = word_set("latitude longitude lat lon lng")
+NAME_WORDS = word_set("name names nm nom nombre nome naam namn navn nimi")
+PERSON_WORDS = word_set(
     "pat patient pt person first last middle given family maiden full legal preferred display kin nok contact guardian "
     "guarantor spouse mother father carer caregiver doctor physician attending provider prov consultant surgeon gp pcp "
     "nurse paciente paziente patienten famille completo contacto medico medecin arzt signed firmada firmado"
 )
-FREE_TEXT_WORDS = _set(
+FREE_TEXT_WORDS = word_set(
     "note notes comment comments remark remarks narrative freetext bemerkung bemerkungen kommentar notiz commentaire "
     "commentaires observaciones comentarios opmerking"
 )
@@ -71,11 +71,11 @@ SAMPLE = 2000
 
 
 def named_as_id(name: str) -> bool:
-    return not ID_WORDS.isdisjoint(_words(name)[-1:])
+    return not ID_WORDS.isdisjoint(header_words(name)[-1:])
 
 
 def named_as_code(name: str) -> bool:
-    return named_as_id(name) or not CODE_WORDS.isdisjoint(_words(name)[-1:])
+    return named_as_id(name) or not CODE_WORDS.isdisjoint(header_words(name)[-1:])
 
 
 def identifies(cells: pl.Series, patient: pl.Series) -> bool:
@@ -95,7 +95,7 @@ def identifies(cells: pl.Series, patient: pl.Series) -> bool:
 
 
 def _numbers_identify(column: pl.Series) -> bool:
-    header, numbers = set(_words(column.name)), column.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    header, numbers = set(header_words(column.name)), column.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
     if header and header <= PLACE_WORDS | PERSON_WORDS and header & PLACE_WORDS:
         return True
     if not len(numbers) or (numbers != np.round(numbers)).any():
@@ -116,7 +116,7 @@ def _numbers_identify(column: pl.Series) -> bool:
 
 
 def _text_identifies(column: pl.Series, patient: pl.Series) -> bool:
-    header = set(_words(column.name))
+    header = set(header_words(column.name))
     if header & PERSONAL_WORDS or (header & NAME_WORDS and (header <= NAME_WORDS or header & PERSON_WORDS)):
         return True
     if _nearly_all_differ(column):
@@ -174,7 +174,7 @@ def _names() -> frozenset[str]:
     return frozenset(name.lower() for names in lists if not isinstance(names, property) for name in names)
 
 
-def _words(header: str) -> list[str]:
+def header_words(header: str) -> list[str]:
     """From "PatientPrénom_2" to patient and prenom."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", header) if not unicodedata.combining(c))
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", plain))

@@ -99,6 +99,8 @@ def _role(table: Table, name: str, study: Study) -> Role:
         return saved.role
     if _is_among(name, [*study.report.compare, *filter(None, [study.rates.by])]):
         return "ignored"
+    if _is_among(name, study.worklist.show or ()):
+        return "identifying"
     cells, judged = table.cells[name], "patient_id" in table and not _is_among(name, study.features.keep)
     unused = table.saved is not None or _is_among(name, study.features.ignore)
     if unused and not _is_among(name, study.columns_looked_at):

@@ -102,6 +102,7 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
         tables.admissions.put(diagnosis=stays["diagnosis"])
         tables.admissions.decide("diagnosis")
     weather = read_weather(list(map(begin, tables.weather)), study) if tables.weather else None
+    contacts = [table.contacts for table in every_table if table.contacts is not None]
     records = Records(
         stays,
         patients,
@@ -113,6 +114,7 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
         titles=results.titles | (_titles(tables.titles) if tables.titles else {}),
         spills=tuple(filter(None, [spilt_events, spilt_results])),
         measurements=measurements,
+        contacts=pl.concat(contacts, how="diagonal") if contacts else None,
         spellings={name: spelt for table in every_table for name, spelt in table.spellings.items()},
     )
     return tables.amend(records) if tables.amend else records

@@ -10,7 +10,7 @@ from readmit.core.values import normalise_name
 from readmit.ingest.names import REQUIRED, candidates, known_names
 from readmit.ingest.parsing.files import first_rows, label, sheets_of, table_files
 
-OWN_OUTPUTS = ({"time", "event", "lengthofstay"}, {"rank", "dayshome"}, {"blankinputs"})
+OWN_OUTPUTS = ({"time", "event", "lengthofstay"}, {"rank", "dayshome"}, {"blankinputs"}, {"rank", "dayssincedischarge"})
 """A cohort, a worklist or predictions that were written into the folder have these columns."""
 
 

@@ -13,13 +13,17 @@ from readmit.core.privacy import SMALLEST_GROUP
 from readmit.report import charts, words
 from readmit.report.cells import Table
 from readmit.runtime.outputs import write_table
+from readmit.scoring.reasons import points
 
 templates = Environment(
     loader=PackageLoader("readmit.report"),
     autoescape=True,
     undefined=StrictUndefined,
+    auto_reload=False,
 )
 templates.filters |= {name: getattr(words, name) for name in ("joined", "percent", "fixed", "interval", "model")}
+templates.filters |= {name: getattr(words, name) for name in ("whereabouts", "is_notable", "when", "dialled")}
+templates.filters["points"] = points
 templates.globals |= {"version": version("readmit"), "smallest": SMALLEST_GROUP}
 
 

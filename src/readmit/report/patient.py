@@ -1,56 +1,70 @@
-"""What one patient's page shows."""
+"""The geometry of the two charts on a patient's page. Matplotlib would take longer than the page may."""
 
-from datetime import timedelta
-from typing import Any
+import math
+from datetime import date, timedelta
+from typing import NamedTuple
 
-import polars as pl
-from markupsafe import Markup
-from matplotlib import dates
-from matplotlib.figure import Figure
+import numpy as np
 
 from readmit.codes.titles import KINDS
-from readmit.report.charts import AMBER, MUTED, RED, TEAL, as_percent, canvas, styled, svg
+from readmit.core.arrays import Array
 from readmit.scoring.patient import Outlook, Patient
 
 TIMELINE_DAYS = 730
+LANES = KINDS | {"visit": "Visit", "drug": "Medicine"}
+RISK_STEPS, DAY_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25), (7, 15, 30, 60, 180, 365, 1000)
+
+Ticks = list[tuple[float, str]]
+"""Places, in percent of the chart's width or height, with their labels."""
 
 
-def patient_page(patient: Patient) -> dict[str, Any]:
-    curve = patient.outlook and Markup(svg(_curve(patient.outlook)))
-    return {
-        "patient": patient,
-        "forecast": patient.outlook,
-        "curve": curve,
-        "timeline": Markup(svg(_timeline(patient))),
-    }
+class CurveChart(NamedTuple):
+    """The lines are SVG points on a square of 100, with the origin at the top left."""
+
+    theirs: str
+    usual: str
+    days: Ticks
+    risks: Ticks
 
 
-@styled
-def _curve(outlook: Outlook) -> Figure:
-    figure, ax = canvas(4.6, 3.1)
-    ax.plot(outlook.days, outlook.curve, color=RED, linewidth=2, label="This patient")
-    ax.plot(outlook.days, outlook.usual_curve, color=MUTED, linestyle="--", label="The average patient")
-    ax.set(xlabel="Days from now", ylabel="Risk of readmission", xlim=(0, outlook.days[-1]), ylim=(0, None))
-    as_percent(ax.yaxis)
-    figure.legend(loc="outside upper center", ncols=2)
-    return figure
+class TimelineChart(NamedTuple):
+    """`stays` has the start and the width of each, and `lanes` the places of each kind of entry."""
+
+    stays: list[tuple[float, float]]
+    lanes: dict[str, list[float]]
+    months: Ticks
 
 
-@styled
-def _timeline(patient: Patient) -> Figure:
-    figure, ax = canvas(8.8, 1.9)
-    today = patient.as_of
-    start = today - timedelta(TIMELINE_DAYS)
-    kind = pl.col("system").replace_strict(KINDS | {"visit": "Visit", "drug": "Medicine"}, default="Other")
-    lanes = (
-        patient.events.filter(pl.col("date") >= start).group_by(kind).agg(pl.col("date").unique()).sort("system").rows()
+def curve_chart(outlook: Outlook) -> CurveChart:
+    last_day, highest = max(outlook.days[-1], 1), max(np.nanmax(outlook.curve), outlook.usual_curve.max(), 0.01)
+    risk_step = next(step for step in RISK_STEPS if highest / step <= 5)
+    day_step = next((step for step in DAY_STEPS if last_day / step <= 6), last_day)
+    steps = math.ceil(highest / risk_step)
+
+    def points(risks: Array) -> str:
+        places = zip(100 * outlook.days / last_day, 100 - 100 * risks / (steps * risk_step), strict=True)
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in places if not math.isnan(y))
+
+    return CurveChart(
+        points(outlook.curve),
+        points(outlook.usual_curve),
+        [(100 * day / last_day, f"{day:g}") for day in np.arange(0, last_day + 1, day_step)],
+        [(100 - 100 * i / steps, f"{i * risk_step:.0%}") for i in range(steps + 1)],
     )
-    for admit, discharge in patient.stays["admit", "discharge"].rows():
-        ax.barh(0, max(((discharge or today) - admit).days, 2), 0.6, dates.date2num(admit), color=RED)
-    for lane, (name, days) in enumerate(lanes, 1):
-        ax.plot(days, [lane] * len(days), "o", markersize=3.5, color=AMBER if name == "Visit" else TEAL)
-    ax.set_yticks(range(len(lanes) + 1), ["In hospital", *(name for name, _ in lanes)])
-    ax.set(xlim=(dates.date2num(start), dates.date2num(today) + 8), ylim=(len(lanes) + 0.6, -0.6))
-    ax.xaxis.set_major_locator(dates.MonthLocator((1, 4, 7, 10)))
-    ax.xaxis.set_major_formatter(dates.DateFormatter("%b %Y"))
-    return figure
+
+
+def timeline_chart(patient: Patient) -> TimelineChart:
+    start = patient.as_of - timedelta(TIMELINE_DAYS)
+
+    def place(day: date) -> float:
+        return round(100 * max((day - start).days, 0) / TIMELINE_DAYS, 1)
+
+    spans = ((stay.admit, stay.discharge or patient.as_of) for stay in patient.stays)
+    stays = [(place(admit), max(place(end) - place(admit), 0.5)) for admit, end in spans if end >= start]
+    lanes: dict[str, set[float]] = {}
+    for day, system in patient.event_days:
+        if day >= start:
+            lanes.setdefault(LANES.get(system, "Other"), set()).add(place(day))
+    firsts = (date(year, month, 1) for year in range(start.year, patient.as_of.year + 1) for month in (1, 7))
+    months = [(place(day), f"{day:%b %Y}") for day in firsts if 5 < place(day) < 95]
+    return TimelineChart(stays, {name: sorted(lanes[name]) for name in sorted(lanes)}, months)

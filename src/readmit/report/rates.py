@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from readmit.core.privacy import Published
+from readmit.core.privacy import SMALLEST_GROUP, Published
 from readmit.evaluation.rates.review import Group, RatesReview
 from readmit.report import words
 from readmit.report.cells import Cell, Table
@@ -16,13 +16,18 @@ from readmit.report.page import write_page
 from readmit.report.tables import flow_table
 
 COLOURS = {"higher": RED, "lower": TEAL, None: GREY}
-MOST_NAMED, MOST_LINES, MOST_LABELS, LONGEST_NAME = 40, 100, 8, 36
+MOST_NAMED, MOST_LINES, MOST_LABELS, LONGEST_NAME = 40, 40, 8, 36
 
 
 def write_rates(review: RatesReview, folder: Path) -> None:
     rated = [group for group in review.groups if not math.isnan(group.standardised.value)]
     ranked = sorted(rated, key=lambda group: -group.standardised.value)
-    counted = [group for group in rated if group.readmissions is not None]
+    # Of smaller groups, only those with high rates have a count that may be shown, which would skew the picture.
+    counted = [
+        group
+        for group in rated
+        if group.readmissions is not None and group.expected_rate * (group.discharges or 0) >= SMALLEST_GROUP
+    ]
     largest = sorted(review.groups, key=lambda group: (not group.differs, -(group.discharges or 0)))[:MOST_LINES]
     drawn = {
         "ranked": ranked and _ranked(ranked, review),

@@ -20,11 +20,18 @@ def replacement(review: Review) -> Recommendation | None:
     standing = judgements.standing(gain.auroc)
     new, old = (judgements.level(evidence.scores[name]["observed_expected"]) for name in (evidence.chosen, AGAINST))
     by = f"(AUROC {fixed(gain.auroc.value, 3, '+')}, {interval(gain.auroc, 3, '+')})"
+    assert review.drift
+    if review.drift.other_outcome:
+        doubt = f'the one in use predicts another outcome, "{review.drift.other_outcome}"'
+        return Recommendation(f"These figures cannot choose between the models: {doubt} {by}.", "unsure")
+    if review.drift.other_overlaps and not review.drift.overlaps and standing != "better":
+        doubt = "the one in use may have been trained on these discharges, so test both on later ones"
+        return Recommendation(f"These figures cannot choose between the models: {doubt} {by}.", "unsure")
     if standing == "worse":
         return Recommendation(f"Keep the model in use: the new one ranks these patients worse {by}.", "bad")
     if new != "sound" and old == "sound":
         return Recommendation(f"Keep the model in use: the new one's risks are {new} {by}.", "bad")
-    if review.drift and review.drift.overlaps:
+    if review.drift.overlaps:
         doubt = "the new one may have been trained on these discharges, so test both on later ones"
         return Recommendation(f"Keep the model in use for now: {doubt} {by}.", "unsure")
     if standing == "better":

@@ -1,15 +1,20 @@
 """How numbers and models are written on a page."""
 
 import math
+import re
 from collections.abc import Sequence
+from datetime import date, datetime
 from typing import NamedTuple
 
+from readmit.care.store import local
 from readmit.evaluation.review import About
 from readmit.metrics.intervals import Estimate
 from readmit.models import PRESETS
 from readmit.training.train import LACE
 
 BLANK = "–"
+PLACES = {"home": "at home", "home_care": "at home, with care", "facility": "in a facility", "hospice": "in hospice"}
+NOTABLE_CHANGE = 0.02
 
 
 class Terms(NamedTuple):
@@ -83,3 +88,26 @@ def figures(value: float) -> str:
 
 def p(value: float) -> str:
     return "<0.001" if value < 0.001 else fixed(value)
+
+
+def whereabouts(days: int, disposition: str | None) -> str:
+    """As in "3 days in a facility"."""
+    length = f"{days} day{'' if days == 1 else 's'}"
+    if disposition in PLACES:
+        return f"{length} {PLACES[disposition]}"
+    return f"left against advice {length} ago" if disposition == "against_advice" else f"{length} ago"
+
+
+def is_notable(change: float | None) -> bool:
+    """A risk drifts down a little every day."""
+    return change is not None and abs(change) >= NOTABLE_CHANGE
+
+
+def when(time: datetime) -> str:
+    shown = local(time)
+    return f"today {shown:%H:%M}" if shown.date() == date.today() else f"{shown:%Y-%m-%d}"
+
+
+def dialled(phone: str) -> str:
+    """The first number in a cell, without any extension."""
+    return re.sub(r"[^\d+]", "", re.split(r"[^\d+() ./-]", phone.strip())[0])

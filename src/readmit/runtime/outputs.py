@@ -22,6 +22,7 @@ from readmit.core.log import log
 FOLDER_LEDGER = ".readmit-folder"
 FILE_LEDGER = ".readmit-files"
 NEW, OLD, WORK, KEPT, LOCK = "new", "old", "work", "folds", "lock"
+TABLES = (".csv", ".parquet")
 LITTER = {".DS_Store", "Thumbs.db"}
 
 

@@ -18,7 +18,11 @@ def source_for(saved: SavedModel, data: str | Path, settings: Layer | None = Non
     if source.is_one_table() == saved.from_records:
         kind = "records" if saved.from_records else "one table"
         raise InputError(f"This model was trained on {kind}, and {data} is not. Give it the same kind of data.")
-    return replace(source, study=study_for(saved, source.study))
+    study, asked = study_for(saved, source.study), Study.of(settings or {}).cohort
+    for name in sorted(asked.model_fields_set & saved.schema.cohort.keys()):
+        if (getattr(asked, name) or None) != (getattr(study.cohort, name) or None):
+            raise InputError(f"cohort.{name} is saved with the model. To change it, train again with that setting.")
+    return replace(source, study=study)
 
 
 def study_for(saved: SavedModel, study: Study) -> Study:

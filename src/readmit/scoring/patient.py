@@ -1,7 +1,8 @@
 """One patient, as of a day: all that their page shows."""
 
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,11 +10,13 @@ import polars as pl
 from readmit.codes.titles import title
 from readmit.core.arrays import Array
 from readmit.core.log import Log
-from readmit.core.records import Records
+from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, EVENTS, Records
+from readmit.features.lab_tests import with_tests
+from readmit.features.spec import LabTest
+from readmit.scoring.reasons import RECENT_DAYS, as_result
 from readmit.scoring.worklist import Why, Worklist, build_worklist
 
-MOST_DAYS_SHOWN = 60
-CURVE_POINTS = 181
+CURVE_POINTS, RESULTS_SHOWN = 61, 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,6 @@ class Outlook:
         days: The points of `curve` and `usual_curve`.
     """
 
-    discharge: date
     days_home: int
     horizon: float
     risk: float
@@ -42,72 +44,120 @@ class Outlook:
     usual_curve: Array
 
 
+class Stay(NamedTuple):
+    admit: date
+    discharge: date | None
+    disposition: str | None
+    site: str | None
+    diagnosis: str | None
+
+
 @dataclass(frozen=True)
 class Patient:
-    """`history` has the latest days with coded events, and their titles. Only a patient at home has an `outlook`."""
+    """Only a patient who is alive and out of hospital has an `outlook`. Everything is listed from the newest back.
+
+    Attributes:
+        history: The titles of each day's events, for as long back as a reason can reach.
+        event_days: The day and the system of every event.
+        results: Each test's last few days and results.
+    """
 
     id: str
     as_of: date
     died: date | None
-    stays: pl.DataFrame
-    events: pl.DataFrame
+    stays: list[Stay]
     history: list[tuple[date, list[str]]]
+    event_days: list[tuple[date, str]]
+    results: list[tuple[LabTest, list[tuple[date, str]]]]
     outlook: Outlook | None
 
 
 def find_patient(worklist: Worklist, records: Records, patient_id: str, asked: float | None = None) -> Patient | None:
     """From the records of this worklist, whether or not the patient is on it. `asked` is a number of days ahead."""
-    saved, as_of = worklist.scores.saved, worklist.as_of
     theirs = replace(records, log=Log()).only(pl.Series([patient_id]))
+    if patient_id not in worklist.ranks:
+        if theirs.known_on(worklist.as_of).admissions.is_empty():
+            return None
+        worklist = _alone(worklist, theirs)
+    cohort, titles, as_of = worklist.scores.cohort, worklist.scores.titles, worklist.as_of
+    assert cohort
     known = theirs.known_on(as_of)
-    if known.admissions.is_empty():
-        return None
+    deaths = [
+        *cohort.episodes.filter(patient_id=patient_id)["_died"].drop_nulls(),
+        *theirs.patients["death_date"].drop_nulls(),
+    ]
+    columns = pl.col("admit", "discharge").dt.date(), "disposition", "site", pl.format("{}:{}", "_system", "_code")
+    stays = [
+        Stay(admit, discharge, went, records.as_written("site", site), code and title(code, titles))
+        for admit, discharge, went, site, code in cohort.stays.filter(patient_id=patient_id).select(*columns).rows()
+    ]
+    events = (
+        (EVENTS.to_frame().lazy() if known.events is None else known.events)
+        .select("date", "system", "code")
+        .collect()
+        .rows()
+    )
+    rank = worklist.ranks.get(patient_id)
+    return Patient(
+        patient_id,
+        as_of,
+        min(deaths, default=None),
+        sorted(stays, key=lambda stay: stay.admit, reverse=True),
+        _history(events, titles, since=as_of - timedelta(RECENT_DAYS)),
+        [(day, system) for day, system, _ in events],
+        _results(known, worklist.scores.saved.spec.definitions.tests),
+        _outlook(worklist, rank, asked) if rank and not deaths else None,
+    )
+
+
+def _alone(worklist: Worklist, theirs: Records) -> Worklist:
+    """A list of this one patient, however long ago they left."""
+    saved = worklist.scores.saved
     reach = max(int(saved.typical_curve.times[-1] - saved.horizon), 0)
-    accepted = [change.name for change in worklist.scores.feed_changes]
-    alone = build_worklist(saved, theirs, reach, as_of, accepted)
-    assert alone.scores.cohort
-    deaths = [*alone.scores.cohort.episodes["_died"].drop_nulls(), *theirs.patients["death_date"].drop_nulls()]
-
-    def in_words(system: str, code: str) -> pl.Expr:
-        return pl.format("{}:{}", system, code).map_elements(lambda name: title(name, alone.scores.titles), pl.String)
-
-    stays = alone.scores.cohort.stays.sort("admit", descending=True).select(
-        pl.col("admit", "discharge").dt.date(),
-        "disposition",
-        "site",
-        diagnosis=in_words("diagnosis_system", "diagnosis"),
+    return build_worklist(
+        saved, theirs, reach, worklist.as_of, [change.name for change in worklist.scores.feed_changes]
     )
-    events = pl.DataFrame(schema={"date": pl.Date, "system": pl.String, "code": pl.String})
-    if known.events is not None:
-        events = known.events.select("date", pl.col("system", "code").cast(pl.String)).collect()
-    latest = events.filter(pl.col("date").rank("dense", descending=True) <= MOST_DAYS_SHOWN)
-    titles = (
-        latest.select("date", words=in_words("system", "code")).unique().sort("date", "words", descending=[True, False])
+
+
+def _history(events: list[tuple[date, str, str]], titles: dict[str, str], since: date) -> list[tuple[date, list[str]]]:
+    by_day: dict[date, set[str]] = {}
+    for day, system, code in events:
+        if day >= since:
+            by_day.setdefault(day, set()).add(title(f"{system}:{code}", titles))
+    return [(day, sorted(by_day[day])) for day in sorted(by_day, reverse=True)]
+
+
+def _results(known: Records, tests: tuple[LabTest, ...]) -> list[tuple[LabTest, list[tuple[date, str]]]]:
+    if known.measurements is None or not tests:
+        return []
+    rows = with_tests(known.measurements.collect(), tests).sort(
+        "test", "date", "minute", "value", descending=[False, True, True, True]
     )
-    history = titles.group_by("date", maintain_order=True).agg("words").rows()
-    outlook = _outlook(alone, asked) if alone.table.height and not deaths else None
-    return Patient(patient_id, as_of, min(deaths, default=None), stays, events, history, outlook)
+    by_test: dict[int, list[tuple[date, str]]] = {}
+    for test, day, value, word in rows["test", "date", "value", "word"].rows():
+        limit = {BELOW_LIMIT: "<", ABOVE_LIMIT: ">"}.get(word, "")
+        by_test.setdefault(test, []).append((day, word if value is None else limit + as_result(value)))
+    return [(tests[test], results[:RESULTS_SHOWN]) for test, results in by_test.items()]
 
 
-def _outlook(alone: Worklist, asked: float | None) -> Outlook:
-    discharge, days_home, risk, change = alone.table["discharge", "days_home", "risk", "change"].row(0)
-    ahead, usual = alone.scores.ahead(alone.as_of), alone.scores.saved.typical_curve.given_home(days_home)
-    reach = min(ahead.reach[0], usual.times[-1] - days_home)
-    asked = 3 * alone.horizon if asked is None else asked
-    days = np.linspace(0, min(reach, max(6 * alone.horizon, asked if asked <= reach else 0)), CURVE_POINTS)
+def _outlook(worklist: Worklist, rank: int, asked: float | None) -> Outlook:
+    row, days_home, risk, change = worklist.table["row", "days_home", "risk", "change"].row(rank - 1)
+    ahead, usual = worklist.today[np.array([row])], worklist.scores.saved.typical_curve.given_home(days_home)
+    horizon, reach = worklist.horizon, min(ahead.reach[0], usual.times[-1] - days_home)
+    asked = 3 * horizon if asked is None else asked
+    days = np.linspace(0, min(reach, max(6 * horizon, asked if asked <= reach else 0)), CURVE_POINTS)
     theirs = ahead.curves([asked, reach])
     return Outlook(
-        discharge,
         days_home,
-        alone.horizon,
+        horizon,
         risk,
         change,
-        usual.risk(days_home + alone.horizon)[0],
+        usual.risk(days_home + horizon)[0],
         reach,
         asked,
         theirs.risk(asked)[0] if asked <= reach else None,
         theirs.median()[0],
-        alone.why([1])[0],
+        worklist.why([rank])[0],
         days,
         theirs.risk(days)[0],
         usual.risk(days_home + days)[0],

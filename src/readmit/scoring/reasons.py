@@ -123,10 +123,10 @@ class Explainer:
             return f"{test.label}: {word} {self._when(int(shown.result_days_ago[at]) + days_home)}"
         when = self._when(int(shown.days_ago[at]) + days_home)
         value, before = shown.latest[at], then.latest[at] if removal.is_news else then.earlier[at]
-        result = {BELOW_LIMIT: "<", ABOVE_LIMIT: ">"}.get(word, "") + _result(value)
+        result = {BELOW_LIMIT: "<", ABOVE_LIMIT: ">"}.get(word, "") + as_result(value)
         comparison = self._typically(test.name)
-        if not np.isnan(before) and _result(before) != _result(value):
-            comparison = f", {'up' if value > before else 'down'} from {_result(before)}"
+        if not np.isnan(before) and as_result(before) != as_result(value):
+            comparison = f", {'up' if value > before else 'down'} from {as_result(before)}"
         extreme = "" if removal.is_news else self._extreme(test.name, value, then.lowest[at], then.highest[at])
         return f"{' '.join(filter(None, [test.label, result, test.unit, when]))}{comparison}{extreme}"
 
@@ -137,7 +137,9 @@ class Explainer:
             return ""
         side, value = ("low", lowest) if typical - lowest > highest - typical else ("high", highest)
         return (
-            f", as {side} as {_result(value)} in the stay" if abs(value - typical) > 1.5 * abs(latest - typical) else ""
+            f", as {side} as {as_result(value)} in the stay"
+            if abs(value - typical) > 1.5 * abs(latest - typical)
+            else ""
         )
 
     @cached_property
@@ -168,5 +170,5 @@ def _number(value: float, unit: str = "") -> str:
     return f"{value:,.0f}" if abs(value) >= 20 else f"{value:.3g}"
 
 
-def _result(value: float) -> str:
+def as_result(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

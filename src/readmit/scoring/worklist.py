@@ -1,8 +1,9 @@
 """Whom to call today."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.core.records import Records
 from readmit.models.daily.ahead import Ahead
-from readmit.scoring.reasons import main_reasons
+from readmit.scoring.reasons import NOTABLE_NEWS, main_reasons
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
 from readmit.scoring.selection import at_home, at_home_on, in_ed
@@ -38,6 +39,7 @@ class Worklist:
             in the ED. Both are blank on the day of the discharge. One who is `not_coded_yet` may leave the model's
             cohort once the stay has its diagnosis.
         in_ed: The recently discharged patients who are not listed because they were in the ED that day.
+        written: How many of its rows went to a file.
     """
 
     scores: Scores
@@ -45,6 +47,8 @@ class Worklist:
     within_days: int
     table: pl.DataFrame
     in_ed: list[str]
+    written: int = 0
+    _why: dict[int, Why] = field(default_factory=dict)
 
     @property
     def horizon(self) -> float:
@@ -55,27 +59,49 @@ class Worklist:
         """Whether the risks use what has happened since the discharge."""
         return self.scores.saved.update is not None
 
-    def why(self, ranks: Collection[int]) -> list[Why]:
-        listed = self.table[[rank - 1 for rank in ranks]]
-        every = self.scores.explained(listed["row"].to_list(), self.as_of)
-        return [
-            Why(
-                list(map(str, main_reasons(reasons))) or [NO_REASON],
-                [str(each) for each in reasons if each.days_ago is not None and each.days_ago < (days or 0)][:3],
-            )
-            for reasons, days in zip(every, listed["days_since_listed"], strict=True)
-        ]
+    @property
+    def risk_column(self) -> str:
+        return f"risk_next_{self.horizon:g}"
+
+    @cached_property
+    def ranks(self) -> dict[str, int]:
+        return dict(self.table["patient_id", "rank"].rows())
+
+    @cached_property
+    def today(self) -> Ahead:
+        return self.scores.ahead(self.as_of)
+
+    def everybody_at_home(self) -> pl.DataFrame:
+        """Their last episodes, however long ago those ended."""
+        assert self.scores.cohort
+        return self.scores.cohort.selectable.filter(at_home()(self.scores.cohort))
+
+    def has_reasons_for(self, ranks: Iterable[int]) -> bool:
+        return all(rank in self._why for rank in ranks)
+
+    def why(self, ranks: Sequence[int]) -> list[Why]:
+        """Each patient's are worked out once."""
+        if new := [rank for rank in ranks if rank not in self._why]:
+            listed = self.table[[rank - 1 for rank in new]]
+            every = self.scores.explained(listed["row"].to_list(), self.as_of)
+            for rank, reasons, days in zip(new, every, listed["days_since_listed"].fill_null(0), strict=True):
+                news = [each for each in reasons if each.days_ago is not None and each.days_ago < days]
+                notable = [str(each) for each in news if each.size >= NOTABLE_NEWS]
+                self._why[rank] = Why(list(map(str, main_reasons(reasons))) or [NO_REASON], notable[:3])
+        return [self._why[rank] for rank in ranks]
 
     def top(self, count: int) -> pl.DataFrame:
-        """What `readmit worklist` writes."""
-        table = self.table.head(count)
-        why = self.why(table["rank"].to_list())
-        return table.select(
+        return self.rows(range(1, min(count, self.table.height) + 1))
+
+    def rows(self, ranks: Sequence[int]) -> pl.DataFrame:
+        """What `readmit worklist` writes of these patients, but for their names and calls."""
+        why = self.why(ranks)
+        return self.table[pl.Series([rank - 1 for rank in ranks], dtype=pl.Int64)].select(
             "rank",
             "patient_id",
             "discharge",
             "days_home",
-            pl.col("risk").alias(f"risk_next_{self.horizon:g}"),
+            pl.col("risk").alias(self.risk_column),
             reasons=pl.Series(["; ".join(each.reasons) for each in why], dtype=pl.String),
             site="site",
             as_of=pl.lit(self.as_of),

@@ -1,16 +1,20 @@
-"""Who may see patient data: holders of the token, browsers that signed in with it, and CDS clients with known keys."""
+"""Who may see patient data: named users, holders of the token, and CDS clients with known keys."""
 
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import jwt
 
+from readmit.care import audit
+from readmit.care.store import Store
+from readmit.care.users import TOKEN, User, find_user, has_had_users
 from readmit.core.errors import InputError
+from readmit.serve.sessions import Sessions
 
-SESSION_SECONDS, MOST_SESSIONS = 12 * 3600, 10_000
 JWT_SECONDS, CLOCK_SKEW = 3600, 30
 ALGORITHMS = ["ES384", "RS384", "ES256", "RS256"]
 
@@ -29,31 +33,55 @@ def read_clients(clients: Sequence[str]) -> dict[str, jwt.PyJWKSet]:
     return keys
 
 
+class Caller(NamedTuple):
+    """Who a request is from. A browser's forms must carry its session's `csrf`."""
+
+    user: User
+    csrf: str = ""
+
+
 @dataclass
 class Access:
-    """Used only from the event loop, so it needs no lock."""
+    """Without a `store` there are no users and no audit trail, and no pages about patients either."""
 
     token: str = field(repr=False)
     secure: bool = False
     clients: dict[str, jwt.PyJWKSet] = field(default_factory=dict)
+    store: Store | None = None
+    has_provider: bool = False
+    sessions: Sessions = field(default_factory=Sessions)
     started: float = field(default_factory=time.time)
-    sessions: dict[str, float] = field(default_factory=dict, repr=False)
     spent: dict[tuple[str, str], float] = field(default_factory=dict, repr=False)
 
     def is_token(self, text: str) -> bool:
         return secrets.compare_digest(text.encode(errors="replace"), self.token.encode())
 
-    def sign_in(self) -> str:
-        if len(self.sessions) >= MOST_SESSIONS:
-            del self.sessions[next(iter(self.sessions))]
-        self.sessions[session := secrets.token_urlsafe(32)] = time.time() + SESSION_SECONDS
-        return session
+    def token_opens_pages(self) -> bool:
+        if self.store is None:
+            return True
+        with self.store.using() as connection:
+            return not self.has_provider and not has_had_users(connection)
 
-    def is_session(self, session: str) -> bool:
-        return self.sessions.get(session, 0) > time.time()
+    def find_user(self, name: str) -> User | None:
+        if self.store is None:
+            return None
+        with self.store.using() as connection:
+            return find_user(connection, name)
 
-    def is_client(self, text: str, audience: str) -> bool:
-        """A JWT as CDS Hooks defines it: signed by a known issuer, for this very URL, unexpired and unused."""
+    def still_admits(self, user: User) -> bool:
+        """A user who has been removed, or given another password or other sites, must sign in again."""
+        return self.token_opens_pages() if user == TOKEN else self.find_user(user.name) == user
+
+    def audit(self, user: str, action: str, patient_ids: Iterable[str] = ()) -> None:
+        if self.store:
+            with self.store.using() as connection:
+                audit.record(connection, user, action, patient_ids)
+
+    def client_of(self, text: str, audience: str) -> str | None:
+        """The issuer of a JWT as CDS Hooks defines it: signed with a known key, for this URL, unexpired and unused.
+
+        Only the event loop calls this, so it needs no lock.
+        """
         try:
             keys = self.clients[jwt.decode(text, options={"verify_signature": False})["iss"]]
             key = keys[jwt.get_unverified_header(text)["kid"]].key
@@ -67,12 +95,12 @@ class Access:
             )
             issued, expires, use = float(claims["iat"]), float(claims["exp"]), (claims["iss"], claims["jti"])
         except (jwt.PyJWTError, LookupError, TypeError, ValueError, OverflowError):
-            return False
+            return None
         now = time.time()
         while self.spent and next(iter(self.spent.values())) < now:
             del self.spent[next(iter(self.spent))]
         # One issued before this server started may have been spent on its forerunner.
         if use in self.spent or issued < self.started - CLOCK_SKEW or expires > now + JWT_SECONDS:
-            return False
+            return None
         self.spent[use] = expires + CLOCK_SKEW
-        return True
+        return claims["iss"]

@@ -18,7 +18,7 @@ from readmit.scoring.score import Scores
 from readmit.scoring.selection import at_home_on
 from readmit.serve.fhir import caveats, is_whole, one_patient
 from readmit.serve.json_api import PROBLEMS, TOKEN, Problem
-from readmit.serve.requests import body_as, described
+from readmit.serve.requests import Calling, body_as, described
 from readmit.serve.scoring import Scorer
 
 Service = Literal["readmit-patient-view", "readmit-encounter-discharge"]
@@ -74,7 +74,9 @@ def routes(scorer: Scorer) -> APIRouter:
         responses=PROBLEMS | {412: {"model": Problem}},
         openapi_extra=described(HookRequest),
     )
-    def call(service: Service, request: Annotated[HookRequest, Depends(body_as(HookRequest))]) -> dict[str, Any]:
+    def call(
+        service: Service, request: Annotated[HookRequest, Depends(body_as(HookRequest))], caller: Calling
+    ) -> dict[str, Any]:
         """One card; none unless the patient is at home after a discharge. Also takes a client's JWT."""
         if f"readmit-{request.hook}" != service:
             raise InputError(f"This service answers the hook {service.removeprefix('readmit-')}.")
@@ -94,7 +96,7 @@ def routes(scorer: Scorer) -> APIRouter:
         if tables.admissions.cells["patient_id"][0] != request.context.patientId:
             raise InputError("The prefetched Encounters are not those of context.patientId.")
         tables.events = tables.events or [tables.none_of("events")]  # The prefetch has said that there are none.
-        scores = scorer.score(tables, partial(at_home_on, date.today(), scorer.saved))
+        scores = scorer.score(tables, partial(at_home_on, date.today(), scorer.saved), caller)
         if not len(scores) or (not ending and scores.who["discharge"][0] > date.today()):
             return {"cards": []}
         return {"cards": [_card(scores, scorer)]}

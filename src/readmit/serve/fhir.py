@@ -16,11 +16,11 @@ from readmit.scoring.predictions import NOTHING_TO_SCORE
 from readmit.scoring.score import Scores
 from readmit.scoring.selection import latest_discharge
 from readmit.serve.json_api import TOKEN, notes
-from readmit.serve.requests import json_body
+from readmit.serve.requests import Calling, json_body
 from readmit.serve.scoring import Scorer
 
 MEDIA_TYPE = "application/fhir+json"
-ISSUES = {401: "login", 413: "too-long", 422: "required", 429: "throttled", 500: "exception"}
+ISSUES = {401: "login", 413: "too-long", 422: "required", 429: "throttled", 500: "exception", 503: "transient"}
 
 
 class FhirResponse(JSONResponse):
@@ -78,13 +78,13 @@ def routes(scorer: Scorer) -> APIRouter:
         responses=refusals,
         openapi_extra={"requestBody": {"content": {"application/json": {"schema": {"examples": [example]}}}}},
     )
-    def readmission(bundle: Annotated[Any, Depends(json_body)]) -> dict[str, Any]:
+    def readmission(bundle: Annotated[Any, Depends(json_body)], caller: Calling) -> dict[str, Any]:
         """A RiskAssessment, in percent, for the latest discharge in a Bundle of one patient's resources."""
         if not isinstance(bundle, dict) or text(bundle, "resourceType") != "Bundle":
             raise InputError(f"Send a FHIR Bundle, as {MEDIA_TYPE}.")
         if not is_whole(bundle):
             raise InputError("The Bundle is one page of several, or holds an error. Send the whole history.")
-        scores = scorer.score(one_patient(entries_of(bundle), scorer), lambda records: latest_discharge)
+        scores = scorer.score(one_patient(entries_of(bundle), scorer), lambda records: latest_discharge, caller)
         if not len(scores):
             raise InputError(NOTHING_TO_SCORE)
         return _risk_assessment(scores, scorer)

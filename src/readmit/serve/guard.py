@@ -1,30 +1,39 @@
 """What every request passes before it reaches a route. A route is private unless it is listed here."""
 
+import secrets
 import time
 from collections import Counter
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from readmit.care.store import StoreError
+from readmit.care.users import TOKEN, User
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.serve import fhir, pages
-from readmit.serve.access import Access
-from readmit.serve.requests import NotJsonError
+from readmit.serve import fhir
+from readmit.serve.access import Access, Caller
+from readmit.serve.rendering import message
+from readmit.serve.requests import NotJsonError, fields_of
+from readmit.serve.sessions import COOKIE
+from readmit.serve.sign_in import login_page
 
-PUBLIC = {"/login", "/health", "/docs", "/openapi.json", "/cds-services"}
-MAX_BODY_BYTES, MAX_PUBLIC_BODY_BYTES = 20 * 2**20, 2**12
+PUBLIC = {"/login", "/login/oidc", "/login/oidc/done", "/health", "/docs", "/openapi.json", "/cds-services"}
+API = ("/api/", "/fhir/", "/cds-services")
+MAX_BODY_BYTES, MAX_FORM_BYTES = 20 * 2**20, 2**16
 REQUESTS_A_MINUTE = {True: 12_000, False: 600}  # For each address, with and without credentials.
 LONGEST_MESSAGE = 1000
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "form-action 'self'; frame-ancestors 'none'",
     "Cache-Control": "no-store",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+TITLES = {403: "That was refused", 404: "There is no such page", 405: "There is no such page", 503: "Nothing was saved"}
 
 
 class Guard:
@@ -45,11 +54,10 @@ class Guard:
             await send(message)
 
         try:
-            admitted = await self._admit(request)
-            if isinstance(admitted, Response):
-                await admitted(scope, receive, sending)
+            if refused := await self._refused(request):
+                await refused(scope, receive, sending)
             else:
-                pending = [{"type": "http.request", "body": admitted}]
+                pending = [{"type": "http.request", "body": request.state.body}]
 
                 async def replay() -> Message:
                     return pending.pop() if pending else await receive()
@@ -57,59 +65,119 @@ class Guard:
                 await self.app(scope, replay, sending)
         except ClientDisconnect:
             return None
-        except InputError as error:
-            wrong = (
-                400 if isinstance(error, NotJsonError) else 412 if scope["path"].startswith("/cds-services/") else 422
-            )
-            await _refusal(request, wrong, error.problem[:LONGEST_MESSAGE])(scope, receive, sending)
-        except Exception as error:  # Its message and traceback could quote a patient's record.
-            log.error("A request failed with %s", type(error).__name__)
+        except Exception as error:
             if not status:
-                await _refusal(request, 500, "The request could not be handled.")(scope, receive, sending)
+                await _failure(request, error)(scope, receive, sending)
         # The route's pattern, never the path.
         log.info("%s %d", getattr(scope.get("route"), "path", "(no route)"), status)
         return None
 
-    async def _admit(self, request: Request) -> Response | bytes:
-        """The body, or a refusal."""
+    async def _refused(self, request: Request) -> Response | None:
+        """A request that is let in has its `caller` and its `body` in its state."""
         path, host = request.scope["path"], request.headers.get("host", "").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if name not in self.names:
-            return _refusal(request, 400, "This server does not go by that name. Start it with --name.")
-        known = self._known(request, host)
-        if (minute := int(time.monotonic() // 60)) != self.minute:
-            self.minute, self.requests = minute, Counter()
-        self.requests[caller := (request.client.host if request.client else "", known)] += 1
-        if self.requests[caller] > REQUESTS_A_MINUTE[known]:
-            return _refusal(request, 429, "Too many requests. Wait a minute.", {"Retry-After": "60"})
-        if not known and path not in PUBLIC:
-            if "text/html" in request.headers.get("accept", ""):
-                return pages.login_page()
-            return _refusal(
-                request, 401, "Send the token as: Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"}
-            )
-
-        limit, body = MAX_BODY_BYTES if known else MAX_PUBLIC_BODY_BYTES, bytearray()
+            return refusal(request, 400, "This server does not go by that name. Start it with --name.")
+        is_api = path.startswith(API)
+        caller = self._program(request, host) if is_api else self._claimed(request)
+        if self._is_too_frequent(request, caller is not None):
+            return refusal(request, 429, "Too many requests. Wait a minute.", {"Retry-After": "60"})
+        if is_api and caller is None and path not in PUBLIC:
+            return _no_token(request)
+        limit, body = MAX_BODY_BYTES if is_api and caller else MAX_FORM_BYTES, bytearray()
         async for chunk in request.stream():
             body += chunk
             if len(body) > limit:
-                return _refusal(request, 413, f"The body is over the limit of {limit:,} bytes.")
-        return bytes(body)
+                return refusal(request, 413, f"The body is over the limit of {limit:,} bytes.")
+        request.state.body, request.state.caller = bytes(body), caller
+        return None if is_api else await run_in_threadpool(self._refused_a_page, request, caller, host)
 
-    def _known(self, request: Request, host: str) -> bool:
-        path, (scheme, _, credential) = request.scope["path"], request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            audience = f"{'https' if self.access.secure else 'http'}://{host}{path}"
-            return self.access.is_token(credential) or (
-                path.startswith("/cds-services") and self.access.is_client(credential, audience)
-            )
-        # A cookie only reads pages, so another site cannot make a browser do anything with it.
-        return (request.method == "GET" or path == "/logout") and self.access.is_session(
-            request.cookies.get(pages.COOKIE, "")
-        )
+    def _refused_a_page(self, request: Request, caller: Caller | None, host: str) -> Response | None:
+        if request.method != "GET" and _is_from_another_site(request, host):
+            return refusal(request, 403, "This form came from another site. Open the worklist, and try again there.")
+        if request.scope["path"] in PUBLIC:
+            return None
+        if caller is None or not self.access.still_admits(caller.user):
+            return login_page(self.access, unsaved=_unsaved(request)) if _wants_a_page(request) else _no_token(request)
+        sent = fields_of(request.state.body)["csrf"].encode()
+        if request.method != "GET" and caller.csrf and not secrets.compare_digest(sent, caller.csrf.encode()):
+            return refusal(request, 403, "This form is from an earlier session. Open the page again.")
+        return None
+
+    def _program(self, request: Request, host: str) -> Caller | None:
+        """A cookie never opens the API, so another site cannot make a browser use it."""
+        path, credential = request.scope["path"], _bearer(request)
+        if self.access.is_token(credential):
+            return Caller(TOKEN)
+        audience = f"{'https' if self.access.secure else 'http'}://{host}{path}"
+        issuer = path.startswith("/cds-services") and self.access.client_of(credential, audience)
+        return Caller(User(f"({issuer})")) if issuer else None
+
+    def _claimed(self, request: Request) -> Caller | None:
+        if self.access.is_token(_bearer(request)):
+            return Caller(TOKEN)
+        session = self.access.sessions.resume(request.cookies.get(COOKIE, ""))
+        return Caller(session.user, session.csrf) if session else None
+
+    def _is_too_frequent(self, request: Request, is_known: bool) -> bool:
+        if (minute := int(time.monotonic() // 60)) != self.minute:
+            self.minute, self.requests = minute, Counter()
+        self.requests[caller := (request.client.host if request.client else "", is_known)] += 1
+        return self.requests[caller] > REQUESTS_A_MINUTE[is_known]
 
 
-def _refusal(request: Request, status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+def refusal(request: Request, status: int, words: str, headers: dict[str, str] | None = None) -> Response:
+    """In the form that the caller reads. A page shows any note that was typed, so that it is not lost."""
     if request.scope["path"].startswith("/fhir"):
-        return JSONResponse(fhir.outcome(status, message), status, headers, fhir.MEDIA_TYPE)
-    return JSONResponse({"detail": message}, status, headers)
+        return JSONResponse(fhir.outcome(status, words), status, headers, fhir.MEDIA_TYPE)
+    if not _wants_a_page(request):
+        return JSONResponse({"detail": words}, status, headers)
+    title = (
+        TITLES.get(status, "That did not work")
+        if (status, request.method) != (503, "GET")
+        else "The list cannot be shown"
+    )
+    response = message(status, title, words, unsaved=_unsaved(request))
+    response.headers.update(headers or {})
+    return response
+
+
+def _failure(request: Request, error: Exception) -> Response:
+    if isinstance(error, StoreError):
+        log.error("%s", error)
+        return refusal(request, 503, f"{error.problem} Try again in a moment, or tell whoever runs this server.")
+    if isinstance(error, InputError):
+        status = (
+            400
+            if isinstance(error, NotJsonError)
+            else 412
+            if request.scope["path"].startswith("/cds-services/")
+            else 422
+        )
+        return refusal(request, status, error.problem[:LONGEST_MESSAGE])
+    log.error("A request failed with %s", type(error).__name__)  # Its message and traceback could quote a record.
+    return refusal(request, 500, "The request could not be handled.")
+
+
+def _no_token(request: Request) -> Response:
+    words = "Send the token as: Authorization: Bearer TOKEN. Once there are named users, it opens only the API."
+    return refusal(request, 401, words, {"WWW-Authenticate": "Bearer"})
+
+
+def _bearer(request: Request) -> str:
+    scheme, _, credential = request.headers.get("authorization", "").partition(" ")
+    return credential if scheme.lower() == "bearer" else ""
+
+
+def _wants_a_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith(API)
+
+
+def _is_from_another_site(request: Request, host: str) -> bool:
+    origin = request.headers.get("origin")
+    return origin is not None and origin.lower().partition("://")[2] != host
+
+
+def _unsaved(request: Request) -> str:
+    is_ours = not _is_from_another_site(request, request.headers.get("host", "").lower())
+    return fields_of(getattr(request.state, "body", b""))["note"] if is_ours else ""

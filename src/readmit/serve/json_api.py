@@ -1,11 +1,12 @@
 """The JSON API: records in the form of the standard tables, and a risk for each discharge."""
 
+import json
 from collections.abc import Sequence
 from datetime import date
 from textwrap import shorten
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Security
+from fastapi import APIRouter, Depends, Request, Response, Security
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -17,7 +18,8 @@ from readmit.ingest.parsing.table import Table, table_of_rows
 from readmit.ingest.standard import Tables
 from readmit.scoring.predictions import Predictions, Question
 from readmit.scoring.score import Scores
-from readmit.serve.requests import body_as, described
+from readmit.serve.rendering import page
+from readmit.serve.requests import Calling, body_as, described
 from readmit.serve.scoring import Scorer
 
 MOST_STAYS, MOST_WITH_REASONS, MOST_CELLS = 10_000, 200, 5_000_000
@@ -96,10 +98,15 @@ def routes(scorer: Scorer) -> APIRouter:
         """Whether the server is up. Needs no token."""
         return {"status": "ok"}
 
+    @router.get("/docs", include_in_schema=False)
+    async def docs(request: Request) -> Response:
+        fields = {model.__name__: model.model_fields for model in (ScoreRequest, ScoreResponse, Prediction)}
+        return page("docs", schema=request.app.openapi(), fields=fields, example=json.dumps(EXAMPLE, indent=1))
+
     @router.post("/api/score", dependencies=[TOKEN], responses=PROBLEMS, openapi_extra=described(ScoreRequest))
-    def score(request: Annotated[ScoreRequest, Depends(body_as(ScoreRequest))]) -> ScoreResponse:
+    def score(request: Annotated[ScoreRequest, Depends(body_as(ScoreRequest))], caller: Calling) -> ScoreResponse:
         """A risk for each live discharge in these records. Rows have the columns of the standard tables."""
-        predictions = scorer.predictions(_tables(request, scorer), Question(request.as_of))
+        predictions = scorer.predictions(_tables(request, scorer), Question(request.as_of), caller)
         if request.reasons and len(predictions) > MOST_WITH_REASONS:
             raise InputError(f"Reasons are given for up to {MOST_WITH_REASONS} discharges at once. Send fewer.")
         reasons = scorer.reasons(predictions.scores, request.as_of) if request.reasons else None

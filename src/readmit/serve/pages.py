@@ -1,95 +1,185 @@
-"""The pages that the care team reads."""
+"""The pages that the care team works in. Nothing about a patient is shown until the audit trail has it."""
 
-import json
+import secrets
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import date
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import urlencode
 
-import polars as pl
-from fastapi import APIRouter, Request
-from fastapi.responses import HTMLResponse, RedirectResponse, Response
+from fastapi import APIRouter
+from fastapi.responses import RedirectResponse, Response
 
-from readmit.report.page import templates
-from readmit.report.patient import patient_page
-from readmit.scoring.patient import find_patient
-from readmit.serve.access import Access
-from readmit.serve.json_api import EXAMPLE, Prediction, ScoreRequest, ScoreResponse
-from readmit.serve.live import ONE_AT_A_TIME, Live
+from readmit.care import audit, calls
+from readmit.care.calls import Report
+from readmit.care.export import left_out
+from readmit.care.store import StoreError
+from readmit.core.errors import InputError
+from readmit.report.patient import curve_chart, timeline_chart
+from readmit.serve.access import Caller
+from readmit.serve.listing import PAGE_ROWS, VIEWS, Asked, Listing
+from readmit.serve.live import Live, Person, Snapshot
+from readmit.serve.rendering import message, page
+from readmit.serve.requests import Calling, Form
 
-COOKIE = "readmit_session"
-PAGE_ROWS = 50
-FIELDS = {model.__name__: model.model_fields for model in (ScoreRequest, ScoreResponse, Prediction)}
+LONGEST_SEARCH = 100
+SAVED = {
+    "call": "The call is saved.",
+    "correction": "The correction is saved.",
+    "back": "The patient is back on the list.",
+}
 
 
-def page(template: str, status: int = 200, **context: Any) -> HTMLResponse:
-    return HTMLResponse(templates.get_template(f"serve/{template}.html").render(**context), status)
-
-
-def login_page(wrong: bool = False) -> HTMLResponse:
-    return page("login", 401, wrong=wrong)
-
-
-def routes(live: Live | None, access: Access) -> APIRouter:
-    router = APIRouter(include_in_schema=False)
-
-    @router.get("/login")
-    async def login_form() -> Response:
-        return page("login", wrong=False)
-
-    @router.post("/login")
-    async def login(request: Request) -> Response:
-        typed = parse_qs((await request.body()).decode(errors="replace")).get("token", [""])[0]
-        if not access.is_token(typed.strip()):
-            return login_page(wrong=True)
-        response = RedirectResponse("/", 303)
-        response.set_cookie(COOKIE, access.sign_in(), secure=access.secure, httponly=True, samesite="strict")
-        return response
-
-    @router.post("/logout")
-    async def logout(request: Request) -> Response:
-        access.sessions.pop(request.cookies.get(COOKIE, ""), None)
-        return RedirectResponse("/login", 303)
-
-    @router.get("/docs")
-    async def docs(request: Request) -> Response:
-        return page("docs", schema=request.app.openapi(), fields=FIELDS, example=json.dumps(EXAMPLE, indent=1))
+def routes(live: Live) -> APIRouter:
+    router, store = APIRouter(include_in_schema=False), live.store
 
     @router.get("/")
-    def worklist(q: str = "", site: str = "", start: int = 0) -> Response:
-        if live is None:
-            return page(
-                "message",
-                title="No records",
-                words="To see a worklist, start the server with its records: readmit serve RUN DATA.",
-            )
-        snapshot, start = live.snapshot, min(max(start, 0), 10**9)
-        matches = pl.col("patient_id").str.to_lowercase().str.contains(q.strip().lower(), literal=True)
-        matching = snapshot.worklist.table.filter(matches, pl.col("site") == site if site else True)
-        shown = matching.slice(start, PAGE_ROWS)
-        with ONE_AT_A_TIME:
-            new = [rank for rank in shown["rank"] if rank not in snapshot.reasons]
-            snapshot.reasons.update(zip(new, snapshot.worklist.why(new), strict=True))
-        unlisted = ~pl.col("patient_id").is_in(snapshot.worklist.table["patient_id"].implode())
-        others = snapshot.records.admissions.filter(bool(q.strip()), matches, unlisted)["patient_id"].unique().sort()
-        return page(
-            "worklist",
-            snapshot=snapshot,
-            problem=live.problem,
-            worklist=snapshot.worklist,
-            rows=shown.rows(named=True),
-            more=start + PAGE_ROWS if start + PAGE_ROWS < matching.height else 0,
-            others=others.head(20).to_list(),
-            sites=snapshot.worklist.table["site"].drop_nulls().unique().sort().to_list(),
-            q=q,
-            site=site,
-        )
+    def worklist(
+        caller: Calling, view: str = "", q: str = "", site: str = "", start: str = "", saved: str = ""
+    ) -> Response:
+        asked = Asked(view if view in VIEWS else "due", q.strip()[:LONGEST_SEARCH], site, _number(start) or 0)
+        return _list_page(live, caller, asked, SAVED.get(saved, ""))
 
     @router.get("/patient")
-    def patient(id: str = "", days: str = "") -> Response:
-        snapshot, asked = live and live.snapshot, int(days) if days.isdecimal() and len(days) < 7 else None
-        with ONE_AT_A_TIME:
-            patient = snapshot and find_patient(snapshot.worklist, snapshot.records, id, asked)
-            if not live or not patient:
-                return page("message", 404, title="No such patient", words="The records have no stay for that id.")
-            return page("patient", snapshot=snapshot, problem=live.problem, **patient_page(patient))
+    def patient(caller: Calling, id: str = "", days: str = "", correct: str = "", saved: str = "") -> Response:
+        return _patient_page(live, caller, id, _number(days), _number(correct), notice=SAVED.get(saved, ""))
+
+    @router.post("/take")
+    def take(caller: Calling, form: Form) -> Response:
+        def change(snapshot: Snapshot, person: Person) -> str:
+            calls.take(store, caller.user.name, person.id, _number(form["last_call"]) or 0)
+            return "/patient?" + urlencode({"id": person.id})
+
+        return _changed(live, caller, form, change)
+
+    @router.post("/put-back")
+    def put_back(caller: Calling, form: Form) -> Response:
+        def change(snapshot: Snapshot, person: Person) -> str:
+            calls.put_back(store, caller.user.name, person.id)
+            return "/?saved=back"
+
+        return _changed(live, caller, form, change)
+
+    @router.post("/call")
+    def call(caller: Calling, form: Form) -> Response:
+        def change(snapshot: Snapshot, person: Person) -> str:
+            key = form["form"] if form["form"].isalnum() and len(form["form"]) < 99 else secrets.token_hex()
+            report = Report(form["outcome"], form["call_back_on"], form["note"], key)
+            if corrects := _number(form["corrects"]):
+                calls.correct_call(store, caller.user.name, person.id, corrects, report)
+                return "/patient?" + urlencode({"id": person.id, "saved": "correction"})
+            calls.record_call(store, caller.user.name, person.id, report, _as_listed(snapshot, person))
+            return "/?saved=call"
+
+        return _changed(live, caller, form, change)
 
     return router
+
+
+def _list_page(live: Live, caller: Caller, asked: Asked, notice: str) -> Response:
+    snapshot = live.snapshot
+    with live.store.using() as connection:
+        entries = [each for each in snapshot.call_list.entries(connection) if caller.user.may_see(each.patient.site)]
+        listing = Listing(snapshot, caller.user, asked, entries)
+        if listing.patient_ids:
+            audit.record(connection, caller.user.name, "saw on the list", listing.patient_ids)
+    is_a_trial = snapshot.call_list.listed is not None
+    shown, done, total = len(listing.rows), len(listing.views["done"]), len(listing.at_the_site)
+    return page(
+        "worklist",
+        **_frame(live, caller, notice),
+        listing=listing,
+        asked=asked._replace(start=listing.start),
+        views=VIEWS,
+        page_rows=PAGE_ROWS,
+        why=snapshot.why([each.patient.rank for _, each in listing.rows if each.patient.rank]),
+        left_out=left_out(snapshot.worklist, shown, done, is_a_trial, of=total),
+    )
+
+
+def _patient_page(
+    live: Live,
+    caller: Caller,
+    id: str,
+    days: int | None = None,
+    correct: int | None = None,
+    *,
+    notice: str = "",
+    problem: str = "",
+    typed: dict[str, str] | None = None,
+) -> Response:
+    snapshot = live.snapshot
+    person = snapshot.person(id)
+    patient = snapshot.patient(id, days) if person and caller.user.may_see(person.site) else None
+    if person is None or patient is None:
+        return _no_such_patient(live, caller, person)
+    with live.store.using() as connection:
+        history, holder = calls.calls_to(connection, id), calls.holders(connection).get(id)
+        audit.record(connection, caller.user.name, "opened the page", [id])
+    wrong = next((each for each in history if each.id == correct), None)
+    as_saved = (
+        {"outcome": wrong.outcome, "call_back_on": str(wrong.call_back_on or ""), "note": wrong.note} if wrong else {}
+    )
+    return page(
+        "patient",
+        422 if problem else 200,
+        **_frame(live, caller, notice),
+        problem=problem,
+        person=person,
+        patient=patient,
+        forecast=patient.outlook,
+        curve=patient.outlook and curve_chart(patient.outlook),
+        timeline=timeline_chart(patient),
+        calls=history,
+        holder=holder,
+        wrong=wrong,
+        typed=defaultdict(str, typed or as_saved),
+        outcomes=calls.OUTCOMES,
+        form=secrets.token_hex(),
+        today=date.today(),
+    )
+
+
+def _changed(live: Live, caller: Caller, form: dict[str, str], change: Callable[[Snapshot, Person], str]) -> Response:
+    """Makes the change, which returns where to go next. If it fails, what was typed is shown again."""
+    snapshot = live.snapshot
+    person = snapshot.person(form["id"])
+    if person is None or not caller.user.may_see(person.site):
+        return _no_such_patient(live, caller, person)
+    try:
+        return RedirectResponse(change(snapshot, person), 303)
+    except StoreError:
+        raise
+    except InputError as error:
+        return _patient_page(
+            live, caller, person.id, correct=_number(form["corrects"]), problem=error.problem, typed=form
+        )
+
+
+def _as_listed(snapshot: Snapshot, person: Person) -> dict[str, object]:
+    """A call to a patient who is not on the list is about their last discharge."""
+    as_of = snapshot.worklist.as_of
+    if ranked := snapshot.call_list.by_id.get(person.id):
+        return {"as_of": as_of, "discharge": ranked.discharge, "risk": ranked.risk, "site": person.site}
+    patient = snapshot.patient(person.id)
+    days = [stay.discharge or stay.admit for stay in patient.stays] if patient else []
+    return {"as_of": as_of, "discharge": max(days, default=as_of), "risk": None, "site": person.site}
+
+
+def _no_such_patient(live: Live, caller: Caller, person: Person | None) -> Response:
+    """A patient of another site gets the same answer as one who does not exist."""
+    if person:
+        with live.store.using() as connection:
+            audit.record(connection, caller.user.name, "was refused", [person.id])
+    words = f"There is no stay for that id{' at your sites' * bool(caller.user.sites)}."
+    return message(404, "No such patient", words, **_frame(live, caller))
+
+
+def _frame(live: Live, caller: Caller, notice: str = "") -> dict[str, Any]:
+    """The feed's problem can quote any site's records, so a user who is limited to some learns only that it exists."""
+    feed_problem = live.problem and (" " if caller.user.sites else live.problem)
+    return {"snapshot": live.snapshot, "caller": caller, "feed_problem": feed_problem, "notice": notice}
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None

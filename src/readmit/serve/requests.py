@@ -1,13 +1,16 @@
 """Reading a request's body: away from the event loop, and with an answer that stays short however wrong it is."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from readmit.core.errors import InputError
+from readmit.serve.access import Caller
 
 Body = TypeVar("Body", bound=BaseModel)
 MOST_FIELDS = 100
@@ -19,6 +22,23 @@ class NotJsonError(InputError):
 
 async def _body(request: Request) -> bytes:
     return await request.body()
+
+
+def fields_of(body: bytes) -> dict[str, str]:
+    """A form's fields. One that it lacks is empty."""
+    return defaultdict(str, parse_qsl(body.decode(errors="replace")))
+
+
+async def _form(request: Request) -> dict[str, str]:
+    return fields_of(await request.body())
+
+
+async def _caller(request: Request) -> Caller:
+    return request.state.caller
+
+
+Form = Annotated[dict[str, str], Depends(_form)]
+Calling = Annotated[Caller, Depends(_caller)]
 
 
 def json_body(body: Annotated[bytes, Depends(_body)]) -> Any:

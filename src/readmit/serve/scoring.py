@@ -16,6 +16,7 @@ from readmit.scoring.predictions import Predictions, Question, predictions_for
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
 from readmit.scoring.selection import Selection
+from readmit.serve.access import Access, Caller
 from readmit.serve.live import ONE_AT_A_TIME, Live
 
 # Shares of the model's whole weight, as its drivers give it, that a request may lack: in one input, and in all.
@@ -26,23 +27,23 @@ ONE_LARGE_AT_A_TIME = threading.RLock()
 
 
 class Scorer:
-    def __init__(self, saved: SavedModel, live: Live | None, settings: Layer | None = None) -> None:
-        self.saved, self.live = saved, live
+    def __init__(self, saved: SavedModel, access: Access, live: Live | None, settings: Layer | None = None) -> None:
+        self.saved, self.access, self.live = saved, access, live
         self.study = live.source.study if live else study_for(saved, Study.of(saved.schema.reading, settings or {}))
         total = sum(driver.weight for driver in saved.drivers)
         self.weights = {driver.name: driver.weight / total for driver in saved.drivers}
 
-    def predictions(self, tables: Tables, question: Question) -> Predictions:
+    def predictions(self, tables: Tables, question: Question, caller: Caller) -> Predictions:
         with _turn_of(tables):
             predictions = predictions_for(question, self.saved, self._records(tables), self.study.feed.accept)
-        self._require_main_inputs(predictions.scores.missing)
+        self._release(predictions.scores, caller)
         return predictions
 
-    def score(self, tables: Tables, select: Callable[[Records], Selection]) -> Scores:
+    def score(self, tables: Tables, select: Callable[[Records], Selection], caller: Caller) -> Scores:
         with _turn_of(tables):
             records = self._records(tables)
             scores = score(self.saved, records, select=select(records), accept=self.study.feed.accept)
-        self._require_main_inputs(scores.missing)
+        self._release(scores, caller)
         return scores
 
     def reasons(self, scores: Scores, day: date | None = None) -> list[list[str]]:
@@ -67,6 +68,10 @@ class Scorer:
         if records.weather is None and self.live:
             return replace(records, weather=self.live.snapshot.records.weather)
         return records
+
+    def _release(self, scores: Scores, caller: Caller) -> None:
+        self._require_main_inputs(scores.missing)
+        self.access.audit(caller.user.name, "scored through the API", scores.who["patient_id"])
 
     def _require_main_inputs(self, missing: list[str]) -> None:
         """No number is given without the inputs that the model leans on."""

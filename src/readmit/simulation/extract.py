@@ -25,7 +25,7 @@ def as_extract(tables: dict[str, pl.DataFrame], seed: int) -> dict[str, pl.DataF
     coded = events.join(of_the_day, on=DAY).sort("csn", "system", "code")
     return {
         "encounters": _as_warehouse(encounters),
-        "patients": _patients(tables["patients"], seed),
+        "patients": _patients(with_contacts(tables, seed)["patients"]),
         "diagnoses": _diagnoses(encounters, coded.filter(system="icd10")),
         "procedures": coded.filter(system="icd10pcs").select(PAT_ENC_CSN_ID="csn", ICD10PCS_CODE="code"),
         "medications": coded.filter(system="atc").select(PAT_ENC_CSN_ID="csn", ORDER_DATE=_us("date"), ATC_CODE="code"),
@@ -80,18 +80,23 @@ def _diagnoses(encounters: pl.DataFrame, coded: pl.DataFrame) -> pl.DataFrame:
     return rows.select(PAT_ENC_CSN_ID="csn", LINE=pl.int_range(1, pl.len() + 1).over("csn"), ICD10_CODE="code")
 
 
-def _patients(patients: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """The names are made of syllables, and the phone numbers are from the block that is kept for fiction."""
-    random = np.random.default_rng(seed)
+def with_contacts(tables: dict[str, pl.DataFrame], seed: int = 0) -> dict[str, pl.DataFrame]:
+    """With a `name` of made-up syllables, and a `phone` from the block that is kept for fiction."""
+    random, patients = np.random.default_rng(seed), tables["patients"]
 
     def drawn(options: list[str]) -> pl.Series:
         return pl.Series(options).gather(random.integers(len(options), size=patients.height))
 
     family, given = (sum((drawn(SYLLABLES) for _ in range(count - 1)), drawn(SYLLABLES)) for count in (3, 2))
+    phone = drawn(["202", "312", "415", "617"]) + drawn([f"-555-01{number:02}" for number in range(100)])
+    return tables | {"patients": patients.with_columns(name=(family + ", " + given).str.to_titlecase(), phone=phone)}
+
+
+def _patients(patients: pl.DataFrame) -> pl.DataFrame:
     return patients.select(
         PAT_MRN_ID="patient_id",
-        PAT_NAME=(family + "," + given).str.to_uppercase(),
-        HOME_PHONE=drawn(["202", "312", "415", "617"]) + drawn([f"-555-01{number:02}" for number in range(100)]),
+        PAT_NAME=pl.col("name").str.to_uppercase().str.replace(" ", ""),
+        HOME_PHONE="phone",
         SEX="sex",
         BIRTH_DATE=_us("birth_date"),
         DEATH_DATE=_us("death_date"),

@@ -171,10 +171,13 @@ def from_subjects(subjects: Subjects, study: Study) -> Dataset:
     return Dataset.of_subjects(subjects, _without_blank_features(features), study)
 
 
-def studied_cohort(records: Records, study: Study, spec: FeatureSpec) -> Cohort:
+def studied_cohort(records: Records, study: Study, spec: FeatureSpec, is_saved: bool = False) -> Cohort:
+    """A `cohort.where` that `is_saved` with a model may name values that these records lack."""
     cohort = build_cohort(records, study.cohort)
     if (where := study.cohort.where) and cohort.indexes.height:
         choice = picked(where, records, cohort, spec)
+        if not is_saved:
+            choice.check_values(records.log)
         for column, evidence in not_ruled_on(
             findings_in(choice.features, outcome_of(cohort), study.run.horizon), study
         ):
@@ -191,10 +194,10 @@ def outcome_of(cohort: Cohort) -> Outcome:
 
 
 def followed_cohort(
-    records: Records, study: Study, spec: FeatureSpec, also: Mapping[str, pl.Expr] | None = None
+    records: Records, study: Study, spec: FeatureSpec, also: Mapping[str, pl.Expr] | None = None, is_saved: bool = False
 ) -> Cohort:
     """The studied cohort, which must not be empty. It may `also` have these reasons for being no index."""
-    cohort = studied_cohort(records, study, spec).excluding(also or {})
+    cohort = studied_cohort(records, study, spec, is_saved).excluding(also or {})
     if cohort.indexes.is_empty():
         steps = attrition(cohort, records.rows_set_aside)
         lost = "; ".join(f"{step.text.lower()}: {step.removed:,}" for step in steps if step.removed)

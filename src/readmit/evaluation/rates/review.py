@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
-from readmit.codes.titles import token_titles
+from readmit.codes.titles import title
 from readmit.codes.tokens import token_of
 from readmit.core import privacy, values
 from readmit.core.arrays import Array
@@ -23,6 +23,7 @@ from readmit.evaluation.subgroups import OTHERS
 from readmit.metrics.intervals import UNKNOWN, Estimate
 
 LEAST_DISCHARGES, MOST_CAUSES = 25, 10
+NO_SPREAD = 1e-4
 
 
 class Group(NamedTuple):
@@ -96,6 +97,11 @@ def review_rates(counted: Discharges, records: Records) -> RatesReview:
     names, group = counted.group.unique().sort(), counted.group.rank("dense").to_numpy().astype(int) - 1
     standardised = standardise(counted.case_mix, case, group, patient, study.run.seed)
     discharge = counted.cohort.indexes["discharge"]
+    if standardised.is_hierarchical and np.ptp([standardised.low, standardised.high]) < NO_SPREAD:
+        records.log.note(
+            "The groups differ no more than chance would make them, so the model gives each the overall rate. An "
+            "interval of no width then means that no difference can be seen, and not that there is none"
+        )
     return RatesReview(
         counted.by,
         counted.adjusted_for,
@@ -126,8 +132,8 @@ def _groups(names: pl.Series, group: Array, counted: Discharges, standardised: S
     by_outcome = [_patients(line[rows], patient[rows], lines) for rows in (case, ~case)]
     hides_size = privacy.to_withhold(_patients(line, patient, lines))
     hides_cases = privacy.to_withhold(by_outcome[0], hides_size | privacy.are_small(by_outcome[1]))
-    # Without shrinkage, a standardised rate's exact interval would give a small count away.
-    gives_away = np.any(privacy.are_small(np.array(by_outcome)), axis=0) & (not standardised.is_hierarchical)
+    # Without shrinkage, a standardised rate's exact interval would give a withheld count away.
+    gives_away = hides_cases & (not standardised.is_hierarchical)
     groups = []
     for i in range(lines):
         has_a_rate = i < len(named) and discharges[i] >= LEAST_DISCHARGES and not gives_away[i]
@@ -161,14 +167,12 @@ def _trend(discharge: pl.Series, counted: Discharges, expected_risk: Array) -> l
 
 
 def _causes(diagnosis: pl.Series, patient: Array, titles: dict[str, str]) -> list[Cause]:
-    """By the category of each return's principal diagnosis. An ED visit has none."""
-    token = values.per_value(diagnosis, token_of)
+    """By each return's principal diagnosis: its category in ICD-10, where those have titles. An ED visit has none."""
+    token = values.per_value(diagnosis, lambda code: token_of(code) if code.startswith("icd10:") else code)
     common = privacy.common_levels(token, patient)[:MOST_CAUSES]
-    codes = [*privacy.common_levels(diagnosis, patient), *common]
-    words = token_titles(codes, titles)
     members = [token.eq_missing(each).to_numpy() for each in common]
     counts = privacy.publish(
         [Count.of(patient[rows]) for rows in (*members, ~token.is_in(common).fill_null(False).to_numpy())]
     )
-    causes = [Cause(words[each], count) for each, count in zip(common, counts, strict=False)]
+    causes = [Cause(title(each, titles), count) for each, count in zip(common, counts, strict=False)]
     return sorted(causes, key=lambda cause: -(cause.returns.number or 0))

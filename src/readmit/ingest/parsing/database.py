@@ -171,13 +171,19 @@ def _engine(url: str, kind: Kind) -> sql.Engine:
         return sql.create_engine(
             "sqlite://", creator=lambda: sqlite3.connect(address, uri=True), poolclass=sql.NullPool
         )
+    return server_engine(url, kind, os.environ.get(PASSWORD_VARIABLE), poolclass=sql.NullPool)
+
+
+def server_engine(url: str, kind: Kind, password: str | None, **options: Any) -> sql.Engine:
+    """`password` is for a URL that has none."""
+    _secrets(url)
     try:
         parsed = sql.make_url(url)
         parsed = parsed.set(
             drivername=parsed.drivername if "+" in parsed.drivername else kind.driver,
-            password=parsed.password or os.environ.get(PASSWORD_VARIABLE),
+            password=parsed.password or password,
         )
-        return sql.create_engine(parsed, poolclass=sql.NullPool)
+        return sql.create_engine(parsed, **options)
     except ValueError:
         raise InputError(f"{without_password(url)} is no address. Write it as in postgresql://user@host/db.") from None
     except ImportError:

@@ -32,6 +32,7 @@ class Table:
         saved: At scoring, how training read this table. Readers replay that, and decide nothing afresh.
         numbers_are_typed: Whether numbers had a type, in a workbook or JSON, and so became text with a point.
         day_numbers: Whose day numbers its dates may be, "excel" or "sas", if the settings say.
+        contacts: Its names and phone numbers, set apart before its columns are typed.
         spellings: By column, how each of its categories was written.
         decided: How each column has been read, by its name in `cells`.
     """
@@ -50,6 +51,7 @@ class Table:
         self.day_numbers: str | None = None
         self.decided: dict[str, Column] = {}
         self.spellings: dict[str, dict[str, str]] = {}
+        self.contacts: pl.DataFrame | None = None
         self.possible_orders: dict[str, list[str]] = {}
         self.rows, self.unreadable = 0, 0
         self._take(cells)

@@ -116,12 +116,18 @@ class ResourceReader:
             return _references((each for each in items(resource, "link") if text(each, "type") == relation), "other")
 
         born = text(resource, "birthDate")
+        names = [*map(str, items(resource, "name.given")), text(resource, "name.family")]
         columns = _features(resource) | {
             "patient_id": text(resource, "id"),
+            "patient_name": text(resource, "name.text") or " ".join(filter(None, names)) or None,
+            "phone": next(
+                (text(each, "value") for each in items(resource, "telecom") if text(each, "system") == "phone"), None
+            ),
             "sex": text(resource, "gender"),
             "birth_date": born and born + {4: "-07-01", 7: "-15"}.get(len(born), ""),
             "death_date": self.time(resource, "deceasedDateTime"),
         }
+        columns = {name: value for name, value in columns.items() if value or name not in ("patient_name", "phone")}
         replaced_by = next(iter(linked("replaced-by")), None)
         return Patient(columns, at(resource, "deceasedBoolean") is True, replaced_by, linked("replaces"))
 

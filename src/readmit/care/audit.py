@@ -1,0 +1,32 @@
+"""The audit trail: who saw or changed which patient, and when."""
+
+import getpass
+from collections.abc import Iterable
+
+import polars as pl
+import sqlalchemy as sql
+
+from readmit.care.store import Store, local, now
+from readmit.care.tables import audit
+
+
+def record(connection: sql.Connection, user: str, action: str, patient_ids: Iterable[str] = ()) -> None:
+    entry = {"time": now(), "user": user, "action": action, "patient_ids": list(dict.fromkeys(patient_ids))}
+    connection.execute(audit.insert(), entry)
+
+
+def at_the_terminal() -> str:
+    """Who a command is run by."""
+    return f"terminal:{getpass.getuser()}"
+
+
+def audit_trail(store: Store) -> pl.DataFrame:
+    """A row for each patient of each entry, the oldest first."""
+    with store.using() as connection:
+        entries = connection.execute(sql.select(audit).order_by(audit.c.id)).all()
+    rows = [
+        (local(each.time).isoformat(timespec="seconds"), each.user, each.action, each.patient_ids or [None])
+        for each in entries
+    ]
+    schema = {"time": pl.String(), "user": pl.String(), "action": pl.String(), "patient_id": pl.List(pl.String)}
+    return pl.DataFrame(rows, schema, orient="row").explode("patient_id")

@@ -1,0 +1,86 @@
+"""The store's tables as they are now. `migrations` builds them, and a test holds the two together.
+
+Times are in UTC. A site is in lower case.
+"""
+
+import sqlalchemy as sql
+from sqlalchemy import Boolean, Column, Date, DateTime, Double, Index, Integer, Text
+
+METADATA = sql.MetaData()
+
+about = sql.Table("readmit_about", METADATA, Column("format", Integer, nullable=False), Column("simulated", Boolean))
+
+users = sql.Table(
+    "readmit_users",
+    METADATA,
+    Column("name", Text, primary_key=True),
+    Column("password_hash", Text),
+    Column("sites", sql.JSON, nullable=False),
+    Column("added", DateTime, nullable=False),
+    Column("removed", DateTime),
+)
+
+claims = sql.Table(
+    "readmit_claims",
+    METADATA,
+    Column("patient_id", Text, primary_key=True),
+    Column("user", Text, nullable=False),
+    Column("taken", DateTime, nullable=False),
+)
+
+calls = sql.Table(
+    "readmit_calls",
+    METADATA,
+    Column("id", Integer, primary_key=True),
+    Column("patient_id", Text, nullable=False),
+    Column("time", DateTime, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("call_back_on", Date),
+    Column("note", Text, nullable=False),
+    Column("discharge", Date, nullable=False),
+    Column("as_of", Date, nullable=False),
+    Column("risk", Double),
+    Column("site", Text),
+    Column("status", Text, nullable=False),
+    Column("corrects", Integer),
+    Column("form", Text, nullable=False),
+    Index("readmit_calls_by_patient", "patient_id"),
+    Index("readmit_calls_by_discharge", "status", "discharge"),
+    Index("readmit_calls_to_return", "status", "call_back_on"),
+    Index("readmit_calls_by_form", "form", unique=True),
+)
+
+audit = sql.Table(
+    "readmit_audit",
+    METADATA,
+    Column("id", sql.BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("time", DateTime, nullable=False),
+    Column("user", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("patient_ids", sql.JSON, nullable=False),
+)
+
+trials = sql.Table(
+    "readmit_trials",
+    METADATA,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("started", Date, nullable=False),
+    Column("ended", Date),
+    Column("holdout", Double, nullable=False),
+    Column("effect", Double, nullable=False),
+    Column("usual_risk", Double, nullable=False),
+    Column("size", Integer, nullable=False),
+)
+
+assignments = sql.Table(
+    "readmit_assignments",
+    METADATA,
+    Column("trial", Integer, primary_key=True, autoincrement=False),
+    Column("patient_id", Text, primary_key=True),
+    Column("arm", Text, nullable=False),
+    Column("day", Date, nullable=False),
+    Column("discharge", Date, nullable=False),
+    Column("risk", Double, nullable=False),
+    Column("model_id", Text, nullable=False),
+)

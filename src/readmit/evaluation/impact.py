@@ -1,0 +1,176 @@
+"""Whether the calls help: the arms of a trial, compared as they were assigned, from the day on which each qualified."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from readmit.care.calls import OUTCOMES, STANDING, Call
+from readmit.care.trial import Assignment, Trial
+from readmit.cohort import Cohort
+from readmit.core import privacy
+from readmit.core.arrays import CENSORED, READMITTED, Outcome
+from readmit.core.errors import InputError
+from readmit.core.privacy import Count, Published
+from readmit.metrics.intervals import UNKNOWN, Estimate
+from readmit.metrics.population import incidence_and_variance
+
+Z = 1.959964
+MOST_MISSING = 0.05
+
+
+class ArmResult(NamedTuple):
+    """`risk` is unknown if it would describe a few patients. `called` counts those with any call in the horizon."""
+
+    patients: Published
+    risk: Estimate
+    variance: float
+    called: Published
+    reached: Published
+    calls_each: float
+
+
+@dataclass(frozen=True)
+class Impact:
+    """Without a `trial` there is only the arm `listed`.
+
+    Attributes:
+        difference: The risk among the listed, less that among the held out.
+        complete: The patients who have been followed for the whole horizon, or could have been.
+        not_at_home: Those who, as the records now show, were back in hospital or dead when they qualified.
+        missing: Those whose stay is no longer in the records.
+    """
+
+    trial: Trial | None
+    horizon: float
+    simulated: bool
+    end: date | None
+    arms: dict[str, ArmResult]
+    difference: Estimate
+    complete: int
+    not_at_home: Published
+    missing: Published
+    calls: dict[str, Published]
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.trial is not None and self.complete < self.trial.size
+
+    @property
+    def patients_for_each_prevented(self) -> Estimate:
+        """Unknown unless the interval shows that the calls prevent any."""
+        value, low, high = self.difference
+        return Estimate(-1 / value, -1 / low, -1 / high) if high < 0 else UNKNOWN
+
+    @property
+    def calls_for_each_prevented(self) -> Estimate:
+        extra_calls = self.arms["listed"].calls_each - self.arms["held_out"].calls_each if self.trial else 0
+        return (
+            Estimate(*(extra_calls * each for each in self.patients_for_each_prevented)) if extra_calls > 0 else UNKNOWN
+        )
+
+    def table(self) -> pl.DataFrame:
+        """What `impact.csv` holds."""
+        rows = [(name, arm.patients.number, *arm.risk) for name, arm in self.arms.items()]
+        if self.trial:
+            counts = [arm.patients.number for arm in self.arms.values()]
+            rows.append(("difference", None if None in counts else sum(filter(None, counts)), *self.difference))
+        numbers = dict.fromkeys((f"risk_{self.horizon:g}", "low", "high"), pl.Float64)
+        table = pl.DataFrame(rows, {"arm": pl.String, "patients": pl.Int64, **numbers}, orient="row")
+        return table.with_columns(pl.col(pl.Float64).fill_nan(None).round(5))
+
+
+def impact_of(
+    trial: Trial | None,
+    assignments: Sequence[Assignment],
+    calls: Sequence[Call],
+    cohort: Cohort,
+    horizon: float,
+    simulated: bool = False,
+) -> Impact:
+    if not assignments:
+        raise InputError(
+            "The store holds no list yet. Lists are recorded by `readmit serve` and `readmit worklist --store`."
+        )
+    everybody = _with_outcomes(assignments, cohort)
+    is_missing = everybody["_event"].is_null()
+    if is_missing.sum() > MOST_MISSING * everybody.height:
+        raise InputError(
+            f"Of the {everybody.height:,} patients who qualified, {is_missing.sum():,} have no stay by then in these "
+            "records. Give records that reach from before the first list to today."
+        )
+    not_at_home = everybody.select(pl.col("in_hospital") | ((pl.col("time") <= 0) & (pl.col("_event") != CENSORED)))
+    left_out = not_at_home.to_series().fill_null(False) & ~is_missing
+    patients = _with_calls(everybody.filter(~left_out & ~is_missing), calls, horizon)
+    by_arm = {name: patients.filter(arm=name) for name in (("listed", "held_out") if trial else ("listed",))}
+    arms = {name: _arm(rows, horizon) for name, rows in by_arm.items()}
+    standing = [call for call in calls if call.status in STANDING and (not trial or call.as_of >= trial.started)]
+    by_outcome = [
+        Count.of(pl.Series([call.patient_id for call in standing if call.outcome == each])) for each in OUTCOMES
+    ]
+    away, missing = privacy.publish([Count(int(rows.sum()), int(rows.sum())) for rows in (left_out, is_missing)])
+    return Impact(
+        trial,
+        horizon,
+        simulated,
+        cohort.end and cohort.end.day,
+        arms,
+        _difference(*arms.values()) if trial else UNKNOWN,
+        patients.filter(pl.col("days_possible") >= horizon).height,
+        away,
+        missing,
+        dict(zip(OUTCOMES.values(), privacy.publish(by_outcome), strict=True)),
+    )
+
+
+def _with_outcomes(assignments: Sequence[Assignment], cohort: Cohort) -> pl.DataFrame:
+    """Each with what became of the last episode that had begun by their day, and the `time` from that day."""
+    assigned = (
+        pl.DataFrame(assignments, Assignment._fields, orient="row").select("patient_id", "arm", "day").sort("day")
+    )
+    episodes = cohort.episodes.select("patient_id", "admit", "discharge", "_time", "_event", "_followed_until").sort(
+        "admit"
+    )
+    rows = assigned.join_asof(episodes, left_on="day", right_on="admit", by="patient_id", check_sortedness=False)
+    return rows.with_columns(
+        time=pl.col("_time") - (pl.col("day") - pl.col("discharge")).dt.total_days(),
+        in_hospital=(pl.col("discharge") > pl.col("day")).fill_null(True),
+        days_possible=(pl.col("_followed_until") - pl.col("day")).dt.total_days().fill_null(2**31),
+    )
+
+
+def _with_calls(patients: pl.DataFrame, calls: Sequence[Call], horizon: float) -> pl.DataFrame:
+    schema = {"patient_id": pl.String, "as_of": pl.Date, "reached": pl.Boolean}
+    rows = [(call.patient_id, call.as_of, call.outcome == "reached") for call in calls if call.status in STANDING]
+    made = pl.DataFrame(rows, schema, orient="row").join(patients["patient_id", "day"], on="patient_id")
+    in_time = made.filter(pl.col("as_of").is_between("day", pl.col("day") + timedelta(horizon)))
+    counts = in_time.group_by("patient_id").agg(pl.col("reached").any(), calls=pl.len())
+    return patients.join(counts, on="patient_id", how="left").with_columns(
+        pl.col("calls", "reached").fill_null(strategy="zero")
+    )
+
+
+def _arm(patients: pl.DataFrame, horizon: float) -> ArmResult:
+    """The risk is Aalen and Johansen's, so a patient counts for as long as they have been followed."""
+
+    def how_many(is_one: pl.Series) -> Published:
+        return privacy.publish([Count(int(each.sum()), int(each.sum())) for each in (is_one, ~is_one)])[0]
+
+    outcome = Outcome.of(patients["time"].clip(0), patients["_event"])
+    case = (outcome.event == READMITTED) & (outcome.time <= horizon)
+    risk, variance = UNKNOWN, math.nan
+    if privacy.are_groups(np.array([case.sum(), (~case).sum()])).all():
+        value, variance = incidence_and_variance(outcome, horizon)
+        risk = Estimate(value, *np.clip(value + Z * math.sqrt(variance) * np.array([-1, 1]), 0, 1).tolist())
+    size = privacy.publish([Count(patients.height, patients.height)])[0]
+    calls_each = float(patients["calls"].sum()) / max(patients.height, 1)
+    return ArmResult(size, risk, variance, how_many(patients["calls"] > 0), how_many(patients["reached"]), calls_each)
+
+
+def _difference(listed: ArmResult, held_out: ArmResult) -> Estimate:
+    value, margin = listed.risk.value - held_out.risk.value, Z * math.sqrt(listed.variance + held_out.variance)
+    return Estimate(value, value - margin, value + margin)

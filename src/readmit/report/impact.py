@@ -1,0 +1,69 @@
+"""The page of `readmit impact`."""
+
+import math
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from readmit.evaluation.impact import Impact
+from readmit.metrics.intervals import Estimate
+from readmit.report import charts, words
+from readmit.report.answers import Recommendation
+from readmit.report.cells import Cell, Table
+from readmit.report.page import write_page
+
+ARMS = {"listed": "Put on the list", "held_out": "Held out"}
+
+
+def write_impact(impact: Impact, folder: Path) -> None:
+    risks = {ARMS[name]: arm.risk for name, arm in impact.arms.items()}
+    calls = [[Cell(outcome), Cell.of_count(count)] for outcome, count in impact.calls.items()]
+    tables = {"arms": _arms(impact), "calls": Table(["Outcome", "Calls"], calls)}
+    figures = {} if math.isnan(impact.difference.value) else {"arms": _chart(risks, impact)}
+    write_page(folder, "impact.html", tables, figures, impact=impact, verdict=verdict(impact))
+
+
+def verdict(impact: Impact) -> Recommendation:
+    if impact.trial is None:
+        return Recommendation("No patients were held out, so this cannot say whether the calls help.", "unsure")
+    opening = "Provisional: " * impact.is_provisional
+    if math.isnan(impact.difference.value):
+        return Recommendation(
+            f"{opening}There are too few readmissions, or too little follow-up, to compare the arms.", "unsure"
+        )
+    points = Estimate(*(100 * each for each in impact.difference))
+    by = f"{words.fixed(points.value, 1, '+')} points (95% interval {words.interval(points, 1, '+')})"
+    if points.high < 0:
+        sentence = f"{opening}The calls help. Being on the list changed the risk of readmission by {by}."
+        return Recommendation(sentence, "unsure" if impact.is_provisional else "good")
+    if points.low > 0:
+        return Recommendation(f"{opening}Those on the list came back more often, by {by}.", "bad")
+    return Recommendation(f"{opening}No effect of the calls has been shown. The difference in risk is {by}.", "unsure")
+
+
+def _arms(impact: Impact) -> Table:
+    def risk(estimate: Estimate) -> Cell:
+        low, high = words.percent(estimate.low), words.percent(estimate.high)
+        numbers = Cell.of(estimate, 4).numbers
+        return Cell(words.percent(estimate.value), "" if math.isnan(estimate.low) else f"{low} to {high}", numbers)
+
+    rows = [
+        [
+            Cell(ARMS[name]),
+            Cell.of_count(arm.patients),
+            *(Cell.of_count(each, arm.patients) for each in (arm.called, arm.reached)),
+            risk(arm.risk),
+        ]
+        for name, arm in impact.arms.items()
+    ]
+    return Table(["", "Patients", "Called", "Reached", f"Back within {impact.horizon:g} days"], rows)
+
+
+@charts.styled
+def _chart(risks: dict[str, Estimate], impact: Impact) -> Figure:
+    figure = charts.forest(
+        risks, f"Back within {impact.horizon:g} days", ARMS["listed"], impact.arms["held_out"].risk.value
+    )
+    figure.axes[0].set_xlim(left=0)
+    charts.as_percent(figure.axes[0].xaxis)
+    return figure

@@ -1,0 +1,105 @@
+"""Which patients one page of the list shows to one user."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+from readmit.care.call_list import Entry
+from readmit.care.users import User
+from readmit.serve.live import Person, Snapshot
+
+PAGE_ROWS, MOST_OTHERS = 50, 20
+VIEWS = {"due": "Due", "mine": "Mine", "done": "Done"}
+
+
+class Asked(NamedTuple):
+    """`q` has the words to search for, and `start` counts the rows of earlier pages."""
+
+    view: str
+    q: str
+    site: str
+    start: int
+
+    def link(self, **changes: Any) -> str:
+        return "/?" + urlencode({name: value for name, value in self._replace(**changes)._asdict().items() if value})
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`entries` are all that the user may see."""
+
+    snapshot: Snapshot
+    user: User
+    asked: Asked
+    entries: list[Entry]
+
+    @property
+    def sites(self) -> list[str]:
+        return sorted({each.patient.site for each in self.entries if each.patient.site})
+
+    @cached_property
+    def at_the_site(self) -> list[Entry]:
+        return [each for each in self.entries if self._is_the_site(each.patient.site)]
+
+    @cached_property
+    def views(self) -> dict[str, list[Entry]]:
+        """Calls that were promised for today are due first. A user's own are those that they took or promised."""
+        entries, name = self.at_the_site, self.user.name
+        done = (each for each in entries if each.state in ("done", "later"))
+        return {
+            "due": sorted((each for each in entries if each.is_due), key=lambda each: each.promised_by is None),
+            "mine": [each for each in entries if name in (each.holder, each.promised_by)],
+            "done": sorted(done, key=lambda each: -each.call.id if each.call else 0),
+        }
+
+    @cached_property
+    def matches(self) -> list[tuple[int, Entry]]:
+        """With their places in the view."""
+        view = enumerate(self.views[self.asked.view], 1)
+        return [(place, each) for place, each in view if not self.asked.q or each.id in self._found]
+
+    @property
+    def start(self) -> int:
+        return min(self.asked.start, max(len(self.matches) - 1, 0)) // PAGE_ROWS * PAGE_ROWS
+
+    @property
+    def rows(self) -> list[tuple[int, Entry]]:
+        return self.matches[self.start : self.start + PAGE_ROWS]
+
+    @cached_property
+    def elsewhere(self) -> list[Entry]:
+        """Those whom the search finds at another site, or in another view."""
+        here = {each.id for _, each in self.matches}
+        return [each for each in self._found_in_views if each.id not in here][:MOST_OTHERS]
+
+    @cached_property
+    def unlisted(self) -> list[str]:
+        """Those whom it finds in no view. Patients who are held out are among them, and look like the rest."""
+        in_views = {each.id for each in self._found_in_views} | {each.id for _, each in self.matches}
+        return [id for id in self._found if id not in in_views][:MOST_OTHERS]
+
+    @cached_property
+    def in_ed(self) -> list[Person]:
+        if self.asked.view != "due" or self.asked.q:
+            return []
+        people = filter(None, map(self.snapshot.person, self.snapshot.worklist.in_ed))
+        return [each for each in people if self.user.may_see(each.site) and self._is_the_site(each.site)]
+
+    @property
+    def patient_ids(self) -> list[str]:
+        """Everybody on the page."""
+        shown = [*(each for _, each in self.rows), *self.elsewhere]
+        return [*(each.id for each in shown), *self.unlisted, *(each.id for each in self.in_ed)]
+
+    @cached_property
+    def _found(self) -> dict[str, None]:
+        found = self.snapshot.search(self.asked.q).rows() if self.asked.q else []
+        return dict.fromkeys(id for id, site in found if self.user.may_see(site))
+
+    @property
+    def _found_in_views(self) -> list[Entry]:
+        return [each for each in self.entries if each.id in self._found and (each.is_due or each.call)]
+
+    def _is_the_site(self, site: str | None) -> bool:
+        return self.asked.site.lower() in ("", (site or "").lower())
