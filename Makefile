@@ -27,6 +27,7 @@ bench: install
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/sequence_epoch.py
 	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/care_team.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/feed_alarms.py

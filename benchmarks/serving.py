@@ -16,10 +16,22 @@ import readmit
 
 
 def measure(run, records, seconds):
-    tables = {name: pl.read_csv(records / f"{name}.csv") for name in ("admissions", "patients", "events")}
+    names = ("admissions", "patients", "events", "measurements")
+    tables = {name: pl.read_csv(records / f"{name}.csv", schema_overrides={"value": pl.String}) for name in names}
     ids = pl.read_parquet(run / "cohort.parquet")["patient_id"].unique(maintain_order=True)[:100]
     bodies = [{name: table.filter(patient_id=each).to_dicts() for name, table in tables.items()} for each in ids]
-    command = [sys.executable, "-m", "readmit", "serve", run, records, "--port", "0"]
+    command = [
+        sys.executable,
+        "-m",
+        "readmit",
+        "serve",
+        run,
+        records,
+        "--port",
+        "0",
+        "--store",
+        f"sqlite:///{run.parent / 'calls.sqlite'}",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
             url, token = (server.stdout.readline().split()[-1] for _ in range(2))

@@ -152,7 +152,9 @@ def _thin_histories(profile: FeedProfile, extract: Extract, same_mix: bool) -> C
         if same_mix:
             yield from _fewer_entries(profile, extract, stream, theirs)
     empty = without_events(entries[extract.coded_by_now], streams)
-    if len(streams) > 1 and _is_more_common(empty, profile.without_events, by=0.04 if same_mix else 0.5):
+    # Where many had none in training, that share moves with the mix of patients, so it must double.
+    rise = min(max(0.04, profile.without_events), 0.5) if same_mix else 0.5
+    if len(streams) > 1 and _is_more_common(empty, profile.without_events, by=rise):
         then = f"In training, {profile.without_events:.0%} had none."
         yield EVENTS, f"{empty.mean():.0%} of recent discharges have no events. {then}"
 

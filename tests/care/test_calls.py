@@ -1,0 +1,188 @@
+import shutil
+from datetime import date, timedelta
+
+import openpyxl
+import polars as pl
+import pytest
+from helpers import page_text, tables_of, write
+from nurses import PASSWORD, TOKEN
+
+from readmit import api
+from readmit.care.users import remove_user
+from readmit.serve import pages
+
+HOSTILE = '=HYPERLINK("http://x.example")<script>alert(1)</script></textarea>'
+
+
+def written(command, name, store_url, tmp_path):
+    assert command(name, "--store", store_url, "--out", tmp_path / f"{name}.csv").status == 0
+    return pl.read_csv(tmp_path / f"{name}.csv", infer_schema=False)
+
+
+def refresh(team, records, **tables):
+    write(records, **tables)
+    team.live.poll(), team.live.poll()
+    assert team.live.problem == ""
+
+
+def test_each_outcome_puts_the_patient_in_the_right_view(team):
+    ann, bob = team.nurse("ann"), team.nurse("bob")
+    reached, missed, later, today, declined, taken, *rest = ann.listed()
+    ann.call(reached), ann.call(missed, "no_answer"), ann.call(declined, "declined")
+    ann.call(later, "call_back", call_back_on=str(date.today() + timedelta(2)))
+    ann.call(today, "call_back", call_back_on=str(date.today()))
+    bob.send("/take", taken)
+    assert ann.listed()[:4] == [today, missed, taken, rest[0]]
+    assert ann.listed(view="done") == [later, declined, reached]
+    assert (ann.listed(view="mine"), bob.listed(view="mine")) == ([later, today], [taken])
+    assert "bob has just taken this patient" in ann.send("/take", taken).text
+    assert "ann has just called this patient" in bob.send("/take", missed, last_call="0").text
+    bob.send("/put-back", taken)
+    assert ann.send("/take", taken).status_code == 200
+
+
+def test_a_form_sent_twice_is_one_call_and_a_correction_keeps_the_original(team, command, store_url, tmp_path):
+    ann = team.nurse("ann")
+    first = ann.listed()[0]
+    ann.call(first, note="fine", form="once"), ann.call(first, note="fine", form="once")
+    assert first not in ann.listed()
+    ann.call(first, "no_answer", corrects="1")
+    assert first in ann.listed()
+    assert written(command, "calls", store_url, tmp_path)["outcome", "note", "status", "corrects"].rows() == [
+        ("reached", "fine", "corrected", None),
+        ("no_answer", "", "recorded", "1"),
+    ]
+
+
+def test_a_refused_form_keeps_its_note(team):
+    ann = team.nurse("ann")
+    answer = ann.call(ann.listed()[0], "call_back", call_back_on="2001-01-01", note="Her son answered")
+    assert (answer.status_code, "Her son answered" in answer.text) == (422, True)
+
+
+def test_one_who_was_reached_returns_after_another_discharge_or_a_sharp_rise(team, records):
+    ann, tables, ranked = team.nurse("ann"), tables_of(records), team.live.snapshot.worklist.table
+    again, risen, steady = ranked.filter(pl.col("days_home") > 4)["patient_id"].gather([0, -1, -2])
+    for id in (again, risen, steady):
+        ann.call(id)
+    day = team.live.snapshot.worklist.as_of
+    new_stay = tables["admissions"].filter(patient_id=again).tail(1)
+    new_stay = new_stay.with_columns(admit=pl.lit(str(day - timedelta(1))), discharge=pl.lit(str(day)))
+    discharge = ranked.filter(patient_id=risen)["discharge"].item()
+    earlier = [str(discharge - timedelta(20 * i)) for i in range(3, 15)]
+    last = tables["admissions"].filter(patient_id=risen).tail(1)
+    found_late = [last.with_columns(admit=pl.lit(each), discharge=pl.lit(each)) for each in earlier]
+    visits = pl.DataFrame({"patient_id": risen, "date": earlier, "system": "visit", "code": "ED"})
+    events = pl.concat([tables["events"], visits], how="diagonal")
+    refresh(team, records, admissions=pl.concat([tables["admissions"], new_stay, *found_late]), events=events)
+    assert ann.listed(view="done") == [steady]
+    assert "Risen since the call" in ann.client.get("/", params={"q": risen}).text
+    assert ann.listed(q=again) == [again]
+
+
+def test_names_and_phones_are_on_the_list_and_in_no_model_or_report(team, plain_run, records, tmp_path):
+    ann, patients = team.nurse("ann"), tables_of(records)["patients"]
+    person = patients.filter(patient_id=ann.listed()[0]).row(0, named=True)
+    api.worklist(plain_run.folder, records, tmp_path / "list.csv")
+    for text in (ann.client.get("/").text, ann.page_of(person["patient_id"]).text, (tmp_path / "list.csv").read_text()):
+        assert person["name"] in text
+        assert person["phone"] in text
+    assert person["patient_id"] in ann.listed(q=person["name"].upper())
+    for path in filter(lambda path: path.is_file(), plain_run.folder.rglob("*")):
+        assert person["phone"].encode() not in path.read_bytes()
+        assert person["name"].encode() not in path.read_bytes()
+
+
+def test_text_stays_text_everywhere(start, plain_run, records, command, store_url, tmp_path):
+    write(records, patients=tables_of(records)["patients"].with_columns(name=pl.lit(HOSTILE)))
+    ann = start().nurse("ann")
+    first = ann.listed()[0]
+    answers = [ann.call(first, "no_answer", note=HOSTILE), ann.page_of(first), ann.call(first, "", note=HOSTILE)]
+    answers += [ann.client.get("/", params={"q": HOSTILE, "site": HOSTILE}), ann.call(first, note=HOSTILE, csrf="x")]
+    for ending in ("html", "xlsx"):
+        api.worklist(plain_run.folder, records, tmp_path / f"list.{ending}", store=store_url)
+    for text in (*(each.text for each in answers), (tmp_path / "list.html").read_text()):
+        assert ("<script>" in text, "&lt;script&gt;" in text) == (False, True)
+    cells = [cell for row in openpyxl.load_workbook(tmp_path / "list.xlsx").active for cell in row]
+    assert {cell.data_type for cell in cells if cell.value == HOSTILE} == {"s"}
+    assert written(command, "calls", store_url, tmp_path)["note"].to_list() == ["'" + HOSTILE]
+
+
+def test_every_route_refuses_a_user_outside_their_sites(team, command, store_url, tmp_path):
+    ann, sam = team.nurse("ann"), team.nurse("sam", "NORTHSIDE")
+    theirs, other = ann.listed(site="Northside"), ann.listed(site="General")[0]
+    ann.call(other, "no_answer")
+    assert sam.listed() == theirs
+    for asked in ({"site": "General"}, {"q": other[1:]}, {"view": "done"}):
+        assert other not in sam.client.get("/", params=asked).text
+    forms = [route.path for route in pages.routes(team.live).routes if "POST" in route.methods]
+    assert len(forms) == 3
+    answers = [sam.send(path, other, outcome="reached", corrects=call) for path in forms for call in ("", "1")]
+    assert {each.text for each in (*answers, sam.page_of(other))} == {sam.page_of("nobody").text}
+    assert sam.client.post("/api/score", json={}).status_code == 401
+    assert written(command, "calls", store_url, tmp_path).height == 1
+    trail = written(command, "audit", store_url, tmp_path).filter(patient_id=other)
+    assert set(trail["user", "action"].rows()) == {
+        ("ann", "saw on the list"),
+        ("ann", "recorded a call"),
+        ("sam", "was refused"),
+    }
+
+
+def test_the_token_opens_the_pages_only_until_there_has_been_a_user(team, command, store_url, tmp_path):
+    client, bearer = team.client(), {"Authorization": f"Bearer {TOKEN}"}
+    assert client.post("/login", data={"token": TOKEN}).status_code == 200
+    ann = team.nurse("ann")
+    remove_user(team.store, "ann")
+    assert [each.get("/", headers=bearer).status_code for each in (client, ann.client)] == [401, 401]
+    stay = tables_of(team.live.source.path)["admissions"].head(1).to_dicts()
+    person = tables_of(team.live.source.path)["patients"].filter(patient_id=stay[0]["patient_id"]).to_dicts()
+    answer = client.post("/api/score", headers=bearer, json={"admissions": stay, "patients": person, "events": []})
+    assert answer.status_code == 200
+    assert written(command, "audit", store_url, tmp_path).row(-1)[1::2] == ("(token)", stay[0]["patient_id"])
+
+
+def test_attempts_are_limited_sessions_end_and_other_sites_cannot_send_forms(team):
+    ann, client = team.nurse("ann"), team.client()
+    first = ann.listed()[0]
+    assert ann.call(first, csrf="").status_code == 403
+    ann.client.headers["Origin"] = "https://elsewhere.example"
+    assert ann.call(first).status_code == 403
+    del ann.client.headers["Origin"]
+    tries = ["wrong"] * 5 + [PASSWORD]
+    assert [client.post("/login", data={"name": "Ann", "password": each}).status_code for each in tries][-2:] == [
+        401,
+        429,
+    ]
+    assert PASSWORD.encode() not in team.store.file.read_bytes()
+    team.access.sessions.idle_seconds = 0
+    answer = ann.call(first, note="Typed at length")
+    assert (answer.status_code, "Typed at length" in answer.text) == (401, True)
+
+
+def test_what_the_pages_say_of_the_dead_of_other_sites_and_of_wrong_addresses(team, records):
+    ann, patients = team.nurse("ann"), tables_of(records)["patients"]
+    dead = ann.page_of(patients.drop_nulls("death_date")["patient_id"][0]).text
+    assert ("Do not call" in dead, "Risk of readmission" in dead) == (True, False)
+    other = ann.listed(site="General")[0]
+    assert "At another site" in ann.client.get("/", params={"site": "Northside", "q": other}).text
+    assert "There is no such page" in ann.client.get("/nowhere").text
+
+
+def test_a_list_written_with_a_store_heeds_its_calls_whatever_the_model(team, plain_run, records, store_url, tmp_path):
+    ann = team.nurse("ann")
+    reached, missed = ann.listed()[:2]
+    ann.call(reached), ann.call(missed, "no_answer")
+    moved = shutil.copytree(plain_run.folder, tmp_path / "retrained")
+    for ending in ("csv", "html"):
+        api.worklist(moved, records, tmp_path / f"list.{ending}", top=3, store=store_url)
+    assert pl.read_csv(tmp_path / "list.csv")["patient_id", "last_call"].row(0) == (
+        missed,
+        f"{date.today()}: No answer (ann)",
+    )
+    assert "Of the others, 1 ha" in page_text(tmp_path / "list.html")
+
+
+@pytest.mark.parametrize(("arguments", "message"), [(["list"], "no store"), (["add", "a b", "--oidc"], "one word")])
+def test_the_users_command_refuses(command, store_url, arguments, message):
+    assert message in command("users", *arguments, "--store", store_url).err

@@ -1,0 +1,127 @@
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import httpx2
+import polars as pl
+import pytest
+import sqlalchemy as sql
+import xlsxwriter
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from databases import execute, load
+from helpers import tables_of
+from nurses import TOKEN, Nurse
+
+from readmit import InputError, api
+from readmit.care.calls import every_call
+from readmit.care.store import Store
+from readmit.care.tables import METADATA
+
+
+def notes_in(url):
+    with closing(Store(url)) as store, store.using() as connection:
+        return [call.note for call in every_call(connection)]
+
+
+def test_the_migrations_build_the_tables_in_a_private_file(store_url):
+    with closing(Store(store_url)) as store, store.using() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
+    assert store.file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_store_of_a_later_release_of_other_records_or_of_another_program_is_left_alone(store_url, tmp_path):
+    with closing(Store(store_url)) as store:
+        store.keep_to(simulated=True)
+        with pytest.raises(InputError, match="is for simulated records"):
+            store.keep_to(simulated=False)
+    execute(store_url, "UPDATE readmit_about SET format = 99")
+    with pytest.raises(InputError, match="later readmit"):
+        Store(store_url)
+    execute(other := f"sqlite:///{tmp_path / 'other.sqlite'}", "CREATE TABLE theirs (a)")
+    with pytest.raises(InputError, match="no store of readmit's"):
+        Store(other)
+
+
+@pytest.mark.parametrize("trouble", ["locked", "full", "gone"])
+def test_a_call_that_cannot_be_saved_says_so_and_keeps_its_note(start, store_url, trouble, monkeypatch):
+    monkeypatch.setattr("readmit.care.store.WAIT_SECONDS", 0.1)
+    team = start()
+    ann, file, note = team.nurse("ann"), team.store.file, "A long note. " * 150
+    first = ann.listed()[0]
+    ann.call(first, "no_answer", note="before")
+
+    def fill(connection, *_):
+        connection.execute("PRAGMA max_page_count = 1")
+
+    with closing(sqlite3.connect(file, isolation_level=None)) as other:
+        if trouble == "locked":
+            other.execute("BEGIN EXCLUSIVE")
+        elif trouble == "full":
+            sql.event.listen(team.store.engine, "checkout", fill)
+        else:
+            file.rename(file.with_suffix(".away"))
+        saved = 0
+        while (answer := ann.send("/call", first, outcome="no_answer", note=note, follow=False)).status_code == 303:
+            saved += 1  # Into the room that is left on the file's last page.
+    assert (answer.status_code, "Nothing was saved" in answer.text, note in answer.text) == (503, True, True)
+    if trouble == "full":
+        sql.event.remove(team.store.engine, "checkout", fill)
+        team.store.engine.dispose()
+    elif trouble == "gone":
+        assert not file.exists()
+        file.with_suffix(".away").rename(file)
+    assert ann.call(first, note="after").status_code == 200
+    assert notes_in(store_url) == ["before", *[note.strip()] * saved, "after"]
+
+
+def test_a_confirmed_call_survives_a_kill(plain_run, records, store_url):
+    command = [sys.executable, "-m", "readmit", "serve", plain_run.folder, records, "--port", "0", "--store", store_url]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | {"READMIT_TOKEN": TOKEN}
+    ) as server:
+        try:
+            with httpx2.Client(base_url=server.stdout.readline().split()[-1], trust_env=False, timeout=60) as client:
+                client.post("/login", data={"token": TOKEN})
+                ann = Nurse(client)
+                assert (
+                    ann.send("/call", ann.listed()[0], outcome="reached", note="kept", follow=False).status_code == 303
+                )
+        finally:
+            server.kill()
+    assert notes_in(store_url) == ["kept"]
+
+
+def test_a_database_is_read_again(start, records, postgresql, monkeypatch):
+    load(postgresql, records)
+    team = start(data=postgresql)
+    ann = team.nurse("ann")
+    first, second = ann.listed()[:2]
+    ann.call(second)
+    execute(postgresql, f"UPDATE patients SET death_date = '2024-12-30' WHERE patient_id = '{first}'")
+    monkeypatch.setattr("readmit.serve.live.DATABASE_SECONDS", 7 * 86400)  # Its next turn has come.
+    team.live.poll(), team.live.poll()
+    assert (team.live.problem, {first, second} & set(ann.listed())) == ("", set())
+
+
+def test_a_workbook_is_read_again_and_its_banner_goes_once_it_is_mended(start, records, tmp_path):
+    def save(tables):
+        with xlsxwriter.Workbook(book) as workbook:
+            for name, table in tables.items():
+                table.write_excel(workbook, name)
+
+    (folder := tmp_path / "export").mkdir()
+    book, tables = folder / "export.xlsx", tables_of(records)
+    save(tables)
+    team = start(data=api.init(folder)[0])
+    ann = team.nurse("ann")
+    first = ann.listed()[0]
+    book.write_bytes(book.read_bytes()[:5000])
+    team.live.poll(), team.live.poll()
+    assert ("last good ones" in ann.client.get("/").text, ann.listed()[0]) == (True, first)
+    died = pl.when(patient_id=first).then(pl.lit("2024-12-30")).otherwise("death_date")
+    save(tables | {"patients": tables["patients"].with_columns(death_date=died)})
+    team.live.poll(), team.live.poll()
+    assert ("last good ones" in ann.client.get("/").text, first in ann.listed()) == (False, False)
