@@ -13,7 +13,7 @@ import polars as pl
 from readmit.care.calls import every_call
 from readmit.care.export import export
 from readmit.care.opening import is_in_a_trial, open_store
-from readmit.care.trial import assigned, last_trial
+from readmit.care.trial import assigned, find_trial
 from readmit.cohort import build_cohort
 from readmit.cohort.follow_up import last_day
 from readmit.cohort.patient import stays_of
@@ -242,7 +242,9 @@ def impact(
         saved = _of_records(run)
         source = source_for(saved, data, settings)
         with open_store(store, source.study, may_create=False) as opened, opened.using() as connection:
-            trial = last_trial(connection)
+            trial = find_trial(connection, number := source.study.worklist.trial)
+            if number and not trial:
+                raise InputError(f"The store has no trial {number}. Leave worklist.trial out for the latest.")
             assignments, calls = list(assigned(connection, trial).values()), every_call(connection)
         cohort = build_cohort(source.records(), source.study.cohort)
         result = impact_of(trial, assignments, calls, cohort, saved.horizon, source.study.simulated)

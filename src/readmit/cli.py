@@ -25,6 +25,7 @@ app = typer.Typer(
     help="From a hospital's raw records to a validated forecast of when each discharged patient will be back.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -246,7 +247,8 @@ def impact(
 @users.command("add")
 def add_user(
     name: str,
-    site: Annotated[list[str] | None, Option(help="A site that they may see.  [default: all]")] = None,
+    site: Annotated[list[str] | None, Option(help="A site that they may see.  [default: all, or as before]")] = None,
+    all_sites: Annotated[bool, Option("--all-sites", help="Lift an earlier limit to some sites.")] = False,
     oidc: Annotated[
         bool, Option("--oidc", help="No password: NAME is their subject or e-mail at the provider.")
     ] = False,
@@ -257,8 +259,8 @@ def add_user(
     from readmit.care.users import add_user
 
     with _store(store, data, may_create=True) as opened:
-        add_user(opened, name, None if oidc else _password(), site or ())
-    print(f"{name} may see {', '.join(site or ['every site'])}, in {opened.name}")
+        user = add_user(opened, name, None if oidc else _password(), site or (() if all_sites else None))
+    print(f"{name} may see {', '.join(user.sites or ['every site'])}, in {opened.name}")
 
 
 @users.command("list")

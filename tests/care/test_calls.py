@@ -8,7 +8,7 @@ from helpers import page_text, tables_of, write
 from nurses import PASSWORD, TOKEN
 
 from readmit import api
-from readmit.care.users import remove_user
+from readmit.care.users import add_user, remove_user
 from readmit.serve import pages
 
 HOSTILE = '=HYPERLINK("http://x.example")<script>alert(1)</script></textarea>'
@@ -78,6 +78,28 @@ def test_one_who_was_reached_returns_after_another_discharge_or_a_sharp_rise(tea
     assert ann.listed(view="done") == [steady]
     assert "Risen since the call" in ann.client.get("/", params={"q": risen}).text
     assert ann.listed(q=again) == [again]
+
+
+def test_a_call_is_about_the_stay_that_the_nurse_saw_wherever_the_patient_has_gone_since(team, records):
+    sam, stays, listed = team.nurse("sam", "northside"), tables_of(records)["admissions"], team.live.snapshot.worklist
+    ranked = listed.table.filter(pl.col("days_home") > 4, site="Northside")
+    (moved, seen), (redated, wrong) = ranked["patient_id", "discharge"].rows()[:2]
+    sam.send("/take", moved), sam.call(redated, "declined")
+    day = pl.lit(str(listed.as_of))
+    elsewhere = stays.filter(patient_id=moved).tail(1).with_columns(admit=day, discharge=day, site=pl.lit("General"))
+    later = pl.when(patient_id=redated, discharge=str(wrong)).then(pl.lit(str(wrong + timedelta(1))))
+    refresh(
+        team, records, admissions=pl.concat([stays.with_columns(discharge=later.otherwise("discharge")), elsewhere])
+    )
+    assert "The call is saved" in sam.call(moved, discharge=str(seen)).text
+    assert "Copy it from here" in sam.call(moved, note="again").text
+    ann = team.nurse("ann")
+    assert (ann.listed(q=moved), ann.listed(view="done")) == ([moved], [redated])
+
+
+def test_a_new_password_keeps_a_users_sites_and_a_mistyped_site_is_pointed_out(team):
+    assert "nortside, which is not in the records" in team.nurse("sam", "Nortside").client.get("/").text
+    assert add_user(team.store, "sam", PASSWORD + "2").sites == ("nortside",)
 
 
 def test_names_and_phones_are_on_the_list_and_in_no_model_or_report(team, plain_run, records, tmp_path):
@@ -181,6 +203,11 @@ def test_a_list_written_with_a_store_heeds_its_calls_whatever_the_model(team, pl
         f"{date.today()}: No answer (ann)",
     )
     assert "Of the others, 1 ha" in page_text(tmp_path / "list.html")
+    long_home = team.live.snapshot.worklist.everybody_at_home().sort("discharge")["patient_id"][-200]
+    ann.call(long_home, "call_back", call_back_on=str(date.today()))
+    for ending in ("xlsx", "html", "csv"):
+        api.worklist(moved, records, tmp_path / f"list.{ending}", top=2, store=store_url)
+    assert pl.read_csv(tmp_path / "list.csv")["patient_id"].to_list() == [long_home, missed]
 
 
 @pytest.mark.parametrize(("arguments", "message"), [(["list"], "no store"), (["add", "a b", "--oidc"], "one word")])

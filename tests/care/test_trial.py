@@ -10,7 +10,7 @@ from simulated_trials import simulated_impact, true_risk
 
 from readmit import InputError, api
 from readmit.care.store import Store
-from readmit.care.trial import assigned, last_trial
+from readmit.care.trial import assigned, find_trial
 from readmit.report.impact import verdict
 
 DAY, TRIAL = date(2024, 6, 1), {"worklist": {"holdout": 0.5}}
@@ -32,7 +32,7 @@ def listed(plain_run, records, tmp_path):
 
 def arms_in(url):
     with closing(Store(url)) as store, store.using() as connection:
-        return assigned(connection, last_trial(connection))
+        return assigned(connection, find_trial(connection))
 
 
 def test_the_held_out_stay_off_the_list_which_is_filled_from_further_down(listed, store_url, tmp_path):
@@ -48,6 +48,15 @@ def test_the_held_out_stay_off_the_list_which_is_filled_from_further_down(listed
     with pytest.raises(InputError, match="cannot change"):
         listed(DAY, {"worklist": {"holdout": 0.2}}, store_url)
     assert listed(DAY, {"worklist": {"holdout": 0}}, store_url) == ranking[:8]
+    assert listed(DAY, TRIAL, store_url) == ranking[:8]
+    assert listed(DAY + timedelta(90), {"worklist": {"holdout": 0.5, "trial": 2}}, store_url)
+    assert {each.day for each in arms_in(store_url).values()} == {DAY + timedelta(90)}
+
+
+def test_a_look_at_an_earlier_day_or_a_list_without_its_length_enrols_nobody(listed, store_url):
+    first, arms = listed(DAY, TRIAL, store_url), arms_in(store_url)
+    assert (len(listed(DAY - timedelta(90), store=store_url)), listed(store=store_url, top=None)) == (8, first)
+    assert arms_in(store_url) == arms
 
 
 def test_a_trial_in_the_default_store_holds_for_a_list_that_forgets_the_setting(listed):
@@ -79,6 +88,6 @@ def test_the_interval_covers_the_truth_and_a_planted_effect_is_found(hazard_rati
     truth = true_risk(hazard_ratio) - true_risk(1)
     trials = [simulated_impact(seed, hazard_ratio) for seed in range(100)]
     assert 90 <= sum(each.difference.low <= truth <= each.difference.high for each in trials) <= 99
-    found = [each for each in trials if "The calls help" in verdict(each).sentence]
+    found = [each for each in trials if "changed the risk" in verdict(each).sentence]
     assert len(found) <= 6 if hazard_ratio == 1 else len(found) >= 90
     assert all(each.patients_for_each_prevented.value == approx(-1 / each.difference.value) for each in found)

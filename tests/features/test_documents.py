@@ -19,7 +19,7 @@ def timeline(folder, *events, admissions=("A,12-01,12-05,1,home",)):
 
 def words(history, min_count=1, length=200):
     vocabulary = every_token(history, min_count)
-    return vocabulary.spell(vocabulary.documents(history, length)[0])
+    return [vocabulary.tokens[number] for number in vocabulary.documents(history, length)[0] if number]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ PAPERS_RULES = {"cohort": {"rules": "smtlr"}}
 
 def document(data, row):
     vocabulary = every_token(data.X.timeline)
-    return vocabulary.spell(vocabulary.documents(data.X.timeline)[row])
+    return [vocabulary.tokens[number] for number in vocabulary.documents(data.X.timeline)[row] if number]
 
 
 def test_mimic(tmp_path):

@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 from datetime import date, timedelta
 
 import numpy as np
@@ -95,11 +93,6 @@ def test_new_codes_no_history_and_a_huge_history_all_score(saved, hospital, tmp_
     risk = dict(zip(curves.rows["patient_id"], curves.risk(30), strict=True))
     assert all(0.01 < risk[who] < 0.5 for who in ("empty", "huge", "new"))
     assert risk["new"] == approx(risk["newer"], abs=1e-6)
-
-
-def test_scoring_needs_no_gensim(saved, hospital):
-    code = "import sys, readmit; readmit.load(sys.argv[1]).predict(sys.argv[2]); sys.exit('gensim' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code, saved.folder, hospital]).returncode == 0
 
 
 def test_a_sequence_model_without_events_says_so(saved, hospital, tmp_path):

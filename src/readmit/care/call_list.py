@@ -8,16 +8,14 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sql
 
-from readmit.care import calls, trial
+from readmit.care import calls
 from readmit.care.calls import Call
-from readmit.care.store import Store
-from readmit.care.trial import Assignment
-from readmit.core.settings import WorklistSettings
 from readmit.scoring.worklist import Worklist
 
 SHARP_POINTS, SHARP_TIMES = 0.05, 1.3
 """A risk has risen sharply if it is this much higher than at the call, and also so many times as high."""
 State = Literal["due", "risen", "later", "done"]
+DUE = ("due", "risen")
 
 
 class Ranked(NamedTuple):
@@ -25,6 +23,7 @@ class Ranked(NamedTuple):
 
     rank: int | None
     patient_id: str
+    admit: date
     discharge: date
     days_home: int
     risk: float | None
@@ -32,6 +31,10 @@ class Ranked(NamedTuple):
     site: str | None
     disposition: str | None
     not_coded_yet: bool
+
+    def is_the_stay_of(self, discharge: date) -> bool:
+        """Whether an earlier list's discharge was this one, even if its date has since been corrected."""
+        return discharge > self.admit or discharge >= self.discharge
 
 
 class Entry(NamedTuple):
@@ -54,7 +57,7 @@ class Entry(NamedTuple):
 
     @property
     def is_due(self) -> bool:
-        return self.is_listed and self.state in ("due", "risen")
+        return self.is_listed and self.state in DUE
 
 
 def state_of(patient: Ranked, call: Call | None) -> State:
@@ -72,41 +75,11 @@ def _has_risen_sharply(then: float | None, now: float | None) -> bool:
 
 @dataclass(frozen=True)
 class CallList:
-    """`listed` has the patients that a trial puts on the day's list. It is None without a trial, when all are on it."""
+    """`top` is how many are to be called. During a trial, only the patients `in_the_trial`'s list are due."""
 
     worklist: Worklist
-    listed: frozenset[str] | None = None
-
-    @classmethod
-    def recorded(cls, worklist: Worklist, store: Store, settings: WorklistSettings) -> "CallList":
-        """Goes down the ranking until the list is full, and records those who qualify for the first time.
-
-        Calls that were made from this day's list keep their places, so that it is the same list all day.
-        """
-        whole, day = cls(worklist), worklist.as_of
-        with store.changing() as connection:
-            latest = calls.latest_calls(connection, whole.since)
-            candidates = [each for each in whole.ranking if _awaits_a_call(each, _about(each, latest, day), day)]
-            running = trial.running_trial(
-                connection, settings, day, [each.risk or 0 for each in candidates[: settings.top]]
-            )
-            arms = trial.assigned(connection, running)
-            before_the_trial = trial.assigned(connection, None) if running else {}
-            listed, new = set[str](), []
-            for patient in candidates:
-                if len(listed) == settings.top:
-                    break
-                id, earlier = patient.patient_id, before_the_trial.get(patient.patient_id)
-                is_under_way = id not in arms and earlier is not None and earlier.discharge == patient.discharge
-                if id not in arms and not is_under_way:
-                    arms[id] = Assignment(
-                        id, trial.draw_arm(running), day, patient.discharge, patient.risk or 0, worklist.scores.saved.id
-                    )
-                    new.append(arms[id])
-                if is_under_way or arms[id].arm == "listed":
-                    listed.add(id)
-            trial.assign(connection, running, new)
-        return cls(worklist, frozenset(listed) if running else None)
+    top: int
+    in_the_trial: frozenset[str] | None = None
 
     @property
     def since(self) -> date:
@@ -120,36 +93,41 @@ class CallList:
     def by_id(self) -> dict[str, Ranked]:
         return {patient.patient_id: patient for patient in self.ranking}
 
+    def awaiting_a_call(self, latest: Mapping[str, Call]) -> list[Ranked]:
+        """Those who were called from this day's list keep their places, so that it is the same list all day."""
+        day = self.worklist.as_of
+        called = ((patient, _about(patient, latest, day)) for patient in self.ranking)
+        return [each for each, call in called if (call and call.as_of == day) or state_of(each, call) in DUE]
+
     def entries(self, connection: sql.Connection) -> list[Entry]:
-        """In the order of risk, then those who are owed a call and are no longer ranked."""
+        """Those who were promised a call come first, even if they are no longer ranked. The rest go by their risk."""
         latest, holders = calls.latest_calls(connection, self.since), calls.holders(connection)
         owed = [id for id, call in latest.items() if call.call_back_on and id not in self.by_id]
-        entries = []
+        promised: list[Entry] = []
+        others: list[Entry] = []
         for patient in (*self.ranking, *filter(None, map(self._unranked, owed))):
             id, call = patient.patient_id, _about(patient, latest, self.worklist.as_of)
-            is_listed = self.listed is None or id in self.listed or bool(call and call.call_back_on)
+            is_promised = bool(call and call.call_back_on)
+            is_listed = is_promised or self.in_the_trial is None or id in self.in_the_trial
             if patient.rank or call:
-                entries.append(Entry(patient, call, holders.get(id), state_of(patient, call), is_listed))
-        return entries
+                entry = Entry(patient, call, holders.get(id), state_of(patient, call), is_listed)
+                (promised if is_promised else others).append(entry)
+        return promised + others
 
     def _unranked(self, patient_id: str) -> Ranked | None:
         if (row := self._at_home.get(patient_id)) is None:
             return None
-        discharge, site, disposition = row
+        admit, discharge, site, disposition = row
         days_home = (self.worklist.as_of - discharge).days
-        return Ranked(None, patient_id, discharge, days_home, None, None, site, disposition, not_coded_yet=False)
+        return Ranked(None, patient_id, admit, discharge, days_home, None, None, site, disposition, not_coded_yet=False)
 
     @cached_property
-    def _at_home(self) -> dict[str, tuple[date, str | None, str | None]]:
-        rows = self.worklist.everybody_at_home()["patient_id", "discharge", "site", "disposition"].rows()
+    def _at_home(self) -> dict[str, tuple[date, date, str | None, str | None]]:
+        rows = self.worklist.everybody_at_home()["patient_id", "admit", "discharge", "site", "disposition"].rows()
         return {row[0]: row[1:] for row in rows}
 
 
 def _about(patient: Ranked, latest: Mapping[str, Call], day: date) -> Call | None:
     """The latest call, if it was about this discharge and had been made by the list's day."""
     call = latest.get(patient.patient_id)
-    return call if call and call.discharge >= patient.discharge and call.as_of <= day else None
-
-
-def _awaits_a_call(patient: Ranked, call: Call | None, day: date) -> bool:
-    return (call is not None and call.as_of == day) or state_of(patient, call) in ("due", "risen")
+    return call if call and patient.is_the_stay_of(call.discharge) and call.as_of <= day else None

@@ -37,6 +37,7 @@ class Call(NamedTuple):
     site: str | None
     status: Status
     corrects: int | None
+    corrected_by: str | None
 
     @property
     def words(self) -> str:
@@ -51,21 +52,22 @@ class Report(NamedTuple):
     note: str
     form: str
 
-    def checked(self) -> dict[str, object]:
+    def checked(self, promised: date | None = None) -> dict[str, object]:
+        """A correction may keep the day that was `promised`, even if that has passed."""
         note = "".join(each for each in self.note if each.isprintable() or each == "\n").strip()
         if self.outcome not in (*OUTCOMES, WITHDRAWN):
             raise InputError("Choose how the call went.")
         if len(note) > LONGEST_NOTE:
             raise InputError(f"The note has {len(note):,} characters, and there is room for {LONGEST_NOTE:,}.")
-        day = self._day() if self.outcome == "call_back" else None
+        day = self._day(promised) if self.outcome == "call_back" else None
         return {"outcome": self.outcome, "call_back_on": day, "note": note, "form": self.form}
 
-    def _day(self) -> date:
+    def _day(self, promised: date | None) -> date:
         try:
             day = date.fromisoformat(self.call_back_on)
         except ValueError:
             raise InputError("Choose the day on which to call back.") from None
-        if not date.today() <= day <= date.today() + LATEST_CALL_BACK:
+        if day != promised and not date.today() <= day <= date.today() + LATEST_CALL_BACK:
             raise InputError(f"The day to call back must be today, or in the next {LATEST_CALL_BACK.days} days.")
         return day
 
@@ -108,15 +110,15 @@ def record_call(store: Store, user: str, patient_id: str, report: Report, as_lis
 
 
 def correct_call(store: Store, user: str, patient_id: str, call_id: int, report: Report) -> None:
-    """The call keeps its time and its caller. The audit trail says who corrected it."""
-    changes = report.checked()
+    """The call keeps its time and its caller."""
     with store.changing() as connection:
-        if _is_saved(connection, changes | {"patient_id": patient_id}):
-            return
         wrong = connection.execute(CALLS.filter_by(id=call_id, patient_id=patient_id)).first()
+        if wrong and _is_saved(connection, report.checked(wrong.call_back_on) | {"patient_id": patient_id}):
+            return
         if wrong is None or wrong.status not in STANDING:
             raise InputError("That call has been corrected already. Look at it again.")
-        right = dict(zip(Call._fields[1:], wrong[1:], strict=True)) | changes | {"corrects": call_id}
+        right = wrong._asdict() | report.checked(wrong.call_back_on) | {"corrects": call_id, "corrected_by": user}
+        del right["id"]
         connection.execute(calls.update().filter_by(id=call_id).values(status="corrected"))
         connection.execute(calls.insert(), right | {"status": WITHDRAWN if report.outcome == WITHDRAWN else "earlier"})
         _mark_latest(connection, patient_id)
@@ -147,7 +149,7 @@ def latest_calls(connection: sql.Connection, since: date) -> dict[str, Call]:
         latest.where(calls.c.discharge >= since),
         latest.where(calls.c.call_back_on >= date.today() - LATEST_CALL_BACK),
     )
-    return {row.patient_id: Call(*row) for query in (recent, to_return) for row in connection.execute(query)}
+    return {row[1]: Call._make(row) for query in (recent, to_return) for row in connection.execute(query).all()}
 
 
 def calls_to(connection: sql.Connection, patient_id: str) -> list[Call]:
@@ -174,6 +176,6 @@ def call_log(every: Sequence[Call]) -> pl.DataFrame:
     types = {"id": pl.Int64(), "risk": pl.Float64(), "corrects": pl.Int64()} | dict.fromkeys(
         ("call_back_on", "discharge", "as_of"), pl.Date()
     )
-    rows = [(*call[:2], local(call.time).isoformat(timespec="seconds"), *call[3:]) for call in every]
-    table = pl.DataFrame(rows, {name: types.get(name, pl.String()) for name in Call._fields}, orient="row")
+    rows = [call._asdict() | {"time": local(call.time).isoformat(timespec="seconds")} for call in every]
+    table = pl.DataFrame(rows, {name: types.get(name, pl.String()) for name in Call._fields})
     return table.with_columns(pl.col("status").replace(STANDING, ["recorded"]))

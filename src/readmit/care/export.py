@@ -6,8 +6,9 @@ from typing import NamedTuple
 import polars as pl
 
 from readmit.care import audit
-from readmit.care.call_list import CallList, Entry
+from readmit.care.call_list import DUE, Entry
 from readmit.care.calls import call_log, every_call
+from readmit.care.enrolment import enrol
 from readmit.care.store import Store, local
 from readmit.core.settings import WorklistSettings
 from readmit.core.values import normalise_name
@@ -25,21 +26,29 @@ def export(worklist: Worklist, contacts: pl.DataFrame, settings: WorklistSetting
     if store is None:
         table = worklist.top(settings.top)
         return Export(_with_contacts(table, contacts), left_out(worklist, table.height))
-    call_list = CallList.recorded(worklist, store, settings)
+    call_list = enrol(worklist, store, settings)
     with store.using() as connection:
         entries = call_list.entries(connection)
-        due = [entry for entry in entries if entry.is_due and entry.patient.rank][: settings.top]
-        audit.record(
-            connection, audit.at_the_terminal(), "wrote the list to a file", (each.patient.patient_id for each in due)
-        )
-    table = worklist.rows([each.patient.rank or 0 for each in due]).with_columns(
+        due = [entry for entry in entries if entry.is_due][: call_list.top]
+        audit.record(connection, audit.at_the_terminal(), "wrote the list to a file", (each.id for each in due))
+    table = _rows(worklist, due).with_columns(
         rank=pl.int_range(1, pl.len() + 1, dtype=pl.UInt32),  # A gap would show who is held out.
         last_call=pl.Series(map(_last_call, due), dtype=pl.String),
     )
-    dealt_with = sum(entry.state in ("done", "later") for entry in entries)
+    dealt_with, in_a_trial = sum(entry.state not in DUE for entry in entries), call_list.in_the_trial is not None
     return Export(
-        _with_contacts(table, contacts), left_out(worklist, table.height, dealt_with, call_list.listed is not None)
+        _with_contacts(table, contacts), left_out(worklist, table.height, dealt_with, in_a_trial, len(entries))
     )
+
+
+def _rows(worklist: Worklist, entries: list[Entry]) -> pl.DataFrame:
+    """A patient who is owed a call, but is no longer ranked, has no risk."""
+    ranked = worklist.rows([each.patient.rank for each in entries if each.patient.rank])
+    common = {"as_of": worklist.as_of, "reasons": "A call was promised"}
+    unranked = [each.patient._asdict() | common for each in entries if not each.patient.rank]
+    order = pl.DataFrame({"patient_id": [each.id for each in entries]}, {"patient_id": pl.String})
+    rows = pl.concat([ranked, pl.DataFrame(unranked, ranked.schema)])
+    return order.join(rows, on="patient_id", maintain_order="left").select(ranked.columns)
 
 
 def left_out(
@@ -64,7 +73,9 @@ def write_calls(store: Store, out: Path) -> int:
     with new_file(out, TABLES) as path:
         with store.using() as connection:
             every = every_call(connection)
-            audit.record(connection, audit.at_the_terminal(), "wrote the call log to a file")
+            audit.record(
+                connection, audit.at_the_terminal(), "wrote the call log to a file", (each.patient_id for each in every)
+            )
         write_table(call_log(every), path)
     return len(every)
 

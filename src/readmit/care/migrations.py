@@ -34,7 +34,7 @@ def _to_format_1(operations: Operations) -> None:
         Column("id", Integer, primary_key=True),
         required={"patient_id": Text, "time": DateTime, "user": Text, "outcome": Text, "note": Text}
         | {"discharge": Date, "as_of": Date, "status": Text, "form": Text},
-        optional={"call_back_on": Date, "risk": Double, "site": Text, "corrects": Integer},
+        optional={"call_back_on": Date, "risk": Double, "site": Text, "corrects": Integer, "corrected_by": Text},
     )
     operations.create_index("readmit_calls_by_patient", "readmit_calls", ["patient_id"])
     operations.create_index("readmit_calls_by_discharge", "readmit_calls", ["status", "discharge"])
@@ -49,7 +49,8 @@ def _to_format_1(operations: Operations) -> None:
     table(
         "trials",
         key("number", Integer),
-        required={"started": Date, "holdout": Double, "effect": Double, "usual_risk": Double, "size": Integer},
+        required={"started": Date, "holdout": Double, "effect": Double, "usual_risk": Double}
+        | {"size": Integer, "top": Integer},
         optional={"ended": Date},
     )
     table(

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from readmit.care.store import Store, default_url, stores_folder
-from readmit.care.trial import last_trial
+from readmit.care.trial import find_trial
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import Study
 from readmit.ingest.parsing.database import SQLITE
@@ -28,7 +28,7 @@ def is_in_a_trial(study: Study) -> bool:
     if study.worklist.holdout or not Path(url.removeprefix(SQLITE)).is_file():
         return bool(study.worklist.holdout)
     with closing(Store(url)) as store, store.using() as connection:
-        trial = last_trial(connection)
+        trial = find_trial(connection)
     return trial is not None and trial.ended is None
 
 

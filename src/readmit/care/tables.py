@@ -44,6 +44,7 @@ calls = sql.Table(
     Column("site", Text),
     Column("status", Text, nullable=False),
     Column("corrects", Integer),
+    Column("corrected_by", Text),
     Column("form", Text, nullable=False),
     Index("readmit_calls_by_patient", "patient_id"),
     Index("readmit_calls_by_discharge", "status", "discharge"),
@@ -71,6 +72,7 @@ trials = sql.Table(
     Column("effect", Double, nullable=False),
     Column("usual_risk", Double, nullable=False),
     Column("size", Integer, nullable=False),
+    Column("top", Integer, nullable=False),
 )
 
 assignments = sql.Table(

@@ -9,8 +9,10 @@ from typing import Literal, NamedTuple
 
 import sqlalchemy as sql
 
+from readmit.care import audit
 from readmit.care.tables import assignments, trials
 from readmit.core.errors import InputError
+from readmit.core.log import log
 from readmit.core.settings import WorklistSettings
 
 Arm = Literal["listed", "held_out"]
@@ -29,6 +31,7 @@ class Trial(NamedTuple):
     effect: float
     usual_risk: float
     size: int
+    top: int = 50
 
 
 class Assignment(NamedTuple):
@@ -53,32 +56,44 @@ def trial_size(usual_risk: float, effect: float, holdout: float) -> int:
     return math.ceil((z(1 - LEVEL / 2) + z(POWER)) ** 2 * variance / (usual_risk - lowered) ** 2)
 
 
-def last_trial(connection: sql.Connection) -> Trial | None:
-    row = connection.execute(sql.select(trials).order_by(trials.c.number.desc())).first()
-    return Trial(*row) if row else None
+def find_trial(connection: sql.Connection, number: int | None = None) -> Trial | None:
+    """By default, the latest."""
+    wanted = sql.select(trials).filter_by(number=number) if number else sql.select(trials)
+    row = connection.execute(wanted.order_by(trials.c.number.desc())).first()
+    return Trial(**row._asdict()) if row else None
 
 
 def running_trial(
     connection: sql.Connection, settings: WorklistSettings, day: date, risks: Sequence[float]
 ) -> Trial | None:
     """Starts or ends one if the settings say so. `risks` are those at the top of the day's list."""
-    last = last_trial(connection)
-    running = last if last and not last.ended else None
-    if running and settings.holdout == 0:
-        connection.execute(trials.update().filter_by(number=running.number).values(ended=day))
+    last = find_trial(connection)
+    if last and not last.ended:
+        return _going_on(connection, last, settings, day)
+    if last and settings.holdout and (settings.trial or 1) <= last.number:
+        log.info("The trial ended on %s. To start another, set worklist.trial = %d.", last.ended, last.number + 1)
+    elif settings.holdout and risks:
+        usual_risk, effect = min(max(fmean(risks), 0.001), 0.999), settings.effect or settings.USUAL_EFFECT
+        size = trial_size(usual_risk, effect, settings.holdout)
+        trial = Trial(settings.trial or 1, day, None, settings.holdout, effect, usual_risk, size, settings.top)
+        connection.execute(trials.insert(), trial._asdict())
+        audit.record(connection, audit.at_the_terminal(), f"started trial {trial.number}")
+        return trial
+    return None
+
+
+def _going_on(connection: sql.Connection, trial: Trial, settings: WorklistSettings, day: date) -> Trial | None:
+    if settings.holdout == 0:
+        connection.execute(trials.update().filter_by(number=trial.number).values(ended=day))
+        audit.record(connection, audit.at_the_terminal(), f"ended trial {trial.number}")
+        log.info("The trial has ended. Nobody is held out any more.")
         return None
-    if running and not (settings.holdout in (None, running.holdout) and settings.effect in (None, running.effect)):
+    fixed = {"holdout": trial.holdout, "effect": trial.effect, "trial": trial.number}
+    for name in (name for name in fixed if getattr(settings, name) not in (None, fixed[name])):
         raise InputError(
-            f"The store's trial began on {running.started} with worklist.holdout = {running.holdout:g} and "
-            f"worklist.effect = {running.effect:g}, which cannot change. "
-            "Keep those, or end it with worklist.holdout = 0."
+            f"The store's trial began on {trial.started} with worklist.{name} = {fixed[name]:g}, which cannot change. "
+            "Keep that, or end the trial with worklist.holdout = 0."
         )
-    if running or not settings.holdout or not risks:
-        return running
-    usual_risk, effect = min(max(fmean(risks), 0.001), 0.999), settings.effect or settings.USUAL_EFFECT
-    size = trial_size(usual_risk, effect, settings.holdout)
-    trial = Trial(last.number + 1 if last else 1, day, None, settings.holdout, effect, usual_risk, size)
-    connection.execute(trials.insert(), trial._asdict())
     return trial
 
 
@@ -88,7 +103,7 @@ def draw_arm(trial: Trial | None) -> Arm:
 
 
 def assigned(connection: sql.Connection, trial: Trial | None) -> dict[str, Assignment]:
-    """By patient: those of this trial, or those who were listed outside any."""
+    """By patient: those of this trial or, for None, the first time that each was listed outside any."""
     theirs = sql.select(*(assignments.c[name] for name in Assignment._fields)).filter_by(trial=_number(trial))
     return {row.patient_id: Assignment(*row) for row in connection.execute(theirs)}
 

@@ -35,20 +35,23 @@ TOKEN = User("(token)")
 """Whoever holds the server's token. No named user can be called that."""
 
 
-def add_user(store: Store, name: str, password: str | None, sites: Iterable[str] = ()) -> None:
-    """A user of that name who is there already gets this password and these sites."""
+def add_user(store: Store, name: str, password: str | None, sites: Iterable[str] | None = None) -> User:
+    """A user of that name who is there already gets this password, and keeps their sites unless others are given."""
     if not NAME.fullmatch(name):
         raise InputError("A user's name is one word of letters, digits and @ . + - _, such as an e-mail address.")
     if password is not None and not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
         raise InputError(f"A password needs {SHORTEST_PASSWORD} characters or more, and at most {LONGEST_PASSWORD:,}.")
-    spelt = [values.lower(site) for site in sites]
+    spelt = [values.lower(site) or "" for site in sites or ()]
     if not all(spelt):
         raise InputError("A site needs a name. Leave --site out for a user who may see them all.")
     row = {"name": name.lower(), "password_hash": password and _hasher().hash(password), "sites": spelt, "added": now()}
     with store.changing() as connection:
+        if sites is None and (earlier := find_user(connection, name)):
+            row["sites"] = spelt = list(earlier.sites)
         connection.execute(users.delete().where(users.c.name == name.lower()))
         connection.execute(users.insert(), row)
         audit.record(connection, audit.at_the_terminal(), f"added the user {name.lower()}")
+    return User(name.lower(), tuple(spelt))
 
 
 def remove_user(store: Store, name: str) -> None:

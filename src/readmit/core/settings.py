@@ -181,6 +181,7 @@ class WorklistSettings(Section):
     show: Names | None = None
     holdout: float | None = Field(default=None, ge=0, le=0.9)
     effect: float | None = Field(default=None, gt=0, lt=1)
+    trial: int | None = Field(default=None, ge=1)
     idle_minutes: float = Field(default=20, gt=0)
 
     USUAL_EFFECT: ClassVar[float] = 0.2

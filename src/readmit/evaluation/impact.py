@@ -120,7 +120,7 @@ def impact_of(
         cohort.end and cohort.end.day,
         arms,
         _difference(*arms.values()) if trial else UNKNOWN,
-        patients.filter(pl.col("days_possible") >= horizon).height,
+        patients.filter((pl.col("days_possible") >= horizon).fill_null(True)).height,
         away,
         missing,
         dict(zip(OUTCOMES.values(), privacy.publish(by_outcome), strict=True)),
@@ -139,7 +139,7 @@ def _with_outcomes(assignments: Sequence[Assignment], cohort: Cohort) -> pl.Data
     return rows.with_columns(
         time=pl.col("_time") - (pl.col("day") - pl.col("discharge")).dt.total_days(),
         in_hospital=(pl.col("discharge") > pl.col("day")).fill_null(True),
-        days_possible=(pl.col("_followed_until") - pl.col("day")).dt.total_days().fill_null(2**31),
+        days_possible=(pl.col("_followed_until") - pl.col("day")).dt.total_days(),
     )
 
 

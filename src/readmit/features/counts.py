@@ -54,14 +54,8 @@ class CodeCounts:
     def smooth(self, timeline: Timeline) -> Array:
         """For linear layers: each token's presence, fading over each of `fading_days` and never; and log counts."""
         by_token, by_system = self.tally(timeline)
-        days_since = by_token[:, :, :1]
-        presence = np.exp(-days_since / np.array([*self.fading_days, np.inf], np.float32), out=by_token)
-        return np.hstack(
-            [
-                np.nan_to_num(presence, copy=False).reshape(len(presence), -1),
-                np.log1p(by_system).reshape(len(presence), -1),
-            ]
-        )
+        presence = np.stack([faded(by_token[:, :, DAYS_SINCE], days) for days in (*self.fading_days, np.inf)], axis=2)
+        return np.hstack([presence.reshape(len(presence), -1), np.log1p(by_system).reshape(len(presence), -1)])
 
     @property
     def width(self) -> int:
@@ -81,6 +75,12 @@ class CodeCounts:
             (float(self.overdue_gaps), float(self.overdue_limit_days)),
         )
         return by_token, by_system
+
+
+def faded(days_ago: Array, days: float) -> Array:
+    """1 for today, falling by a factor of e in so many `days`. It is 0 for NaN, which means never."""
+    weight = days_ago * np.float32(-1 / days)
+    return np.fmax(np.exp(weight, out=weight), 0, out=weight)
 
 
 def code_shares(inputs: Inputs) -> dict[str, float]:

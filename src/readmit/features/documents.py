@@ -56,9 +56,6 @@ class Vocabulary:
         ages = np.zeros((len(timeline), length), np.uint8)
         return self._documents(timeline, length, ages), ages
 
-    def spell(self, document: Array) -> list[str]:
-        return [self.tokens[number] for number in document[document != PADDING].tolist()]
-
     def _documents(self, timeline: Timeline, length: int, ages: Array | None) -> Array:
         gap_days, age_days = np.array(self.gap_days), np.array(self.age_days)
         return kernels.documents(timeline.windows, self.numbers(timeline), FIRST_GAP, gap_days, length, age_days, ages)

@@ -40,10 +40,11 @@ class Windows(NamedTuple):
     hidden_token: Array
 
 
-@numba.njit(cache=True, inline="always")
+@numba.njit(cache=True)
 def visible(w: Windows, row: int, i: int) -> bool:
-    uncoded = w.day[i] >= w.uncoded_from[row] and w.is_diagnosis[w.code[i]]
-    return w.known[i] <= w.as_of[row] and not uncoded and w.token[w.code[i]] != w.hidden_token[row]
+    """With `and` or `or`, which branch, Numba would count references to every array at each call."""
+    uncoded = (w.day[i] >= w.uncoded_from[row]) & w.is_diagnosis[w.code[i]]
+    return (w.known[i] <= w.as_of[row]) & ~uncoded & (w.token[w.code[i]] != w.hidden_token[row])
 
 
 @numba.njit(cache=True, nogil=True)

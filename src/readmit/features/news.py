@@ -7,7 +7,7 @@ import numpy as np
 
 from readmit.core import privacy
 from readmit.core.arrays import Array
-from readmit.features.counts import DAYS_SINCE, EVER, IN_STAY, OVERDUE, CodeCounts
+from readmit.features.counts import DAYS_SINCE, EVER, IN_STAY, OVERDUE, CodeCounts, faded
 from readmit.features.documents import Vocabulary
 from readmit.features.inputs import Inputs
 from readmit.features.results import summarise, tests_of
@@ -105,15 +105,15 @@ class News:
 
     def smooth(self, codes: CodeNews, results: ResultNews) -> Array:
         """For a linear model: all zero without news. A value's effect may turn on either side of the usual."""
-        fast, slow = (np.exp(-codes.days_ago / days) for days in self.fading_days)
+        fast, slow = (faded(codes.days_ago, days) for days in self.fading_days)
         is_first_ever = np.isnan(codes.before_discharge)
         value, change = results.latest, results.latest - results.at_discharge
         shapes = (1, value, np.maximum(value - 1, 0), np.maximum(-value - 1, 0), change, np.maximum(change, 0))
         columns = [fast, slow, slow * is_first_ever, np.log1p(codes.entries), codes.overdue]
         for days in self.fading_days:
-            columns += [np.exp(-results.days_ago / days) * shape for shape in shapes]
-            columns.append(np.exp(-results.word_days_ago / days))
-        return np.nan_to_num(np.hstack(columns, dtype=np.float32), copy=False)
+            columns += [np.nan_to_num(faded(results.days_ago, days) * shape) for shape in shapes]
+            columns.append(faded(results.word_days_ago, days))
+        return np.hstack(columns, dtype=np.float32)
 
     def for_trees(self, codes: CodeNews, results: ResultNews) -> Array:
         """All NaN without news."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from readmit.core.arrays import CENSORED, Array, Outcome, ratio
+from readmit.core.arrays import CENSORED, Array, Outcome
 from readmit.core.curves import Curves
 from readmit.metrics.population import causes_of
 
@@ -117,10 +117,7 @@ class Breslow:
 
 def incidence(hazard: Array) -> Array:
     """Cumulative incidence from each cause's hazard in each interval, shaped (causes, rows, intervals)."""
-    total = hazard.sum(axis=0)
-    fall = -np.diff(np.expm1(-total.cumsum(axis=1)), prepend=0)
-    shares = hazard * ratio(fall, total, otherwise=0)
-    return np.minimum(shares.cumsum(axis=2, out=shares), 1, out=shares)
+    return _incidence(np.ascontiguousarray(hazard, float))
 
 
 def knots(outcome: Outcome, horizon: float) -> tuple[Array, bool]:
@@ -139,6 +136,25 @@ def knots(outcome: Outcome, horizon: float) -> tuple[Array, bool]:
 
 def _bounded(scores: Array) -> Array:
     return scores.astype(float).clip(-MAX_LOG_RISK, MAX_LOG_RISK)
+
+
+@numba.njit(cache=True, nogil=True)
+def _incidence(hazard: Array) -> Array:
+    """The causes share each interval's fall in the chance of being free, in proportion to their hazards."""
+    causes, rows, intervals = hazard.shape
+    risk = np.empty_like(hazard)
+    for row in range(rows):
+        free = 1.0
+        for at in range(intervals):
+            total = 0.0
+            for cause in range(causes):
+                total += hazard[cause, row, at]
+            fall = -free * np.expm1(-total)
+            free, per_hazard = free - fall, fall / total if total else 0.0
+            for cause in range(causes):
+                before = risk[cause, row, at - 1] if at else 0.0
+                risk[cause, row, at] = min(before + hazard[cause, row, at] * per_hazard, 1.0)
+    return risk
 
 
 @numba.njit(cache=True, nogil=True)

@@ -34,7 +34,10 @@ def verdict(impact: Impact) -> Recommendation:
     points = Estimate(*(100 * each for each in impact.difference))
     by = f"{words.fixed(points.value, 1, '+')} points (95% interval {words.interval(points, 1, '+')})"
     if points.high < 0:
-        sentence = f"{opening}The calls help. Being on the list changed the risk of readmission by {by}."
+        claim = "The calls seem to help." if impact.is_provisional else "The calls help."
+        if not impact.calls_for_each_prevented.value > 0:
+            claim = "The store shows no more calls to those on the list than to the others, so beware of chance."
+        sentence = f"{opening}{claim} Being on the list changed the risk of readmission by {by}."
         return Recommendation(sentence, "unsure" if impact.is_provisional else "good")
     if points.low > 0:
         return Recommendation(f"{opening}Those on the list came back more often, by {by}.", "bad")

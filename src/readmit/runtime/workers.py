@@ -31,7 +31,7 @@ from readmit.core.errors import InputError
 T = TypeVar("T")
 MOST_PROCESSES = 8
 LARGE_BYTES = 2**16
-LIBRARIES = ("readmit", "gensim", "numba", "numpy", "polars", "pycomorb", "scikit-learn", "scipy", "torch")
+LIBRARIES = ("readmit", "numba", "numpy", "polars", "pycomorb", "scikit-learn", "scipy", "torch")
 
 
 Mapper = Callable[[Callable[..., bytes], list[tuple[Any, ...]]], Generator[bytes, None, None]]

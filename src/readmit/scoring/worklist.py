@@ -34,7 +34,7 @@ class Worklist:
     """Everybody at home after a recent discharge, the highest risk first.
 
     Attributes:
-        table: `rank`, `patient_id`, `discharge`, `days_home`, `site`, `disposition`, and each one's `row` in `scores`.
+        table: `rank`, `patient_id`, `admit`, `discharge`, `days_home`, `site`, `disposition` and `row` in `scores`.
             `risk` is for the next horizon. `change` is its rise in the `days_since_listed`: one, or more after a day
             in the ED. Both are blank on the day of the discharge. One who is `not_coded_yet` may leave the model's
             cohort once the stay has its diagnosis.
@@ -47,6 +47,7 @@ class Worklist:
     within_days: int
     table: pl.DataFrame
     in_ed: list[str]
+    site_as_written: pl.Expr
     written: int = 0
     _why: dict[int, Why] = field(default_factory=dict)
 
@@ -74,7 +75,7 @@ class Worklist:
     def everybody_at_home(self) -> pl.DataFrame:
         """Their last episodes, however long ago those ended."""
         assert self.scores.cohort
-        return self.scores.cohort.selectable.filter(at_home()(self.scores.cohort))
+        return self.scores.cohort.selectable.filter(at_home()(self.scores.cohort)).with_columns(self.site_as_written)
 
     def has_reasons_for(self, ranks: Iterable[int]) -> bool:
         return all(rank in self._why for rank in ranks)
@@ -122,14 +123,16 @@ def build_worklist(
     since = day - timedelta(min(within_days, (day - date.min).days))
     scores = score(saved, records, as_of or "latest", at_home_on(day, saved, records, since), accept)
     assert scores.cohort
-    table = scores.cohort.indexes.select("patient_id", "discharge", "site", "disposition").hstack(_risks(scores, day))
-    table = table.with_columns(pl.col("site").replace(records.spellings.get("site", {})))
+    site = pl.col("site").replace(records.spellings.get("site", {}))
+    table = scores.cohort.indexes.select("patient_id", "admit", "discharge", site, "disposition").hstack(
+        _risks(scores, day)
+    )
     table = table.with_columns(not_coded_yet=False if scores.not_coded_yet is None else scores.not_coded_yet)
     order = np.argsort(-table["risk"].to_numpy().round(7), kind="stable")  # Ties keep the order of patient ids.
     not_listed = scores.cohort.selectable.filter(at_home(since)(scores.cohort), in_ed(day, saved, records))
     records.log.note(f"Patients left off the list as they were in the ED on {day}", not_listed.height)
     table = table.with_row_index("row")[order].with_row_index("rank", 1)
-    return Worklist(scores, day, within_days, table, not_listed["patient_id"].to_list())
+    return Worklist(scores, day, within_days, table, not_listed["patient_id"].to_list(), site)
 
 
 def _risks(scores: Scores, day: date) -> pl.DataFrame:

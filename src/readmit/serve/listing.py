@@ -40,15 +40,17 @@ class Listing:
 
     @cached_property
     def at_the_site(self) -> list[Entry]:
-        return [each for each in self.entries if self._is_the_site(each.patient.site)]
+        return (
+            [each for each in self.entries if self._is_the_site(each.patient.site)] if self.asked.site else self.entries
+        )
 
     @cached_property
     def views(self) -> dict[str, list[Entry]]:
-        """Calls that were promised for today are due first. A user's own are those that they took or promised."""
+        """A user's own are those that they took or promised."""
         entries, name = self.at_the_site, self.user.name
         done = (each for each in entries if each.state in ("done", "later"))
         return {
-            "due": sorted((each for each in entries if each.is_due), key=lambda each: each.promised_by is None),
+            "due": [each for each in entries if each.is_due],
             "mine": [each for each in entries if name in (each.holder, each.promised_by)],
             "done": sorted(done, key=lambda each: -each.call.id if each.call else 0),
         }
@@ -86,7 +88,7 @@ class Listing:
         people = filter(None, map(self.snapshot.person, self.snapshot.worklist.in_ed))
         return [each for each in people if self.user.may_see(each.site) and self._is_the_site(each.site)]
 
-    @property
+    @cached_property
     def patient_ids(self) -> list[str]:
         """Everybody on the page."""
         shown = [*(each for _, each in self.rows), *self.elsewhere]
@@ -97,9 +99,10 @@ class Listing:
         found = self.snapshot.search(self.asked.q).rows() if self.asked.q else []
         return dict.fromkeys(id for id, site in found if self.user.may_see(site))
 
-    @property
+    @cached_property
     def _found_in_views(self) -> list[Entry]:
-        return [each for each in self.entries if each.id in self._found and (each.is_due or each.call)]
+        entries = self.entries if self._found else []
+        return [each for each in entries if each.id in self._found and (each.is_due or each.call)]
 
     def _is_the_site(self, site: str | None) -> bool:
         return self.asked.site.lower() in ("", (site or "").lower())

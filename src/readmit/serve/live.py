@@ -4,13 +4,15 @@ import threading
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
 from readmit.care.call_list import CallList
+from readmit.care.enrolment import enrol
 from readmit.care.store import Store, StoreError
 from readmit.core.errors import InputError
 from readmit.core.log import log
@@ -61,7 +63,7 @@ class Snapshot:
     def worklist(self) -> Worklist:
         return self.call_list.worklist
 
-    @property
+    @cached_property
     def set_aside(self) -> list[str]:
         """How many rows of each file were unreadable, and why."""
         harmless = ["exact repeat", "repeats the header", "totals row", "a SQL client's own line"]
@@ -70,6 +72,16 @@ class Snapshot:
             return []
         counts = rows.filter(~rows["reason"].is_in(harmless)).group_by("file", "reason").len().sort("file", "reason")
         return [f"{count:,} of {file} ({reason})" for file, reason, count in counts.rows()]
+
+    @property
+    def days_behind(self) -> int:
+        """Of today, if the dates are real ones."""
+        is_real = not (self.study.simulated or self.study.cohort.shifted_dates)
+        return (date.today() - self.worklist.as_of).days * is_real
+
+    @cached_property
+    def sites(self) -> set[str]:
+        return set(self.people["_site"].drop_nulls().unique())
 
     def person(self, patient_id: str) -> Person | None:
         if patient_id not in self._persons:
@@ -82,7 +94,7 @@ class Snapshot:
 
     def search(self, words: str) -> pl.DataFrame:
         """`_patient` and `_site` of those whose id or name holds each of the words."""
-        tests = (pl.col("_words").str.contains(word, literal=True) for word in words.lower().replace(",", " ").split())
+        tests = (pl.col("_words").str.contains(word, literal=True) for word in _words_of(words))
         return self.people.filter(True, *tests)["_patient", "_site"]
 
     def why(self, ranks: list[int]) -> dict[int, Why]:
@@ -101,7 +113,8 @@ class Snapshot:
 
     def _person(self, row: dict[str, str | None]) -> Person:
         shown = {header: value for header, value in row.items() if value and not header.startswith("_")}
-        name = " ".join(value for header, value in shown.items() if is_name(header))
+        parts = list(dict.fromkeys(value for header, value in shown.items() if is_name(header)))
+        name = " ".join(part for part in parts if not any(_words_of(part) < _words_of(other) for other in parts))
         phones = [value for header, value in shown.items() if is_phone(header)]
         details = {header: value for header, value in shown.items() if not is_name(header) and not is_phone(header)}
         return Person(row["_patient"] or "", self.records.as_written("site", row["_site"]), name, phones, details)
@@ -159,7 +172,7 @@ class Live:
         """The list is recorded, and the first pages' reasons are worked out, before anybody asks for them."""
         people = _people(records, worklist, study)
         self.store.keep_to(study.simulated)
-        call_list = CallList.recorded(worklist, self.store, study.worklist)
+        call_list = enrol(worklist, self.store, study.worklist)
         worklist.why(range(1, min(worklist.table.height, READY_AT_ONCE) + 1))
         return Snapshot(records, records.only(worklist.table["patient_id"]), study, call_list, people, datetime.now())
 
@@ -178,6 +191,10 @@ class Live:
             found = [path for path in place.rglob("*") if path.name.lower().endswith(WATCHED)]
         paths = {Path(self.data), place, *named, *found}
         return {path: (stat.st_mtime_ns, stat.st_size) for path in paths if path.is_file() and (stat := path.stat())}
+
+
+def _words_of(name: str) -> set[str]:
+    return set(name.lower().replace(",", " ").split())
 
 
 def _people(records: Records, worklist: Worklist, study: Study) -> pl.DataFrame:

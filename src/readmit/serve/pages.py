@@ -2,7 +2,8 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import date
 from typing import Any
 from urllib.parse import urlencode
@@ -13,7 +14,7 @@ from fastapi.responses import RedirectResponse, Response
 from readmit.care import audit, calls
 from readmit.care.calls import Report
 from readmit.care.export import left_out
-from readmit.care.store import StoreError
+from readmit.care.store import Store, StoreError
 from readmit.core.errors import InputError
 from readmit.report.patient import curve_chart, timeline_chart
 from readmit.serve.access import Caller
@@ -22,7 +23,7 @@ from readmit.serve.live import Live, Person, Snapshot
 from readmit.serve.rendering import message, page
 from readmit.serve.requests import Calling, Form
 
-LONGEST_SEARCH = 100
+LONGEST_SEARCH, STALE_DAYS = 100, 3
 SAVED = {
     "call": "The call is saved.",
     "correction": "The correction is saved.",
@@ -68,7 +69,9 @@ def routes(live: Live) -> APIRouter:
             if corrects := _number(form["corrects"]):
                 calls.correct_call(store, caller.user.name, person.id, corrects, report)
                 return "/patient?" + urlencode({"id": person.id, "saved": "correction"})
-            calls.record_call(store, caller.user.name, person.id, report, _as_listed(snapshot, person))
+            calls.record_call(
+                store, caller.user.name, person.id, report, _as_seen(_as_listed(snapshot, person), form["discharge"])
+            )
             return "/?saved=call"
 
         return _changed(live, caller, form, change)
@@ -83,7 +86,7 @@ def _list_page(live: Live, caller: Caller, asked: Asked, notice: str) -> Respons
         listing = Listing(snapshot, caller.user, asked, entries)
         if listing.patient_ids:
             audit.record(connection, caller.user.name, "saw on the list", listing.patient_ids)
-    is_a_trial = snapshot.call_list.listed is not None
+    is_a_trial = snapshot.call_list.in_the_trial is not None
     shown, done, total = len(listing.rows), len(listing.views["done"]), len(listing.at_the_site)
     return page(
         "worklist",
@@ -144,8 +147,8 @@ def _changed(live: Live, caller: Caller, form: dict[str, str], change: Callable[
     """Makes the change, which returns where to go next. If it fails, what was typed is shown again."""
     snapshot = live.snapshot
     person = snapshot.person(form["id"])
-    if person is None or not caller.user.may_see(person.site):
-        return _no_such_patient(live, caller, person)
+    if person is None or not (caller.user.may_see(person.site) or _is_ending_a_call(live.store, caller, form)):
+        return _no_such_patient(live, caller, person, form["note"])
     try:
         return RedirectResponse(change(snapshot, person), 303)
     except StoreError:
@@ -154,6 +157,21 @@ def _changed(live: Live, caller: Caller, form: dict[str, str], change: Callable[
         return _patient_page(
             live, caller, person.id, correct=_number(form["corrects"]), problem=error.problem, typed=form
         )
+
+
+def _is_ending_a_call(store: Store, caller: Caller, form: dict[str, str]) -> bool:
+    """A patient may move to another site while the user who took them is on the phone."""
+    with store.using() as connection:
+        is_theirs = calls.holders(connection).get(form["id"]) == caller.user.name
+    return is_theirs and bool(form["outcome"]) and not form["corrects"]
+
+
+def _as_seen(as_listed: dict[str, Any], discharge: str) -> dict[str, Any]:
+    """If the records have gained a stay since the form was shown, the call was about the one before."""
+    with suppress(ValueError):
+        if (seen := date.fromisoformat(discharge)) < as_listed["discharge"]:
+            return as_listed | {"discharge": seen, "risk": None}
+    return as_listed
 
 
 def _as_listed(snapshot: Snapshot, person: Person) -> dict[str, object]:
@@ -166,19 +184,30 @@ def _as_listed(snapshot: Snapshot, person: Person) -> dict[str, object]:
     return {"as_of": as_of, "discharge": max(days, default=as_of), "risk": None, "site": person.site}
 
 
-def _no_such_patient(live: Live, caller: Caller, person: Person | None) -> Response:
+def _no_such_patient(live: Live, caller: Caller, person: Person | None, unsaved: str = "") -> Response:
     """A patient of another site gets the same answer as one who does not exist."""
     if person:
         with live.store.using() as connection:
             audit.record(connection, caller.user.name, "was refused", [person.id])
     words = f"There is no stay for that id{' at your sites' * bool(caller.user.sites)}."
-    return message(404, "No such patient", words, **_frame(live, caller))
+    return message(404, "No such patient", words, unsaved=unsaved, **_frame(live, caller))
 
 
 def _frame(live: Live, caller: Caller, notice: str = "") -> dict[str, Any]:
-    """The feed's problem can quote any site's records, so a user who is limited to some learns only that it exists."""
-    feed_problem = live.problem and (" " if caller.user.sites else live.problem)
-    return {"snapshot": live.snapshot, "caller": caller, "feed_problem": feed_problem, "notice": notice}
+    return {"snapshot": live.snapshot, "caller": caller, "banners": _banners(live, caller), "notice": notice}
+
+
+def _banners(live: Live, caller: Caller) -> Iterator[str]:
+    snapshot, sites = live.snapshot, caller.user.sites
+    if live.problem:
+        cause = "" if sites else live.problem  # It can quote any site's records.
+        yield f"Newer records could not be used, so these are the last good ones. {cause}"
+    if snapshot.days_behind > STALE_DAYS:
+        yield f"These records are {snapshot.days_behind:,} days old. Returns and deaths since then are not known."
+    if snapshot.set_aside:
+        yield f"Rows that could not be read are left out: {'; '.join(snapshot.set_aside)}."
+    if unknown := sorted(set(sites) - snapshot.sites):
+        yield f"Your account is for the site {', '.join(unknown)}, which is not in the records. Is it mistyped?"
 
 
 def _number(text: str) -> int | None:

@@ -1,5 +1,6 @@
 """What a network's outputs mean: their loss, and the curves they stand for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -31,7 +32,7 @@ class Head:
         """How many terms the loss is a mean of."""
         return len(outcome.time)
 
-    def finished(self, outputs: Array, outcome: Outcome, horizon: float) -> Self:
+    def finished(self, outputs: Callable[[], Array], outcome: Outcome, horizon: float) -> Self:
         """This head, with whatever it takes from the trained network's outputs on the training rows."""
         return self
 
@@ -64,8 +65,8 @@ class CoxHead(Head):
     def averaged_over(self, outcome: Outcome) -> int:
         return int(np.count_nonzero(outcome.event))
 
-    def finished(self, outputs: Array, outcome: Outcome, horizon: float) -> Self:
-        return replace(self, baseline=Breslow.fit(outputs, outcome, horizon))
+    def finished(self, outputs: Callable[[], Array], outcome: Outcome, horizon: float) -> Self:
+        return replace(self, baseline=Breslow.fit(outputs(), outcome, horizon))
 
     def curves(self, outputs: Array) -> Curves:
         assert self.baseline is not None

@@ -1,7 +1,7 @@
 """The networks of Davis and Greiner (2024), on clinical features, on the code sequence, or on both."""
 
 from datetime import date
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -47,10 +47,10 @@ class SequenceNetwork(Network):
     min_count: PositiveInt | None = None
     depth: PositiveInt = 1
     dropout: Share = 0.15
-    patience: PositiveInt = 5
     measurements: bool = False
 
     saves: ClassVar[tuple[str, ...]] = ("encoding_", "vocabulary_")
+    nesterov = False  # Plain Adam takes one pass over the large embedding table.
     prior = 4
 
     @property
@@ -80,9 +80,6 @@ class SequenceNetwork(Network):
         return SequenceAndFeatures(
             sequence, self.dropout, perceptron(self.filters + clinical, self.width, self.depth, self.dropout)
         )
-
-    def _optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        return torch.optim.Adam(groups, self.learning_rate, fused=True)  # One pass over the large embedding table.
 
     def _start(self, encoder: nn.Module, train: Rows) -> None:
         if not isinstance(encoder, SequenceAndFeatures):

@@ -21,7 +21,6 @@ class TimeAware(SMTLR):
 
     embeddings: Literal["word2vec", "random"] = "random"
     embedding_size: PositiveInt = 48
-    patience: PositiveInt = 4
     measurements: bool = True
 
     saves = ("counts_",)

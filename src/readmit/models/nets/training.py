@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -19,8 +19,9 @@ from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
 from readmit.models.base import CurveModel, Model, Penalty, Rate, Rows, Share, estimator
 from readmit.models.nets.heads import Head
+from readmit.models.nets.optimiser import Adam, flattened
 
-SCORING_BATCH = 4096
+SCORING_BATCH, PATIENT_STEPS = 4096, 100
 _TORCH = threading.RLock()
 
 
@@ -40,8 +41,8 @@ class Network(Model):
 
     The rate falls as 1 / (1 + `decay` × epoch). Training ends once `patience` epochs have not lowered the
     validation loss, and keeps the best epoch. An epoch's weights are their mean over its second half,
-    which takes the last batches' jitter out of the risks. Left blank, `batch_size` and `l2` follow the amount of data.
-    The papers' own networks leave `measurements` out by default.
+    which takes the last batches' jitter out of the risks. Left blank, `batch_size`, `patience` and `l2` follow
+    the amount of data. The papers' own networks leave `measurements` out by default.
     It trains on a GPU if there is one, and always scores on the CPU.
     """
 
@@ -53,12 +54,13 @@ class Network(Model):
     decay: Penalty = 0.05
     batch_size: PositiveInt | None = None
     epochs: PositiveInt = 200
-    patience: PositiveInt = 10
+    patience: PositiveInt | None = None
     device: Device = "auto"
     measurements: bool = True
 
     saves: ClassVar[tuple[str, ...]] = ("weights_", "head_")
     stops_early = True
+    nesterov: ClassVar[bool] = True
     prior: ClassVar[float] = 10  # The default `l2`, times the number of terms in the loss.
 
     @property
@@ -79,9 +81,6 @@ class Network(Model):
     def _head(self, outcome: Outcome) -> Head:
         raise NotImplementedError
 
-    def _optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
-        return torch.optim.NAdam(groups, self.learning_rate, foreach=True)
-
     def _start(self, encoder: nn.Module, train: Rows) -> None:
         """Set any starting weights that do not come by chance."""
 
@@ -95,8 +94,8 @@ class Network(Model):
             net = Net(self._encoder(), self.head_.layer(self.width))
             self._start(net.encoder, train)
             self._train(net.to(self._device()), arrays, train.outcome, stop)
-        self.weights_ = {name: value.cpu().numpy() for name, value in net.state_dict().items()}
-        self.head_ = self.head_.finished(_outputs(net, arrays).cpu().numpy(), train.outcome, self.horizon)
+        self.weights_ = {name: value.cpu().numpy().copy() for name, value in net.state_dict().items()}
+        self.head_ = self.head_.finished(lambda: _outputs(net, arrays).cpu().numpy(), train.outcome, self.horizon)
 
     def _device(self) -> str:
         if self.device == "cuda" and not torch.cuda.is_available():
@@ -107,35 +106,30 @@ class Network(Model):
         rows, targets = len(outcome.time), self.head_.targets(outcome)
         watched = (self._arrays(stop.inputs), self.head_.targets(stop.outcome)) if stop else None
         l2 = self.prior / max(self.head_.averaged_over(outcome), 100) if self.l2 is None else self.l2
-        groups: list[dict[str, Any]] = [
-            {"params": [each for each in net.parameters() if each.ndim > 1], "weight_decay": 2 * l2},
-            {"params": [each for each in net.parameters() if each.ndim == 1]},
-        ]
-        optimiser = self._optimiser(groups)
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda epoch: 1 / (1 + self.decay * epoch))
+        optimiser = Adam(net, l2, self.nesterov)
         # Batches of even size: a last one with a single row would have no spread to normalise by.
         size = max(2, self.batch_size or int(np.clip(rows // 16, 16, 512 if rows < 100_000 else 1024)))
         batches = max(1, rows // size)
         random = np.random.default_rng(self.seed)
         epochs = self.epochs if watched else round(self.settled_["epochs"])
+        patience = self.patience or int(np.clip(PATIENT_STEPS // batches, 2, 10))
         best, kept, mean = np.inf, epochs, deepcopy(net)
-        state, now, averaged = mean.state_dict(), _numbers(net), _numbers(mean)
+        now, averaged = [optimiser.weights, *_statistics(net)], [flattened(mean), *_statistics(mean)]
+        at_best = averaged
         for epoch in range(1, epochs + 1):
             net.train(rows > 1)
             for step, batch in enumerate(np.array_split(random.permutation(rows), batches)):
-                optimiser.zero_grad()
                 outputs = net(*(array.take(batch, axis=0) for array in arrays))
-                self.head_.loss(outputs, *(target[batch] for target in targets)).backward()
-                optimiser.step()
+                loss = self.head_.loss(outputs, *(target[batch] for target in targets))
+                optimiser.step(loss, self.learning_rate / (1 + self.decay * (epoch - 1)))
                 if step >= batches // 2:
                     _move_towards(averaged, now, share=1 / (step - batches // 2 + 1))
-            schedule.step()
             if watched:
-                if (loss := float(self.head_.loss(_outputs(mean, watched[0]), *watched[1]))) < best:
-                    best, kept, state = loss, epoch, deepcopy(mean.state_dict())
-                if epoch - kept >= self.patience:
+                if (validation_loss := float(self.head_.loss(_outputs(mean, watched[0]), *watched[1]))) < best:
+                    best, kept, at_best = validation_loss, epoch, [each.clone() for each in averaged]
+                if epoch - kept >= patience:
                     break
-        net.load_state_dict(state)
+        _move_towards(now, at_best, share=1)
         self.settled_["epochs"] = kept
 
     @cached_property
@@ -175,8 +169,9 @@ def _move_towards(means: list[Tensor], values: list[Tensor], share: float) -> No
         mean.lerp_(value, share)
 
 
-def _numbers(net: Net) -> list[Tensor]:
-    return [each for each in net.state_dict().values() if each.is_floating_point()]
+def _statistics(net: Net) -> list[Tensor]:
+    """Those of its batch norms."""
+    return [each for each in net.buffers() if each.is_floating_point()]
 
 
 @_alone()
