@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/readmit demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
@@ -24,6 +24,7 @@ lint: install
 
 bench: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/sequence_epoch.py
 	$(BIN)/python benchmarks/serving.py

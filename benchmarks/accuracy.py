@@ -19,7 +19,7 @@ import readmit
 from readmit import metrics
 from readmit.features.late_coding import coded_late, uncoded
 from readmit.models import make_model
-from readmit.runtime.workers import local_processes
+from readmit.runtime.processes import local_processes
 from readmit.training.crossval import cross_validate
 from readmit.training.folds import make_folds
 from readmit.training.trials import Job
@@ -127,5 +127,5 @@ def main(workers):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(local_processes(Path(scratch)))
+    with tempfile.TemporaryDirectory() as scratch, local_processes(Path(scratch)) as processes:
+        main(processes)

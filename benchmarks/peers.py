@@ -11,8 +11,9 @@ from readmit.features import kernels
 from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.encoding import Encoding
 from readmit.features.results import summarise
+from readmit.features.rows import Rows
 from readmit.metrics.population import status
-from readmit.models.base import CurveModel, Model, Rows, estimator
+from readmit.models.base import CurveModel, Model, estimator
 from readmit.models.hazards import Breslow
 
 WINDOWS = (0, 6, 29, 364)  # The last days of each window but the last, which has no end.

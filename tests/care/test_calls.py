@@ -143,7 +143,9 @@ def test_every_route_refuses_a_user_outside_their_sites(team, command, store_url
     assert {each.text for each in (*answers, sam.page_of(other))} == {sam.page_of("nobody").text}
     assert sam.client.post("/api/score", json={}).status_code == 401
     assert written(command, "calls", store_url, tmp_path).height == 1
-    trail = written(command, "audit", store_url, tmp_path).filter(patient_id=other)
+    trail = written(command, "audit", store_url, tmp_path).filter(
+        pl.col("user").is_in(["ann", "sam"]), patient_id=other
+    )
     assert set(trail["user", "action"].rows()) == {
         ("ann", "saw on the list"),
         ("ann", "recorded a call"),

@@ -8,7 +8,7 @@ from readmit.care.store import Store, default_url, stores_folder
 from readmit.care.trial import find_trial
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import Study
-from readmit.ingest.parsing.database import SQLITE
+from readmit.ingest.parsing.urls import SQLITE
 
 
 @contextmanager

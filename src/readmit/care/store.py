@@ -16,8 +16,8 @@ import sqlalchemy as sql
 from readmit.care.migrations import migrate
 from readmit.care.tables import about
 from readmit.core.errors import InputError
-from readmit.ingest.parsing import database
-from readmit.ingest.parsing.database import SQLITE
+from readmit.ingest.parsing import database, urls
+from readmit.ingest.parsing.urls import SQLITE
 
 WAIT_SECONDS = 5
 ADVISORY_LOCK = 0x7265_6164
@@ -52,7 +52,7 @@ class Store:
         if not url.startswith((SQLITE, "postgres")) or "://" not in url:
             raise InputError("A store is named as in sqlite:///calls.sqlite or postgresql://user@host/database.")
         self.file = Path(url.removeprefix(SQLITE)).expanduser().resolve() if url.startswith(SQLITE) else None
-        self.name = SQLITE + self.file.as_posix() if self.file else database.without_password(url)
+        self.name = SQLITE + self.file.as_posix() if self.file else urls.without_password(url)
         self._one_at_a_time = threading.Lock()
         self.engine = self._sqlite(self.file, may_create) if self.file else self._postgresql(url)
         try:

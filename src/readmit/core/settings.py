@@ -42,6 +42,10 @@ def _known_zone(name: str) -> str:
 Names = Annotated[list[str], BeforeValidator(_as_list)]
 
 
+SIMULATED = b"simulated = true  # Reports say so.\n"
+"""The whole study.toml of simulated records."""
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 

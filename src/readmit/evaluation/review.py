@@ -30,8 +30,8 @@ from readmit.evaluation.outcomes import Incidence, RiskGroup, incidences, risk_g
 from readmit.evaluation.rivals import Rival, rivals
 from readmit.evaluation.subgroups import Subgroup, subgroups
 from readmit.features.blocks.lace import missing_parts
+from readmit.features.rows import Rows
 from readmit.metrics.population import status
-from readmit.models.base import Rows
 from readmit.scoring.drivers import Driver
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores
@@ -115,7 +115,7 @@ def review_run(data: Dataset, trained: Trained, saved: SavedModel, findings: Seq
     return replace(
         _review(data, trained.tests, trained.baseline_tests, saved),
         findings=findings,
-        daily=by_days_at_home(trained.daily, saved.horizon) if trained.daily else (),
+        daily=by_days_at_home(trained.daily, saved.horizon) if trained.daily and saved.update else (),
         weather=trained.weather and _weather(trained.weather, data),
         later=trained.later if isinstance(trained.later, str) else _later(trained.later, data),
     )

@@ -7,8 +7,8 @@ import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.records import Subjects
+from readmit.features.rows import Rows
 from readmit.ingest.source import Source
-from readmit.models.base import Rows
 from readmit.scoring.new_data import read
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score

@@ -9,7 +9,7 @@ from readmit.features.timeline import Timeline
 
 WINDOW, NEGATIVES, FREQUENT, FIRST_RATE = 5, 5, 1e-3, 0.025
 # Vectors for a few thousand codes stop improving long before a large study's documents run out.
-MOST_PATIENTS, LONGEST, PAIRS_A_TOKEN, MOST_PAIRS, MOST_EPOCHS = 20_000, 500, 3000, 4_000_000, 10
+MOST_PATIENTS, LONGEST, PAIRS_A_TOKEN, MOST_PAIRS, MOST_EPOCHS = 20_000, 500, 10_000, 5_000_000, 10
 
 
 def word2vec(vocabulary: Vocabulary, timeline: Timeline, size: int, seed: int) -> Array:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from readmit.core.errors import InputError
 from readmit.core.log import Log
@@ -14,10 +14,13 @@ from readmit.core.values import normalise_name
 from readmit.ingest.formats import desynpuf, fhir, folder, hdhi, meds, mimic, omop, synthea
 from readmit.ingest.formats.subjects import read_subjects
 from readmit.ingest.names import REQUIRED, candidates, known_names
-from readmit.ingest.parsing import database
+from readmit.ingest.parsing import urls
 from readmit.ingest.parsing.files import first_rows
 from readmit.ingest.standard import Tables, to_records
 from readmit.ingest.unread import account_for_unread
+
+if TYPE_CHECKING:
+    from readmit.ingest.parsing.database import Database
 
 # A format is a module with `recognises(folder)`, `read(folder, study)` and `DEFAULTS` for the settings.
 FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, synthea, omop, meds, fhir]
@@ -57,7 +60,9 @@ class Source:
 
     def records(self, scratch: Path | None = None) -> Records:
         if self.url:
-            with database.connect(self.url) as connected:
+            from readmit.ingest.parsing.database import connect
+
+            with connect(self.url) as connected:
                 return to_records(self._in_database(connected), self.study, self.saved, scratch)
         records = to_records(self._in_files(), self.study, self.saved, scratch)
         if self.path.is_dir():
@@ -71,7 +76,7 @@ class Source:
             return folder.read(self.path, self.study)
         return Tables(folder.open_files("admissions", [self.path], self.study.admissions, Log()))
 
-    def _in_database(self, connected: database.Database) -> Tables:
+    def _in_database(self, connected: "Database") -> Tables:
         admissions = self.study.admissions
         if admissions.query or admissions.table or "admissions" in connected.tables():
             return folder.read(self.path, self.study, connected)
@@ -90,7 +95,7 @@ def find_source(data: str | Path, settings: Layer | None = None, saved: Schema |
     """Settings, from the weakest: the format's own, those of the `saved` schema, the data's study.toml, `settings`."""
     path, written = _place_and_settings(data)
     study, beside = Study.of(written, settings or {}), path if path.is_dir() else path.parent
-    url = database.from_folder(study.data, path) if study.data and "://" in study.data else None
+    url = urls.from_folder(study.data, path) if study.data and "://" in study.data else None
     if written and not url and not (path := path / (study.data or ".")).exists():
         raise InputError(f'study.toml gives data = "{study.data}", which does not exist. Correct it.')
     formats = [] if study.admissions.file else FORMATS if path.is_dir() else [fhir]
@@ -100,7 +105,7 @@ def find_source(data: str | Path, settings: Layer | None = None, saved: Schema |
         _still_fitting(saved.reading, path) if saved else {},
         written,
         settings or {},
-        {"data": database.without_password(url) if url else str(path.resolve())},
+        {"data": urls.without_password(url) if url else str(path.resolve())},
     ]
     study = Study.of(*layers)
     if (lists := study.cohort.value_sets) and not saved:
@@ -115,7 +120,7 @@ def _place_and_settings(data: str | Path) -> tuple[Path, Layer]:
         return Path(), {"data": str(data)}
     path = Path(data).expanduser()
     if not path.exists():
-        raise InputError(f"There is no file or folder {database.without_password(str(data))}. Check the name.")
+        raise InputError(f"There is no file or folder {urls.without_password(str(data))}. Check the name.")
     toml = path / "study.toml" if path.is_dir() else path
     return (toml.parent, read_toml(toml)) if toml.suffix == ".toml" and toml.is_file() else (path, {})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,7 @@ from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.features.inputs import Inputs
+from readmit.features.rows import Rows
 from readmit.metrics.population import Status, status
 from readmit.models.screening import uninformative
 from readmit.models.splits import patient_ranks
@@ -23,44 +24,13 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 T = TypeVar("T")
-ROWS_AT_ONCE = 2**14  # Making curves takes many times the memory of holding them.
+ROWS_AT_ONCE = 2**12  # Making curves takes many times the memory of holding them.
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
 def estimator(cls: type[T]) -> type[T]:
     """Makes a class's fields its scikit-learn parameters, and so its settings in `study.toml`."""
     return dataclass(kw_only=True, eq=False, repr=False)(cls)
-
-
-class Rows(NamedTuple):
-    inputs: Inputs
-    outcome: Outcome
-
-    @classmethod
-    def of(cls, X: Any, y: Any) -> "Rows":
-        if isinstance(y, Outcome):
-            outcome = y
-        elif isinstance(y, list | np.ndarray) and np.asarray(y).shape[1:] == (2,):
-            outcome = _time_then_event(*np.asarray(y, dtype=float).T)
-        else:
-            try:
-                outcome = Outcome.of(y["time"], y["event"])
-            except (LookupError, TypeError):
-                raise ValueError("y must be a table with the columns `time` and `event`.") from None
-        inputs = Inputs.of(X)
-        if len(inputs) != len(outcome.time) or not len(inputs):
-            raise ValueError(f"X has {len(inputs)} rows and y has {len(outcome.time)}.")
-        return cls(inputs, outcome)
-
-    def take(self, rows: Array) -> "Rows":
-        return Rows(self.inputs[rows], self.outcome.take(rows))
-
-
-def _time_then_event(time: Array, event: Array) -> Outcome:
-    """Two columns without names. Taken the wrong way round, they would give a plausible wrong model."""
-    if len(time) and (time == time.round()).all() and time.max() < event.max():
-        raise ValueError("y seems to hold the event and then the time. Put the time first, or name the columns.")
-    return Outcome.of(time, event)
 
 
 def labels(outcome: Outcome, horizon: float) -> Status:

@@ -6,8 +6,9 @@ from readmit.core.arrays import Array
 from readmit.core.curves import Curves
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
+from readmit.features.rows import Rows
 from readmit.metrics.population import causes_of
-from readmit.models.base import CurveModel, Penalty, Rows, estimator
+from readmit.models.base import CurveModel, Penalty, estimator
 from readmit.models.hazards import Breslow, RiskSets, newton
 
 

@@ -1,7 +1,7 @@
 """The default model: boosted hazards, a network and ridge Cox, stacked on validation rows."""
 
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from readmit.core.curves import Curves
 from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import as_coded_and_not, coded_late, partly_uncoded, uncoded
+from readmit.features.rows import Rows
 from readmit.metrics import aalen_johansen
-from readmit.models.base import CurveModel, Rows, estimator
+from readmit.models.base import CurveModel, estimator
 from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards
@@ -31,8 +32,16 @@ STAGES = ("early", "late")
 COX = 0
 UNCODED, CODED = 0, 1
 CALIBRATION_ROWS, CALIBRATION_EVENTS, CALIBRATION_ROUNDS = 20_000, 30, 6
+CLOSE_ENOUGH = 0.002
 LARGEST_STEP, LARGEST_OFFSET = np.log(2), 1.0
 """On the log scale. A stage with hardly any events could otherwise ask for any offset at all."""
+
+
+class _Forecasts(NamedTuple):
+    """The members' log hazards, shaped (members, causes, rows, bins), and whether each row's stay is coded."""
+
+    log_hazards: Array
+    coded: Array
 
 
 @estimator
@@ -82,10 +91,12 @@ class Ensemble(CurveModel):
         late = coded_late(train.inputs)
         self._fit_members(train, stop, late)
         self.bins_ = _fine_bins(train.outcome, self.horizon)
+        versions = as_coded_and_not(stop.inputs, late) if stop else []
+        validation = [_Forecasts(self._log_hazards(inputs), _is_coded(inputs)) for inputs in versions]
         if stop:
-            self._fit_weights(stop, late)
+            self._fit_weights(validation, stop.outcome)
         self.weights_ = np.array([[self.settled_[_weight(stage, name)] for name in self.members_] for stage in STAGES])
-        self._calibrate(train, stop, late)
+        self._calibrate(train, next(iter(validation), None), late)
 
     def _fit_members(self, train: Rows, stop: Rows | None, late: bool) -> None:
         """Where stays are coded late, the members learn from rows with their own diagnoses withheld at random."""
@@ -108,17 +119,16 @@ class Ensemble(CurveModel):
             self.members_[name] = member.fit(*train, validation=stop, settled=settled)
             self.settled_ |= {prefix + key: value for key, value in member.settled_.items()}
 
-    def _fit_weights(self, validation: Rows, late: bool) -> None:
+    def _fit_weights(self, versions: list[_Forecasts], outcome: Outcome) -> None:
         """Where stays are coded late, each row counts half with its diagnoses and half without."""
-        versions = as_coded_and_not(validation.inputs, late)
-        log_hazard = np.concatenate([_of_readmission(self._log_hazards(inputs)) for inputs in versions], axis=1)
-        exposure, events = exposure_and_events(validation.outcome, self.bins_)
+        log_hazard = np.concatenate([_of_readmission(each.log_hazards) for each in versions], axis=1)
+        exposure, events = exposure_and_events(outcome, self.bins_)
         exposure, readmissions = (np.tile(each, (len(versions), 1)) / len(versions) for each in (exposure, events[0]))
         for stage, bins in zip(STAGES, self._stage_bins(), strict=True):
             weights = fit_weights(log_hazard[:, :, bins], exposure[:, bins], readmissions[:, bins], WEIGHT_PRIOR_SD)
             self.settled_ |= {_weight(stage, name): float(w) for name, w in zip(self.members_, weights, strict=True)}
 
-    def _calibrate(self, train: Rows, stop: Rows | None, late: bool) -> None:
+    def _calibrate(self, train: Rows, validation: _Forecasts | None, late: bool) -> None:
         """Set the offsets. The weights move the mean risk, by an amount that differs from fit to fit.
 
         Coding cannot change how many patients come back, so coded and uncoded rows are brought to the same target.
@@ -127,25 +137,25 @@ class Ensemble(CurveModel):
         log_hazards = self._log_hazards(sample)
         self.centre_ = _of_readmission(log_hazards).mean(axis=(0, 1))
         self.offsets_ = np.zeros((2, len(STAGES)))
-        if stop:
-            self.settled_["optimism"] = self._optimism(log_hazards, sample, stop.inputs)
+        if validation:
+            self.settled_["optimism"] = self._optimism(_Forecasts(log_hazards, _is_coded(sample)), validation)
         target = self._target_risks(log_hazards, train.outcome)
         if late:
             self._fit_offsets(UNCODED, self._log_hazards(uncoded(sample)), np.zeros(len(sample), bool), target)
         self._fit_offsets(CODED if late else UNCODED, log_hazards, _is_coded(sample), target)
 
-    def _optimism(self, log_hazards: Array, trained_on: Inputs, new: Inputs) -> float:
+    def _optimism(self, trained_on: _Forecasts, new: _Forecasts) -> float:
         """How much higher the mean risk at the horizon is on training rows than it would be on new rows like them.
 
         Flexible members fit their own training rows too well, and that raises the mean. Cox hardly does, so dividing
         by Cox's mean removes the difference in case mix between the two samples.
         """
 
-        def relative_to_cox(log_hazards: Array, inputs: Inputs) -> float:
-            ours, cox = self._hazards(log_hazards, _is_coded(inputs)), np.exp(log_hazards[COX])
+        def relative_to_cox(forecasts: _Forecasts) -> float:
+            ours, cox = self._hazards(*forecasts), np.exp(forecasts.log_hazards[COX])
             return float(self._mean_risks(ours)[0] / self._mean_risks(cox)[0])
 
-        return relative_to_cox(log_hazards, trained_on) / relative_to_cox(self._log_hazards(new), new)
+        return relative_to_cox(trained_on) / relative_to_cox(new)
 
     def _target_risks(self, log_hazards: Array, outcome: Outcome) -> Array:
         """The mean risk that training rows should have at the end of each stage.
@@ -166,6 +176,8 @@ class Ensemble(CurveModel):
         for _ in range(CALIBRATION_ROUNDS):
             risks = self._mean_risks(self._hazards(log_hazards, coded))
             shortfall = np.log(ratio(_stage_hazards(target_risks), _stage_hazards(risks)))
+            if np.abs(shortfall).max() < CLOSE_ENOUGH:
+                break
             offsets = self.offsets_[coding] + shortfall.clip(-LARGEST_STEP, LARGEST_STEP)
             self.offsets_[coding] = offsets.clip(-LARGEST_OFFSET, LARGEST_OFFSET)
 
@@ -178,7 +190,8 @@ class Ensemble(CurveModel):
 
     def _hazards(self, log_hazards: Array, coded: Array) -> Array:
         """The formula in the class's description. Shaped (causes, rows, bins)."""
-        hazard = np.exp(log_hazards).mean(axis=0)
+        hazard = np.empty(log_hazards.shape[1:])
+        hazard[1:] = np.exp(log_hazards[:, 1:]).mean(axis=0)
         readmission, from_centre = hazard[0], _of_readmission(log_hazards) - self.centre_
         for stage, bins in enumerate(self._stage_bins()):
             weighted = np.einsum("m,mnb->nb", self.weights_[stage], from_centre[:, :, bins])

@@ -7,7 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.features.inputs import Inputs
-from readmit.models.base import Model, Rows, estimator, labels
+from readmit.features.rows import Rows
+from readmit.models.base import Model, estimator, labels
 
 
 @estimator

@@ -6,8 +6,9 @@ import numpy as np
 
 from readmit.core.curves import Curves
 from readmit.features.inputs import Inputs
+from readmit.features.rows import Rows
 from readmit.metrics import aalen_johansen
-from readmit.models.base import CurveModel, Rows, estimator
+from readmit.models.base import CurveModel, estimator
 from readmit.models.hazards import knots
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves
 from readmit.features.inputs import Inputs
-from readmit.models.base import CurveModel, Rows, estimator
+from readmit.features.rows import Rows
+from readmit.models.base import CurveModel, estimator
 from readmit.models.bins import Bins
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, fit_weights, hazards

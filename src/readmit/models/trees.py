@@ -13,21 +13,24 @@ from readmit.core.curves import Curves
 from readmit.features.counts import CodeCounts
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
+from readmit.features.rows import Rows
 from readmit.metrics.population import Status, causes_of, status
-from readmit.models.base import CurveModel, Model, Rate, Rows, estimator, labels
+from readmit.models.base import CurveModel, Model, Rate, estimator, labels
 from readmit.models.hazards import Breslow, RiskSets, incidence
 
-BINS = 64
+BINS, FEW_ROWS, ROWS_FOR_EDGES = 64, 1000, 6000
 Loss = Callable[[Array], tuple[float, Array, Array]]
 """From scores to the summed loss, its gradient and its curvature."""
 
 
 @estimator
 class Boosted(Model):
+    """Left blank, `learning_rate` follows the amount of data, and `patience` follows the rate."""
+
     depth: PositiveInt = 3
-    learning_rate: Rate = 0.05
+    learning_rate: Rate | None = None
     rounds: PositiveInt = 1000
-    patience: PositiveInt = 30
+    patience: PositiveInt | None = None
 
     saves: ClassVar[tuple[str, ...]] = ("encoding_",)
     stops_early = True
@@ -35,9 +38,10 @@ class Boosted(Model):
     def _boost(self, name: str, train: xgboost.DMatrix, loss: Loss, stop: tuple[Any, Loss] | None) -> xgboost.Booster:
         """Add trees until the loss on `stop` no longer falls, or for the rounds already settled under `name`."""
         watched = stop[0] if stop else None
+        rate = self.learning_rate or (0.05 if train.num_row() < FEW_ROWS else 0.1)
         settings = {
             "max_depth": self.depth,
-            "eta": self.learning_rate,
+            "eta": rate,
             "subsample": 0.8,
             "colsample_bynode": 0.3 if train.num_col() > 20 else 0.6,
             "min_child_weight": 5,
@@ -54,7 +58,7 @@ class Boosted(Model):
             if stop and watched:
                 if (value := stop[1](booster.predict(watched, output_margin=True))[0]) < best:
                     best, kept = value, done
-                if done - kept >= self.patience:
+                if done - kept >= (self.patience or round(1.5 / rate)):
                     break
         self.settled_[name] = kept
         return booster[:kept]
@@ -70,7 +74,7 @@ class GBoost(Boosted, CurveModel):
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)
         X = self._matrix(train.inputs)
-        binned, watched = _binned(X), stop and xgboost.DMatrix(self._matrix(stop.inputs))
+        binned, watched = in_bins(X), stop and xgboost.DMatrix(self._matrix(stop.inputs))
         self.boosters_ = [
             self._boost(
                 f"rounds_{cause}", binned, _cox(train.outcome, cause), stop and (watched, _cox(stop.outcome, cause))
@@ -105,7 +109,7 @@ class BoostedHazards(Boosted, CurveModel):
         self.counts_ = None if timeline is None else CodeCounts.fit(timeline, outcome.event, most=300)
         self.early_until_ = 3 * self.horizon
         X, watched = self._matrix(train.inputs), stop and self._matrix(stop.inputs)
-        binned, held = _binned(X), stop and xgboost.DMatrix(watched)
+        binned, held = in_bins(X), stop and xgboost.DMatrix(watched)
         self.boosters_ = [
             self._boost(f"rounds_{cause}", binned, _cox(outcome, cause), stop and (held, _cox(stop.outcome, cause)))
             for cause in causes_of(outcome.event)
@@ -154,7 +158,7 @@ class XGBoost(Boosted):
         held = stop and xgboost.DMatrix(self.encoding_.for_trees(stop.inputs.table))
         watched = stop and (held, self._loss(status(stop.outcome, self.horizon)))
         self.booster_ = self._boost(
-            "rounds", _binned(self.encoding_.for_trees(train.inputs.table)), self._loss(at_horizon), watched
+            "rounds", in_bins(self.encoding_.for_trees(train.inputs.table)), self._loss(at_horizon), watched
         )
 
     def _risk(self, inputs: Inputs) -> Array:
@@ -173,8 +177,10 @@ class XGBoost(Boosted):
         return loss
 
 
-def _binned(X: Array) -> xgboost.DMatrix:
-    return xgboost.QuantileDMatrix(X, label=np.zeros(len(X)), max_bin=BINS)
+def in_bins(X: Array, bins: int = BINS, **labels: Array) -> xgboost.DMatrix:
+    """The edges are from a sample of the rows. Finding them in all would take as long as growing the trees."""
+    edges = xgboost.QuantileDMatrix(X[:: len(X) // ROWS_FOR_EDGES + 1], max_bin=bins)
+    return xgboost.QuantileDMatrix(X, max_bin=bins, ref=edges, **({"label": np.zeros(len(X))} | labels))
 
 
 def _scores(boosters: list[xgboost.Booster], X: Any) -> Array:

@@ -1,30 +1,16 @@
 """A page with its tables and figures, each also written as a file."""
 
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from readmit.core.privacy import SMALLEST_GROUP
-from readmit.report import charts, words
+from readmit.report import charts
 from readmit.report.cells import Table
+from readmit.report.templating import templates
 from readmit.runtime.outputs import write_table
-from readmit.scoring.reasons import points
-
-templates = Environment(
-    loader=PackageLoader("readmit.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    auto_reload=False,
-)
-templates.filters |= {name: getattr(words, name) for name in ("joined", "percent", "fixed", "interval", "model")}
-templates.filters |= {name: getattr(words, name) for name in ("whereabouts", "is_notable", "when", "dialled")}
-templates.filters["points"] = points
-templates.globals |= {"version": version("readmit"), "smallest": SMALLEST_GROUP}
 
 
 def write_page(

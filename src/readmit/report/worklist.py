@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import xlsxwriter
 
-from readmit.report.page import templates
+from readmit.report.templating import templates
 from readmit.runtime.outputs import write_table
 from readmit.scoring.worklist import Worklist
 

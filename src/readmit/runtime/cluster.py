@@ -1,15 +1,17 @@
 """Workers on Dask: those of a scheduler that is already running."""
 
 import ipaddress
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.runtime.workers import Workers
+from readmit.runtime.parcels import Post, attempt, unpacked
+from readmit.runtime.workers import Pending, T, Workers
 
 try:
     import dask
@@ -22,18 +24,23 @@ except ModuleNotFoundError:
 @contextmanager
 def on_dask(folder: Path, kept: Path | None, scheduler: str) -> Iterator[Workers]:
     with _connected(scheduler) as client:
-
-        def on_cluster(function: Callable[..., bytes], tasks: list[tuple[Any, ...]]) -> Generator[bytes, None, None]:
-            futures = [client.submit(function, *task, pure=False) for task in tasks]
-            return (future.result() for future in futures)
-
         log.info("Workers: %s", len(client.nthreads()) or "none yet, so tasks will wait for one")
         try:
-            yield Workers(folder, kept, on_cluster)
+            yield _OnDask(folder, kept, client)
         except KilledWorker:
             raise InputError("One task has ended several workers, likely for want of memory. Give each more.") from None
         except CancelledError:
             raise InputError("The Dask scheduler was lost. Start it again, and repeat the command.") from None
+
+
+class _OnDask(Workers):
+    def __init__(self, folder: Path, kept: Path | None, client: Any) -> None:
+        super().__init__(folder, kept)
+        self.client, self.post = client, Post(folder)
+
+    def start(self, function: Callable[..., T], *arguments: Any) -> Pending[T]:
+        future = self.client.submit(attempt, *self.post.packed(partial(function, *arguments)), pure=False)
+        return cache(lambda: unpacked(future.result()))
 
 
 def _connected(address: str) -> Any:

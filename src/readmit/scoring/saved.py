@@ -86,6 +86,8 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
     records = data.origin if isinstance(data.origin, Records) else None
     titles = _common_titles(records.titles, data.X) if records else {}
     schema = replace(data.origin.schema, cohort=study.cohort.model_dump(include=COHORT_RULES))
+    weightiest = drivers(trained.model, profile, titles, data.X)
+    feed = FeedProfile.fit(records, study.cohort, data.X) if records else None
     return SavedModel(
         trained.chosen,
         trained.model,
@@ -95,15 +97,15 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
         _assumed(profile, spec),
         titles,
         trained.baselines,
-        drivers(trained.model, profile, titles, data.X),
+        weightiest,
         profile,
         code_shares(data.X),
-        FeedProfile.fit(records, study.cohort, data.X) if records else None,
+        feed,
         Population(horizon=trained.model.horizon).fit(*data.rows).curve_,
         data.period,
         tuple(study.report.subgroups),
         study.simulated,
-        trained.update,
+        trained.update(),
     )
 
 
@@ -124,7 +126,8 @@ def recalibrated(saved: SavedModel, data: Dataset) -> SavedModel:
 
 
 def _streams_used(trained: Trained, inputs: Inputs) -> list[str]:
-    model, news, spec = trained.model, trained.update and trained.update.news, inputs.spec
+    model, update, spec = trained.model, trained.update(), inputs.spec
+    news = update and update.news
     in_features = any("events" in feature.sources for feature in spec.inputs)
     is_used = {
         "events": "events" in spec.timeline_sources

@@ -21,7 +21,7 @@ from readmit.core.settings import Layer, Study, one_or_more
 from readmit.ingest.contacts import is_name, is_phone
 from readmit.ingest.formats.fhir import documents
 from readmit.ingest.parsing import files
-from readmit.ingest.parsing.database import SQLITE
+from readmit.ingest.parsing.urls import SQLITE
 from readmit.scoring.contacts import contacts_on
 from readmit.scoring.feed.successor import check_successor
 from readmit.scoring.new_data import source_for

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi.responses import HTMLResponse
 
-from readmit.report.page import templates
+from readmit.report.templating import templates
 
 
 def page(template: str, status: int = 200, **context: Any) -> HTMLResponse:

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
+from readmit.features.rows import Rows
 from readmit.metrics.intervals import Key
 from readmit.models import Model
-from readmit.models.base import Rows
 from readmit.runtime.progress import steps
 from readmit.runtime.workers import HERE, Workers
 from readmit.training.resume import fold_files, resumed
@@ -16,10 +16,11 @@ from readmit.training.trials import HeldOutPredictions, Job, Trial
 
 
 def cross_validate(jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training") -> dict[Key, list[Trial]]:
+    """Jobs come with the simplest first. They start in reverse, so that short tasks fill the last gaps."""
     jobs = {name: job.planned() for name, job in jobs.items()}
     tasks = [
         (name, (job, fold, file))
-        for name, job in jobs.items()
+        for name, job in reversed(jobs.items())
         for fold, file in zip(job.folds, fold_files(job, workers.kept), strict=True)
     ]
     earlier = {file for _, (_, _, file) in tasks if file and file.exists()}

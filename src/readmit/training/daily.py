@@ -9,8 +9,8 @@ import numpy as np
 
 from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
+from readmit.features.rows import Rows
 from readmit.models import CurveModel
-from readmit.models.base import Rows
 from readmit.models.daily.ahead import Ahead
 from readmit.models.daily.landmarks import Landmarks
 from readmit.models.daily.update import DailyUpdate, fit_update

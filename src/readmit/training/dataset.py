@@ -23,12 +23,11 @@ from readmit.features.build import build_inputs
 from readmit.features.fitting import fit_spec, fit_table_spec, without_blank
 from readmit.features.inputs import Inputs
 from readmit.features.lab_tests import note_other_units
+from readmit.features.rows import Rows
 from readmit.features.spec import FeatureSpec
 from readmit.features.where import picked
 from readmit.ingest.source import Source
-from readmit.models.base import Rows
 from readmit.runtime.workers import HERE, Workers
-from readmit.training.leaks import findings_in, not_ruled_on
 
 USUAL_SUBGROUPS = ("age", "sex", "site")
 EVENTS_TO_ADVISE = 44
@@ -175,6 +174,8 @@ def studied_cohort(records: Records, study: Study, spec: FeatureSpec, is_saved: 
     """A `cohort.where` that `is_saved` with a model may name values that these records lack."""
     cohort = build_cohort(records, study.cohort)
     if (where := study.cohort.where) and cohort.indexes.height:
+        from readmit.training.leaks import findings_in, not_ruled_on  # SciPy's statistics take a second to import.
+
         choice = picked(where, records, cohort, spec)
         if not is_saved:
             choice.check_values(records.log)

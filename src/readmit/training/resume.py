@@ -14,7 +14,7 @@ import numpy as np
 import safetensors.numpy
 
 from readmit.models.storage import pack, unpack
-from readmit.runtime.workers import code_stamp
+from readmit.runtime.parcels import code_stamp
 from readmit.training.folds import Fold
 from readmit.training.trials import HeldOutPredictions, Job, Trial, try_fold
 

@@ -11,11 +11,11 @@ from readmit.core.arrays import CENSORED, READMITTED, Outcome
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.features.blocks import hospital_score
+from readmit.features.rows import Rows
 from readmit.models import PRESETS, CurveModel, Model, make_model
-from readmit.models.base import Rows
 from readmit.models.daily.update import DailyUpdate
 from readmit.models.splits import patient_ranks
-from readmit.runtime.workers import Workers
+from readmit.runtime.workers import Pending, Workers
 from readmit.training.crossval import choose, cross_validate, mean_settled, refit
 from readmit.training.daily import DailyPredictions, final_update, try_update
 from readmit.training.dataset import Dataset, require_enough_patients
@@ -48,6 +48,7 @@ class Trained:
     """The `chosen` model, trained on every row, and the held-out predictions that judge it.
 
     `baselines` are trained on every row too. `later` is the reason where there is no test on a later period.
+    There is an `update` only if every fold could learn one. It may still be in training.
     """
 
     chosen: str
@@ -57,7 +58,7 @@ class Trained:
     baseline_tests: dict[str, list[HeldOutPredictions]]
     weather: WeatherTest | None
     later: LaterPeriod | str
-    update: DailyUpdate | None
+    update: Pending[DailyUpdate | None]
     daily: DailyPredictions | None
 
 
@@ -69,53 +70,49 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers) -> Trained:
     trials = cross_validate(jobs, workers)
     chosen = choose(trials)
 
+    log.info("Training %s on every row", chosen)
+    final = workers.start(refit, models[chosen], [trial.settled for trial in trials[chosen]], data.rows)
+    updates = [
+        workers.start(try_update, trial.model, data.rows, fold)
+        for trial, fold in zip(trials[chosen], folds, strict=True)
+        if trial.model
+    ]
     baselines = _baselines(data)
     jobs = {name: Job(model, rows, folds) for name, (model, rows) in baselines.items()}
     # Trees stand in for a model that reads codes, which would take as long again as the whole run.
     weather_model = "gboost" if models[chosen].reads_codes else chosen
     if data.from_records and data.X.weather_columns and data.study.report.without_weather:
         model = make_model(weather_model, data.study.models, **settings.for_models)
-        jobs[WITH_WEATHER] = Job(model, data.rows, folds)
+        jobs |= {} if weather_model in trials else {WITH_WEATHER: Job(model, data.rows, folds)}
         jobs[NO_WEATHER] = Job(model, Rows(data.X.drop(data.X.weather_columns), data.outcome), folds)
     split = _later_split(data)
     if isinstance(split, _Split):
         jobs[LATER] = Job(models[chosen], split.rows, [split.fold])
-    compared = {
-        name: [trial.test for trial in each] for name, each in cross_validate(jobs, workers, "Comparing").items()
-    }
+    tests, compared = _tests(trials), _tests(cross_validate(jobs, workers, "Comparing"))
+    weather = None
+    if NO_WEATHER in compared:
+        weather = WeatherTest(weather_model, tests.get(weather_model) or compared[WITH_WEATHER], compared[NO_WEATHER])
 
-    log.info("Training %s on every row", chosen)
-    (final,) = workers.each(refit, [(models[chosen], [trial.settled for trial in trials[chosen]], data.rows)])
-    assert isinstance(final, CurveModel)
-    update, daily = _daily_update(final, trials[chosen], data.rows, folds, workers)
+    model = final()
+    assert isinstance(model, CurveModel)
+    daily = [trial for pending in updates if (trial := pending())]
+    has_update = len(daily) == len(folds)
+    settled = mean_settled([trial.settled for trial in daily])
     return Trained(
         chosen,
-        final,
+        model,
+        update=workers.start(final_update, model, data.rows, settled) if has_update else lambda: None,
+        daily=DailyPredictions.joined([trial.test for trial in daily]) if has_update else None,
         baselines={name: model.fit(*rows) for name, (model, rows) in baselines.items()},
-        tests={name: [trial.test for trial in each] for name, each in trials.items()},
+        tests=tests,
         baseline_tests={name: compared[name] for name in baselines},
-        weather=WeatherTest(weather_model, compared[WITH_WEATHER], compared[NO_WEATHER])
-        if NO_WEATHER in jobs
-        else None,
+        weather=weather,
         later=LaterPeriod(split.cutoff, compared[LATER][0]) if isinstance(split, _Split) else split,
-        update=update,
-        daily=daily,
     )
 
 
-def _daily_update(
-    final: CurveModel, trials: list[Trial], rows: Rows, folds: list[Fold], workers: Workers
-) -> tuple[DailyUpdate | None, DailyPredictions | None]:
-    """The final model's update, if every fold could learn one, and the folds' held-out predictions."""
-    if not all(trial.model for trial in trials):
-        return None, None
-    log.info("Training the daily update")
-    tasks = [(trial.model, rows, fold) for trial, fold in zip(trials, folds, strict=True)]
-    daily = [trial for trial in workers.each(try_update, tasks) if trial]
-    if len(daily) < len(folds):
-        return None, None
-    (update,) = workers.each(final_update, [(final, rows, mean_settled([trial.settled for trial in daily]))])
-    return update, DailyPredictions.joined([trial.test for trial in daily]) if update else None
+def _tests(trials: dict[str, list[Trial]]) -> dict[str, list[HeldOutPredictions]]:
+    return {name: [trial.test for trial in each] for name, each in trials.items()}
 
 
 def pick_models(data: Dataset) -> dict[str, Model]:

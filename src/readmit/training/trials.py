@@ -1,5 +1,6 @@
 """One model on one fold: trained, and scored on patients that it has not seen."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -11,12 +12,12 @@ from readmit import metrics
 from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
 from readmit.features.late_coding import as_coded_and_not, coded_late, uncoded
+from readmit.features.rows import Rows
 from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
 from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
 from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
 from readmit.metrics.population import Statistic, status
 from readmit.models import CurveModel, Model
-from readmit.models.base import Rows
 from readmit.training.folds import Fold
 
 AT_HORIZON = {
@@ -26,6 +27,7 @@ AT_HORIZON = {
     "calibration_slope": calibration_slope_of,
     "observed_expected": observed_expected_of,
 }
+MOST_TO_CHOOSE_ON = 5000
 USUAL_DAYS = (7, 14, 30, 60, 90, 180, 365)
 
 
@@ -130,11 +132,12 @@ def try_fold(job: Job, fold: Fold) -> Trial:
     score = np.nan
     if isinstance(model, CurveModel):
         # The saved model will be used both before and after a stay is coded, so it is chosen on both.
-        versions = as_coded_and_not(validation.inputs, coded_late(train.inputs))
-        until = min(job.choose_until, train.outcome.time.max(), validation.outcome.time.max())
-        score = float(
-            np.mean([metrics.ibs(*validation.outcome, model.predict_curves(each), until) for each in versions])
+        sample = validation.take(
+            np.arange(0, len(fold.validation), math.ceil(len(fold.validation) / MOST_TO_CHOOSE_ON))
         )
+        versions = as_coded_and_not(sample.inputs, coded_late(train.inputs))
+        until = min(job.choose_until, train.outcome.time.max(), sample.outcome.time.max())
+        score = float(np.mean([metrics.ibs(*sample.outcome, model.predict_curves(each), until) for each in versions]))
     kept = model if job.for_an_update and isinstance(model, CurveModel) and model.can_update else None
     if model.refits(len(fold.train)):
         train = job.data.take(np.union1d(fold.train, fold.validation))

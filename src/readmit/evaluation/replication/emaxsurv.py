@@ -9,12 +9,12 @@ import numpy as np
 from readmit.core.arrays import READMITTED, Outcome
 from readmit.evaluation.evidence import resampled_scores
 from readmit.features.inputs import Inputs
+from readmit.features.rows import Rows
 from readmit.features.spec import PAPER_WEATHER
 from readmit.ingest.formats import hdhi
 from readmit.ingest.source import Source
 from readmit.metrics.intervals import Draws, Estimate
 from readmit.models import make_model
-from readmit.models.base import Rows
 from readmit.runtime.workers import Workers
 from readmit.training.audit import audit
 from readmit.training.crossval import cross_validate

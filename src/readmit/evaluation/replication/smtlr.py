@@ -15,11 +15,11 @@ from readmit.core.privacy import Count
 from readmit.core.records import Records
 from readmit.core.settings import Study
 from readmit.evaluation.describe import Population, describe
+from readmit.features.rows import Rows
 from readmit.ingest.source import Source
 from readmit.metrics.intervals import Estimate
 from readmit.metrics.population import status
 from readmit.models import make_model
-from readmit.models.base import Rows
 from readmit.runtime.workers import Workers
 from readmit.training.crossval import cross_validate
 from readmit.training.dataset import Dataset, from_records, require_enough_patients, with_shift_settled

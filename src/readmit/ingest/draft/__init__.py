@@ -12,7 +12,7 @@ from readmit.ingest.draft.samples import Sample
 from readmit.ingest.draft.sections import TO_SETTLE, Section, comment, question, quoted
 from readmit.ingest.formats import fhir, omop
 from readmit.ingest.names import COLUMNS
-from readmit.ingest.parsing import database
+from readmit.ingest.parsing import database, urls
 from readmit.ingest.source import FORMATS
 from readmit.ingest.unread import is_own_output
 
@@ -33,7 +33,7 @@ def draft_study(data: str | Path, simulated: bool = False) -> str:
     """The text of a study.toml for a folder, for the folder of one file, or for a database's URL."""
     opening = OPENING + "simulated = true  # Reports say so.\n" * simulated
     if isinstance(data, str):
-        opening += f"data = {quoted(database.without_password(data))}\n"
+        opening += f"data = {quoted(urls.without_password(data))}\n"
         with database.connect(data) as connected:
             if {"person", "visit_occurrence"} <= connected.tables().keys():
                 return f"{opening}# Recognised: the OMOP Common Data Model.\n{OPTIONS[omop]}{CLOSING}"

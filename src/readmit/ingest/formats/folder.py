@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
 from readmit.core.settings import EventsSettings, FileSettings, Study, WeatherSettings, one_or_more
 from readmit.ingest.formats.weather import open_raw_ghcn
 from readmit.ingest.names import known_names
-from readmit.ingest.parsing.database import Database
 from readmit.ingest.parsing.files import read_parts, stem, table_files
 from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
+if TYPE_CHECKING:
+    from readmit.ingest.parsing.database import Database
 
-def read(folder: Path, study: Study, database: Database | None = None) -> Tables:
+
+def read(folder: Path, study: Study, database: "Database | None" = None) -> Tables:
     log = Log()
 
     def tables(section: str, settings: list[FileSettings]) -> Iterator[Table]:
@@ -68,7 +71,7 @@ def _from_folder(section: str, folder: Path, settings: FileSettings, log: Log) -
     return open_files(section, paths, settings, log) if paths else None
 
 
-def _from_database(section: str, database: Database, settings: FileSettings, log: Log) -> Table | None:
+def _from_database(section: str, database: "Database", settings: FileSettings, log: Log) -> Table | None:
     if settings.query and settings.table:
         raise InputError(f"[{section}] has both a query and a table. Give one.")
     if settings.query:

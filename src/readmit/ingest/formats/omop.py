@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,10 +17,12 @@ from readmit.core.settings import FileSettings, Study
 from readmit.ingest.formats import omop_results
 from readmit.ingest.formats.omop_periods import with_follow_up
 from readmit.ingest.formats.published import Published, batches_of, coded, events_of, standard_table
-from readmit.ingest.parsing.database import Database
 from readmit.ingest.parsing.files import FILE, ROW, SUFFIXES, Parts, read_parts
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
+
+if TYPE_CHECKING:
+    from readmit.ingest.parsing.database import Database
 
 DEFAULTS: dict[str, object] = {}
 STILL_IN = "32220"
@@ -58,7 +61,7 @@ def read(folder: Path, study: Study) -> Tables:
     return _read(_Model(fetch, Published(study)), study)
 
 
-def read_database(database: Database, study: Study) -> Tables:
+def read_database(database: "Database", study: Study) -> Tables:
     is_default = study.omop.schema_ == "public" and database.connection.dialect.name != "postgresql"
     tables = database.tables(None if is_default else study.omop.schema_)
 

@@ -15,11 +15,9 @@ import sqlalchemy as sql
 
 from readmit.core.errors import InputError, listed, nearest
 from readmit.ingest.parsing.files import FILE, ROW, checked_names
+from readmit.ingest.parsing.urls import SQLITE, split_off_secrets, without_password
 
-OPTION = r"([?&;][\w ]+=)"
-SECRET_OPTION = r"(?i)passw|pwd|secret|token|odbc_connect"
 PASSWORD_VARIABLE = "READMIT_DB_PASSWORD"
-SQLITE = "sqlite:///"
 FETCH_ROWS = 50_000
 
 
@@ -44,29 +42,6 @@ KINDS = {
     "mssql": Kind("mssql+pymssql", "mssql"),  # It has no read-only transaction, but this one is never committed.
     "oracle": Kind("oracle+oracledb", "oracle", ("SET TRANSACTION READ ONLY",)),
 }
-
-
-def without_password(url: str) -> str:
-    return _split_off_secrets(url)[0]
-
-
-def _split_off_secrets(url: str) -> tuple[str, list[str]]:
-    """It takes any spelling, right or wrong, since a message may quote the URL that is left."""
-    if url.startswith(SQLITE) or "://" not in url:
-        return url, []
-    address, *options = re.split(OPTION, url)
-    scheme, _, address = address.partition("://")
-    login, at, server = address.rpartition("@")
-    user, *password = re.split(r"[:/]", login, maxsplit=1)
-    pairs = [(name[1:], value) for name, value in zip(options[::2], options[1::2], strict=True)]
-    secrets = [*password, *(value for name, value in pairs if re.search(SECRET_OPTION, name))]
-    query = "&".join(name + value for name, value in pairs if not re.search(SECRET_OPTION, name))
-    return f"{scheme}://{user}{at}{server}?{query}".rstrip("?"), list(filter(None, secrets))
-
-
-def from_folder(url: str, folder: Path) -> str:
-    """An SQLite file, like any other, may be named from the folder of the study.toml."""
-    return SQLITE + str((folder / url.removeprefix(SQLITE)).resolve()) if url.startswith(SQLITE) else url
 
 
 @dataclass(frozen=True)
@@ -159,7 +134,7 @@ def connect(url: str) -> Iterator[Database]:
 
 
 def _secrets(url: str) -> list[str]:
-    secrets = _split_off_secrets(url)[1]
+    secrets = split_off_secrets(url)[1]
     if any(re.search(r"[@/?#\s]|%(?![0-9A-Fa-f]{2})", secret) for secret in secrets):
         raise InputError(f"The password has characters that a URL cannot hold. Put it in {PASSWORD_VARIABLE}.")
     return [*secrets, *filter(None, [os.environ.get(PASSWORD_VARIABLE)])]

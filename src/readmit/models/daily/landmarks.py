@@ -6,7 +6,7 @@ import numpy as np
 
 from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.features.inputs import Inputs
-from readmit.models.base import Rows
+from readmit.features.rows import Rows
 
 BANDS = np.array([1, 3, 6, 10, 15, 21, 28, 36, 60, 150, 366])
 """Each discharge offers one day from each band, most of them in the weeks that a worklist covers."""

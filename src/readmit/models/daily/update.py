@@ -15,11 +15,13 @@ from readmit.core.curves import Curves
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.news import News
-from readmit.models.base import CurveModel, Rows
+from readmit.features.rows import Rows
+from readmit.models.base import CurveModel
 from readmit.models.bins import Bins
 from readmit.models.daily.landmarks import Landmarks
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, hazards
+from readmit.models.trees import in_bins
 
 STAGE_ENDS = np.array([7 / 30, 1, 3])
 """In horizons from the day. Beyond the last, the hazard stays as it was."""
@@ -191,8 +193,7 @@ def _fit_trees(train: _Sample, stop: _Sample | None, coefficients: Array, rounds
         expected, observed = sample.by_the_horizon()
         expected = expected * np.exp(sample.matrices.smooth @ coefficients)
         expected *= _poisson(sample.others(), expected, observed, sample.weight, 1).predict(sample.others())
-        data = sample.matrices.for_trees
-        return {"data": data, "label": observed, "weight": sample.weight, "base_margin": np.log(expected)}
+        return {"label": observed, "weight": sample.weight, "base_margin": np.log(expected)}
 
     settings = TREES | {
         "objective": "count:poisson",
@@ -201,10 +202,10 @@ def _fit_trees(train: _Sample, stop: _Sample | None, coefficients: Array, rounds
         "base_score": 1,
         "seed": seed,
     }
-    binned = xgboost.QuantileDMatrix(**labelled(train), max_bin=BINS)
+    binned = in_bins(train.matrices.for_trees, BINS, **labelled(train))
     if stop is None:
         return xgboost.train(settings, binned, rounds)
-    watched = [(xgboost.DMatrix(**labelled(stop)), "validation")]
+    watched = [(xgboost.DMatrix(stop.matrices.for_trees, **labelled(stop)), "validation")]
     trees = xgboost.train(settings, binned, rounds, evals=watched, early_stopping_rounds=PATIENCE, verbose_eval=False)
     return trees[: trees.best_iteration + 1]
 

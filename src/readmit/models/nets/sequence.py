@@ -14,7 +14,8 @@ from readmit.features.documents import Vocabulary
 from readmit.features.embeddings import word2vec
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
-from readmit.models.base import Rows, Share, estimator
+from readmit.features.rows import Rows
+from readmit.models.base import Share, estimator
 from readmit.models.nets.convolution import CodeConvolution
 from readmit.models.nets.encoders import Dropout, perceptron
 from readmit.models.nets.heads import BinaryHead, Head, MTLRHead
@@ -51,7 +52,7 @@ class SequenceNetwork(Network):
 
     saves: ClassVar[tuple[str, ...]] = ("encoding_", "vocabulary_")
     nesterov = False  # Plain Adam takes one pass over the large embedding table.
-    prior = 4
+    prior = 2
 
     @property
     def reads_codes(self) -> bool:

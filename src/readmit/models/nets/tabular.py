@@ -12,7 +12,8 @@ from torch import nn
 from readmit.core.arrays import Array, Outcome
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
-from readmit.models.base import Penalty, Rows, estimator
+from readmit.features.rows import Rows
+from readmit.models.base import Penalty, estimator
 from readmit.models.nets.encoders import Residual, maxout_blocks, perceptron
 from readmit.models.nets.heads import CoxHead, DeepHitHead, Head
 from readmit.models.nets.training import CurveNetwork

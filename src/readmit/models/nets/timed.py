@@ -9,7 +9,8 @@ from torch import nn
 from readmit.core.arrays import Array
 from readmit.features.counts import CodeCounts
 from readmit.features.inputs import Inputs
-from readmit.models.base import Rows, estimator
+from readmit.features.rows import Rows
+from readmit.models.base import estimator
 from readmit.models.nets.convolution import CodeConvolution
 from readmit.models.nets.encoders import perceptron
 from readmit.models.nets.sequence import SMTLR, SequenceAndFeatures

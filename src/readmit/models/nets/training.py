@@ -17,7 +17,8 @@ from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
-from readmit.models.base import CurveModel, Model, Penalty, Rate, Rows, Share, estimator
+from readmit.features.rows import Rows
+from readmit.models.base import CurveModel, Model, Penalty, Rate, Share, estimator
 from readmit.models.nets.heads import Head
 from readmit.models.nets.optimiser import Adam, flattened
 
@@ -41,8 +42,8 @@ class Network(Model):
 
     The rate falls as 1 / (1 + `decay` × epoch). Training ends once `patience` epochs have not lowered the
     validation loss, and keeps the best epoch. An epoch's weights are their mean over its second half,
-    which takes the last batches' jitter out of the risks. Left blank, `batch_size`, `patience` and `l2` follow
-    the amount of data. The papers' own networks leave `measurements` out by default.
+    which takes the last batches' jitter out of the risks. Left blank, `batch_size`, `learning_rate`,
+    `patience` and `l2` follow the amount of data. The papers' own networks leave `measurements` out by default.
     It trains on a GPU if there is one, and always scores on the CPU.
     """
 
@@ -50,7 +51,7 @@ class Network(Model):
     depth: PositiveInt = 2
     dropout: Share = 0.3
     l2: Penalty | None = None
-    learning_rate: Rate = 0.002
+    learning_rate: Rate | None = None
     decay: Penalty = 0.05
     batch_size: PositiveInt | None = None
     epochs: PositiveInt = 200
@@ -108,11 +109,12 @@ class Network(Model):
         l2 = self.prior / max(self.head_.averaged_over(outcome), 100) if self.l2 is None else self.l2
         optimiser = Adam(net, l2, self.nesterov)
         # Batches of even size: a last one with a single row would have no spread to normalise by.
-        size = max(2, self.batch_size or int(np.clip(rows // 16, 16, 512 if rows < 100_000 else 1024)))
+        size = max(2, self.batch_size or int(np.clip(rows // 6, 16, 512 if rows < 100_000 else 1024)))
         batches = max(1, rows // size)
         random = np.random.default_rng(self.seed)
         epochs = self.epochs if watched else round(self.settled_["epochs"])
         patience = self.patience or int(np.clip(PATIENT_STEPS // batches, 2, 10))
+        rate = self.learning_rate or (0.004 if batches < 12 else 0.002)
         best, kept, mean = np.inf, epochs, deepcopy(net)
         now, averaged = [optimiser.weights, *_statistics(net)], [flattened(mean), *_statistics(mean)]
         at_best = averaged
@@ -121,7 +123,7 @@ class Network(Model):
             for step, batch in enumerate(np.array_split(random.permutation(rows), batches)):
                 outputs = net(*(array.take(batch, axis=0) for array in arrays))
                 loss = self.head_.loss(outputs, *(target[batch] for target in targets))
-                optimiser.step(loss, self.learning_rate / (1 + self.decay * (epoch - 1)))
+                optimiser.step(loss, rate / (1 + self.decay * (epoch - 1)))
                 if step >= batches // 2:
                     _move_towards(averaged, now, share=1 / (step - batches // 2 + 1))
             if watched:

@@ -1,0 +1,158 @@
+"""Whole commands, beside those of the first release: python commands.py [JOB...] [--keep FOLDER].
+
+Each command is a process of its own, on the same files. The records are from the first release's simulator, so that
+both read all of them. Commands of under a minute take the better of two turns. By default, all jobs but `province` run.
+"""
+
+import argparse
+import io
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx2
+import numpy as np
+import polars as pl
+from timing import once, with_peak
+
+ROOT, RELEASE = Path(__file__).parents[1], "4f528e5"
+QUICK = ("--folds", 2, "--set", "report.later_period=false", "--set", "report.without_weather=false")
+PEER = """
+import sys, readmit
+from peers import WindowedCounts
+from readmit.training.folds import make_folds
+data = readmit.prepare(sys.argv[1])
+for fold in make_folds(data.rows, data.study.run):
+    peer = WindowedCounts().fit(*data.rows.take(fold.train), validation=data.rows.take(fold.validation))
+    peer.predict_risk(data.X[fold.test])
+"""
+
+
+class Version:
+    def __init__(self, source, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        self.env = os.environ | {"PYTHONPATH": str(source), "XDG_DATA_HOME": str(folder)}
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def line(self, *arguments):
+        return [sys.executable, "-m", "readmit", *map(str, arguments)]
+
+    def __call__(self, *arguments, **env):
+        subprocess.run(self.line(*arguments), cwd=self.folder, env=self.env | env, check=True, capture_output=True)
+
+
+class Bench:
+    def __init__(self, folder):
+        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT)
+        if not (folder / "src").exists():
+            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+                files.extractall(folder, filter="data")
+        self.then, self.now = Version(folder / "src", folder / "then"), Version(ROOT / "src", folder / "now")
+        self.folder, self.small, self.records = folder, folder / "small", folder / "records"
+        if not self.records.exists():
+            self.then("simulate", self.small, "--patients", 5000, "--seed", 1)
+            self.then("simulate", self.records, "--patients", 30_000, "--format", "parquet")
+        for version in (self.then, self.now):  # This also compiles their loops.
+            if not (version.folder / "model").exists():
+                version("run", self.small, "--out", "model", "--models", "smtlr:epochs=1,ensemble", *QUICK)
+
+    def compare(self, work, *arguments):
+        def best(version):
+            first = once(version, *arguments)
+            return first if first > 60 else min(first, once(version, *arguments))
+
+        then, now = best(self.then), best(self.now)
+        print(f"{work} | {then:.1f} s | {now:.1f} s | {then / now:.1f}x", flush=True)
+        return now
+
+    def run(self):
+        ours = self.compare("run, 30,000 patients", "run", self.records, "--out", "run")
+        peer = once(subprocess.run, [sys.executable, "-c", PEER, self.records], cwd=ROOT / "benchmarks", check=True)
+        print(f"Five folds of windowed XGBoost take {peer:.0f} s. The run takes {ours / peer:.1f} times as long")
+
+    def hdhi(self):
+        if data := os.environ.get("READMIT_TEST_DATA"):
+            self.compare("run, HDHI", "run", Path(data, "hdhi").resolve(), "--out", "hdhi")
+
+    def table(self):
+        random = np.random.default_rng(0)
+        X = random.normal(size=(500, 8))
+        back, leaves = random.exponential(100 * np.exp(-0.3 * X[:, :4].sum(axis=1))), random.uniform(20, 300, 500)
+        table = pl.DataFrame(X).with_columns(time=np.ceil(np.minimum(back, leaves)), event=(back <= leaves) * 1)
+        table.write_csv(self.folder / "table.csv")
+        self.compare("run, a table of 500 rows", "run", self.folder / "table.csv", "--out", "table")
+
+    def demo(self):
+        self.compare("demo", "demo")
+
+    def scoring(self):
+        for command, out in (("predict", "risks.csv"), ("worklist", "list.csv"), ("validate", "check")):
+            self.compare(f"{command}, 30,000 patients", command, "model", self.records, "--out", out)
+
+    def cohort(self):
+        (one := self.folder / "one.csv").write_text("patient_id,admit,discharge\nA,2020-01-01,2020-01-05\n")
+        self.compare("cohort, one row", "cohort", one, "--out", "one.csv", "--set", "cohort.end=2020-12-31")
+        self.compare("cohort, 30,000 patients", "cohort", self.records, "--out", "cohort.parquet")
+
+    def http(self):
+        tables = {name: pl.read_csv(self.small / f"{name}.csv") for name in ("admissions", "patients", "events")}
+        ids = pl.read_parquet(self.now.folder / "model" / "cohort.parquet")["patient_id"].unique(maintain_order=True)
+        bodies = [{name: table.filter(patient_id=id).to_dicts() for name, table in tables.items()} for id in ids[:300]]
+        with ExitStack() as stack:
+            clients = [self._client(version, stack) for version in (self.then, self.now)]
+            seconds = [[once(client.post, "/api/score", json=body) for client in clients] for body in bodies]
+        then, now = 1000 * np.quantile(seconds[10:], 0.95, axis=0)
+        print(f"One score over HTTP, 95th percentile | {then:.0f} ms | {now:.0f} ms | {then / now:.1f}x", flush=True)
+
+    def first(self):
+        def after_installing():
+            return once(self.now, "demo", NUMBA_CACHE_DIR=str(self.folder / "compiled"))
+
+        shutil.rmtree(self.folder / "compiled", ignore_errors=True)
+        print(f"The first demo after installing takes {after_installing() - after_installing():.0f} s longer")
+
+    def province(self):
+        self.then("simulate", self.folder / "province", "--patients", 432_000, "--format", "parquet")
+        line = (
+            "run",
+            self.folder / "province",
+            "--out",
+            "province",
+            "--models",
+            "smtlr",
+            "--set",
+            "cohort.index=random",
+        )
+        then, now = (with_peak(lambda each=each: each(*line), every=0.2) for each in (self.then, self.now))
+        print(f"S-MTLR, 421,000 patients | {then[0]:.0f} s | {now[0]:.0f} s | {then[0] / now[0]:.1f}x", end=" | ")
+        print(f"{then[1]:.0f} MB, then {now[1]:.0f} MB")
+
+    def _client(self, version, stack):
+        line = version.line("serve", "model", self.small, "--port", 0)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+        server = stack.enter_context(subprocess.Popen(line, cwd=version.folder, env=version.env, **options))
+        stack.callback(server.terminate)
+        url, token = (server.stdout.readline().split()[-1] for _ in range(2))
+        hooks = {"response": [httpx2.Response.raise_for_status]}
+        headers = {"Authorization": f"Bearer {token}"}
+        return stack.enter_context(httpx2.Client(base_url=url, headers=headers, trust_env=False, event_hooks=hooks))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument(
+        "jobs", nargs="*", default=["cohort", "table", "scoring", "http", "hdhi", "demo", "run", "first"]
+    )
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the records and the models for another time")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(options.keep or Path(scratch))
+        print("Work | 0.1.0 | Now | Times as fast")
+        for job in options.jobs:
+            getattr(bench, job)()

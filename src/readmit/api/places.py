@@ -1,0 +1,26 @@
+"""Where a command's work runs."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from readmit.core.errors import InputError
+from readmit.runtime.outputs import workspace
+from readmit.runtime.workers import Workers
+
+
+def workers_for(
+    out: Path, scheduler: str | None, workers: int | None, imports: Sequence[str] = ()
+) -> AbstractContextManager[Workers]:
+    """Without either, there is a process for each core."""
+    if (scheduler, workers) == (None, 1):
+        return nullcontext(Workers(*workspace(out)))
+    if scheduler is None:
+        from readmit.runtime.processes import local_processes
+
+        return local_processes(*workspace(out), workers, imports)
+    if workers is not None:
+        raise InputError("Give --scheduler for a cluster that is running, or --workers for processes here, not both.")
+    from readmit.runtime.cluster import on_dask
+
+    return on_dask(*workspace(out), scheduler)

@@ -1,0 +1,81 @@
+"""Reading records: `init` and `cohort`."""
+
+from pathlib import Path
+
+import polars as pl
+
+from readmit.api.places import workers_for
+from readmit.cohort.patient import stays_of
+from readmit.core.errors import InputError
+from readmit.core.log import log
+from readmit.core.settings import SIMULATED, Layer
+from readmit.features.fitting import fit_spec
+from readmit.ingest.parsing.urls import from_folder
+from readmit.ingest.source import find_source
+from readmit.runtime.outputs import TABLES, new_file, write_table
+from readmit.runtime.workers import HERE, Workers
+from readmit.training.dataset import Dataset, prepare_dataset, studied_cohort
+
+
+def init(data: str | Path) -> tuple[Path, list[str]]:
+    """Write a study.toml for a folder or file, or in the current folder for a database's URL.
+
+    Returns its path, and what the user has yet to settle.
+    """
+    from readmit.ingest.draft import TO_SETTLE, draft_study
+
+    url = from_folder(str(data), Path()) if "://" in str(data) else None
+    place = Path() if url else Path(data).expanduser()
+    if not place.exists():
+        raise InputError("There is no such file or folder. Name the one that holds the records.")
+    out = (place if place.is_dir() else place.parent) / "study.toml"
+    earlier = out.read_bytes() if out.is_file() else b""
+    text = draft_study(url or place, simulated=SIMULATED in earlier)
+    if earlier == SIMULATED:  # All that it says is in the draft.
+        out.unlink()
+    with new_file(out, (".toml",)) as path:
+        path.write_text(text, encoding="utf-8")
+    questions = [line.removeprefix(TO_SETTLE).strip() for line in text.splitlines() if line.startswith(TO_SETTLE)]
+    try:
+        prepare(out, {"data": url})
+    except InputError as error:
+        return out, questions or [str(error)]
+    return out, questions
+
+
+def prepare(data: str | Path, settings: Layer | None = None) -> Dataset:
+    """The cohort and its features. `X` and `y` on the result suit any model's `fit`."""
+    return prepared_by(data, settings, HERE)
+
+
+def write_cohort(
+    data: str | Path,
+    out: str | Path,
+    settings: Layer | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> Dataset:
+    """Write the cohort and, beside it, any rows that were set aside."""
+    out = Path(out)
+    with new_file(out, TABLES) as path, workers_for(out, scheduler, workers or (None if scheduler else 1)) as pool:
+        prepared = prepared_by(data, settings, pool)
+        write_table(prepared.table(), path)
+        aside = out.with_name(f"{out.stem}-set-aside.csv")
+        if prepared.log.set_aside.height or aside.exists():
+            with new_file(aside, TABLES) as second:
+                write_table(prepared.log.set_aside.sort("file", "row"), second)
+            log.info("Rows set aside, with the reasons: %s", aside)
+    return prepared
+
+
+def explain_patient(data: str | Path, patient_id: str, settings: Layer | None = None) -> pl.DataFrame:
+    """One patient's stays, and what the cohort rules made of each."""
+    source = find_source(data, settings)
+    records = source.records()
+    return stays_of(studied_cohort(records, source.study, fit_spec(records, source.study.features)), patient_id)
+
+
+def prepared_by(data: str | Path, settings: Layer | None, workers: Workers) -> Dataset:
+    prepared = prepare_dataset(find_source(data, settings), workers)
+    prepared.log.tell()
+    return prepared

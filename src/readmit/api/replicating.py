@@ -1,0 +1,39 @@
+"""The papers' experiments."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from readmit.api.places import workers_for
+from readmit.core.errors import InputError
+from readmit.core.settings import Layer, merged
+from readmit.evaluation.replication import emaxsurv, smtlr
+from readmit.ingest.source import find_source
+from readmit.report.replication import write_emaxsurv, write_smtlr
+from readmit.runtime.outputs import new_folder, write_table
+from readmit.training.crossval import metrics_table
+
+
+def replicate(
+    paper: str,
+    data: Sequence[str | Path],
+    out: str | Path,
+    settings: Layer | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> Path:
+    """Run the experiments of "emaxsurv" or "smtlr" on `data`, and return the path of their report."""
+    if paper not in ("emaxsurv", "smtlr") or not data or (paper == "smtlr" and len(data) > 1):
+        raise InputError("Replicate emaxsurv on one data set or more, or smtlr on one.")
+    protocol = emaxsurv.PROTOCOL if paper == "emaxsurv" else smtlr.PROTOCOL
+    sources = [find_source(each, merged(protocol, settings or {})) for each in data]
+    with new_folder(Path(out), "replicate") as folder, workers_for(Path(out), scheduler, workers) as pool:
+        if paper == "emaxsurv":
+            readings = emaxsurv.replicate(sources, pool)
+            write_emaxsurv(readings, folder)
+            tests = {f"{each.title}: {setup}": folds for each in readings for setup, folds in each.tests.items()}
+        else:
+            replication = smtlr.replicate(sources[0], pool)
+            write_smtlr(replication, folder)
+            tests = {smtlr.ENTRIES[name].spec: folds for name, folds in replication.tests.items()}
+        write_table(metrics_table(tests), folder / "metrics.csv")
+    return Path(out) / "report.html"

@@ -1,0 +1,57 @@
+"""`run` and `demo`. Their helper processes start first, and import their libraries while this one does."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from readmit.api.places import workers_for
+from readmit.core.settings import Device, Layer, merged
+from readmit.runtime.outputs import new_folder
+
+if TYPE_CHECKING:
+    from readmit.api.training import Run
+
+DEMO_PATIENTS = 4000
+FOR_TRAINING = ("readmit.training.train", "readmit.models.nets.tabular")
+
+
+def run(
+    data: str | Path,
+    out: str | Path,
+    *,
+    models: str | Sequence[str] | None = None,
+    folds: int | None = None,
+    seed: int | None = None,
+    horizon: float | None = None,
+    settings: Layer | None = None,
+    device: Device | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+) -> "Run":
+    """Cross-validate models on `data`, and write the report, the figures and the best model to `out`.
+
+    `settings` is shaped like study.toml, and overrides it: `{"cohort": {"end": "2021-12-31"}}`.
+    The work runs on the Dask `scheduler` at that address, or in so many processes (`workers`): by default, one a core.
+    """
+    options = {"models": models, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
+    with new_folder(Path(out), "run") as folder, workers_for(Path(out), scheduler, workers, FOR_TRAINING) as pool:
+        from readmit.api.records import prepared_by
+        from readmit.api.training import run_on
+
+        return run_on(prepared_by(data, merged(settings or {}, {"run": options}), pool), folder, Path(out), pool)
+
+
+def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> "Run":
+    """A run on a simulated hospital, whose records are kept in the run's `records` folder."""
+    with new_folder(Path(out), "demo") as folder, workers_for(Path(out), None, None, FOR_TRAINING) as pool:
+        from readmit.api.records import prepare
+        from readmit.api.simulating import write_records
+        from readmit.api.training import run_on
+        from readmit.simulation import simulate_hospital
+        from readmit.simulation.extract import with_contacts
+
+        (folder / "records").mkdir()
+        write_records(with_contacts(simulate_hospital(patients).tables), folder / "records", "csv")
+        data = prepare(folder / "records")
+        return run_on(replace(data, study=data.study.with_settings({"data": "records"})), folder, Path(out), pool)

@@ -1,0 +1,95 @@
+"""Using a saved model: `load` and `predict`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from readmit.core.curves import Curves
+from readmit.core.errors import InputError
+from readmit.core.settings import Layer, Study
+from readmit.runtime.outputs import TABLES, new_file, write_table
+from readmit.scoring.folder import load_model
+from readmit.scoring.new_data import read, source_for
+from readmit.scoring.predictions import Predictions, Question, predictions_for
+from readmit.scoring.saved import SavedModel
+
+
+@dataclass(frozen=True)
+class Forecaster:
+    """A saved model, ready for new data. It is what `readmit.load` returns."""
+
+    saved: SavedModel
+
+    def __repr__(self) -> str:
+        return f"Forecaster({self.name}, on {len(self.features)} features)"
+
+    @property
+    def name(self) -> str:
+        return self.saved.name
+
+    @property
+    def features(self) -> list[str]:
+        return [feature.name for feature in self.saved.spec.inputs]
+
+    def predict(
+        self,
+        data: str | Path,
+        settings: Layer | None = None,
+        *,
+        as_of: date | None = None,
+        since: date | None = None,
+        inpatients: bool = False,
+    ) -> Curves:
+        """A curve for each discharge in `data`, today's included. `rows` on the result says whose it is.
+
+        With `as_of`, there is one for each patient at home on that day, and its days count from then. `since` keeps to
+        the discharges from that day on. `inpatients` adds those in hospital, as if they left today.
+        """
+        predictions = _predictions(self.saved, data, settings, Question(as_of, since, inpatients))
+        predictions.scores.log.tell()
+        return predictions.curves()
+
+
+def load(run: str | Path) -> Forecaster:
+    """The model that a run saved. Name the run's folder, or the `model` folder inside it."""
+    return Forecaster(load_model(run))
+
+
+def predict(
+    run: str | Path,
+    data: str | Path,
+    out: str | Path,
+    horizons: Sequence[float] = (),
+    settings: Layer | None = None,
+    reasons: bool = False,
+    *,
+    as_of: date | None = None,
+    since: date | None = None,
+    inpatients: bool = False,
+) -> pl.DataFrame:
+    """Write the risks at the `horizons`, and the days by which they reach 25%, 50% and 75%.
+
+    `Forecaster.predict` describes the last three arguments.
+    """
+    with new_file(Path(out), TABLES) as path:
+        predictions = _predictions(load_model(run), data, settings, Question(as_of, since, inpatients))
+        table = predictions.table(horizons, reasons)
+        write_table(table, path)
+    predictions.scores.log.tell()
+    return table
+
+
+def _predictions(saved: SavedModel, data: str | Path, settings: Layer | None, question: Question) -> Predictions:
+    """An index period in the data's own study.toml is training's. It would hide today's discharges, and is ignored."""
+    source, question = source_for(saved, data, settings), replace(question, period=Study.of(settings or {}).cohort)
+    return predictions_for(question, saved, read(source), source.study.feed.accept)
+
+
+def load_for_records(run: str | Path) -> SavedModel:
+    saved = load_model(run)
+    if not saved.from_records:
+        raise InputError("This model was trained on one table, which has no discharges. Use `readmit predict`.")
+    return saved

@@ -1,0 +1,46 @@
+"""Writing simulated records."""
+
+from pathlib import Path
+
+import polars as pl
+
+from readmit.core.errors import InputError
+from readmit.core.settings import SIMULATED
+from readmit.runtime.outputs import TABLES, new_file, new_folder, write_table
+from readmit.simulation import simulate_hospital
+from readmit.simulation.extract import as_extract
+from readmit.simulation.hospital import Mechanism
+
+
+def simulate(
+    folder: str | Path,
+    patients: int,
+    seed: int = 0,
+    *,
+    mechanism: Mechanism = "additive",
+    format: str = "csv",
+    layout: str = "tables",
+    truth: str | Path | None = None,
+) -> None:
+    """Write a simulated hospital's records and, to the file `truth`, each discharge's true 30-day risks.
+
+    The `layout` "encounters" is that of a warehouse's extract, which `init` can read.
+    """
+    if patients < 1 or seed < 0:
+        raise InputError("Simulate one patient or more, with a seed of zero or more.")
+    if truth and Path(truth).resolve().is_relative_to(Path(folder).resolve()):
+        raise InputError("The true risks must stay out of the records. Name a file outside that folder.")
+    with new_folder(Path(folder), "simulate") as staged:
+        simulation = simulate_hospital(patients, seed, mechanism)
+        write_records(
+            as_extract(simulation.tables, seed) if layout == "encounters" else simulation.tables, staged, format
+        )
+        if truth:
+            with new_file(Path(truth), TABLES) as path:
+                write_table(simulation.truth, path)
+
+
+def write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -> None:
+    for name, table in tables.items():
+        write_table(table, folder / f"{name}.{format}")
+    (folder / "study.toml").write_bytes(SIMULATED)

@@ -1,0 +1,63 @@
+"""From a dataset to a finished run."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from readmit.api.scoring import Forecaster
+from readmit.core.log import log
+from readmit.evaluation.review import review_run
+from readmit.evaluation.rivals import rival_metrics
+from readmit.report.validation import write_report
+from readmit.runtime.outputs import write_table
+from readmit.runtime.workers import Workers
+from readmit.scoring.folder import save_model
+from readmit.scoring.saved import saved_model
+from readmit.training.audit import audit
+from readmit.training.crossval import held_out_table, metrics_table
+from readmit.training.dataset import Dataset
+from readmit.training.train import pick_models, train
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. Its tables are also files in `folder`."""
+
+    folder: Path
+    model: Forecaster
+    metrics: pl.DataFrame
+    predictions: pl.DataFrame
+    cohort: pl.DataFrame
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def summary(self) -> pl.DataFrame:
+        """Each model's mean over the folds, a column for each metric."""
+        return self.metrics.pivot("metric", index="model", values="value", aggregate_function="mean")
+
+
+def run_on(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
+    log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
+    if data.better_horizon:
+        log.info(
+            "A horizon of %g is too early for this data. Try --horizon %g.", data.study.run.horizon, data.better_horizon
+        )
+    models = pick_models(data)
+    findings = audit(data)
+    data = replace(data, study=data.study.with_settings({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
+    trained = train(data, models, workers)
+    saved, cohort = save_model(saved_model(trained, data), folder / "model"), data.table()
+    metrics = pl.concat([metrics_table(trained.tests), rival_metrics(data, trained.tests[trained.chosen])])
+    done = Run(out, Forecaster(saved), metrics, held_out_table(trained.tests, cohort), cohort)
+    write_table(done.metrics, folder / "metrics.csv")
+    write_table(done.predictions, folder / "predictions.parquet")
+    write_table(cohort, folder / "cohort.parquet")
+    write_table(data.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
+    write_table(data.log.accounts(), folder / "files.csv")
+    (folder / "study.toml").write_text(data.study.toml(), encoding="utf-8")
+    log.info("Writing the report")
+    write_report(review_run(data, trained, saved, findings), folder)
+    return done

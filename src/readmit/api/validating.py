@@ -1,0 +1,86 @@
+"""A saved model on another period or hospital."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from readmit.core.errors import InputError
+from readmit.core.log import log
+from readmit.core.settings import Layer
+from readmit.evaluation.review import AGAINST, Review, review_validation
+from readmit.evaluation.rivals import rival_metrics
+from readmit.evaluation.validation import on_the_same_rows, score_other, score_with_outcomes
+from readmit.report.replacement import replacement
+from readmit.report.validation import write_report
+from readmit.runtime.outputs import new_folder, write_table
+from readmit.scoring.folder import load_model, save_model
+from readmit.scoring.new_data import source_for
+from readmit.scoring.saved import recalibrated
+from readmit.training.crossval import metrics_table
+from readmit.training.dataset import require_enough_patients
+from readmit.training.trials import HeldOutPredictions
+
+EVENTS_TO_RECALIBRATE = 22
+
+
+def validate(
+    run: str | Path,
+    data: str | Path,
+    out: str | Path,
+    recalibrate: bool = False,
+    settings: Layer | None = None,
+    against: str | Path | None = None,
+) -> pl.DataFrame:
+    """Report on a saved model, unchanged, in another period or hospital. Returns the metrics.
+
+    With `recalibrate`, `out` also gets a model whose risks are set right for this data. `against` is the run of the
+    model in use: both are then judged on the same discharges, and the report says whether to replace it.
+    """
+    if any(Path(each).resolve().is_relative_to(Path(out).resolve()) for each in filter(None, (run, against))):
+        raise InputError(f"{out} holds the model that is being validated. Choose another folder.")
+    with new_folder(Path(out), "validate") as folder:
+        saved, in_use = load_model(run), load_model(against) if against else None
+        other = score_other(in_use, source_for(in_use, data, settings)) if in_use else None
+        only = other.who if other and other.cohort else None
+        dataset, scores = score_with_outcomes(saved, source_for(saved, data, settings), only)
+        require_enough_patients(dataset)
+        dataset.log.tell()
+        as_scored = replace(dataset, X=scores.features)
+        every_row = np.arange(len(scores))
+        tests = {
+            saved.name: HeldOutPredictions.of(
+                saved.model, as_scored.rows, every_row, dataset.outcome, curves=scores.curves
+            )
+        }
+        tests |= {AGAINST: on_the_same_rows(other, dataset)} if other else {}
+        review = review_validation(dataset, scores, tests[saved.name], recalibrate, tests.get(AGAINST), in_use)
+        _tell_of(review)
+        if recalibrate:
+            _require_events_to_recalibrate(review)
+            save_model(recalibrated(saved, as_scored), folder / "model")
+        table = metrics_table({name: [test] for name, test in tests.items()})
+        table = pl.concat([table, rival_metrics(dataset, [tests[saved.name]])])
+        write_table(table, folder / "metrics.csv")
+        write_table(dataset.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
+        write_report(review, folder)
+    return table
+
+
+def _tell_of(review: Review) -> None:
+    assert review.drift
+    for change in review.drift.feed:
+        log.info("%s", change)
+    if review.drift.overlaps:
+        log.info("These discharges overlap the training period. For the same hospital, the figures are too kind.")
+    if answer := replacement(review):
+        log.info("%s", answer.sentence)
+
+
+def _require_events_to_recalibrate(review: Review) -> None:
+    if (review.evidence.overall.cases.number or 0) < EVENTS_TO_RECALIBRATE or math.isnan(review.evidence.rate.value):
+        raise InputError(
+            f"Recalibrating needs follow-up to the horizon, and {EVENTS_TO_RECALIBRATE} events by then. Add data."
+        )

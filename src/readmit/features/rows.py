@@ -1,0 +1,39 @@
+"""Inputs with their outcomes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from readmit.core.arrays import Array, Outcome
+from readmit.features.inputs import Inputs
+
+
+class Rows(NamedTuple):
+    inputs: Inputs
+    outcome: Outcome
+
+    @classmethod
+    def of(cls, X: Any, y: Any) -> "Rows":
+        if isinstance(y, Outcome):
+            outcome = y
+        elif isinstance(y, list | np.ndarray) and np.asarray(y).shape[1:] == (2,):
+            outcome = _time_then_event(*np.asarray(y, dtype=float).T)
+        else:
+            try:
+                outcome = Outcome.of(y["time"], y["event"])
+            except (LookupError, TypeError):
+                raise ValueError("y must be a table with the columns `time` and `event`.") from None
+        inputs = Inputs.of(X)
+        if len(inputs) != len(outcome.time) or not len(inputs):
+            raise ValueError(f"X has {len(inputs)} rows and y has {len(outcome.time)}.")
+        return cls(inputs, outcome)
+
+    def take(self, rows: Array) -> "Rows":
+        return Rows(self.inputs[rows], self.outcome.take(rows))
+
+
+def _time_then_event(time: Array, event: Array) -> Outcome:
+    """Two columns without names. Taken the wrong way round, they would give a plausible wrong model."""
+    if len(time) and (time == time.round()).all() and time.max() < event.max():
+        raise ValueError("y seems to hold the event and then the time. Put the time first, or name the columns.")
+    return Outcome.of(time, event)

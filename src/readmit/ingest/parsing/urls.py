@@ -1,0 +1,31 @@
+"""A database's URL."""
+
+import re
+from pathlib import Path
+
+OPTION = r"([?&;][\w ]+=)"
+SECRET_OPTION = r"(?i)passw|pwd|secret|token|odbc_connect"
+SQLITE = "sqlite:///"
+
+
+def without_password(url: str) -> str:
+    return split_off_secrets(url)[0]
+
+
+def split_off_secrets(url: str) -> tuple[str, list[str]]:
+    """It takes any spelling, right or wrong, since a message may quote the URL that is left."""
+    if url.startswith(SQLITE) or "://" not in url:
+        return url, []
+    address, *options = re.split(OPTION, url)
+    scheme, _, address = address.partition("://")
+    login, at, server = address.rpartition("@")
+    user, *password = re.split(r"[:/]", login, maxsplit=1)
+    pairs = [(name[1:], value) for name, value in zip(options[::2], options[1::2], strict=True)]
+    secrets = [*password, *(value for name, value in pairs if re.search(SECRET_OPTION, name))]
+    query = "&".join(name + value for name, value in pairs if not re.search(SECRET_OPTION, name))
+    return f"{scheme}://{user}{at}{server}?{query}".rstrip("?"), list(filter(None, secrets))
+
+
+def from_folder(url: str, folder: Path) -> str:
+    """An SQLite file, like any other, may be named from the folder of the study.toml."""
+    return SQLITE + str((folder / url.removeprefix(SQLITE)).resolve()) if url.startswith(SQLITE) else url
