@@ -1,5 +1,7 @@
 """The `readmit` command: arguments in, messages out. Heavy imports wait until a command runs."""
 
+import atexit
+import gc
 import logging
 import os
 import shlex
@@ -401,6 +403,9 @@ def _show(header: Sequence[str], rows: Iterable[Sequence[Any]], left: int = 1) -
 
 
 def main() -> None:
+    # Libraries make a million objects as they load. Searching those for cycles, then and at exit, costs seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("readmit")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

@@ -10,14 +10,16 @@ _HOMES = {
     "training": ("Run",),
     "replicating": ("replicate",),
     "scoring": ("Forecaster", "load", "predict"),
-    "calling": ("worklist", "impact"),
+    "calling": ("worklist",),
+    "measuring": ("impact",),
     "validating": ("validate",),
     "comparing": ("rates",),
 }
 
 if TYPE_CHECKING:
-    from readmit.api.calling import impact, worklist  # noqa: F401
+    from readmit.api.calling import worklist  # noqa: F401
     from readmit.api.comparing import rates  # noqa: F401
+    from readmit.api.measuring import impact  # noqa: F401
     from readmit.api.records import explain_patient, init, prepare, write_cohort  # noqa: F401
     from readmit.api.replicating import replicate  # noqa: F401
     from readmit.api.running import demo, run  # noqa: F401

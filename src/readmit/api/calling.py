@@ -1,26 +1,18 @@
-"""The list of whom to call, and whether the calls help."""
+"""The list of whom to call."""
 
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-import polars as pl
-
 from readmit.api.scoring import load_for_records
-from readmit.care.calls import every_call
 from readmit.care.export import export
 from readmit.care.opening import is_in_a_trial, open_store
-from readmit.care.trial import assigned, find_trial
-from readmit.cohort import build_cohort
 from readmit.cohort.follow_up import last_day
-from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Layer, merged
-from readmit.evaluation.impact import impact_of
-from readmit.report.impact import verdict, write_impact
 from readmit.report.worklist import SUFFIXES, write_worklist
-from readmit.runtime.outputs import new_file, new_folder, write_table
+from readmit.runtime.outputs import new_file
 from readmit.scoring.contacts import contacts_on
 from readmit.scoring.new_data import source_for
 from readmit.scoring.worklist import Worklist, build_worklist
@@ -55,23 +47,3 @@ def worklist(
     if listed.as_of > (last := last_day(records.admissions)):
         log.info("The records end on %s. Returns and deaths since then are not known.", last)
     return replace(listed, written=written.table.height)
-
-
-def impact(
-    run: str | Path, data: str | Path, out: str | Path, store: str | None = None, settings: Layer | None = None
-) -> pl.DataFrame:
-    """Write whether the calls help, from the lists in the store and what the records show of those patients since."""
-    with new_folder(Path(out), "impact") as folder:
-        saved = load_for_records(run)
-        source = source_for(saved, data, settings)
-        with open_store(store, source.study, may_create=False) as opened, opened.using() as connection:
-            trial = find_trial(connection, number := source.study.worklist.trial)
-            if number and not trial:
-                raise InputError(f"The store has no trial {number}. Leave worklist.trial out for the latest.")
-            assignments, calls = list(assigned(connection, trial).values()), every_call(connection)
-        cohort = build_cohort(source.records(), source.study.cohort)
-        result = impact_of(trial, assignments, calls, cohort, saved.horizon, source.study.simulated)
-        write_table(result.table(), folder / "impact.csv")
-        write_impact(result, folder)
-    log.info("%s", verdict(result).sentence)
-    return result.table()

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import polars as pl
 import sqlalchemy as sql
 
-from readmit.care.store import Store, local, now
+from readmit.care.store import Store
 from readmit.care.tables import audit
+from readmit.core.clock import local, now
 
 
 def record(connection: sql.Connection, user: str, action: str, patient_ids: Iterable[str] = ()) -> None:

@@ -8,8 +8,9 @@ import polars as pl
 import sqlalchemy as sql
 
 from readmit.care import audit
-from readmit.care.store import Store, local, now
+from readmit.care.store import Store
 from readmit.care.tables import calls, claims
+from readmit.core.clock import local, now
 from readmit.core.errors import InputError
 
 OUTCOMES = {"reached": "Reached", "no_answer": "No answer", "call_back": "Call back", "declined": "Declined"}

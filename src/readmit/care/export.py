@@ -9,7 +9,8 @@ from readmit.care import audit
 from readmit.care.call_list import DUE, Entry
 from readmit.care.calls import call_log, every_call
 from readmit.care.enrolment import enrol
-from readmit.care.store import Store, local
+from readmit.care.store import Store
+from readmit.core.clock import local
 from readmit.core.settings import WorklistSettings
 from readmit.core.values import normalise_name
 from readmit.runtime.outputs import TABLES, new_file, write_table

@@ -7,7 +7,6 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 
 import platformdirs
@@ -26,14 +25,6 @@ PASSWORD_VARIABLE = "READMIT_STORE_PASSWORD"
 
 class StoreError(InputError):
     """The store cannot be used just now. The message holds no patient's data."""
-
-
-def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
-def local(time: datetime) -> datetime:
-    return time.replace(tzinfo=UTC).astimezone()
 
 
 def stores_folder() -> Path:

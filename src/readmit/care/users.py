@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import sqlalchemy as sql
 
 from readmit.care import audit
-from readmit.care.store import Store, now
+from readmit.care.store import Store
 from readmit.care.tables import claims, users
 from readmit.core import values
+from readmit.core.clock import now
 from readmit.core.errors import InputError
 
 if TYPE_CHECKING:

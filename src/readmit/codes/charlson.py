@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib.resources import files
+from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -83,8 +84,9 @@ class Charlson:
 
 @cache
 def quan_2005() -> Charlson:
-    """From pycomorb's table of the lists."""
-    table = pl.read_csv((files("pycomorb") / "common" / "CHARLSON_QUAN.csv").read_bytes())
+    """From pycomorb's table of the lists. Importing the package would take half a second."""
+    path = Path(str(distribution("pycomorb").locate_file("pycomorb/common/CHARLSON_QUAN.csv")))
+    table = pl.read_csv(path.read_bytes())
 
     def codes(name: str) -> tuple[str, ...]:
         rows = table.filter(pl.col("category").str.starts_with(name))

@@ -12,7 +12,7 @@ from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.core.privacy import Count, Published
 from readmit.metrics.accuracy import mean_of
 from readmit.metrics.intervals import UNKNOWN, Draws, Estimate, mean_over, resample
-from readmit.metrics.population import Statistic, status
+from readmit.metrics.population import Statistic, not_estimable, status
 from readmit.training.dataset import Dataset
 from readmit.training.trials import AT_HORIZON, HeldOutPredictions
 
@@ -142,9 +142,9 @@ def resampled_scores(
     at_horizon, risk = status(outcome, horizon), pooled_risks(tests)[horizon]
     statistics |= {name: AT_HORIZON[name](at_horizon, risk) for name in POOLED}
     if all(np.ptp(test.risks[horizon]) == 0 for test in tests):
-        statistics["calibration_slope"] = lambda counts: np.nan  # Only the folds differ, not the patients.
+        statistics["calibration_slope"] = not_estimable  # Only the folds differ, not the patients.
     if not can_be_judged(at_horizon.case, patient):
-        statistics |= dict.fromkeys(AT_HORIZON, lambda counts: np.nan)
+        statistics |= dict.fromkeys(AT_HORIZON, not_estimable)
     return resample({name: each for name, each in statistics.items() if name in only or not only}, patient)
 
 

@@ -33,8 +33,8 @@ def brier_of(status: Status, risk: Array) -> Statistic:
 
 
 def mean_of(values: Array, weight: Array | float = 1.0) -> Statistic:
-    weighted = values * weight
-    return lambda counts: float(ratio((counts * weighted).sum(), (counts * weight).sum()))
+    both = np.array(np.broadcast_arrays(values * weight, weight), float)
+    return lambda counts: ratio(*(both @ counts))
 
 
 def integrated_errors(outcome: Outcome, curves: Curves, until: float) -> Array:

@@ -5,7 +5,8 @@ from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from readmit.core.arrays import Array, ratio
-from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance
+from readmit.metrics.accuracy import mean_of
+from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance, not_estimable
 
 
 def calibration_slope(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
@@ -38,13 +39,8 @@ def one_calibration_p(
 
 
 def observed_expected_of(status: Status, risk: Array) -> Statistic:
-    cases = status.case * status.weight
-
-    def statistic(counts: Array) -> float:
-        observed = ratio((counts * cases).sum(), (counts * status.weight).sum())
-        return float(ratio(observed * counts.sum(), (counts * risk).sum()))
-
-    return statistic
+    observed, expected = mean_of(*status), mean_of(risk)
+    return lambda counts: ratio(observed(counts), expected(counts))
 
 
 def calibration_slope_of(status: Status, risk: Array) -> Statistic:
@@ -52,9 +48,9 @@ def calibration_slope_of(status: Status, risk: Array) -> Statistic:
     score, case, weight = logit(risk[known]), status.case[known], status.weight[known]
     # Where the risks separate cases from controls, or do not vary, the likelihood has no maximum.
     if case.all() or not case.any():
-        return lambda counts: np.nan
+        return not_estimable
     if score[case].min() >= score[~case].max() or score[case].max() <= score[~case].min():
-        return lambda counts: np.nan
+        return not_estimable
     design = np.stack([np.ones(len(score)), score - score.mean()])
     line = np.array([special.logit(np.average(case, weights=weight)), 0])
     for _ in range(100):
@@ -65,8 +61,9 @@ def calibration_slope_of(status: Status, risk: Array) -> Statistic:
             break
         line += step / max(1, np.abs(step @ design).max() / 5)
     # A resample's slope is one Newton step from the full sample's.
-    influence = (np.linalg.pinv(curvature @ design.T) @ pull)[1]
-    return lambda counts: float(line[1] + (influence * counts[known]).sum())
+    influence = np.zeros(len(risk))
+    influence[known] = (np.linalg.pinv(curvature @ design.T) @ pull)[1]
+    return lambda counts: line[1] + influence @ counts
 
 
 def logit(risk: Array) -> Array:

@@ -1,11 +1,14 @@
 """Whether those who came back were ranked above those who did not."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from readmit.core.arrays import READMITTED, Array, Outcome, ratio
-from readmit.metrics.population import Statistic, Status, at_horizon, checked
+from readmit.metrics.population import Statistic, Status, at_horizon, checked, value_of
 
 
 def concordance(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> float:
@@ -17,7 +20,7 @@ def concordance(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> float:
     1.0
     """
     outcome, risk = checked(time, event, risk)
-    return concordance_of(outcome, risk)(np.ones(len(risk)))
+    return value_of(concordance_of(outcome, risk), len(risk))
 
 
 def auroc(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
@@ -31,64 +34,74 @@ def auprc(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 3
 
 
 def concordance_of(outcome: Outcome, risk: Array) -> Statistic:
-    order = np.argsort(outcome.time)
-    time, case = outcome.time[order], outcome.event[order] == READMITTED
-    rank = np.unique(risk[order], return_inverse=True)[1]
-    return lambda counts: float(ratio(*_pairs(time, case, rank, counts[order])))
+    """From the last day back. On each, cases are compared with those who lasted, and only then join them."""
+    others, cases = np.flatnonzero(outcome.event != READMITTED), np.flatnonzero(outcome.event == READMITTED)
+    row = np.concatenate([others, cases, cases])
+    is_compared = np.repeat([False, True, False], [len(others), len(cases), len(cases)])
+    order = np.argsort(-outcome.time[row], kind="stable")
+    steps = row[order], is_compared[order], np.unique(risk, return_inverse=True)[1]
+    return lambda counts: ratio(*_pairs(*steps, counts))
 
 
 def auroc_of(status: Status, risk: Array) -> Statistic:
-    rank = np.unique(risk, return_inverse=True)[1]
-
-    def statistic(counts: Array) -> float:
-        cases, controls = _by_rank(status, rank, counts)
-        return float(ratio((cases * (controls.cumsum() - controls / 2)).sum(), cases.sum() * controls.sum()))
-
-    return statistic
+    areas = _areas_of(status, risk)
+    return lambda counts: areas(counts)[0]
 
 
 def auprc_of(status: Status, risk: Array) -> Statistic:
-    rank = np.unique(-risk, return_inverse=True)[1]
-
-    def statistic(counts: Array) -> float:
-        cases, controls = _by_rank(status, rank, counts)
-        precision = ratio(cases.cumsum(), (cases + controls).cumsum(), otherwise=0)
-        return float(ratio((cases * precision).sum(), cases.sum()))
-
-    return statistic
+    areas = _areas_of(status, risk)
+    return lambda counts: areas(counts)[1]
 
 
-def _by_rank(status: Status, rank: Array, counts: Array) -> tuple[Array, Array]:
-    weight = status.weight * counts
-    return np.bincount(rank, weight * status.case), np.bincount(rank, weight * ~status.case)
+def _areas_of(status: Status, risk: Array) -> Callable[[Array], Array]:
+    order = np.argsort(-risk)
+    ends_a_tie = np.diff(risk[order], append=np.nan) != 0
+    return partial(_areas, order, ends_a_tie, status.case, status.weight)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _areas(order: Array, ends_a_tie: Array, case: Array, weight: Array, counts: Array) -> Array:
+    """Under the ROC and the precision-recall curves, shaped (2, resamples). Rows go from the highest risk down."""
+    resamples = counts.shape[1]
+    areas, so_far, before_the_tie = np.zeros((2, resamples)), np.zeros((2, resamples)), np.zeros((2, resamples))
+    for place, row in enumerate(order):
+        kind = 0 if case[row] else 1
+        for r in range(resamples):
+            so_far[kind, r] += weight[row] * counts[row, r]
+        for r in range(resamples * ends_a_tie[place]):
+            cases, controls = so_far[0, r], so_far[1, r]
+            areas[0, r] += (controls - before_the_tie[1, r]) * (cases + before_the_tie[0, r]) / 2
+            areas[1, r] += (cases - before_the_tie[0, r]) * cases / (cases + controls + 1e-300)
+            before_the_tie[0, r], before_the_tie[1, r] = cases, controls
+    for r in range(resamples):
+        areas[0, r] /= so_far[0, r] * so_far[1, r]
+        areas[1, r] /= so_far[0, r]
+    return areas
 
 
 @numba.njit(cache=True, nogil=True)
-def _pairs(time: Array, case: Array, rank: Array, weight: Array) -> tuple[float, float]:
-    """Concordant and comparable pairs. From the last day back, a Fenwick tree holds the risks of all who lasted."""
-    tree, tied = np.zeros(len(time) + 1), np.zeros(len(time))
-    concordant = comparable = lasted = 0.0
-    stop = len(time)
-    while stop > 0:
-        start = stop - 1
-        while start > 0 and time[start - 1] == time[start]:
-            start -= 1
-        for adding_cases in (False, True):
-            for i in range(start, stop):
-                if case[i] == adding_cases:
-                    lasted += weight[i]
-                    tied[rank[i]] += weight[i]
-                    node = rank[i] + 1
-                    while node < len(tree):
-                        tree[node] += weight[i]
-                        node += node & -node
-            for i in range(start, stop):
-                if case[i] and not adding_cases:
-                    below, node = tied[rank[i]] / 2, rank[i]
-                    while node > 0:
-                        below += tree[node]
-                        node -= node & -node
-                    concordant += weight[i] * below
-                    comparable += weight[i] * lasted
-        stop = start
+def _pairs(rows: Array, is_compared: Array, rank: Array, counts: Array) -> tuple[Array, Array]:
+    """Concordant and comparable pairs in each resample. A Fenwick tree holds the risks of all who have lasted."""
+    resamples = counts.shape[1]
+    tree, tied = np.zeros((len(rank) + 1, resamples)), np.zeros((len(rank), resamples))
+    concordant, comparable, lasted = np.zeros(resamples), np.zeros(resamples), np.zeros(resamples)
+    for step, row in enumerate(rows):
+        node = place = rank[row]
+        if is_compared[step]:
+            for r in range(resamples):
+                concordant[r] += counts[row, r] * tied[place, r] / 2
+                comparable[r] += counts[row, r] * lasted[r]
+            while node > 0:
+                for r in range(resamples):
+                    concordant[r] += counts[row, r] * tree[node, r]
+                node -= node & -node
+        else:
+            for r in range(resamples):
+                lasted[r] += counts[row, r]
+                tied[place, r] += counts[row, r]
+            node += 1
+            while node < len(tree):
+                for r in range(resamples):
+                    tree[node, r] += counts[row, r]
+                node += node & -node
     return concordant, comparable

@@ -1,15 +1,16 @@
 """95% intervals that resample patients, so that one patient's many discharges do not count as many people."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from readmit.core.arrays import Array
-from readmit.metrics.population import Statistic
+from readmit.core.arrays import Array, ratio
+from readmit.metrics.population import Statistic, value_of
 
 Key = TypeVar("Key", bound=Hashable)
-RESAMPLES = 300
+RESAMPLES, AT_ONCE = 300, 30
 
 
 class Estimate(NamedTuple):
@@ -44,21 +45,28 @@ class Draws(NamedTuple):
 def resample(statistics: Mapping[Key, Statistic], patient: Array, seed: int = 0) -> dict[Key, Draws]:
     """Every statistic on the same bootstrap samples of patients. `patient` numbers each row's patient."""
     patients, patient = np.unique(patient, return_inverse=True)
+    blocks = (each[patient].astype(float) for each in _times_drawn(len(patients), seed))
+    draws = np.hstack([np.reshape([each(counts) for each in statistics.values()], (-1, AT_ONCE)) for counts in blocks])
+    return {
+        key: Draws(value_of(statistics[key], len(patient)), row) for key, row in zip(statistics, draws, strict=True)
+    }
+
+
+@lru_cache(1)
+def _times_drawn(patients: int, seed: int) -> Array:
+    """Shaped (blocks, patients, resamples in a block)."""
     random = np.random.default_rng(seed)
-    draws = np.empty((len(statistics), RESAMPLES))
-    for draw in draws.T:
-        drawn = np.bincount(random.integers(len(patients), size=len(patients)), minlength=len(patients))
-        counts = drawn.astype(float)[patient]
-        draw[:] = [statistic(counts) for statistic in statistics.values()]
-    once = np.ones(len(patient))
-    return {key: Draws(statistics[key](once), row) for key, row in zip(statistics, draws, strict=True)}
+    times = np.empty((RESAMPLES // AT_ONCE, patients, AT_ONCE), np.uint8)
+    for block, resample in np.ndindex(len(times), AT_ONCE):
+        times[block, :, resample] = np.bincount(random.integers(patients, size=patients), minlength=patients)
+    return times
 
 
 def mean_over(parts: Sequence[tuple[Array, Statistic]]) -> Statistic:
     """The mean of statistics that each see their own rows, such as a fold's, over those that can be estimated."""
 
-    def statistic(counts: Array) -> float:
-        estimable = [value for rows, part in parts if not np.isnan(value := part(counts[rows]))]
-        return sum(estimable) / len(estimable) if estimable else np.nan
+    def statistic(counts: Array) -> Array:
+        values = np.array([part(counts[rows]) for rows, part in parts])
+        return ratio(np.nansum(values, axis=0), (~np.isnan(values)).sum(axis=0))
 
     return statistic

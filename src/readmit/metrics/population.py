@@ -9,8 +9,17 @@ from numpy.typing import ArrayLike
 from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome, ratio
 from readmit.core.curves import Curves
 
-Statistic = Callable[[Array], float]
-"""A measure as a function of how many times each row counts. Sorting is done once, so resampling is cheap."""
+Statistic = Callable[[Array], Array]
+"""A measure in each resample, from how many times each row counts in it: (rows, resamples) to (resamples,)."""
+
+
+def value_of(statistic: Statistic, rows: int) -> float:
+    """With each of its rows counted once."""
+    return float(statistic(np.ones((rows, 1)))[0])
+
+
+def not_estimable(counts: Array) -> Array:
+    return np.full(counts.shape[1], np.nan)
 
 
 def causes_of(event: Array) -> tuple[int, ...]:
@@ -93,4 +102,4 @@ def at_horizon(
     measure: Callable[[Status, Array], Statistic], time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float
 ) -> float:
     outcome, risk = checked(time, event, risk)
-    return measure(status(outcome, horizon), risk)(np.ones(len(risk)))
+    return value_of(measure(status(outcome, horizon), risk), len(risk))

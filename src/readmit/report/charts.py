@@ -53,7 +53,9 @@ def svg(figure: Figure) -> str:
 
 @styled
 def png(figure: Figure, path: Path) -> None:
-    figure.savefig(path, dpi=200)
+    """After `svg`, whose layout it keeps."""
+    figure.set_layout_engine("none")
+    figure.savefig(path, dpi=200, pil_kwargs={"compress_level": 2})
 
 
 def canvas(width: float = 4.4, height: float = 3.3) -> tuple[Figure, Axes]:

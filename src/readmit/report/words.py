@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
-from readmit.care.store import local
+from readmit.core.clock import local
 from readmit.evaluation.review import About
 from readmit.metrics.intervals import Estimate
 from readmit.models import PRESETS

@@ -3,6 +3,7 @@
 A helper takes none until it has imported its libraries, so a small job never waits for one.
 """
 
+import gc
 import os
 import queue
 import signal
@@ -95,5 +96,8 @@ def _begin(command: int, imports: Sequence[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.getppid() == command:  # On Windows, a launcher may stand between the two.
         threading.Thread(target=watch, daemon=True).start()
+    gc.disable()
     for name in imports:
         import_module(name)
+    gc.freeze()  # So that no search for cycles goes through the libraries' objects.
+    gc.enable()

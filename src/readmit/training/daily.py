@@ -17,7 +17,7 @@ from readmit.models.daily.update import DailyUpdate, fit_update
 from readmit.training.folds import Fold
 
 JUDGED_DAYS = (0, 1, 7, 14, 28)
-MOST_JUDGED = 100_000
+MOST_JUDGED = 20_000
 
 
 class DailyPredictions(NamedTuple):

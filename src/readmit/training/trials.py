@@ -16,7 +16,7 @@ from readmit.features.rows import Rows
 from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
 from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
 from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
-from readmit.metrics.population import Statistic, status
+from readmit.metrics.population import Statistic, status, value_of
 from readmit.models import CurveModel, Model
 from readmit.training.folds import Fold
 
@@ -89,9 +89,8 @@ class HeldOutPredictions:
         return measures | {name: measure(at_horizon, risk) for name, measure in AT_HORIZON.items()}
 
     def metrics(self) -> dict[str, float]:
-        once = np.ones(len(self.rows))
         measures = {
-            f"{name}_{self.horizon:g}" if name in AT_HORIZON else name: statistic(once)
+            f"{name}_{self.horizon:g}" if name in AT_HORIZON else name: value_of(statistic, len(self.rows))
             for name, statistic in self.statistics().items()
         }
         p = metrics.one_calibration_p(*self.outcome, self.risks[self.horizon], self.horizon)

@@ -290,7 +290,8 @@ def _parquet(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
             if not only or normalise_name(new) in known
         }
         yield (
-            pl.DataFrame(file.schema_arrow.empty_table())
+            pl.Schema(file.schema_arrow)
+            .to_frame()
             .select(*names)
             .rename(names)
             .with_columns(pl.Series(ROW, [], pl.Int64))

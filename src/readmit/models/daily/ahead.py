@@ -72,7 +72,7 @@ class Ahead:
     def risk(self) -> Array:
         """Of readmission in the next horizon; NaN where that is out of reach."""
         horizon = self.model.horizon
-        return self._curves(self._knots(horizon, ())).risk(horizon)
+        return self._curves(self._knots(horizon, ()) if self.update else np.array([0, horizon])).risk(horizon)
 
     def curves(self, days: Iterable[float] = ()) -> Curves:
         """They are NaN beyond each row's reach. These `days` are among their knots."""
