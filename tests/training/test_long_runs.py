@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 
 import polars as pl
 import psutil
@@ -68,8 +69,12 @@ def test_a_scheduler_gives_the_same_results_though_a_worker_is_killed(hospital, 
     with ExitStack() as stack:
         logs = {"stderr": stack.enter_context((tmp_path / "dask.log").open("w"))}
         stack.enter_context(started("dask", "scheduler", *here, "--port", 0, **logs))
-        worker = "dask", "worker", *here, "--nthreads", 2, "--no-nanny", "--local-directory", tmp_path
-        workers = [stack.enter_context(started(*worker, **logs)) for _ in range(2)]
+        worker = "dask", "worker", *here, "--nthreads", 2, "--no-nanny", "--local-directory"
+        scratch = [stack.enter_context(TemporaryDirectory()) for _ in range(2)]
+        workers = [
+            stack.enter_context(started(*worker, own, cwd=own, env=os.environ | {"TMPDIR": own}, **logs))
+            for own in scratch
+        ]
         for _ in range(600):
             if (tmp_path / "dask.log").read_text().count("Registered to") < 2:
                 time.sleep(0.1)
@@ -92,7 +97,7 @@ def test_local_workers_give_the_same_results_without_dask(hospital, alone, tmp_p
 def test_local_workers_listen_nowhere_and_pass_errors_on(trial, tmp_path):
     command = "readmit", "run", trial, "--out", tmp_path / "run", "--workers", 2, "--models", "km,deepsurv"
     with started(*command, "--device", "cuda", stderr=subprocess.PIPE, env={"CUDA_VISIBLE_DEVICES": ""}) as run:
-        assert any("Training 1/10: km" in line for line in run.stderr)
+        assert any("rows of" in line for line in run.stderr)
         processes = [psutil.Process(run.pid), *psutil.Process(run.pid).children(recursive=True)]
         connections = [connection for each in processes for connection in each.net_connections()]
         said = run.stderr.read()
@@ -158,7 +163,10 @@ def test_a_full_disk_is_one_clear_error_and_leaves_the_earlier_run(trial, tmp_pa
 
 @pytest.mark.parametrize(
     ("job", "stop"),
-    [(("run", "--workers", 2, "--models", "km,deepsurv"), signal.SIGINT), (("replicate", "emaxsurv"), signal.SIGKILL)],
+    [
+        (("run", "--workers", 2, "--models", "km,deepsurv"), signal.SIGINT),
+        (("replicate", "emaxsurv", "--workers", 2), signal.SIGKILL),
+    ],
 )
 def test_a_stopped_command_leaves_no_process_or_traceback(trial, tmp_path, job, stop):
     arguments = "readmit", *job, trial, "--out", tmp_path / "run"

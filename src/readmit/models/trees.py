@@ -18,7 +18,7 @@ from readmit.metrics.population import Status, causes_of, status
 from readmit.models.base import CurveModel, Model, Rate, estimator, labels
 from readmit.models.hazards import Breslow, RiskSets, incidence
 
-BINS, FEW_ROWS, ROWS_FOR_EDGES = 64, 1000, 6000
+BINS, FEW_ROWS = 64, 3000
 Loss = Callable[[Array], tuple[float, Array, Array]]
 """From scores to the summed loss, its gradient and its curvature."""
 
@@ -74,10 +74,10 @@ class GBoost(Boosted, CurveModel):
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)
         X = self._matrix(train.inputs)
-        binned, watched = in_bins(X), stop and xgboost.DMatrix(self._matrix(stop.inputs))
+        learnt, watched = xgboost.DMatrix(X), stop and xgboost.DMatrix(self._matrix(stop.inputs))
         self.boosters_ = [
             self._boost(
-                f"rounds_{cause}", binned, _cox(train.outcome, cause), stop and (watched, _cox(stop.outcome, cause))
+                f"rounds_{cause}", learnt, _cox(train.outcome, cause), stop and (watched, _cox(stop.outcome, cause))
             )
             for cause in causes_of(train.outcome.event)
         ]
@@ -109,16 +109,16 @@ class BoostedHazards(Boosted, CurveModel):
         self.counts_ = None if timeline is None else CodeCounts.fit(timeline, outcome.event, most=300)
         self.early_until_ = 3 * self.horizon
         X, watched = self._matrix(train.inputs), stop and self._matrix(stop.inputs)
-        binned, held = in_bins(X), stop and xgboost.DMatrix(watched)
+        learnt, held = xgboost.DMatrix(X), stop and xgboost.DMatrix(watched)
         self.boosters_ = [
-            self._boost(f"rounds_{cause}", binned, _cox(outcome, cause), stop and (held, _cox(stop.outcome, cause)))
+            self._boost(f"rounds_{cause}", learnt, _cox(outcome, cause), stop and (held, _cox(stop.outcome, cause)))
             for cause in causes_of(outcome.event)
         ]
         scores, first = _scores(self.boosters_, X), self.boosters_[:1]
         early = _cox(self._early(outcome), READMITTED, scores[:, 0])
         self.early_ = self._boost(
             "rounds_early",
-            binned,
+            learnt,
             early,
             stop and (held, _cox(self._early(stop.outcome), READMITTED, _scores(first, watched)[:, 0])),
         )
@@ -158,7 +158,7 @@ class XGBoost(Boosted):
         held = stop and xgboost.DMatrix(self.encoding_.for_trees(stop.inputs.table))
         watched = stop and (held, self._loss(status(stop.outcome, self.horizon)))
         self.booster_ = self._boost(
-            "rounds", in_bins(self.encoding_.for_trees(train.inputs.table)), self._loss(at_horizon), watched
+            "rounds", xgboost.DMatrix(self.encoding_.for_trees(train.inputs.table)), self._loss(at_horizon), watched
         )
 
     def _risk(self, inputs: Inputs) -> Array:
@@ -175,12 +175,6 @@ class XGBoost(Boosted):
             return value, weight * (risk - case), weight * risk * (1 - risk)
 
         return loss
-
-
-def in_bins(X: Array, bins: int = BINS, **labels: Array) -> xgboost.DMatrix:
-    """The edges are from a sample of the rows. Finding them in all would take as long as growing the trees."""
-    edges = xgboost.QuantileDMatrix(X[:: len(X) // ROWS_FOR_EDGES + 1], max_bin=bins)
-    return xgboost.QuantileDMatrix(X, max_bin=bins, ref=edges, **({"label": np.zeros(len(X))} | labels))
 
 
 def _scores(boosters: list[xgboost.Booster], X: Any) -> Array:

@@ -187,7 +187,7 @@ def _predict(
     """`as_recorded` has any columns whose blanks are already filled in `features`."""
     columns = features.table.to_dict() | as_recorded
     expected = [feature.name for feature in saved.spec.inputs if not feature.blank_means]
-    blank = {name: columns[name].is_null().to_numpy() for name in expected}
+    blank = {name: _blanks(columns[name]) for name in expected}
     unseen = {
         name: saved.profile.unseen(columns[name]) for name in saved.profile.levels if name not in saved.model.left_out_
     }
@@ -203,6 +203,10 @@ def _predict(
     still_blank = (pl.when(column.is_not_null()).then(name).alias(name) for name, column in as_recorded.items())
     recorded = replace(features, table=features.table.with_columns(still_blank)) if as_recorded else features
     return Scores(saved, curves, filled, recorded, blank, unseen, saved.titles, log)
+
+
+def _blanks(column: pl.Series) -> Array:
+    return column.is_null().to_numpy() if column.has_nulls() else np.zeros(column.len(), bool)
 
 
 def _far_outside(saved: SavedModel, features: Inputs) -> dict[str, Array]:

@@ -21,7 +21,6 @@ from readmit.models.bins import Bins
 from readmit.models.daily.landmarks import Landmarks
 from readmit.models.hazards import incidence
 from readmit.models.stacking import exposure_and_events, hazards
-from readmit.models.trees import in_bins
 
 STAGE_ENDS = np.array([7 / 30, 1, 3])
 """In horizons from the day. Beyond the last, the hazard stays as it was."""
@@ -202,11 +201,11 @@ def _fit_trees(train: _Sample, stop: _Sample | None, coefficients: Array, rounds
         "base_score": 1,
         "seed": seed,
     }
-    binned = in_bins(train.matrices.for_trees, BINS, **labelled(train))
+    learnt = xgboost.DMatrix(train.matrices.for_trees, **labelled(train))
     if stop is None:
-        return xgboost.train(settings, binned, rounds)
+        return xgboost.train(settings, learnt, rounds)
     watched = [(xgboost.DMatrix(stop.matrices.for_trees, **labelled(stop)), "validation")]
-    trees = xgboost.train(settings, binned, rounds, evals=watched, early_stopping_rounds=PATIENCE, verbose_eval=False)
+    trees = xgboost.train(settings, learnt, rounds, evals=watched, early_stopping_rounds=PATIENCE, verbose_eval=False)
     return trees[: trees.best_iteration + 1]
 
 
