@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from readmit.api import load, prepare, rates, run, simulate, validate
+    from readmit.api import load, predict, prepare, rates, run, simulate, validate
     from readmit.core.curves import Curves
     from readmit.core.errors import InputError
 
-__all__ = ["Curves", "InputError", "load", "prepare", "rates", "run", "simulate", "validate"]
+__all__ = ["Curves", "InputError", "load", "predict", "prepare", "rates", "run", "simulate", "validate"]
 
 _HOMES = {"Curves": "core.curves", "InputError": "core.errors"}
 

@@ -2,10 +2,12 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -65,7 +67,7 @@ def demo(out: Annotated[Path, Option(help="The folder to write.")] = Path("runs/
     store = f"sqlite:///{(stores_folder() / 'demo' / 'calls.sqlite').as_posix()}"
     print(
         "To work on its list of patients to call:",
-        shlex.join(["readmit", "serve", str(out), str(out / "records"), "--store", store]),
+        _command("serve", out, out / "records", "--store", store),
         sep="\n  ",
     )
 
@@ -102,7 +104,7 @@ def init(
         *(f"To settle: {question}" for question in questions),
         sep="\n",
     )
-    print(f"{'Edit it, then' if questions else 'Next'}: readmit cohort {shlex.quote(str(path))} --out cohort.csv")
+    print(f"{'Edit it, then' if questions else 'Next'}: {_command('cohort', path, '--out', 'cohort.csv')}")
 
 
 @app.command()
@@ -367,6 +369,11 @@ def _store(url: str | None, data: str | None, may_create: bool = False) -> "Abst
     return open_store(url, find_source(data).study if data else None, may_create)
 
 
+def _command(*arguments: object) -> str:
+    """As it is typed on this system."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["readmit", *map(str, arguments)])
+
+
 def _password() -> str:
     if sys.stdin.isatty():
         return typer.prompt("Password", hide_input=True, confirmation_prompt=True)
@@ -380,13 +387,8 @@ def _settings(overrides: list[str] | None, **more: Any) -> dict[str, Any]:
 
 
 def _show_run(done: "Run") -> None:
-    summary = done.summary()
-    shown = [
-        name
-        for name in summary.columns
-        if name.startswith(("model", "auroc", "observed")) or name in ("concordance", "ibs")
-    ]
-    _show(shown, summary.select(shown).rows())
+    table = done.headlines()
+    _show(table.columns, table.rows())
     print(f"Saved model: {done.model.name}\nReport: {done.report}")
 
 
@@ -406,6 +408,8 @@ def main() -> None:
     # Libraries make a million objects as they load. Searching those for cycles, then and at exit, costs seconds.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A Windows console may lack a name's letters.
     log = logging.getLogger("readmit")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

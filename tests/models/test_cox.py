@@ -2,9 +2,12 @@ import math
 from itertools import permutations
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from helpers import subjects
 from lifelines import CoxPHFitter
+from lifelines.datasets import load_gbsg2
 from pytest import approx
 
 from readmit.metrics import aalen_johansen
@@ -34,6 +37,29 @@ def test_coefficients_agree_with_lifelines_for_each_cause():
     for column, cause in enumerate((1, 2)):
         peer = CoxPHFitter().fit(X.hstack([y["time"], y["event"] == cause]).to_pandas(), "time", "event")
         assert model.weights_[:, column] / model.encoding_.scale == approx(peer.params_.to_numpy(), abs=1e-5)
+
+
+def test_the_summary_agrees_with_lifelines_on_gbsg2():
+    table = load_gbsg2().rename(columns={"cens": "event"})
+    y = np.rec.fromarrays([table["event"] == 1, table["time"]], names="cens,days")
+    ours = Cox(penalty=0).fit(table.drop(columns=["time", "event"]), y).summary()
+    references = {"horTh=yes": "no", "menostat=Pre": "Post", "tgrade=I": "II", "tgrade=III": "II"}
+    assert dict(ours.drop_nulls()["term", "reference"].rows()) == references
+    dummies = pd.get_dummies(table, prefix_sep="=", dtype=float)[[*ours["term"], "time", "event"]]
+    peer = CoxPHFitter().fit(dummies, "time", "event").summary
+    theirs = peer[["coef", "se(coef)", "exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]]
+    assert ours[:, 2:].to_numpy() == approx(theirs.to_numpy(), rel=2e-3, abs=1e-6)
+
+
+def test_errors_are_robust_where_a_patient_has_several_rows():
+    X, y = subjects(200)
+    untied = y["time"] + np.random.default_rng(0).random(200) / 2
+    table = X.drop("group").with_columns(time=untied, event=y["event"], id=pl.int_range(200))
+    thrice = pl.concat([table] * 3).with_columns(pl.col("time") + pl.int_range(600) * 1e-7)
+    robust, naive = (Cox(penalty=0).fit(thrice["a", "b"], thrice, groups=ids).summary() for ids in (thrice["id"], None))
+    peer = CoxPHFitter().fit(thrice.to_pandas(), "time", "event", cluster_col="id")
+    assert robust["standard_error"].to_list() == approx(peer.standard_errors_.to_list(), rel=2e-3)
+    assert (robust["standard_error"] > 1.4 * naive["standard_error"]).all()
 
 
 def test_thinned_curves_keep_to_the_population():

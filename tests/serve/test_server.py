@@ -96,7 +96,7 @@ def test_a_bundle_from_the_public_export_scores(public_data, tmp_path):
     pl.read_csv(tmp_path / "records" / "admissions.csv")["patient_id", "admit", "discharge"].write_csv(
         tmp_path / "records" / "admissions.csv"
     )
-    settings = {"features": {"ignore": "lives_alone,season,max_temp,min_temp,temp_range"}}
+    settings = {"features": {"ignore": "measurements,lives_alone,season,max_temp,min_temp,temp_range"}}
     model = readmit.run(tmp_path / "records", tmp_path / "run", models="cox", folds=2, settings=settings).model
     lines = [
         line for path in folder.glob("*.ndjson") for line in path.read_text().splitlines() if "129c6ac7-8d06" in line

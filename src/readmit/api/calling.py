@@ -10,7 +10,7 @@ from readmit.care.export import export
 from readmit.care.opening import is_in_a_trial, open_store
 from readmit.cohort.follow_up import last_day
 from readmit.core.log import log
-from readmit.core.settings import Layer, merged
+from readmit.core.settings import Data, Layer, merged
 from readmit.report.worklist import SUFFIXES, write_worklist
 from readmit.runtime.outputs import new_file
 from readmit.scoring.contacts import contacts_on
@@ -20,7 +20,7 @@ from readmit.scoring.worklist import Worklist, build_worklist
 
 def worklist(
     run: str | Path,
-    data: str | Path,
+    data: Data,
     out: str | Path,
     as_of: date | None = None,
     top: int | None = None,

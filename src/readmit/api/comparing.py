@@ -7,7 +7,7 @@ import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Layer, merged
+from readmit.core.settings import Data, Layer, merged
 from readmit.evaluation.rates.discharges import counted_discharges
 from readmit.evaluation.rates.review import review_rates
 from readmit.ingest.source import find_source
@@ -15,12 +15,12 @@ from readmit.report.rates import write_rates
 from readmit.runtime.outputs import new_folder, workspace, write_table
 
 
-def rates(data: str | Path, by: str, out: str | Path, settings: Layer | None = None) -> pl.DataFrame:
+def rates(data: Data, by: str, out: str | Path, settings: Layer | None = None) -> pl.DataFrame:
     """Write risk-standardised readmission rates `by` a column, or by month, with their page. Returns the rates."""
     with new_folder(Path(out), "rates") as folder:
         source = find_source(data, merged(settings or {}, {"rates": {"by": by}}))
         if source.is_one_table():
-            raise InputError(f"{data} is one table of subjects. Rates need records of admissions.")
+            raise InputError("This is one table of subjects. Rates need records of admissions.")
         records = source.records(workspace(Path(out))[0])
         counted = counted_discharges(records, source.study)
         review = review_rates(counted, records)

@@ -11,7 +11,7 @@ from readmit.care.trial import assigned, find_trial
 from readmit.cohort import build_cohort
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Layer
+from readmit.core.settings import Data, Layer
 from readmit.evaluation.impact import impact_of
 from readmit.report.impact import verdict, write_impact
 from readmit.runtime.outputs import new_folder, write_table
@@ -19,7 +19,7 @@ from readmit.scoring.new_data import source_for
 
 
 def impact(
-    run: str | Path, data: str | Path, out: str | Path, store: str | None = None, settings: Layer | None = None
+    run: str | Path, data: Data, out: str | Path, store: str | None = None, settings: Layer | None = None
 ) -> pl.DataFrame:
     """Write whether the calls help, from the lists in the store and what the records show of those patients since."""
     with new_folder(Path(out), "impact") as folder:

@@ -8,7 +8,7 @@ from readmit.api.places import workers_for
 from readmit.cohort.patient import stays_of
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import SIMULATED, Layer
+from readmit.core.settings import SIMULATED, Data, Layer
 from readmit.features.fitting import fit_spec
 from readmit.ingest.parsing.urls import from_folder
 from readmit.ingest.source import find_source
@@ -43,13 +43,13 @@ def init(data: str | Path) -> tuple[Path, list[str]]:
     return out, questions
 
 
-def prepare(data: str | Path, settings: Layer | None = None) -> Dataset:
+def prepare(data: Data, settings: Layer | None = None) -> Dataset:
     """The cohort and its features. `X` and `y` on the result suit any model's `fit`."""
     return prepared_by(data, settings, HERE)
 
 
 def write_cohort(
-    data: str | Path,
+    data: Data,
     out: str | Path,
     settings: Layer | None = None,
     scheduler: str | None = None,
@@ -68,14 +68,14 @@ def write_cohort(
     return prepared
 
 
-def explain_patient(data: str | Path, patient_id: str, settings: Layer | None = None) -> pl.DataFrame:
+def explain_patient(data: Data, patient_id: str, settings: Layer | None = None) -> pl.DataFrame:
     """One patient's stays, and what the cohort rules made of each."""
     source = find_source(data, settings)
     records = source.records()
     return stays_of(studied_cohort(records, source.study, fit_spec(records, source.study.features)), patient_id)
 
 
-def prepared_by(data: str | Path, settings: Layer | None, workers: Workers) -> Dataset:
+def prepared_by(data: Data, settings: Layer | None, workers: Workers) -> Dataset:
     prepared = prepare_dataset(find_source(data, settings), workers)
     prepared.log.tell()
     return prepared

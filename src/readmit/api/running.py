@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from readmit.api.places import workers_for
-from readmit.core.settings import Device, Layer, merged
+from readmit.core.settings import Data, Device, Layer, merged
 from readmit.runtime.outputs import new_folder
 
 if TYPE_CHECKING:
@@ -17,10 +17,10 @@ FOR_TRAINING = ("readmit.training.train", "readmit.models.nets.tabular")
 
 
 def run(
-    data: str | Path,
+    data: Data,
     out: str | Path,
     *,
-    models: str | Sequence[str] | None = None,
+    models: str | Sequence[Any] | None = None,
     folds: int | None = None,
     seed: int | None = None,
     horizon: float | None = None,
@@ -31,15 +31,29 @@ def run(
 ) -> "Run":
     """Cross-validate models on `data`, and write the report, the figures and the best model to `out`.
 
-    `settings` is shaped like study.toml, and overrides it: `{"cohort": {"end": "2021-12-31"}}`.
-    The work runs on the Dask `scheduler` at that address, or in so many processes (`workers`): by default, one a core.
+    Args:
+        data: A folder, a study.toml, one table or a database's URL. Or pandas or Polars frames, as in
+            `{"admissions": stays, "events": codes}`, or one frame with `time` and `event`.
+        out: The folder to write.
+        models: Their names, and any estimators of your own. Those are compared, but never saved.
+        folds: How many folds of patients. By default, 5.
+        seed: It fixes the folds and the training.
+        horizon: In days after the discharge. By default, 30.
+        settings: Shaped like study.toml, which they override: `{"cohort": {"end": "2021-12-31"}}`.
+        device: Where networks train: "auto", "cpu" or "cuda".
+        scheduler: The address of a Dask scheduler to run on.
+        workers: How many processes to run in. By default, one for each core, up to eight.
     """
+    estimators = [] if isinstance(models, str) else [each for each in models or () if not isinstance(each, str)]
+    if models and estimators:
+        models = [each for each in models if isinstance(each, str)] or ["cox"]
     options = {"models": models, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
     with new_folder(Path(out), "run") as folder, workers_for(Path(out), scheduler, workers, FOR_TRAINING) as pool:
         from readmit.api.records import prepared_by
         from readmit.api.training import run_on
 
-        return run_on(prepared_by(data, merged(settings or {}, {"run": options}), pool), folder, Path(out), pool)
+        dataset = prepared_by(data, merged(settings or {}, {"run": options}), pool)
+        return run_on(dataset, folder, Path(out), pool, estimators)
 
 
 def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> "Run":

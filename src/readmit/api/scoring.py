@@ -1,6 +1,7 @@
 """Using a saved model: `load` and `predict`."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -9,7 +10,7 @@ import polars as pl
 
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
-from readmit.core.settings import Layer, Study
+from readmit.core.settings import Data, Layer, Study
 from readmit.runtime.outputs import TABLES, new_file, write_table
 from readmit.scoring.folder import load_model
 from readmit.scoring.new_data import read, source_for
@@ -36,7 +37,7 @@ class Forecaster:
 
     def predict(
         self,
-        data: str | Path,
+        data: Data,
         settings: Layer | None = None,
         *,
         as_of: date | None = None,
@@ -60,8 +61,8 @@ def load(run: str | Path) -> Forecaster:
 
 def predict(
     run: str | Path,
-    data: str | Path,
-    out: str | Path,
+    data: Data,
+    out: str | Path | None = None,
     horizons: Sequence[float] = (),
     settings: Layer | None = None,
     reasons: bool = False,
@@ -70,19 +71,20 @@ def predict(
     since: date | None = None,
     inpatients: bool = False,
 ) -> pl.DataFrame:
-    """Write the risks at the `horizons`, and the days by which they reach 25%, 50% and 75%.
+    """A row for each discharge, with its risks at the `horizons` and the days by which they reach 25%, 50% and 75%.
 
-    `Forecaster.predict` describes the last three arguments.
+    The table is also written to `out`, if that is given. `Forecaster.predict` describes the last three arguments.
     """
-    with new_file(Path(out), TABLES) as path:
+    with new_file(Path(out), TABLES) if out else nullcontext() as path:
         predictions = _predictions(load_model(run), data, settings, Question(as_of, since, inpatients))
         table = predictions.table(horizons, reasons)
-        write_table(table, path)
+        if path:
+            write_table(table, path)
     predictions.scores.log.tell()
     return table
 
 
-def _predictions(saved: SavedModel, data: str | Path, settings: Layer | None, question: Question) -> Predictions:
+def _predictions(saved: SavedModel, data: Data, settings: Layer | None, question: Question) -> Predictions:
     """An index period in the data's own study.toml is training's. It would hide today's discharges, and is ignored."""
     source, question = source_for(saved, data, settings), replace(question, period=Study.of(settings or {}).cohort)
     return predictions_for(question, saved, read(source), source.study.feed.accept)

@@ -1,7 +1,10 @@
 """From a dataset to a finished run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -9,6 +12,7 @@ from readmit.api.scoring import Forecaster
 from readmit.core.log import log
 from readmit.evaluation.review import review_run
 from readmit.evaluation.rivals import rival_metrics
+from readmit.models.outside import named_estimators
 from readmit.report.validation import write_report
 from readmit.runtime.outputs import write_table
 from readmit.runtime.workers import Workers
@@ -38,8 +42,21 @@ class Run:
         """Each model's mean over the folds, a column for each metric."""
         return self.metrics.pivot("metric", index="model", values="value", aggregate_function="mean")
 
+    def headlines(self) -> pl.DataFrame:
+        """The columns of `summary` that are most often wanted."""
+        return self.summary().select("model", "^(concordance|ibs|auroc_.*|observed_expected_.*)$")
 
-def run_on(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
+    def __repr__(self) -> str:
+        return f"Run({self.folder}, with {self.model.name} saved, on {self.cohort.height:,} rows)"
+
+    def _repr_html_(self) -> str:
+        table = self.headlines().with_columns(pl.col(pl.Float64).round(3))
+        return (
+            f"<p>Saved: <b>{escape(self.model.name)}</b>. Report: {escape(str(self.report))}</p>{table._repr_html_()}"
+        )
+
+
+def run_on(data: Dataset, folder: Path, out: Path, workers: Workers, estimators: Sequence[Any] = ()) -> Run:
     log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
     if data.better_horizon:
         log.info(
@@ -48,7 +65,7 @@ def run_on(data: Dataset, folder: Path, out: Path, workers: Workers) -> Run:
     models = pick_models(data)
     findings = audit(data)
     data = replace(data, study=data.study.with_settings({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
-    trained = train(data, models, workers)
+    trained = train(data, models, workers, named_estimators(estimators, data.study.run.horizon, taken=models))
     saved, cohort = save_model(saved_model(trained, data), folder / "model"), data.table()
     metrics = pl.concat([metrics_table(trained.tests), rival_metrics(data, trained.tests[trained.chosen])])
     done = Run(out, Forecaster(saved), metrics, held_out_table(trained.tests, cohort), cohort)

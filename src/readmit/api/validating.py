@@ -9,7 +9,7 @@ import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Layer
+from readmit.core.settings import Data, Layer
 from readmit.evaluation.review import AGAINST, Review, review_validation
 from readmit.evaluation.rivals import rival_metrics
 from readmit.evaluation.validation import on_the_same_rows, score_other, score_with_outcomes
@@ -28,7 +28,7 @@ EVENTS_TO_RECALIBRATE = 22
 
 def validate(
     run: str | Path,
-    data: str | Path,
+    data: Data,
     out: str | Path,
     recalibrate: bool = False,
     settings: Layer | None = None,

@@ -24,6 +24,15 @@ class Curves:
         causes: The event code of each cause. Readmission (1) comes first.
         steps: Whether a curve stays level between knots, or runs straight from one to the next.
         rows: Whose curves these are, when they were predicted from files.
+
+    Examples:
+        >>> curves = Curves(np.array([0, 30, 90]), np.array([[[0, 0.2, 0.6]]]))
+        >>> curves.risk([15, 30])
+        array([[0.1, 0.2]])
+        >>> curves.median()
+        array([75.])
+        >>> curves.given_home(30).risk(90).round(2)
+        array([0.5])
     """
 
     times: Array
@@ -38,13 +47,19 @@ class Curves:
     def __repr__(self) -> str:
         return f"Curves({len(self):,} rows, to day {self.times[-1]:g}, causes {self.causes})"
 
+    def _repr_html_(self) -> str:
+        shown = self[:5]
+        days = [day for day in (7, 30, 90, 365) if day <= self.times[-1]] or [self.times[-1]]
+        risks = pl.DataFrame({f"risk_{day:g}": shown.risk(day).round(3) for day in days})
+        return f"<p>{self!r}</p>{(risks if shown.rows is None else shown.rows.hstack(risks))._repr_html_()}"
+
     def __getitem__(self, which: Any) -> "Curves":
         chosen = np.atleast_1d(np.arange(len(self))[which])
         rows = None if self.rows is None else self.rows[chosen]
         return replace(self, incidence=self.incidence[:, chosen], rows=rows)
 
     def risk(self, days: ArrayLike, cause: int = READMITTED) -> Array:
-        """The chance of readmission on or before a day: one value a row, or a column for each of several days."""
+        """The chance of readmission on or before a day, shaped (rows,). For several days it is (rows, days)."""
         if cause not in self.causes:
             raise InputError(f"The training data had no event {cause}, so the model has no curve for it.")
         return self._at(self.incidence[self.causes.index(cause)], days)

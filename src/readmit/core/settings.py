@@ -14,6 +14,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from readmit.core import sql
 from readmit.core.errors import InputError, nearest
 
+Data = Any
+"""A path or a URL; a pandas or Polars frame; or such frames by the names of their tables."""
 Layer = Mapping[str, Any]
 Device = Literal["auto", "cpu", "cuda"]
 DateOrder = Literal["dmy", "mdy", "ymd"]

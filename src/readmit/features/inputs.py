@@ -68,6 +68,9 @@ class Inputs:
     def shape(self) -> tuple[int, int]:
         return len(self), self.table.width
 
+    def __repr__(self) -> str:
+        return f"Inputs({len(self):,} rows of {self.table.width} features, which are in `table`)"
+
     def __len__(self) -> int:
         return len(self.patient)
 

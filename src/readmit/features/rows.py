@@ -1,5 +1,6 @@
 """Inputs with their outcomes."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ class Rows(NamedTuple):
     def of(cls, X: Any, y: Any) -> "Rows":
         if isinstance(y, Outcome):
             outcome = y
+        elif (fields := getattr(getattr(y, "dtype", None), "names", None)) and not {"time", "event"} <= set(fields):
+            outcome = _time_then_event(y[fields[1]], y[fields[0]])  # scikit-survival's array
         elif isinstance(y, list | np.ndarray) and np.asarray(y).shape[1:] == (2,):
             outcome = _time_then_event(*np.asarray(y, dtype=float).T)
         else:
@@ -27,6 +30,12 @@ class Rows(NamedTuple):
         if len(inputs) != len(outcome.time) or not len(inputs):
             raise ValueError(f"X has {len(inputs)} rows and y has {len(outcome.time)}.")
         return cls(inputs, outcome)
+
+    def of_patients(self, ids: Any) -> "Rows":
+        patient = np.unique(np.asarray(ids).astype(str), return_inverse=True)[1]
+        if patient.shape != self.inputs.patient.shape:
+            raise ValueError("groups must hold one id for each row.")
+        return Rows(replace(self.inputs, patient=patient), self.outcome)
 
     def take(self, rows: Array) -> "Rows":
         return Rows(self.inputs[rows], self.outcome.take(rows))

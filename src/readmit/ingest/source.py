@@ -1,27 +1,33 @@
 """Where the data is, what form it has, and the settings that go with it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
+
+import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.log import Log
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Schema
-from readmit.core.settings import Layer, Study, one_or_more, read_toml
+from readmit.core.settings import Data, Layer, Study, one_or_more, read_toml
 from readmit.core.values import normalise_name
 from readmit.ingest.formats import desynpuf, fhir, folder, hdhi, meds, mimic, omop, synthea
 from readmit.ingest.formats.subjects import read_subjects
 from readmit.ingest.names import REQUIRED, candidates, known_names
 from readmit.ingest.parsing import urls
 from readmit.ingest.parsing.files import first_rows
+from readmit.ingest.parsing.frames import as_polars, named_frames
 from readmit.ingest.standard import Tables, to_records
 from readmit.ingest.unread import account_for_unread
 
 if TYPE_CHECKING:
     from readmit.ingest.parsing.database import Database
 
+ALONE = "table"
 # A format is a module with `recognises(folder)`, `read(folder, study)` and `DEFAULTS` for the settings.
 FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, synthea, omop, meds, fhir]
 
@@ -30,7 +36,8 @@ FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, synthea, omop, meds, fhir]
 class Source:
     """For a database, `path` is only where other files are looked for. The password is in `url`, never in `study`.
 
-    `saved` is the schema of the model that the data is for, if it is not for training.
+    `saved` is the schema of the model that the data is for, if it is not for training. `frames` are the tables,
+    if they were given so: by their names, or one `ALONE`.
     """
 
     path: Path
@@ -38,10 +45,11 @@ class Source:
     format: ModuleType | None = None
     url: str | None = field(default=None, repr=False)
     saved: Schema | None = None
+    frames: dict[str, pl.DataFrame] = field(default_factory=dict, repr=False)
 
     def is_one_table(self) -> bool:
         """Whether this is a table of subjects. A lone file may also be a table of admissions."""
-        if self.format or self.url or self.path.is_dir():
+        if ALONE not in self.frames and (self.format or self.url or self.path.is_dir()):
             return False
         if self.saved:
             return self.saved.is_one_table
@@ -49,16 +57,20 @@ class Source:
         if (table.time, table.event) != ("time", "event"):
             return True
         known = [table.time, table.event, *known_names("admissions", admissions.columns)]
-        columns = first_rows(self.path, known, next(iter(one_or_more(table.sheet or admissions.sheet)), None)).columns
+        sheet = next(iter(one_or_more(table.sheet or admissions.sheet)), None)
+        columns = (self.frames[ALONE] if self.frames else first_rows(self.path, known, sheet)).columns
         if {"time", "event"} <= set(map(normalise_name, columns)):
             return True
         matches = candidates("admissions", columns)
         return sum(bool(matches[name]) or name in admissions.columns for name in REQUIRED["admissions"]) < 2
 
     def subjects(self, with_outcome: bool = True) -> Subjects:
-        return read_subjects(self.path, self.study, self.saved, with_outcome)
+        return read_subjects(self.frames.get(ALONE, self.path), self.study, self.saved, with_outcome)
 
     def records(self, scratch: Path | None = None) -> Records:
+        if self.frames:
+            frames = {"admissions": self.frames[ALONE]} if ALONE in self.frames else self.frames
+            return to_records(folder.read_frames(frames, self.study), self.study, self.saved, scratch)
         if self.url:
             from readmit.ingest.parsing.database import connect
 
@@ -91,8 +103,11 @@ class Source:
         return tables
 
 
-def find_source(data: str | Path, settings: Layer | None = None, saved: Schema | None = None) -> Source:
+def find_source(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
     """Settings, from the weakest: the format's own, those of the `saved` schema, the data's study.toml, `settings`."""
+    if not isinstance(data, str | PathLike):
+        frames = named_frames(data) if isinstance(data, Mapping) else {ALONE: as_polars(data, "The data")}
+        return Source(Path(), Study.of(saved.reading if saved else {}, settings or {}), saved=saved, frames=frames)
     path, written = _place_and_settings(data)
     study, beside = Study.of(written, settings or {}), path if path.is_dir() else path.parent
     url = urls.from_folder(study.data, path) if study.data and "://" in study.data else None
@@ -115,7 +130,7 @@ def find_source(data: str | Path, settings: Layer | None = None, saved: Schema |
     return Source(path, study, format, url, saved)
 
 
-def _place_and_settings(data: str | Path) -> tuple[Path, Layer]:
+def _place_and_settings(data: str | PathLike) -> tuple[Path, Layer]:
     if "://" in str(data):
         return Path(), {"data": str(data)}
     path = Path(data).expanduser()

@@ -11,15 +11,20 @@ from readmit.core.arrays import READMITTED, Array, Outcome, ratio
 from readmit.metrics.population import Statistic, Status, at_horizon, checked, value_of
 
 
-def concordance(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> float:
-    """Harrell's C (Harrell et al. 1982). Competing events count as censoring, and tied risks count half.
+def concordance(time: ArrayLike, event: ArrayLike, risk: ArrayLike, competing: bool = False) -> float:
+    """Harrell's C (Harrell et al. 1982). Tied risks count half.
 
-    An event and a censoring on one day are comparable; two events on one day are not.
+    An event and a censoring on one day are comparable; two events on one day are not. A competing event counts as a
+    censoring or, with `competing`, as never coming back (Wolbers et al. 2009).
 
     >>> concordance([2, 4, 6, 8], [1, 0, 0, 0], [0.4, 0.3, 0.2, 0.1])
     1.0
+    >>> concordance([1, 4, 6], [2, 1, 0], [0.9, 0.5, 0.1], competing=True)
+    0.5
     """
     outcome, risk = checked(time, event, risk)
+    if competing:
+        outcome = outcome._replace(time=np.where(outcome.event > READMITTED, np.inf, outcome.time))
     return value_of(concordance_of(outcome, risk), len(risk))
 
 

@@ -62,14 +62,24 @@ class Model(BaseEstimator):
         return [name for parent in reversed(cls.__mro__) for name in vars(parent).get("saves", ())]
 
     def fit(
-        self, X: Any, y: Any, validation: tuple[Any, Any] | None = None, settled: Mapping[str, float] | None = None
+        self,
+        X: Any,
+        y: Any,
+        validation: tuple[Any, Any] | None = None,
+        settled: Mapping[str, float] | None = None,
+        groups: Any = None,
     ) -> Self:
-        """Learn from `X` (NumPy, pandas, Polars or `Inputs`) and `y` (a table with `time` and `event`).
+        """Learn from the rows.
 
-        A model that stops early watches the `validation` rows, or else holds out a fifth of the patients.
-        It leaves what they decided in `settled_`; pass that as `settled` to train on every row.
+        Args:
+            X: Shaped (rows, features): NumPy, pandas or Polars, or the `X` of `readmit.prepare`.
+            y: A table with `time` and `event`, or scikit-survival's array.
+            validation: Another `X` and `y`, by which to stop early. By default, a fifth of the patients is held out.
+            settled: The `settled_` of an earlier fit, which is what its validation rows decided. With it, the model
+                trains on every row.
+            groups: Each row's patient, shaped (rows,), if some have several rows.
         """
-        train = Rows.of(X, y)
+        train = Rows.of(X, y) if groups is None else Rows.of(X, y).of_patients(groups)
         self.check(train.inputs)
         stop = Rows.of(*validation) if validation else None
         if self.stops_early and stop is None and not settled:

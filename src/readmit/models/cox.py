@@ -1,6 +1,8 @@
 """Cox regression."""
 
 import numpy as np
+import polars as pl
+from sklearn.utils.validation import check_is_fitted
 
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves
@@ -9,6 +11,7 @@ from readmit.features.inputs import Inputs
 from readmit.features.rows import Rows
 from readmit.metrics.population import causes_of
 from readmit.models.base import CurveModel, Penalty, estimator
+from readmit.models.cox_summary import coefficient_table, covariance
 from readmit.models.hazards import Breslow, RiskSets, newton
 
 
@@ -35,12 +38,26 @@ class Cox(CurveModel):
         """Log hazard ratios for readmission, per unit of each of `encoding_.names`."""
         return self.weights_[:, 0] / self.encoding_.scale
 
+    def summary(self) -> pl.DataFrame:
+        """The hazard ratios for readmission, with 95% intervals. For those of the textbook, fit with `penalty=0`.
+
+        The errors are robust if a patient has several rows, as `groups` or the `X` of `readmit.prepare` can show.
+
+        Returns:
+            `term`, `reference`, `coefficient`, `standard_error`, `hazard_ratio`, `low`, `high` and `p`. A number's
+                term is per unit. A category has one for each level but its commonest, which is the `reference`.
+        """
+        check_is_fitted(self, "covariance_", msg="Fit the model first. One that was saved does not keep its errors.")
+        return coefficient_table(self.encoding_, self.weights_[:, 0], self.covariance_)
+
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs, self.tame, bend=True)
         X = self.encoding_.scaled(train.inputs.table)
         time, event = train.outcome
         sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]
-        self.weights_ = np.column_stack([newton(X, each, self.penalty * X.shape[1]) for each in sets])
+        fits = [newton(X, each, self.penalty * X.shape[1]) for each in sets]
+        self.weights_ = np.column_stack([weights for weights, _ in fits])
+        self.covariance_ = covariance(X, sets[0], *fits[0], train.inputs.patient)
         self.baseline_ = Breslow.fit(X @ self.weights_, train.outcome, self.horizon)
 
     def _curves(self, inputs: Inputs) -> Curves:

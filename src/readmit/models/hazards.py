@@ -42,8 +42,7 @@ class RiskSets:
     def curvature(self, X: Array, score: Array, expected: Array) -> Array:
         """The loss's second derivative by the coefficients, where `score` is linear in `X`."""
         weight, sizes = self._sizes(score - score.max())
-        others, tied = np.split(_sums_by(self.slot + self.slots * self.case, 2 * self.slots, weight, X.T).T, 2)
-        at_risk = (others + tied)[::-1].cumsum(axis=0)[::-1]
+        at_risk, tied = self._totals(X, weight)
         plain, cross, square = (self._sum(self.part**power / sizes**2) for power in range(3))
         mixed = (at_risk.T * cross) @ tied
         means = (at_risk.T * plain) @ at_risk - mixed - mixed.T + (tied.T * square) @ tied
@@ -51,9 +50,27 @@ class RiskSets:
         blocks = (X[i : i + BLOCK_ROWS] * root[i : i + BLOCK_ROWS] for i in range(0, len(X), BLOCK_ROWS))
         return sum(block.T @ block for block in blocks) - means
 
+    def residuals(self, X: Array, score: Array) -> Array:
+        """Each row's share of the log-likelihood's gradient, shaped like `X`."""
+        weight, sizes = self._sizes(score - score.max())
+        at_risk, tied = self._totals(X, weight)
+        means = (at_risk[self.group] - self.part[:, None] * tied[self.group]) / sizes[:, None]
+        events = np.bincount(self.group, minlength=self.slots)[self.group]
+        seen, whole, left_early = (
+            _sums_by(self.group, self.slots, each, means.T).T for each in (1 / events, 1 / sizes, self.part / sizes)
+        )
+        case, expected = self.case[:, None], self.loss(score)[1][:, None]
+        expected_mean = weight[:, None] * (whole.cumsum(axis=0)[self.slot] - case * left_early[self.slot])
+        return case * (X - seen[self.slot]) - (expected * X - expected_mean)
+
     def baseline(self, score: Array) -> Array:
         """The cumulative hazard at a score of 0: before the first of `times`, then at each."""
         return self._sum(1 / self._sizes(score)[1]).cumsum()
+
+    def _totals(self, X: Array, weight: Array) -> tuple[Array, Array]:
+        """At each event time, the weighted sum of the rows at risk, and that of the rows with their event then."""
+        others, tied = np.split(_sums_by(self.slot + self.slots * self.case, 2 * self.slots, weight, X.T).T, 2)
+        return (others + tied)[::-1].cumsum(axis=0)[::-1], tied
 
     def _sizes(self, score: Array) -> tuple[Array, Array]:
         weight = np.exp(np.maximum(score, -300))
@@ -65,8 +82,8 @@ class RiskSets:
         return np.bincount(self.group, per_event, self.slots)
 
 
-def newton(X: Array, sets: RiskSets, ridge: float) -> Array:
-    """The weights that minimise the summed loss plus `ridge / 2` times their squared length."""
+def newton(X: Array, sets: RiskSets, ridge: float) -> tuple[Array, Array]:
+    """The weights that minimise the summed loss plus `ridge / 2` times their squared length, and its curvature."""
     weights, score = np.zeros(X.shape[1]), np.zeros(len(X))
     loss, expected = sets.loss(score)
     for _ in range(50):
@@ -75,7 +92,7 @@ def newton(X: Array, sets: RiskSets, ridge: float) -> Array:
         step = np.linalg.lstsq(curvature, gradient, rcond=1e-10)[0]
         # This close to the minimum the loss is a parabola, and the step lands on it.
         if gradient @ step < 1e-4:
-            return weights - step
+            return weights - step, curvature
         for _ in range(30):
             trial = weights - step
             score = X @ trial
@@ -85,7 +102,7 @@ def newton(X: Array, sets: RiskSets, ridge: float) -> Array:
                 break
             step /= 2
         weights, loss = trial, trial_loss
-    return weights
+    return weights, curvature
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ def uninformative(inputs: Inputs, outcome: Outcome, until: float) -> list[str]:
 
 def _expected(inputs: Inputs, time: Array, case: Array) -> Array:
     X, sets = Encoding.fit(inputs, tame=True).scaled(inputs.table), RiskSets(time, case)
-    return sets.loss(X @ newton(X, sets, ridge=X.shape[1]))[1]
+    return sets.loss(X @ newton(X, sets, ridge=X.shape[1])[0])[1]
 
 
 def _groups(column: pl.Series) -> Array:

@@ -51,7 +51,8 @@ class Terms(NamedTuple):
 
 
 def model(spec: str) -> str:
-    return PRESETS[spec.partition(":")[0].strip()].description
+    preset = PRESETS.get(spec.partition(":")[0].strip())
+    return preset.description if preset else "Your own estimator"
 
 
 def shortened(words: str) -> str:

@@ -1,11 +1,10 @@
 """New data for a saved model: where it is, and the settings to read it with."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from readmit.core.errors import InputError
 from readmit.core.records import Records, Subjects
-from readmit.core.settings import Layer, Study
+from readmit.core.settings import Data, Layer, Study
 from readmit.ingest.source import Source, find_source
 from readmit.scoring.saved import SavedModel
 
@@ -13,11 +12,11 @@ OF_THE_DATA = ("shifted_dates", "max_days")
 """Cohort settings that new data may have of its own. The others make the model's inputs, and stay as in training."""
 
 
-def source_for(saved: SavedModel, data: str | Path, settings: Layer | None = None) -> Source:
+def source_for(saved: SavedModel, data: Data, settings: Layer | None = None) -> Source:
     source = find_source(data, settings, saved.schema)
     if source.is_one_table() == saved.from_records:
         kind = "records" if saved.from_records else "one table"
-        raise InputError(f"This model was trained on {kind}, and {data} is not. Give it the same kind of data.")
+        raise InputError(f"This model was trained on {kind}, and this data is not. Give it the same kind of data.")
     study, asked = study_for(saved, source.study), Study.of(settings or {}).cohort
     for name in sorted(asked.model_fields_set & saved.schema.cohort.keys()):
         if (getattr(asked, name) or None) != (getattr(study.cohort, name) or None):

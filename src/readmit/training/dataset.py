@@ -97,6 +97,9 @@ class Dataset:
             rivals=_rivals(subjects.features.get_columns(), study),
         )
 
+    def __repr__(self) -> str:
+        return f"Dataset({len(self.X):,} rows of {self.patients:,} patients, with {self.X.table.width} features)"
+
     @property
     def y(self) -> pl.DataFrame:
         return pl.DataFrame(self.outcome._asdict())

@@ -1,5 +1,6 @@
 """The main job: cross-validate the models, choose one, compare it with the baselines, and train it on every row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import NamedTuple
@@ -62,11 +63,13 @@ class Trained:
     daily: DailyPredictions | None
 
 
-def train(data: Dataset, models: dict[str, Model], workers: Workers) -> Trained:
+def train(data: Dataset, models: dict[str, Model], workers: Workers, outside: Mapping[str, Model]) -> Trained:
+    """The `outside` models are the user's own. They run in this process, and are never chosen."""
     settings, folds = data.study.run, make_folds(data.rows, data.study.run)
     require_enough_patients(data)
     until = 3 * settings.horizon if data.from_records else np.inf
     jobs = {name: Job(model, data.rows, folds, until, for_an_update=data.has_news) for name, model in models.items()}
+    theirs = cross_validate({name: Job(model, data.rows, folds, until) for name, model in outside.items()})
     trials = cross_validate(jobs, workers)
     chosen = choose(trials)
 
@@ -88,7 +91,7 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers) -> Trained:
     split = _later_split(data)
     if isinstance(split, _Split):
         jobs[LATER] = Job(models[chosen], split.rows, [split.fold])
-    tests, compared = _tests(trials), _tests(cross_validate(jobs, workers, "Comparing"))
+    tests, compared = _tests(trials | theirs), _tests(cross_validate(jobs, workers, "Comparing"))
     weather = None
     if NO_WEATHER in compared:
         weather = WeatherTest(weather_model, tests.get(weather_model) or compared[WITH_WEATHER], compared[NO_WEATHER])

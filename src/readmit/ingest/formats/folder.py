@@ -1,8 +1,10 @@
-"""The user's own tables, in a folder or a database, opened by their names or by the settings."""
+"""The user's own tables, in a folder, a database or data frames, opened by their names or by the settings."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import polars as pl
 
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
@@ -10,6 +12,7 @@ from readmit.core.settings import EventsSettings, FileSettings, Study, WeatherSe
 from readmit.ingest.formats.weather import open_raw_ghcn
 from readmit.ingest.names import known_names
 from readmit.ingest.parsing.files import read_parts, stem, table_files
+from readmit.ingest.parsing.frames import frame_parts
 from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
@@ -42,6 +45,26 @@ def read(folder: Path, study: Study, database: "Database | None" = None) -> Tabl
         list(tables("weather", [*study.weather] or [WeatherSettings()])),
         next(tables("titles", [study.titles]), None),
         measurements=tables("measurements", [*study.measurements] or [EventsSettings()]),
+    )
+
+
+def read_frames(frames: dict[str, pl.DataFrame], study: Study) -> Tables:
+    """Each is read with the first settings of its section."""
+    log = Log()
+
+    def tables(section: str, *settings: FileSettings) -> Iterator[Table]:
+        if section in frames:
+            opened = open_table(section, section, frame_parts(section, frames[section]), settings[0], log)
+            opened.numbers_are_typed = True
+            yield opened
+
+    return Tables(
+        next(tables("admissions", study.admissions)),
+        list(tables("patients", *study.patients, FileSettings())),
+        tables("events", *study.events, EventsSettings()),
+        list(tables("weather", *study.weather, WeatherSettings())),
+        next(tables("titles", study.titles), None),
+        measurements=tables("measurements", *study.measurements, EventsSettings()),
     )
 
 

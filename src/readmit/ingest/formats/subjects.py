@@ -14,6 +14,7 @@ from readmit.core.values import normalise_name
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.own_columns import drop_identifying, read_own_columns
 from readmit.ingest.parsing.files import ROW, read_parts
+from readmit.ingest.parsing.frames import frame_parts
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
@@ -23,12 +24,17 @@ ID_NAMES = [*COLUMNS["patients"]["patient_id"], "id"]
 OUTCOME = ("time", "event")
 
 
-def read_subjects(path: Path, study: Study, saved: Schema | None = None, with_outcome: bool = True) -> Subjects:
+def read_subjects(
+    data: Path | pl.DataFrame, study: Study, saved: Schema | None = None, with_outcome: bool = True
+) -> Subjects:
     """With its outcome, the table is ordered by content, so that folds do not depend on the order of the file."""
     settings = study.table
     in_training = [column.header for column in saved.columns("table")] if saved else []
     known = [settings.time, settings.event, settings.id or "patient_id", *in_training]
-    table = open_table("table", path.name, read_parts([path], known, settings.sheet), settings, Log())
+    if isinstance(data, Path):
+        table = open_table("table", data.name, read_parts([data], known, settings.sheet), settings, Log())
+    else:
+        table = open_table("table", "The table", frame_parts("The table", data), settings, Log())
     table.replay(saved)
     headers = _standard_headers(table, settings, with_outcome)
     table.rename(headers)
