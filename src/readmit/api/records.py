@@ -44,7 +44,15 @@ def init(data: str | Path) -> tuple[Path, list[str]]:
 
 
 def prepare(data: Data, settings: Layer | None = None) -> Dataset:
-    """The cohort and its features. `X` and `y` on the result suit any model's `fit`."""
+    """The cohort and its features. `X` and `y` on the result suit any model's `fit`.
+
+    Examples:
+        >>> stays = pl.DataFrame(
+        ...     {"patient_id": "A", "admit": ["2020-01-01", "2020-01-15"], "discharge": ["2020-01-05", "2020-01-18"]}
+        ... )
+        >>> prepare({"admissions": stays}, {"cohort": {"end": "2020-01-31"}}).y.rows()
+        [(10.0, 1), (13.0, 0)]
+    """
     return prepared_by(data, settings, HERE)
 
 

@@ -34,7 +34,7 @@ def validate(
     settings: Layer | None = None,
     against: str | Path | None = None,
 ) -> pl.DataFrame:
-    """Report on a saved model, unchanged, in another period or hospital. Returns the metrics.
+    """Report on a saved model, unchanged, in another period or hospital. Returns the rows of `metrics.csv`.
 
     With `recalibrate`, `out` also gets a model whose risks are set right for this data. `against` is the run of the
     model in use: both are then judged on the same discharges, and the report says whether to replace it.

@@ -1,7 +1,7 @@
 """Measures of a forecast, as plain functions on arrays.
 
-`event` is 0 for censored, 1 for the outcome and higher for a competing event. What cannot be estimated
-is NaN. docs/metrics.md gives the definitions.
+`time`, `event` and `risk` are shaped (rows,). `event` is 0 for censored, 1 for the outcome and higher for a competing
+event. What cannot be estimated is NaN. docs/metrics.md gives the definitions.
 """
 
 from readmit.metrics.accuracy import brier, ibs

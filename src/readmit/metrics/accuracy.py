@@ -17,8 +17,9 @@ BLOCK_ROWS = 1024  # So many rows' risks at every point stay in the processor's 
 def brier(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
     """The mean squared error of the risk at the horizon, weighted for censoring (Graf et al. 1999).
 
-    >>> round(brier([5, 20, 30, 30], [1, 1, 0, 0], [0.8, 0.4, 0.2, 0.1], horizon=30), 4)
-    0.1125
+    Examples:
+        >>> round(brier([5, 20, 30, 30], [1, 1, 0, 0], [0.8, 0.4, 0.2, 0.1], horizon=30), 4)
+        0.1125
     """
     return at_horizon(brier_of, time, event, risk, horizon)
 

@@ -17,10 +17,11 @@ def concordance(time: ArrayLike, event: ArrayLike, risk: ArrayLike, competing: b
     An event and a censoring on one day are comparable; two events on one day are not. A competing event counts as a
     censoring or, with `competing`, as never coming back (Wolbers et al. 2009).
 
-    >>> concordance([2, 4, 6, 8], [1, 0, 0, 0], [0.4, 0.3, 0.2, 0.1])
-    1.0
-    >>> concordance([1, 4, 6], [2, 1, 0], [0.9, 0.5, 0.1], competing=True)
-    0.5
+    Examples:
+        >>> concordance([2, 4, 6, 8], [1, 0, 0, 0], [0.4, 0.3, 0.2, 0.1])
+        1.0
+        >>> concordance([1, 4, 6], [2, 1, 0], [0.9, 0.5, 0.1], competing=True)
+        0.5
     """
     outcome, risk = checked(time, event, risk)
     if competing:

@@ -29,8 +29,9 @@ def causes_of(event: Array) -> tuple[int, ...]:
 def aalen_johansen(time: ArrayLike, event: ArrayLike) -> Curves:
     """One curve for everybody: cumulative incidence, which is 1 - Kaplan-Meier when nothing competes.
 
-    >>> aalen_johansen([5, 5, 10, 30], [1, 2, 1, 0]).risk(29)
-    array([0.5])
+    Examples:
+        >>> aalen_johansen([5, 5, 10, 30], [1, 2, 1, 0]).risk(29)
+        array([0.5])
     """
     time, event = Outcome.of(time, event)
     times = np.union1d(time, [0])

@@ -98,7 +98,7 @@ class Model(BaseEstimator):
         return self.predict_risk(X)
 
     def predict_risk(self, X: Any) -> Array:
-        """The risk of readmission by the horizon."""
+        """The risk of readmission by the horizon, shaped (rows,)."""
         check_is_fitted(self)
         return self._risk(Inputs.of(X))
 
@@ -142,6 +142,7 @@ class CurveModel(Model):
     """A model that gives each row a whole curve."""
 
     def predict_curves(self, X: Any) -> Curves:
+        """A curve for each row."""
         check_is_fitted(self)
         inputs = Inputs.of(X)
         if len(inputs) <= ROWS_AT_ONCE:

@@ -22,9 +22,10 @@ class Cox(CurveModel):
     The ridge `penalty` is per standardised input. At 1 it expects a log-risk with a spread of about 1, which
     steadies a small table or a rare cause, and fades as events accumulate. `tame` logs long tails and clips outliers.
 
-    >>> model = Cox(penalty=0).fit([[0], [1], [0]], {"time": [1, 2, 3], "event": [1, 1, 0]})
-    >>> model.coef_.round(4)
-    array([0.3466])
+    Examples:
+        >>> model = Cox(penalty=0).fit([[0], [1], [0]], {"time": [1, 2, 3], "event": [1, 1, 0]})
+        >>> model.coef_.round(4)
+        array([0.3466])
     """
 
     penalty: Penalty = 1.0

@@ -1,0 +1,34 @@
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from helpers import stays, write
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def test_the_tutorials_commands_work_and_print_what_it_shows(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: None)
+    monkeypatch.setattr("readmit.serve.live.Live.watch", lambda _: None)
+    tutorial, printed = (DOCS / "tutorial.md").read_text(encoding="utf-8"), ""
+    quicker = {"run": ["--folds", 2], "serve": ["--port", 0]}
+    for line in re.findall(r"```sh\nreadmit (.*)\n```", tutorial):
+        result = command(*(arguments := shlex.split(line)), *quicker.get(arguments[0], ()))
+        assert result.status == 0, result.err
+        printed += result.out
+    assert re.search(r"(?s)```text\n(.*?)```", tutorial)[1] in printed
+    assert "Token" in printed
+    assert set(re.search(r"(?s)```toml\n(.*?)```", tutorial)[1].splitlines()) <= set(
+        Path("export", "study.toml").read_text(encoding="utf-8").splitlines()
+    )
+
+
+def test_a_console_that_lacks_a_letter_does_not_stop_a_command(tmp_path):
+    records = write(tmp_path / "記録", admissions=stays("A,01-01,01-05", "A,02-01,02-05"))
+    line = [sys.executable, "-m", "readmit", "cohort", records, "--out", records / "cohort.parquet"]
+    done = subprocess.run(line, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    assert (done.returncode, b"Cohort: " in done.stdout) == (0, True)
