@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs bench
+.PHONY: install demo test lint lowest docs bench
 
 install: .venv/.installed
 
@@ -21,6 +21,18 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Some of the tests, on the lowest version of each dependency that pyproject.toml allows. torch stays as it is pinned.
+lowest: install
+	$(BIN)/python -m pip install --quiet uv
+	$(PYTHON) -m venv --clear .lowest
+	grep -v '"torch' pyproject.toml > .lowest/pyproject.toml
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --extra serve --extra postgres \
+		--python .lowest/bin/python .lowest/pyproject.toml --output-file .lowest/lowest.txt
+	.lowest/bin/python -m pip install --quiet --constraint .lowest/lowest.txt $$(grep ^torch constraints.txt) \
+		".[serve,postgres]" pytest httpx hypothesis playwright openpyxl lifelines
+	LOKY_MAX_CPU_COUNT=1 .lowest/bin/pytest -W default tests/test_manual.py tests/test_notebook.py \
+		tests/care/test_calls.py tests/scoring/test_formats.py tests/ingest/test_files.py
 
 docs: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[docs]"

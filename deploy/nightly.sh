@@ -8,5 +8,6 @@ readmit() {
     -v "$PWD/run:/model:ro" -v "$PWD/today:/records:ro" -v "$PWD/store:/store" -v "$PWD/out:/out" readmit "$@"
 }
 
-readmit predict /model /records --out /out/risks.csv --as-of "$(date -d yesterday +%F)" --inpatients
+readmit predict /model /records --out /out/risks.csv --inpatients \
+  --as-of "$(date -d yesterday +%F)" --since "$(date -d '31 days ago' +%F)"
 readmit worklist /model /records --out /out/calls.xlsx --store sqlite:////store/calls.sqlite

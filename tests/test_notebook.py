@@ -40,6 +40,13 @@ def test_what_is_no_frame_is_refused(data, message):
         readmit.prepare(data)
 
 
+def test_a_category_whose_labels_are_numbers_stays_a_category():
+    X, y = (each.to_pandas() for each in subjects(300))
+    X["group"] = X["group"].map({"low": 7, "high": 1}).astype("category")
+    assert Cox().fit(X, y).summary()["reference"].count() == 1
+    assert set(readmit.prepare(X.join(y)).X.table["group"]) == {"1", "7"}
+
+
 class Lifelines:
     def fit(self, X, y):
         assert not X.isna().any(axis=None)

@@ -44,7 +44,7 @@ def init(data: str | Path) -> tuple[Path, list[str]]:
 
 
 def prepare(data: Data, settings: Layer | None = None) -> Dataset:
-    """The cohort and its features. `X` and `y` on the result suit any model's `fit`.
+    """The cohort and its features. `X` and `y` on the result suit the `fit` of readmit's models.
 
     Examples:
         >>> stays = pl.DataFrame(

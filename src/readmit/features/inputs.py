@@ -36,7 +36,9 @@ class Inputs:
                 raise ValueError("X must have a row for each subject and a column for each feature.")
             X = pl.from_numpy(matrix, [f"x{i}" for i in range(matrix.shape[1])], orient="row")
         elif not isinstance(X, pl.DataFrame):
-            X = pl.DataFrame([pl.Series(str(name), column) for name, column in X.items()])
+            # The labels of a category may be numbers.
+            columns = (column.astype("string") if column.dtype == "category" else column for _, column in X.items())
+            X = pl.DataFrame([pl.Series(str(column.name), column) for column in columns])
         return cls(X, np.arange(X.height), FeatureSpec.of_table(X))
 
     @property

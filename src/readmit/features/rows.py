@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from readmit.core.arrays import Array, Outcome
+from readmit.core.errors import InputError
 from readmit.features.inputs import Inputs
 
 
@@ -34,7 +35,7 @@ class Rows(NamedTuple):
     def of_patients(self, ids: Any) -> "Rows":
         patient = np.unique(np.asarray(ids).astype(str), return_inverse=True)[1]
         if patient.shape != self.inputs.patient.shape:
-            raise ValueError("groups must hold one id for each row.")
+            raise InputError("groups must hold one id for each row.")
         return Rows(replace(self.inputs, patient=patient), self.outcome)
 
     def take(self, rows: Array) -> "Rows":

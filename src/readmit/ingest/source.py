@@ -20,7 +20,7 @@ from readmit.ingest.formats.subjects import read_subjects
 from readmit.ingest.names import REQUIRED, candidates, known_names
 from readmit.ingest.parsing import urls
 from readmit.ingest.parsing.files import first_rows
-from readmit.ingest.parsing.frames import as_polars, named_frames
+from readmit.ingest.parsing.frames import as_polars, named_frames, numbered_categories
 from readmit.ingest.standard import Tables, to_records
 from readmit.ingest.unread import account_for_unread
 
@@ -106,8 +106,7 @@ class Source:
 def find_source(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
     """Settings, from the weakest: the format's own, those of the `saved` schema, the data's study.toml, `settings`."""
     if not isinstance(data, str | PathLike):
-        frames = named_frames(data) if isinstance(data, Mapping) else {ALONE: as_polars(data, "The data")}
-        return Source(Path(), Study.of(saved.reading if saved else {}, settings or {}), saved=saved, frames=frames)
+        return _of_frames(data, settings or {}, saved)
     path, written = _place_and_settings(data)
     study, beside = Study.of(written, settings or {}), path if path.is_dir() else path.parent
     url = urls.from_folder(study.data, path) if study.data and "://" in study.data else None
@@ -128,6 +127,17 @@ def find_source(data: Data, settings: Layer | None = None, saved: Schema | None 
         folder = (Path() if is_given_here else beside) / Path(lists).expanduser()
         study = study.with_settings({"cohort": {"value_sets": str(folder.resolve())}})
     return Source(path, study, format, url, saved)
+
+
+def _of_frames(data: Data, settings: Layer, saved: Schema | None) -> Source:
+    frames = named_frames(data) if isinstance(data, Mapping) else {ALONE: as_polars(data, "The data")}
+    study = Study.of(saved.reading if saved else {}, settings)
+    given = [data.get("admissions"), data.get("patients")] if isinstance(data, Mapping) else [data]
+    standard = [*known_names("admissions", study.admissions.columns), *known_names("patients", {}), study.table.event]
+    own = [name for name in numbered_categories(given) if normalise_name(name) not in map(normalise_name, standard)]
+    if own and not saved:
+        study = study.with_settings({"features": {"categories": [*study.features.categories, *own]}})
+    return Source(Path(), study, saved=saved, frames=frames)
 
 
 def _place_and_settings(data: str | PathLike) -> tuple[Path, Layer]:

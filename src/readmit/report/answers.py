@@ -65,11 +65,11 @@ def _better(review: Review, terms: Terms) -> Answer:
     against_lace = _better_than_lace(review, terms)
     if not review.rivals or against_lace.rules_out:
         return against_lace
-    answers = [_better_than(rival, terms) for rival in review.rivals]
+    answers = [*(_better_than(rival, terms) for rival in review.rivals), against_lace]
     worst = max(answers, key=lambda answer: (answer.rules_out, bool(answer.caution)))
     return worst._replace(
         verdict=" ".join(answer.verdict for answer in answers),
-        detail=" ".join([*(answer.detail for answer in answers), against_lace.detail]),
+        detail=" ".join(answer.detail for answer in answers),
         caution="; ".join(
             answer.caution for answer in answers if answer.caution and answer.rules_out == worst.rules_out
         ),
@@ -222,7 +222,7 @@ def _calls(review: Review, terms: Terms) -> Answer:
         detail += f" (by {terms.lace}, {percent(other.found.value, 0)})" if other.share == calls.share else ""
     if about.period:
         weekly = calls.share * about.rows * 7 / ((about.period[1] - about.period[0]).days + 1)
-        detail += f". That is {f'about {weekly:,.0f} calls' if weekly >= 1.5 else 'about one call or fewer'} a week"
+        detail += f". That is {f'about {weekly:,.0f} calls' if weekly >= 1.5 else 'at most about one call'} a week"
     for day in (day for day in review.daily if day.day == 7 and not math.isnan(day.found.value)):
         updated, frozen = (fixed(100 * each.value, 0) for each in (day.found, day.frozen_found))
         detail += (

@@ -35,7 +35,7 @@ EVENTS_TO_ADVISE = 44
 
 @dataclass(frozen=True)
 class Dataset:
-    """Index discharges, or a table's subjects. `X` and `y` suit any model's `fit`.
+    """Index discharges, or a table's subjects. `X` and `y` suit the `fit` of readmit's models.
 
     Attributes:
         who: `patient_id`, with `admit` and `discharge` for records.

@@ -1,6 +1,6 @@
 """Data frames, given in place of files. They are never written to disk to be read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,12 @@ def as_polars(frame: Any, name: str) -> pl.DataFrame:
     # A column of objects may mix numbers, dates and words, as a file's can.
     columns = (column.astype("string") if column.dtype == object else column for _, column in frame.items())
     return pl.DataFrame([pl.Series(header, column) for header, column in zip(headers, columns, strict=True)])
+
+
+def numbered_categories(frames: Iterable[Any]) -> list[str]:
+    """The columns that pandas knows to be categories, although their labels are numbers."""
+    columns = (column for frame in frames if hasattr(frame, "iloc") for _, column in frame.items())
+    return [str(each.name) for each in columns if each.dtype == "category" and each.cat.categories.dtype.kind in "iuf"]
 
 
 def frame_parts(name: str, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
