@@ -1,17 +1,19 @@
 """Bringing a store up to the current format. A released step never changes: a new need gets a new one."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sql
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Date, DateTime, Double, Integer, Text
 
 from readmit.care.tables import about
 from readmit.core.errors import InputError
 
+if TYPE_CHECKING:
+    from alembic.operations import Operations
 
-def _to_format_1(operations: Operations) -> None:
+
+def _to_format_1(operations: "Operations") -> None:
     def table(name: str, *keys: Column, required: dict[str, type], optional: dict[str, type]) -> None:
         kinds = required | optional
         columns: list[Column] = [Column(column, kinds[column], nullable=column in optional) for column in kinds]
@@ -62,7 +64,7 @@ def _to_format_1(operations: Operations) -> None:
     )
 
 
-STEPS: list[Callable[[Operations], None]] = [_to_format_1]
+STEPS: list[Callable[["Operations"], None]] = [_to_format_1]
 
 
 def migrate(connection: sql.Connection, name: str, may_create: bool) -> None:
@@ -74,5 +76,8 @@ def migrate(connection: sql.Connection, name: str, may_create: bool) -> None:
     if format > len(STEPS):
         raise InputError(f"{name} was written by a later readmit. Upgrade readmit.")
     for number, step in enumerate(STEPS[format:], format + 1):
+        from alembic.migration import MigrationContext  # Seldom needed, and slow to import.
+        from alembic.operations import Operations
+
         step(Operations(MigrationContext.configure(connection)))
         connection.execute(about.update().values(format=number))
