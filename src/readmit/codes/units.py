@@ -2,6 +2,7 @@
 
 import re
 from functools import cache, lru_cache
+from threading import Lock
 from typing import Any, NamedTuple
 
 from readmit.codes.analytes import Analyte
@@ -33,6 +34,8 @@ COUNTS = {
 SHORT_FORMS = {"mm": "mmol/l", "um": "umol/l"}
 """Among results, mM is far commoner than millimetres."""
 PLAIN = re.compile(r"(1e\d\d?|1|[a-z_]+3?)(/[a-z_]+3?){0,2}")
+ONE_AT_A_TIME = Lock()
+"""Pint's registry changes as it is used, and two threads that ask for it first would each get their own."""
 
 
 class Conversion(NamedTuple):
@@ -64,15 +67,18 @@ def conversion(unit: str, target: str, analyte: Analyte | None = None) -> Conver
         return None
     import pint
 
-    try:
-        one, other = _registry()(unit), _registry()(target)
-        if one.check("[temperature]"):
-            zero = _registry().Quantity(0, one.units).m_as(other.units)
-            return Conversion(one.m_as(other.units) - zero, zero)
-        factor = (_in_moles(one, analyte) / _in_moles(other, analyte)).m_as("dimensionless")
-    except (pint.PintError, AttributeError):  # A bare number has no unit to convert.
-        return None
-    return Conversion(factor)
+    with ONE_AT_A_TIME:
+        try:
+            return _between(_registry()(unit), _registry()(target), analyte)
+        except (pint.PintError, AttributeError):  # A bare number has no unit to convert.
+            return None
+
+
+def _between(one: Any, other: Any, analyte: Analyte | None) -> Conversion:
+    if one.check("[temperature]"):
+        zero = _registry().Quantity(0, one.units).m_as(other.units)
+        return Conversion(one.m_as(other.units) - zero, zero)
+    return Conversion((_in_moles(one, analyte) / _in_moles(other, analyte)).m_as("dimensionless"))
 
 
 def _in_moles(quantity: Any, analyte: Analyte | None) -> Any:

@@ -31,7 +31,7 @@ class Cox(CurveModel):
     penalty: Penalty = 1.0
     tame: bool = False
 
-    saves = ("encoding_", "weights_", "baseline_")
+    saves = ("encoding_", "weights_", "covariance_", "baseline_")
     can_update = True
 
     @property
@@ -48,7 +48,7 @@ class Cox(CurveModel):
             `term`, `reference`, `coefficient`, `standard_error`, `hazard_ratio`, `low`, `high` and `p`. A number's
                 term is per unit. A category has one for each level but its commonest, which is the `reference`.
         """
-        check_is_fitted(self, "covariance_", msg="Fit the model first. One that was saved does not keep its errors.")
+        check_is_fitted(self)
         return coefficient_table(self.encoding_, self.weights_[:, 0], self.covariance_)
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from scipy import special
+from scipy import sparse, special
 
 from readmit.core.arrays import Array
 from readmit.features.encoding import Encoding
@@ -16,7 +16,8 @@ def covariance(X: Array, sets: RiskSets, weights: Array, curvature: Array, patie
     inverse = np.linalg.pinv(curvature, rcond=1e-10, hermitian=True)
     if (np.diff(patient) > 0).all() or len(np.unique(patient)) == len(patient):
         return inverse
-    by_patient = np.column_stack([np.bincount(patient, each) for each in sets.residuals(X, X @ weights).T])
+    whose = sparse.csr_array((np.ones(len(patient)), (patient, np.arange(len(patient)))))
+    by_patient = whose @ sets.residuals(X, X @ weights)
     return inverse @ (by_patient.T @ by_patient) @ inverse
 
 

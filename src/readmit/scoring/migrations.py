@@ -124,6 +124,10 @@ def _with_state_declared(value: Any, old: Json, arrays: dict[str, Array]) -> Any
 
 def _new_state(model: str, settings: Json, state: Json, old: Json, arrays: dict[str, Array]) -> Json:
     match model:
+        case "Cox":  # It did not keep its coefficients' errors.
+            terms = len(arrays[state["weights_"]["array"]])
+            arrays[name := str(len(arrays))] = np.full((terms, terms), np.nan)
+            return {"covariance_": {"array": name}}
         case "BoostedHazards":
             return {"early_until_": 3 * settings["horizon"]}
         case "SMTLR":  # One without clinical features, or without codes, lacked the part that it does not use.
