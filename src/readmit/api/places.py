@@ -1,20 +1,22 @@
 """Where a command's work runs."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from readmit.core.errors import InputError
 from readmit.runtime.outputs import workspace
 from readmit.runtime.workers import Workers
 
+FOR_TRAINING = ("readmit.training.train", "readmit.models.nets.tabular")
+
 
 def workers_for(
     out: Path, scheduler: str | None, workers: int | None, imports: Sequence[str] = ()
 ) -> AbstractContextManager[Workers]:
     """Without either, there is a process for each core."""
-    if (scheduler, workers) == (None, 1):
-        return nullcontext(Workers(*workspace(out)))
+    if workers is not None and workers < 1:
+        raise InputError("Give one worker or more, or leave `workers` out to have one for each core.")
     if scheduler is None:
         from readmit.runtime.processes import local_processes
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from readmit.api.places import workers_for
+from readmit.api.places import FOR_TRAINING, workers_for
 from readmit.core.errors import InputError
 from readmit.core.settings import Layer, merged
 from readmit.evaluation.replication import emaxsurv, smtlr
@@ -26,7 +26,7 @@ def replicate(
         raise InputError("Replicate emaxsurv on one data set or more, or smtlr on one.")
     protocol = emaxsurv.PROTOCOL if paper == "emaxsurv" else smtlr.PROTOCOL
     sources = [find_source(each, merged(protocol, settings or {})) for each in data]
-    with new_folder(Path(out), "replicate") as folder, workers_for(Path(out), scheduler, workers) as pool:
+    with new_folder(Path(out), "replicate") as folder, workers_for(Path(out), scheduler, workers, FOR_TRAINING) as pool:
         if paper == "emaxsurv":
             readings = emaxsurv.replicate(sources, pool)
             write_emaxsurv(readings, folder)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from readmit.api.places import workers_for
+from readmit.api.places import FOR_TRAINING, workers_for
 from readmit.core.settings import Data, Device, Layer, merged
 from readmit.runtime.outputs import new_folder
 
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from readmit.api.training import Run
 
 DEMO_PATIENTS = 4000
-FOR_TRAINING = ("readmit.training.train", "readmit.models.nets.tabular")
 
 
 def run(

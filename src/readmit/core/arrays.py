@@ -1,5 +1,6 @@
 """Array types and the outcome codes, shared by every layer."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,11 @@ def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Array
     """`top / bottom`, with `otherwise` where the bottom is zero."""
     top, bottom = np.broadcast_arrays(np.asarray(top, dtype=float), np.asarray(bottom, dtype=float))
     return np.divide(top, bottom, out=np.full(top.shape, float(otherwise)), where=bottom != 0)
+
+
+def evenly_spaced(rows: int, most: float) -> Array:
+    """The numbers of all the rows or, if they are more than `most`, of every second, third or further one."""
+    return np.arange(0, rows, max(1, math.ceil(rows / most)))
 
 
 def packed(patient: Array, day: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from readmit.core import privacy
-from readmit.core.arrays import Array
+from readmit.core.arrays import Array, evenly_spaced
 from readmit.features import kernels
 from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.inputs import Inputs
@@ -87,7 +87,7 @@ def code_shares(inputs: Inputs) -> dict[str, float]:
     """For each common token, the share of discharges that have it in the year before."""
     if inputs.timeline is None:
         return {}
-    sample = inputs[:: len(inputs) // SHARES_SAMPLE + 1]
+    sample = inputs[evenly_spaced(len(inputs), SHARES_SAMPLE)]
     counts = CodeCounts.of(Vocabulary.fit(sample.coded, most=MOST_SHARES))
     has_token = counts.days_since(sample.coded) <= 365
     return {

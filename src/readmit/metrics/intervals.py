@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from readmit.core.arrays import Array, ratio
+from readmit.core.threads import in_threads
 from readmit.metrics.population import Statistic, value_of
 
 Key = TypeVar("Key", bound=Hashable)
@@ -45,8 +46,13 @@ class Draws(NamedTuple):
 def resample(statistics: Mapping[Key, Statistic], patient: Array, seed: int = 0) -> dict[Key, Draws]:
     """Every statistic on the same bootstrap samples of patients. `patient` numbers each row's patient."""
     patients, patient = np.unique(patient, return_inverse=True)
-    blocks = (each[patient].astype(float) for each in _times_drawn(len(patients), seed))
-    draws = np.hstack([np.reshape([each(counts) for each in statistics.values()], (-1, AT_ONCE)) for counts in blocks])
+
+    def on_block(times_drawn: Array) -> Array:
+        """From (patients, resamples) to (statistics, resamples)."""
+        counts = times_drawn[patient].astype(float)
+        return np.reshape([each(counts) for each in statistics.values()], (-1, AT_ONCE))
+
+    draws = np.hstack(in_threads(on_block, _times_drawn(len(patients), seed)))
     return {
         key: Draws(value_of(statistics[key], len(patient)), row) for key, row in zip(statistics, draws, strict=True)
     }

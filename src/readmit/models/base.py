@@ -14,6 +14,7 @@ from readmit import metrics
 from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
+from readmit.core.threads import in_threads
 from readmit.features.inputs import Inputs
 from readmit.features.rows import Rows
 from readmit.metrics.population import Status, status
@@ -147,7 +148,7 @@ class CurveModel(Model):
         inputs = Inputs.of(X)
         if len(inputs) <= ROWS_AT_ONCE:
             return self._curves(inputs)
-        parts = [self._curves(inputs[i : i + ROWS_AT_ONCE]) for i in range(0, len(inputs), ROWS_AT_ONCE)]
+        parts = in_threads(lambda i: self._curves(inputs[i : i + ROWS_AT_ONCE]), range(0, len(inputs), ROWS_AT_ONCE))
         return replace(parts[0], incidence=np.concatenate([part.incidence for part in parts], axis=1))
 
     def predict(self, X: Any) -> Array:

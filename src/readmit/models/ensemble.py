@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from readmit import models
-from readmit.core.arrays import READMITTED, Array, Outcome, ratio
+from readmit.core.arrays import READMITTED, Array, Outcome, evenly_spaced, ratio
 from readmit.core.curves import Curves
 from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
@@ -133,7 +133,7 @@ class Ensemble(CurveModel):
 
         Coding cannot change how many patients come back, so coded and uncoded rows are brought to the same target.
         """
-        sample = train.inputs[:: len(train.inputs) // CALIBRATION_ROWS + 1]
+        sample = train.inputs[evenly_spaced(len(train.inputs), CALIBRATION_ROWS)]
         log_hazards = self._log_hazards(sample)
         self.centre_ = _of_readmission(log_hazards).mean(axis=(0, 1))
         self.offsets_ = np.zeros((2, len(STAGES)))

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import pickle
+import threading
 import traceback
 import uuid
 from collections.abc import Callable
@@ -28,17 +29,22 @@ LIBRARIES = ("readmit", "numba", "numpy", "polars", "pycomorb", "scikit-learn", 
 class Post:
     folder: Path
     _written: dict[int, tuple[object, Path]] = field(default_factory=dict)
+    _one_at_a_time: threading.Lock = field(default_factory=threading.Lock)
 
     def packed(self, task: Callable[[], Any]) -> tuple[str, Path, bytes]:
         """The arguments of `attempt`."""
-        return code_stamp(), self.folder, _Parcel(self.folder, self._written, mapped=True).of(task)
+        with self._one_at_a_time:
+            return code_stamp(), self.folder, _Parcel(self.folder, self._written, mapped=True).of(task)
 
 
 def attempt(stamp: str, folder: Path, parcel: bytes) -> bytes:
     """An error is returned, not raised: a cluster would write it, and so perhaps a patient's data, to its logs."""
     try:
         if stamp != code_stamp():
-            raise InputError("A worker has another version of readmit or its libraries. Start it in this environment.")
+            raise InputError(
+                "A worker has another version of readmit or its libraries. "
+                "Start it in this environment or, after an upgrade, start Python again."
+            )
         if not folder.is_dir():
             raise InputError(f"A worker cannot see {folder}. Put --out on storage that all share, at the same path.")
         task = pickle.loads(parcel)

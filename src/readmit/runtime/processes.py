@@ -1,19 +1,20 @@
 """Workers on this machine: the command's own process, and helpers that take tasks from the same queue.
 
-A helper takes none until it has imported its libraries, so a small job never waits for one.
+Helpers take none until one has imported its libraries, so a small job never waits for one.
 """
 
 import gc
+import multiprocessing
 import os
 import queue
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from readmit.runtime.workers import Pending, T, Workers
 
 MOST_PROCESSES = 8
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
+NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a fold's memory for a leak.
 
 
 @contextmanager
@@ -34,18 +36,23 @@ def local_processes(
 ) -> Iterator[Workers]:
     """So many processes, this one among them: by default, one for each core. Helpers begin with these `imports`."""
     helpers = (count or min(MOST_PROCESSES, loky.cpu_count())) - 1
-    if not helpers:
+    if not helpers or multiprocessing.current_process().daemon:  # A worker of the user's pool may have no children.
         yield Workers(folder, kept)
         return
-    pool = loky.ProcessPoolExecutor(helpers, initializer=_begin, initargs=(os.getpid(), imports), env=ONE_THREAD)
-    workers = _Shared(folder, kept, pool)
-    feeders = [threading.Thread(target=workers.feed, args=[pool.submit(int)], daemon=True) for _ in range(helpers)]
+    their_end, our_end = multiprocessing.Pipe(duplex=False)
+    pool = loky.ProcessPoolExecutor(
+        helpers, initializer=_begin, initargs=(their_end, imports), env=ONE_THREAD | NO_RESTARTS
+    )
+    workers, first_is_ready = _Shared(folder, kept, pool), pool.submit(os.getpid)
+    feeders = [threading.Thread(target=workers.feed, args=[first_is_ready], daemon=True) for _ in range(helpers)]
     try:
         for feeder in feeders:
             feeder.start()
         yield workers
     finally:
         pool.shutdown(kill_workers=True)
+        their_end.close()
+        our_end.close()
         for _ in feeders:
             workers.waiting.put(None)
         for feeder in filter(threading.Thread.is_alive, feeders):
@@ -63,17 +70,18 @@ class _Shared(Workers):
         return partial(self._result, future)
 
     def feed(self, ready: Future) -> None:
-        """Hands a helper one task at a time, in a thread of its own."""
+        """Hands a helper one task at a time, in a thread of its own. It stops at the first that fails."""
         while not ready.exception() and (next_one := self.waiting.get()):
             task, future = next_one
             try:
                 future.set_result(unpacked(self.pool.submit(attempt, *self.post.packed(task)).result()))
             except BrokenExecutor:
                 advice = "A worker process was ended, likely for want of memory. Use fewer --workers."
-                return future.set_exception(InputError(advice))
+                future.set_exception(InputError(advice))
+                break
             except Exception as error:
-                return future.set_exception(error)
-        return None
+                future.set_exception(error)
+                break
 
     def _result(self, wanted: Future[T]) -> T:
         """Until it is there, this process works on the queue too."""
@@ -85,17 +93,16 @@ class _Shared(Workers):
         return wanted.result()
 
 
-def _begin(command: int, imports: Sequence[str]) -> None:
+def _begin(command: Connection, imports: Sequence[str]) -> None:
     """A helper leaves Ctrl-C to the command, and ends with the command even if that is killed."""
 
     def watch() -> None:
-        while os.getppid() == command:
-            time.sleep(0.5)
+        with suppress(EOFError, OSError):
+            command.recv()  # Nothing is ever sent. The pipe closes when the command ends.
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.getppid() == command:  # On Windows, a launcher may stand between the two.
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
     gc.disable()
     for name in imports:
         import_module(name)

@@ -21,7 +21,7 @@ class Workers:
         self.folder, self.kept = folder, kept
 
     def start(self, function: Callable[..., T], *arguments: Any) -> Pending[T]:
-        """Tasks are taken up in the order in which they were started."""
+        """Tasks are taken up in the order in which they were started. Nothing may change the arguments meanwhile."""
         return cache(partial(function, *arguments))
 
     def each(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:

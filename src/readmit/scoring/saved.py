@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from readmit.codes.tokens import token_of
+from readmit.core.arrays import evenly_spaced
 from readmit.core.curves import Curves
 from readmit.core.records import Records
 from readmit.core.schema import Schema
@@ -112,7 +113,7 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
 def recalibrated(saved: SavedModel, data: Dataset) -> SavedModel:
     """The model with its risks set right for this data, and with this data's average discharge as the typical one."""
     model = Recalibrated.of(saved.model, data.rows)
-    curves = model.predict_curves(data.X[:: len(data.X) // TYPICAL_CURVE_ROWS + 1])
+    curves = model.predict_curves(data.X[evenly_spaced(len(data.X), TYPICAL_CURVE_ROWS)])
     period = saved.period
     if saved.period and data.period:
         period = min(saved.period[0], data.period[0]), max(saved.period[1], data.period[1])

@@ -1,6 +1,8 @@
 """Every model on every fold, the choice among them, and the tables of results."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,25 +13,33 @@ from readmit.metrics.intervals import Key
 from readmit.models import Model
 from readmit.runtime.progress import steps
 from readmit.runtime.workers import HERE, Workers
+from readmit.training.folds import Fold
 from readmit.training.resume import fold_files, resumed
 from readmit.training.trials import HeldOutPredictions, Job, Trial
 
 
+class _Task(NamedTuple):
+    """The arguments of `resumed`."""
+
+    job: Job
+    fold: Fold
+    file: Path | None
+
+
 def cross_validate(jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training") -> dict[Key, list[Trial]]:
     """Jobs come with the simplest first. They start in reverse, so that short tasks fill the last gaps."""
-    jobs = {name: job.planned() for name, job in jobs.items()}
-    tasks = [
-        (name, (job, fold, file))
-        for name, job in reversed(jobs.items())
-        for fold, file in zip(job.folds, fold_files(job, workers.kept), strict=True)
-    ]
-    earlier = {file for _, (_, _, file) in tasks if file and file.exists()}
+    names, tasks = [], []
+    for name in reversed(list(jobs)):
+        job = jobs[name].planned()
+        for fold, file in zip(job.folds, fold_files(job, workers.kept), strict=True):
+            names.append(name)
+            tasks.append(_Task(job, fold, file))
+    earlier = {task.file for task in tasks if task.file and task.file.exists()}
     trials: dict[Key, list[Trial]] = {name: [] for name in jobs}
     with steps(title, len(tasks)) as done:
-        results = workers.each(resumed, [task for _, task in tasks])
-        for (name, (_, fold, file)), trial in zip(tasks, results, strict=True):
+        for name, task, trial in zip(names, tasks, workers.each(resumed, tasks), strict=True):
             trials[name].append(trial)
-            done(f"{name}, fold {fold.number}" + " (kept from an earlier run)" * (file in earlier))
+            done(f"{name}, fold {task.fold.number}" + " (kept from an earlier run)" * (task.file in earlier))
     return trials
 
 

@@ -1,13 +1,12 @@
 """Training the daily update on each fold, and trying it on patients that it has not seen."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from readmit.core.arrays import Array, Outcome
+from readmit.core.arrays import Array, Outcome, evenly_spaced
 from readmit.core.curves import Curves
 from readmit.features.rows import Rows
 from readmit.models import CurveModel
@@ -40,7 +39,7 @@ class DailyPredictions(NamedTuple):
         most: float = MOST_JUDGED,
     ) -> "DailyPredictions":
         """For an even sample of at `most` so many of the rows. `curves` are the model's for all, if they are made."""
-        sample = np.arange(0, len(rows.inputs), math.ceil(len(rows.inputs) / most))
+        sample = evenly_spaced(len(rows.inputs), most)
         rows = rows.take(sample)
         landmarks = Landmarks.at(rows, np.tile(JUDGED_DAYS, (len(sample), 1)))
         at_discharge = Ahead.of(model, None, rows.inputs, np.zeros(len(sample), int), curves and curves[sample])

@@ -1,6 +1,7 @@
 """The main job: cross-validate the models, choose one, compare it with the baselines, and train it on every row."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import NamedTuple
@@ -104,7 +105,7 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers, outside: Ma
     return Trained(
         chosen,
         model,
-        update=workers.start(final_update, model, data.rows, settled) if has_update else lambda: None,
+        update=workers.start(final_update, deepcopy(model), data.rows, settled) if has_update else lambda: None,
         daily=DailyPredictions.joined([trial.test for trial in daily]) if has_update else None,
         baselines={name: model.fit(*rows) for name, (model, rows) in baselines.items()},
         tests=tests,

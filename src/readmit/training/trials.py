@@ -1,6 +1,5 @@
 """One model on one fold: trained, and scored on patients that it has not seen."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from readmit import metrics
-from readmit.core.arrays import Array, Outcome
+from readmit.core.arrays import Array, Outcome, evenly_spaced
 from readmit.core.curves import Curves
 from readmit.features.late_coding import as_coded_and_not, coded_late, uncoded
 from readmit.features.rows import Rows
@@ -131,9 +130,7 @@ def try_fold(job: Job, fold: Fold) -> Trial:
     score = np.nan
     if isinstance(model, CurveModel):
         # The saved model will be used both before and after a stay is coded, so it is chosen on both.
-        sample = validation.take(
-            np.arange(0, len(fold.validation), math.ceil(len(fold.validation) / MOST_TO_CHOOSE_ON))
-        )
+        sample = validation.take(evenly_spaced(len(fold.validation), MOST_TO_CHOOSE_ON))
         versions = as_coded_and_not(sample.inputs, coded_late(train.inputs))
         until = min(job.choose_until, train.outcome.time.max(), sample.outcome.time.max())
         score = float(np.mean([metrics.ibs(*sample.outcome, model.predict_curves(each), until) for each in versions]))

@@ -90,7 +90,7 @@ class Network(Model):
         self._prepare(train)
         self.head_ = self._head(train.outcome)
         arrays = self._arrays(train.inputs)
-        with _alone(), torch.random.fork_rng():
+        with _alone(), torch.random.fork_rng(devices=[] if self._device() == "cpu" else None):
             torch.manual_seed(self.seed)
             net = Net(self._encoder(), self.head_.layer(self.width))
             self._start(net.encoder, train)
@@ -131,7 +131,8 @@ class Network(Model):
                     best, kept, at_best = validation_loss, epoch, [each.clone() for each in averaged]
                 if epoch - kept >= patience:
                     break
-        _move_towards(now, at_best, share=1)
+        for current, chosen in zip(now, at_best, strict=True):
+            current.copy_(chosen)
         self.settled_["epochs"] = kept
 
     @cached_property
