@@ -82,7 +82,7 @@ class Inputs:
         return Inputs(self.table[rows], self.patient[rows], self.spec, timeline, results)
 
     def drop(self, columns: list[str]) -> "Inputs":
-        return replace(self, table=self.table.drop(columns))
+        return replace(self, table=self.table.drop(columns)) if columns else self
 
     def for_models(self) -> "Inputs":
         """Without the features that are there only to describe the patients."""

@@ -124,8 +124,9 @@ def one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl
     first_stays = admissions.group_by("patient_id").agg(_first_admission=pl.col("admit").min().dt.date())
     people, born = people.join(first_stays, on="patient_id"), pl.col("birth_date")
     too_late = born.dt.offset_by("-1y") > pl.col("_first_admission")
-    log.note("Birth dates over a year after the first admission, moved back a century", people.filter(too_late).height)
-    people = people.with_columns(birth_date=pl.when(too_late).then(born.dt.offset_by("-100y")).otherwise(born))
+    if moved := people.filter(too_late).height:
+        log.note("Birth dates over a year after the first admission, moved back a century", moved)
+        people = people.with_columns(birth_date=pl.when(too_late).then(born.dt.offset_by("-100y")).otherwise(born))
     return people.select(*PATIENTS, *sorted(set(others) - set(PATIENTS), key=normalise_name)).sort("patient_id")
 
 
@@ -227,4 +228,4 @@ def _ages(table: Table) -> pl.Series:
 
 
 def _sexes(table: Table) -> pl.Series:
-    return read_categories(table, "sex").replace(SEXES)
+    return values.per_value(read_categories(table, "sex"), lambda sex: SEXES.get(sex, sex))

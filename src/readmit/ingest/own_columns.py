@@ -47,7 +47,7 @@ def read_own_columns(table: Table, standard: Collection[str], study: Study) -> N
                 typed[name] = read_categories(table, name)
             case _:
                 typed[name] = _read_number_or_flag(table, name)
-    table.cells = table.cells.drop(unused)
+    table.drop(unused)
     table.put(**typed)
     read_dates(table, dates)
 
@@ -59,7 +59,7 @@ def drop_identifying(table: Table) -> None:
             f"{table.name}, left out as ids, names, contact details or free text (features.keep brings one back): "
             + ", ".join(names)
         )
-    table.cells = table.cells.drop(names)
+    table.drop(names)
 
 
 def read_categories(table: Table, name: str) -> pl.Series:

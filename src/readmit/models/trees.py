@@ -178,7 +178,8 @@ class XGBoost(Boosted):
 
 
 def _scores(boosters: list[xgboost.Booster], X: Any) -> Array:
-    return np.column_stack([booster.inplace_predict(X, predict_type="margin") for booster in boosters])
+    margins = [booster.inplace_predict(X, predict_type="margin", validate_features=False) for booster in boosters]
+    return np.column_stack(margins)
 
 
 def _cox(outcome: Outcome, cause: int, start: Array | float = 0.0) -> Loss:

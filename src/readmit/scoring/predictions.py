@@ -75,7 +75,7 @@ class Predictions:
         columns |= {name: curves.quantile(share).round(1) for name, share in QUANTILES.items()}
         columns["blank_inputs"] = sum(scores.blank.values(), none)
         columns["unseen_inputs"] = sum(scores.unseen.values(), none)
-        table = scores.who.hstack(pl.DataFrame(columns).fill_nan(None))
+        table = scores.who.hstack(pl.DataFrame(columns, nan_to_null=True))
         if reasons:
             table = table.with_columns(reasons=pl.Series(map("; ".join, self.reasons()), dtype=pl.String))
         return table.with_columns(*self._for_writing_back(), model_id=pl.lit(scores.saved.id))

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from readmit.core import values
@@ -91,7 +92,8 @@ class Table:
     def _take(self, cells: pl.DataFrame) -> None:
         name = self.name
         if ROW not in cells.columns:
-            cells = cells.with_columns(pl.lit(name).alias(FILE), (pl.int_range(pl.len()) + 1).alias(ROW))
+            file = pl.Series(FILE, [name]).new_from_index(0, cells.height)
+            cells = cells.hstack([file, pl.Series(ROW, np.arange(cells.height) + 1)])
         kinds = {column: dtype for column, dtype in cells.schema.items() if column not in (FILE, ROW)}
         if nested := [column for column, dtype in kinds.items() if dtype.is_nested()]:
             raise InputError(f"In {name}, the column '{nested[0]}' holds lists or records. Leave it out.")
@@ -195,6 +197,10 @@ class Table:
         self.put(patient_id=ids)
         self.set_aside_blank("patient_id", "no patient id")
 
+    def drop(self, columns: Sequence[str]) -> None:
+        if columns:
+            self.cells = self.cells.drop(columns)
+
     def ids(self, column: str) -> pl.Series:
         """A column of ids, as text."""
         cells = self.cells[column]
@@ -212,10 +218,10 @@ class Table:
             )
         if not plain.any() and all(re.fullmatch(r"-?\d+\.0", words) for words in ids.values()):
             ids = {cell: words.removesuffix(".0") for cell, words in ids.items()}
+        if not plain.any():
+            return values.per_value(cells, ids.get)
         read = cells.cast(pl.String)
-        if not plain.all():
-            read = read.zip_with(plain, values.per_value(cells.set(plain, None) if plain.any() else cells, ids.get))
-        return read
+        return read if plain.all() else read.zip_with(plain, values.per_value(cells.set(plain, None), ids.get))
 
     def set_aside_totals(self, column: str | None) -> None:
         """A totals row is labelled in the id `column`, or else in the first: with no id, or as the last row.
@@ -241,7 +247,7 @@ class Table:
         """The schema's columns, blank where the file has none, then the others by name."""
         columns, rows = self.cells.to_dict(), self.cells.height
         standard = [
-            columns[name].cast(dtype) if name in columns else pl.Series(name, [None] * rows, dtype)
+            columns[name].cast(dtype) if name in columns else pl.Series(name, [], dtype).clear(rows)
             for name, dtype in schema.items()
         ]
         others = sorted((column for column in self.columns if column not in schema), key=normalise_name)
