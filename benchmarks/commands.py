@@ -1,7 +1,8 @@
 """Whole commands, beside those of the first release: python commands.py [JOB...] [--keep FOLDER].
 
 Each command is a process of its own, on the same files. The records are from the first release's simulator, so that
-both read all of them. Commands of under a minute take the better of two turns. By default, all jobs but `province` run.
+both read all of them. Where both take under a minute, each gets the best of three turns. By default, all jobs but
+`province` run.
 """
 
 import argparse
@@ -58,27 +59,31 @@ class Bench:
         if not self.records.exists():
             self.then("simulate", self.small, "--patients", 5000, "--seed", 1)
             self.then("simulate", self.records, "--patients", 30_000, "--format", "parquet")
+        shutil.rmtree(self.now.folder / "model", ignore_errors=True)
         for version in (self.then, self.now):  # This also compiles their loops.
             if not (version.folder / "model").exists():
                 version("run", self.small, "--out", "model", "--models", "smtlr:epochs=1,ensemble", *QUICK)
 
     def compare(self, work, *arguments):
-        def best(version):
-            first = once(version, *arguments)
-            return first if first > 60 else min(first, once(version, *arguments))
+        def turn():
+            return [once(version, *arguments) for version in (self.then, self.now)]
 
-        then, now = best(self.then), best(self.now)
+        first = turn()
+        then, now = first if max(first) > 60 else np.min([first, turn(), turn()], axis=0)
         print(f"{work} | {then:.1f} s | {now:.1f} s | {then / now:.1f}x", flush=True)
         return now
 
     def run(self):
         ours = self.compare("run, 30,000 patients", "run", self.records, "--out", "run")
         peer = once(subprocess.run, [sys.executable, "-c", PEER, self.records], cwd=ROOT / "benchmarks", check=True)
-        print(f"Five folds of windowed XGBoost take {peer:.0f} s. The run takes {ours / peer:.1f} times as long")
+        print(f"Five folds of windowed XGBoost, at two depths, take {peer:.0f} s. The run takes {ours / peer:.1f}x")
 
     def hdhi(self):
         if data := os.environ.get("READMIT_TEST_DATA"):
             self.compare("run, HDHI", "run", Path(data, "hdhi").resolve(), "--out", "hdhi")
+            self.compare(
+                "The same with --workers 2", "run", Path(data, "hdhi").resolve(), "--out", "hdhi", "--workers", 2
+            )
 
     def table(self):
         random = np.random.default_rng(0)
@@ -149,7 +154,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "jobs", nargs="*", default=["cohort", "table", "scoring", "http", "hdhi", "demo", "run", "first"]
     )
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the records and the models for another time")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the records and the first release's model")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.keep or Path(scratch))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import multiprocessing
 import os
 import resource
 import signal
@@ -106,6 +107,17 @@ def test_local_workers_listen_nowhere_and_pass_errors_on(trial, tmp_path):
     assert "Error: There is no GPU" in said
     assert "Traceback" not in said
     assert "Warning" not in said
+
+
+def test_a_worker_of_the_users_own_pool_runs_alone(trial, tmp_path, monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert readmit.run(trial, tmp_path / "run", models="km", workers=2).report.exists()
+
+
+@pytest.mark.parametrize("workers", [0, -1])
+def test_fewer_than_one_worker_is_refused(trial, tmp_path, workers):
+    with pytest.raises(InputError, match="one worker or more"):
+        readmit.run(trial, tmp_path / "run", workers=workers)
 
 
 def test_a_scheduler_beyond_loopback_needs_encryption(trial, tmp_path, monkeypatch):

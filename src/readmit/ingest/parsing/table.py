@@ -247,7 +247,7 @@ class Table:
         """The schema's columns, blank where the file has none, then the others by name."""
         columns, rows = self.cells.to_dict(), self.cells.height
         standard = [
-            columns[name].cast(dtype) if name in columns else pl.Series(name, [], dtype).clear(rows)
+            columns[name].cast(dtype) if name in columns else pl.Series(name, [None], dtype).new_from_index(0, rows)
             for name, dtype in schema.items()
         ]
         others = sorted((column for column in self.columns if column not in schema), key=normalise_name)
