@@ -204,18 +204,8 @@ def summaries(w: Windows, test_of: Array, tests: int, windows: tuple[int, int, i
     The latest result is from so many days before the discharge. The earlier level is the median of the last 50 numbers
     between so many days before the admission. Entries are read from the newest back.
     """
-    latest, days_ago, mean, lowest, highest, trend, earlier, numbers, results, result_days_ago = (
-        0,
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-        7,
-        8,
-        9,
-    )
+    latest, days_ago, mean, lowest, highest = 0, 1, 2, 3, 4
+    trend, earlier, numbers, results, result_days_ago = 5, 6, 7, 8, 9
     latest_days, earlier_until, earlier_from = windows
     fields = np.full((10, len(w.start), tests), np.nan, np.float32)
     fields[numbers], fields[results] = 0, 0
