@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import httpx2
 import polars as pl
@@ -16,9 +17,12 @@ from helpers import tables_of
 from nurses import TOKEN, Nurse
 
 from readmit import InputError, api
+from readmit.care.audit import audit_trail
 from readmit.care.calls import every_call
 from readmit.care.store import Store
 from readmit.care.tables import METADATA
+from readmit.care.trial import assigned, find_trial
+from readmit.care.users import has_password, list_users
 
 
 def notes_in(url):
@@ -30,6 +34,21 @@ def test_the_migrations_build_the_tables_in_a_private_file(store_url):
     with closing(Store(store_url)) as store, store.using() as connection:
         assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
     assert store.file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_store_of_format_1_opens_whole(store_url, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "calls.sqlite")) as connection:
+        connection.executescript((Path(__file__).parents[1] / "formats" / "store-1.sql").read_text())
+    with closing(Store(store_url)) as store:
+        [user], actions = list_users(store), audit_trail(store)["action"].to_list()
+        with store.using() as connection:
+            calls = [(call.outcome, call.note, call.status) for call in every_call(connection)]
+            trial = find_trial(connection)
+            arms = {id: each.arm for id, each in assigned(connection, trial).items()}
+    assert (user.name, user.sites, has_password(user, "a password for tests")) == ("nurse1", ("north",), True)
+    assert calls == [("no_answer", "Wrong button.", "corrected"), ("reached", "Has her tablets.", "latest")]
+    assert actions == ["added the user nurse1", "recorded a call", "corrected call 1", "took"]
+    assert (trial.holdout, trial.size, arms) == (0.5, 2188, {"C3": "held_out"})
 
 
 def test_a_store_of_a_later_release_of_other_records_or_of_another_program_is_left_alone(store_url, tmp_path):

@@ -1,6 +1,7 @@
 """Risk as of any day."""
 
 import re
+from collections import Counter
 from datetime import date, timedelta
 
 import numpy as np
@@ -67,6 +68,20 @@ def test_news_since_the_discharge_moves_the_list_and_is_its_reason(run, twins, t
     assert "Creatinine 2.1 mg/dL 2 days ago, up from 1.2 (+" in rows["creatinine"]["reasons"]
     assert rows["creatinine"]["new_since_yesterday"] is None
     assert {row["risk_uses"] for row in rows.values()} == {"records up to as_of"}
+
+
+def test_a_result_close_to_the_typical_one_is_no_reason(run, monkeypatch):
+    def cited():
+        reasons = api.predict(run.folder, records, reasons=True, as_of=DAY, since=date(2024, 4, 1))["reasons"]
+        return Counter(map(float, re.findall(r"Creatinine ([\d.]+) mg", " ".join(reasons))))
+
+    records = run.folder.parent / "records"
+    results = pl.read_parquet(records / "measurements.parquet").filter(code="CREATININE", unit="mg/dL")
+    values, shown = results["value"].cast(pl.Float64, strict=False), cited()
+    monkeypatch.setattr("readmit.scoring.reasons.ORDINARY_SD", 0)
+    left_out = cited() - shown
+    assert shown
+    assert max(abs(value - values.median()) for value in left_out) < 0.6 * values.std()
 
 
 def test_the_list_the_file_and_the_api_agree_on_a_day(run, twins, tmp_path, command):

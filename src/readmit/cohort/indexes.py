@@ -12,7 +12,10 @@ from readmit.cohort.follow_up import End
 from readmit.core.records import Records
 from readmit.core.settings import CohortSettings
 
-STILL_IN_HOSPITAL, NOT_SELECTED = "Still in hospital, or no usable discharge date", "Not asked for"
+STILL_IN_HOSPITAL, NOT_SELECTED = (
+    "Still in hospital, or no usable discharge date",
+    "Outside the days or the patients that were asked for",
+)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from readmit.scoring.removals import Removal, falls_in_risk, removals_of, typica
 
 SMALLEST_CHANGE, NOTABLE_NEWS = 0.002, 0.01
 FINDINGS = ("positive", "negative")
+ORDINARY_SD = 0.5
 RECENT_DAYS, MOST_LEVELS = 180, 15
 NOT_CLINICAL = re.compile(
     r"(?i)attend|provider|prov(?![a-z])|physician|doctor|consultant|surgeon|resident|hospitalist|nurse|(?<![a-z])(gp|pcp|md)(?![a-z])"
@@ -62,7 +63,7 @@ class Explainer:
     for_today: bool
 
     def reasons(self) -> list[list[Reason]]:
-        """For each row, all that raised its risk, the largest first. It must be recent, and clinical."""
+        """For each row, all that raised its risk, the largest first. It must be recent, clinical and notable."""
         typical = {
             name: columns
             for name, columns in typical_values(self.ahead, self.profile).items()
@@ -76,7 +77,7 @@ class Explainer:
         for parts in by_subject.values():
             size, removal = max(parts, key=lambda part: part[0])
             size += sum(min(fall, 0) for fall, other in parts if other.is_news)  # As when a result has recovered since.
-            if size >= SMALLEST_CHANGE:
+            if size >= SMALLEST_CHANGE and not self._is_ordinary(removal):
                 days_ago = removal.days_ago if removal.is_news else None
                 reasons[removal.row].append(Reason(self._words(removal), size, days_ago))
         return [sorted(each, key=lambda reason: -round(reason.size, 7)) for each in reasons]
@@ -86,6 +87,22 @@ class Explainer:
             return True
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", feature.name)
         return not NOT_CLINICAL.search(spaced) and len(self.profile.levels.get(feature.name, ())) <= MOST_LEVELS
+
+    def _is_ordinary(self, removal: Removal) -> bool:
+        """Whether it is a test whose numbers all lie close to the typical one."""
+        if removal.kind != "test":
+            return False
+        name, at = self.ahead.inputs.spec.definitions.tests[removal.number].name, (removal.row, removal.number)
+        shown, typical = self._summaries[removal.is_news], self._typical.get(name)
+        numbers = np.array([shown.latest[at], shown.lowest[at], shown.highest[at], shown.earlier[at]])
+        if not isinstance(typical, float) or np.isnan(shown.latest[at]) or self._word(shown.code[at]):
+            return False
+        deviation = self.profile.scale[self.profile.numbers.index(name)]
+        return bool(np.nanmax(np.abs(numbers - typical)) < ORDINARY_SD * deviation)
+
+    def _word(self, code: int) -> str:
+        assert self.ahead.inputs.results
+        return words_of(self.ahead.inputs.results)[code]
 
     def _subject(self, removal: Removal) -> str:
         """A subject is worth saying once. The main diagnosis is both a feature and a token."""
@@ -115,8 +132,7 @@ class Explainer:
         shown = now if removal.is_news else then
         if shown.code[at] < 0:
             return f"{test.label}: not measured"
-        assert inputs.results
-        word = words_of(inputs.results)[shown.code[at]]
+        word = self._word(shown.code[at])
         days_home = 0 if removal.is_news else self.ahead.days_home[removal.row]
         has_a_number = now.numbers[at] > then.numbers[at] if removal.is_news else not np.isnan(then.latest[at])
         if not has_a_number or (word in FINDINGS and not removal.is_news):
