@@ -14,6 +14,7 @@ demo: install
 	$(BIN)/readmit demo
 
 test: install
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 LOKY_MAX_CPU_COUNT=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: install

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -14,6 +15,7 @@ from playwright.sync_api import sync_playwright
 import readmit
 from readmit.cli import main
 
+gc.set_threshold(200_000)  # As the command does.
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -24,6 +26,14 @@ def _own_data_folder(tmp_path_factory):
     """So that no test opens or makes a store in the developer's own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("user-data")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _small_pictures():
+    """The tests write about a hundred reports."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("readmit.report.charts.PNG_DPI", 30)
         yield
 
 

@@ -16,6 +16,7 @@ from readmit.metrics.intervals import Estimate
 
 INK, MUTED, GREY, RULE = "#1d2b36", "#5b6b78", "#9fb0bb", "#d9e0e6"
 TEAL, AMBER, RED = "#0b6e7f", "#b97a0a", "#b23a48"
+PNG_DPI = 200
 STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
     "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
@@ -55,7 +56,7 @@ def svg(figure: Figure) -> str:
 def png(figure: Figure, path: Path) -> None:
     """After `svg`, whose layout it keeps."""
     figure.set_layout_engine("none")
-    figure.savefig(path, dpi=200, pil_kwargs={"compress_level": 2})
+    figure.savefig(path, dpi=PNG_DPI, pil_kwargs={"compress_level": 2})
 
 
 def canvas(width: float = 4.4, height: float = 3.3) -> tuple[Figure, Axes]:
