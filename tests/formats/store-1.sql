@@ -23,10 +23,10 @@ CREATE TABLE readmit_audit (
 	patient_ids JSON NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "readmit_audit" VALUES(1,'2027-01-01 11:13:40.408587','terminal:test','added the user nurse1','[]');
-INSERT INTO "readmit_audit" VALUES(2,'2027-01-01 11:13:40.419532','nurse1','recorded a call','["A1"]');
-INSERT INTO "readmit_audit" VALUES(3,'2027-01-01 11:13:40.426873','nurse1','corrected call 1','["A1"]');
-INSERT INTO "readmit_audit" VALUES(4,'2027-01-01 11:13:40.434217','nurse1','took','["B2"]');
+INSERT INTO "readmit_audit" VALUES(1,'2027-01-01 11:42:19.051087','terminal:test','added the user nurse1','[]');
+INSERT INTO "readmit_audit" VALUES(2,'2027-01-01 11:42:19.059744','nurse1','recorded a call','["A1"]');
+INSERT INTO "readmit_audit" VALUES(3,'2027-01-01 11:42:19.065129','nurse1','corrected call 1','["A1"]');
+INSERT INTO "readmit_audit" VALUES(4,'2027-01-01 11:42:19.069180','nurse1','took','["B2"]');
 CREATE TABLE readmit_calls (
 	id INTEGER NOT NULL, 
 	patient_id TEXT NOT NULL, 
@@ -45,15 +45,15 @@ CREATE TABLE readmit_calls (
 	corrected_by TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "readmit_calls" VALUES(1,'A1','2027-01-01 11:13:40.411699','nurse1','no_answer','Wrong button.','2024-05-30','2024-06-01','corrected','1',NULL,0.25,'north',NULL,NULL);
-INSERT INTO "readmit_calls" VALUES(2,'A1','2027-01-01 11:13:40.411699','nurse1','reached','Has her tablets.','2024-05-30','2024-06-01','latest','2',NULL,0.25,'north',1,'nurse1');
+INSERT INTO "readmit_calls" VALUES(1,'A1','2027-01-01 11:42:19.053548','nurse1','no_answer','Wrong button.','2024-05-30','2024-06-01','corrected','1',NULL,0.25,'north',NULL,NULL);
+INSERT INTO "readmit_calls" VALUES(2,'A1','2027-01-01 11:42:19.053548','nurse1','reached','Has her tablets.','2024-05-30','2024-06-01','latest','2',NULL,0.25,'north',1,'nurse1');
 CREATE TABLE readmit_claims (
 	patient_id TEXT NOT NULL, 
 	user TEXT NOT NULL, 
 	taken DATETIME NOT NULL, 
 	PRIMARY KEY (patient_id)
 );
-INSERT INTO "readmit_claims" VALUES('B2','nurse1','2027-01-01 11:13:40.433248');
+INSERT INTO "readmit_claims" VALUES('B2','nurse1','2027-01-01 11:42:19.068665');
 CREATE TABLE readmit_trials (
 	number INTEGER NOT NULL, 
 	started DATE NOT NULL, 
@@ -74,8 +74,8 @@ CREATE TABLE readmit_users (
 	removed DATETIME, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "readmit_users" VALUES('nurse1','["north"]','2027-01-01 11:13:40.405265','$argon2id$v=19$m=65536,t=3,p=4$Dql1pcC0mWFnlCeMe/g5SA$/uGVf6/LsnhokecpIWaLmiNtE7rDdDXymenGonpLF6M',NULL);
-CREATE INDEX readmit_calls_by_patient ON readmit_calls (patient_id);
+INSERT INTO "readmit_users" VALUES('nurse1','["north"]','2027-01-01 11:42:19.048734','$argon2id$v=19$m=65536,t=3,p=4$9DwkdRcAiuJBj0dZD6ZYGg$uQW6CYjGhkLw1NaX79n/eUBtVWo2T0iutivmYOxJCaQ',NULL);
+CREATE INDEX readmit_calls_by_patient ON readmit_calls (patient_id, status);
 CREATE INDEX readmit_calls_by_discharge ON readmit_calls (status, discharge);
 CREATE INDEX readmit_calls_to_return ON readmit_calls (status, call_back_on);
 CREATE UNIQUE INDEX readmit_calls_by_form ON readmit_calls (form);

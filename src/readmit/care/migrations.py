@@ -38,7 +38,7 @@ def _to_format_1(operations: "Operations") -> None:
         | {"discharge": Date, "as_of": Date, "status": Text, "form": Text},
         optional={"call_back_on": Date, "risk": Double, "site": Text, "corrects": Integer, "corrected_by": Text},
     )
-    operations.create_index("readmit_calls_by_patient", "readmit_calls", ["patient_id"])
+    operations.create_index("readmit_calls_by_patient", "readmit_calls", ["patient_id", "status"])
     operations.create_index("readmit_calls_by_discharge", "readmit_calls", ["status", "discharge"])
     operations.create_index("readmit_calls_to_return", "readmit_calls", ["status", "call_back_on"])
     operations.create_index("readmit_calls_by_form", "readmit_calls", ["form"], unique=True)

@@ -46,7 +46,7 @@ calls = sql.Table(
     Column("corrects", Integer),
     Column("corrected_by", Text),
     Column("form", Text, nullable=False),
-    Index("readmit_calls_by_patient", "patient_id"),
+    Index("readmit_calls_by_patient", "patient_id", "status"),
     Index("readmit_calls_by_discharge", "status", "discharge"),
     Index("readmit_calls_to_return", "status", "call_back_on"),
     Index("readmit_calls_by_form", "form", unique=True),
