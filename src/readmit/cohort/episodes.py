@@ -33,7 +33,7 @@ def mark_stays(records: Records, settings: CohortSettings) -> pl.DataFrame:
         stays = _with_uncoded_births(stays, records.patients)
     # The trailing columns order ties by content, so that the file's own order cannot matter.
     stays = stays.sort(pl.col("_kind").is_not_null(), "patient_id", ADMIT, *stays.columns[1:], nulls_last=True)
-    starts_an_episode = ~_goes_on(settings.rules)
+    starts_an_episode = ~_goes_on(_latest_to_end(stays), settings.rules)
     stays = stays.with_columns(_episode=pl.when(pl.col("_kind").is_null()).then(starts_an_episode.cum_sum()))
     return with_listed(stays, records, records.schema.value_sets) if records.schema.value_sets else stays
 
@@ -74,22 +74,23 @@ def _with_uncoded_births(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.Data
     return stays.with_columns(_kind=pl.when(is_birth).then(pl.lit("newborn")).otherwise("_kind"))
 
 
-def _goes_on(rules: str) -> pl.Expr:
-    """Whether each stay, in order, is part of the same episode as the one before it."""
-    ends_last = (DISCHARGE.cum_max() == DISCHARGE).over("patient_id")
+def _latest_to_end(stays: pl.DataFrame) -> pl.DataFrame:
+    """For each stay, in order, the one of its patient's earlier stays that ended last. Without one, a row of blanks."""
+    ends_last = DISCHARGE.cum_max() == DISCHARGE
+    place = pl.when(ends_last).then("_place").forward_fill().shift().over("patient_id")
+    places = stays.with_row_index("_place").select(place).to_series()
+    return stays["discharge", "disposition", "site", "_code"][places]
 
-    def of_the_latest_to_end(column: pl.Expr) -> pl.Expr:
-        return pl.when(ends_last).then(column).forward_fill().shift().over("patient_id")
 
-    left = of_the_latest_to_end(DISCHARGE)
-    disposition, site = (
-        of_the_latest_to_end(pl.col(name).fill_null("")).replace("", None) for name in ("disposition", "site")
-    )
+def _goes_on(before: pl.DataFrame, rules: str) -> pl.Expr:
+    """Whether each stay, in order, is part of the same episode as the stay `before` it."""
+    left = pl.lit(before["discharge"].dt.date())
+    disposition, site = pl.lit(before["disposition"]), pl.lit(before["site"])
     next_day = (left + ONE_DAY == ADMIT) & _stayed_overnight(rules, disposition, site, pl.col("site"))
     same_patient = pl.col("patient_id") == pl.col("patient_id").shift()
     if rules == "cms":
         elsewhere = (site != pl.col("site")).fill_null(False)
-        same_illness = of_the_latest_to_end(pl.col("_code").fill_null("")) == pl.col("_code")
+        same_illness = pl.lit(before["_code"]) == pl.col("_code")
         in_the_same_day = (left == ADMIT) & (elsewhere | disposition.is_in(NOT_HOME) | same_illness)
         twice_listed = (ADMIT.shift() == ADMIT) & (DISCHARGE.shift().is_null() | DISCHARGE.is_null())
         return (same_patient & ((left > ADMIT) | in_the_same_day | next_day | twice_listed)).fill_null(False)
