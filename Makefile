@@ -42,6 +42,7 @@ docs: install
 bench: install
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/commands.py province
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/sequence_epoch.py
 	$(BIN)/python benchmarks/serving.py

@@ -1,4 +1,4 @@
-"""Whole commands on large simulated hospitals: python scale.py [cohort] [measurements] [province].
+"""Whole commands on large simulated hospitals: python scale.py [cohort] [measurements].
 
 Each needs about 2 GB of disk.
 """
@@ -33,7 +33,7 @@ def cohort(folder):
 def measurements(folder):
     """Each of the simulated results is copied under other codes, for 40 tests in all."""
     records = folder / "records"
-    command("simulate", records, "--patients", 230_000, "--format", "parquet")
+    command("simulate", records, "--patients", 232_000, "--format", "parquet")
     (records / "measurements").mkdir()
     rows = pl.read_parquet(records / "measurements.parquet")
     for copy in range(5):
@@ -46,19 +46,8 @@ def measurements(folder):
     print(f"{count:,} measurements to {height:,} rows of {width} columns: {seconds:.0f} s, {gb:.2f} GB", flush=True)
 
 
-def province(folder):
-    records, run = folder / "records", folder / "run"
-    command("simulate", records, "--patients", 432_000, "--format", "parquet")  # A few have no index.
-    seconds, gb = command("run", records, "--out", run, "--models", "smtlr", "--set", "cohort.index=random")
-    events, rows = (
-        len(pl.read_parquet(path, columns=[1])) for path in (records / "events.parquet", run / "cohort.parquet")
-    )
-    print(f"smtlr, five folds, {rows:,} patients, {events:,} events: {seconds / 60:.1f} min, {gb:.2f} GB")
-    print(pl.read_csv(run / "metrics.csv").group_by("metric", maintain_order=True).agg(pl.col("value").mean()).rows())
-
-
 if __name__ == "__main__":
-    for job in (cohort, measurements, province):
+    for job in (cohort, measurements):
         if job.__name__ in sys.argv or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as name:
                 job(Path(name))

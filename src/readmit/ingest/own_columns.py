@@ -75,15 +75,18 @@ def read_categories(table: Table, name: str) -> pl.Series:
         if categories.str.contains(r"^-?\d+([.,]0)?$").all():
             categories = categories.str.replace(r"[.,]0$", "")
         table.decide(name, categories=tuple(privacy.common_levels(categories, table.cells["patient_id"])))
-    pairs = pl.DataFrame({"category": categories, "written": table.cells[name]}).drop_nulls().group_by(pl.all()).len()
-    commonest_last = pairs.sort("len", "written")["category", "written"].rows() if pairs.height <= MOST_SPELT else []
-    table.spellings[name] = {
-        category: words
-        for category, cell in commonest_last
-        if (words := values.clean(cell)) and words.lower() == category
-    }
+    table.spellings[name] = _spellings(table.cells[name])
     table.decide(name, type="category")
     return categories
+
+
+def _spellings(cells: pl.Series) -> dict[str, str]:
+    """The commonest way in which each category is written."""
+    counts = cells.drop_nulls().rename("cell").value_counts()
+    if counts.height > MOST_SPELT:
+        return {}
+    commonest_last = sorted(zip(counts["count"], counts["cell"], strict=True))
+    return {words.lower(): words for _, cell in commonest_last if (words := values.clean(cell))}
 
 
 def _meaning(category: str) -> Any:

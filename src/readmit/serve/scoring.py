@@ -57,7 +57,7 @@ class Scorer:
     def _records(self, tables: Tables) -> Records:
         records = replace(to_records(tables, self.study, self.saved.schema), sparse=True)
         for name, rows in records.streams.items():
-            ids = rows.select("patient_id").unique().collect()["patient_id"]
+            ids = rows.collect()["patient_id"].unique()
             if strangers := (~ids.is_in(records.admissions["patient_id"].implode())).sum():
                 raise InputError(
                     f"{name.capitalize()} are given under {strangers:,} patient id{'s' * (strangers > 1)} that no "
