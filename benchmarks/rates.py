@@ -1,9 +1,10 @@
 """`rates` beside R's lme4, and how often it flags a hospital by chance: python rates.py [speed] [flags].
 
-`speed` needs Rscript with lme4, which is given `--minutes` (30) and then stopped.
+`speed` also times Rscript with lme4, which is given `--minutes` (5) and then stopped.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -43,6 +44,9 @@ def speed(folder, minutes):
     case_mix, case, group, patient = arrays(table)
     fit = once(MixedModel.of, design(case_mix, patient), case, group)
     print(f"readmit rates, from the file to the page: {seconds:.0f} s, {mb / 1024:.1f} GB. Its fit alone: {fit:.1f} s")
+    if not shutil.which("Rscript"):
+        print("There is no Rscript, so glmer was not timed")
+        return
     line = ["Rscript", TESTS / "evaluation" / "lme4" / "rates.R", folder / "lme4.csv"]
     try:
         peer = float(subprocess.check_output(line, input=table.write_csv(), text=True, timeout=60 * minutes))
@@ -67,7 +71,7 @@ def flags():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("jobs", nargs="*", default=["speed", "flags"])
-    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--minutes", type=float, default=5)
     options = parser.parse_args()
     if "speed" in options.jobs:
         with tempfile.TemporaryDirectory() as scratch:

@@ -20,7 +20,7 @@ def main():
     share = 1 / np.arange(10, CODES + 10)
     code = random.choice(CODES, PATIENTS * 210, p=share / share.sum()).astype(np.int32)
     day, start, today = np.zeros(len(code), np.int32), np.arange(PATIENTS) * 210, np.zeros(PATIENTS, np.int32)
-    arrays = {"code": code, "day": day, "known": day, "value": np.zeros(0, np.float32)}
+    arrays = {"code": code, "day": day, "known": day, "value": np.zeros(0, np.float32), "minute": np.zeros(0, np.int16)}
     arrays |= {"start": start, "end": start + 210, "admit": today, "discharge": today}
     timeline = Timeline.of([f"x:{i}" for i in range(CODES)], ("",), True, **arrays)
     X = replace(Inputs.of(random.normal(size=(PATIENTS, 10))), timeline=timeline)
