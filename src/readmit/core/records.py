@@ -59,6 +59,7 @@ MEASUREMENTS = pl.Schema(
         "unit": pl.Categorical(),
         "value": pl.Float32(),
         "word": pl.Categorical(),
+        "status": pl.Categorical(),
     }
 )
 """`minute` orders a day's results. A result is a `value`, a `word` such as "positive", or a limit with its word."""

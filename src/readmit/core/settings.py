@@ -25,6 +25,7 @@ Dispositions = (
 )
 EncounterClass = Literal["inpatient", "observation", "emergency", "outpatient"]
 AdmissionType = Literal["emergency", "elective", "other"]
+Status = Literal["final", "corrected", "preliminary", "cancelled"]
 
 WINDOWS_PATH = re.compile(r'(?m)^\s*(data|file)\s*=\s*\[?\s*"[^"\\\n]*(\\\\[^"\\\n]*)*\\(?![\\"]|u[0-9a-fA-F]{4})')
 
@@ -65,6 +66,7 @@ class FileSettings(Section):
     columns: dict[str, str] = {}
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
+    statuses: dict[str, Status] = {}
 
 
 class AdmissionsSettings(FileSettings):
@@ -79,6 +81,12 @@ class AdmissionsSettings(FileSettings):
 
 class EventsSettings(FileSettings):
     system: str | None = None
+    kind: Literal["procedures", "ed_visits"] | None = None
+
+
+class MeasurementsSettings(FileSettings):
+    system: str | None = None
+    specimens: dict[str, str] = {}
 
 
 class WeatherSettings(FileSettings):
@@ -204,7 +212,7 @@ class Study(Section):
     admissions: AdmissionsSettings = AdmissionsSettings()
     patients: Annotated[list[FileSettings], BeforeValidator(_as_list)] = []
     events: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
-    measurements: Annotated[list[EventsSettings], BeforeValidator(_as_list)] = []
+    measurements: Annotated[list[MeasurementsSettings], BeforeValidator(_as_list)] = []
     weather: Annotated[list[WeatherSettings], BeforeValidator(_as_list)] = []
     titles: FileSettings = FileSettings()
     omop: OmopSettings = OmopSettings()

@@ -109,6 +109,9 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         "unit": _names("units, uom, valueuom, reference unit, result unit, result units, unit of measure"),
         "title": _names("test name, lab name, component name, label, description"),
         "known": _names("known date, result time, result date, resulted, reported, storetime, verified date"),
+        "time": [],
+        "specimen": [],
+        "status": [],
         "encounter_id": _ENCOUNTER,
     },
     "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
@@ -129,7 +132,7 @@ FIRST_SERVES = {
 }
 """An export often has several of these, and the names above are in the order of choice."""
 
-OFTEN_OWN = {("admissions", "class"), ("patients", "age")}
+OFTEN_OWN = {("admissions", "class"), ("patients", "age"), ("measurements", "time")}
 """Even under its standard name, such a column is the user's own if the settings or training say so."""
 
 

@@ -8,7 +8,14 @@ import polars as pl
 
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
-from readmit.core.settings import EventsSettings, FileSettings, Study, WeatherSettings, one_or_more
+from readmit.core.settings import (
+    EventsSettings,
+    FileSettings,
+    MeasurementsSettings,
+    Study,
+    WeatherSettings,
+    one_or_more,
+)
 from readmit.ingest.formats.weather import open_raw_ghcn
 from readmit.ingest.names import known_names
 from readmit.ingest.parsing.files import read_parts, stem, table_files
@@ -44,7 +51,7 @@ def read(folder: Path, study: Study, database: "Database | None" = None) -> Tabl
         tables("events", [*study.events] or [EventsSettings()]),
         list(tables("weather", [*study.weather] or [WeatherSettings()])),
         next(tables("titles", [study.titles]), None),
-        measurements=tables("measurements", [*study.measurements] or [EventsSettings()]),
+        measurements=tables("measurements", [*study.measurements] or [MeasurementsSettings()]),
     )
 
 
@@ -64,7 +71,7 @@ def read_frames(frames: dict[str, pl.DataFrame], study: Study) -> Tables:
         tables("events", *study.events, EventsSettings()),
         list(tables("weather", *study.weather, WeatherSettings())),
         next(tables("titles", study.titles), None),
-        measurements=tables("measurements", *study.measurements, EventsSettings()),
+        measurements=tables("measurements", *study.measurements, MeasurementsSettings()),
     )
 
 

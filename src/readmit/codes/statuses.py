@@ -1,0 +1,41 @@
+"""Whether a row stands, corrects another or was withdrawn, as HL7, FHIR and hospitals' own systems word it."""
+
+from collections.abc import Mapping
+from typing import get_args
+
+import polars as pl
+
+from readmit.codes import words
+from readmit.core.errors import InputError, listed
+from readmit.core.settings import Status
+
+HL7_RESULT_CODES = {"final": "f", "corrected": "c", "preliminary": "p", "cancelled": "x d w"}
+"""For results alone. Of an encounter, C could be "completed" or "cancelled"."""
+
+WORDS = (
+    (
+        "cancelled",
+        "cancel|void|delet|(in )?error|erroneous|withdrawn|retract|reject|invalid|no ?show|ruled out|refuted",
+    ),
+    ("cancelled", "storn|geloscht|abgesagt|ann?ul|supprim|eliminad|borrad|rechazad|geannuleerd|vervallen"),
+    ("corrected", "correct|amend|modif|edited|revised|korri|korrektur|geandert|corrig|correg|corrett|gecorrigeerd"),
+    ("preliminary", "prelim|provis|partial|pending|in (process|progress|lab)|unverified|vorlaufig|vorbefund|voorlopig"),
+    ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|discharged|admitted|arrived"),
+    ("final", "endgultig|endbefund|abgeschlossen|freigegeben|aktiv|definiti|termine|cerrad|activo|actif|confirmed"),
+)
+
+
+def status_meaning(own: Mapping[str, str], of_results: bool) -> words.Meaning:
+    codes = words.by_code(HL7_RESULT_CODES) if of_results else {}
+    return words.meaning_by(codes | words.by_spelling(own), WORDS)
+
+
+def read_statuses(cells: pl.Series, meaning: words.Meaning, where: str, section: str) -> pl.Series:
+    """A status of no known meaning stops the command, since its rows may have been withdrawn."""
+    if unknown := words.unknown_values(cells, meaning):
+        raise InputError(
+            f"In {where}, these statuses are unknown: {listed(unknown, most=5)}. "
+            f"Each must mean one of {listed(get_args(Status))}.",
+            f'Give that in {section}.statuses = {{ "{unknown[0]}" = "..." }}.',
+        )
+    return words.meanings_of(cells, meaning)
