@@ -6,9 +6,8 @@ import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import polars as pl
 import sqlalchemy as sql
@@ -25,6 +24,7 @@ class Kind(NamedTuple):
     driver: str
     extra: str
     opening: tuple[str, ...] = ()
+    hint: str = ""
 
 
 POSTGRESQL = Kind(
@@ -33,15 +33,22 @@ POSTGRESQL = Kind(
     ("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY", "SET LOCAL DateStyle = ISO"),
 )
 MYSQL = Kind("mysql+pymysql", "mysql", ("SET SESSION TRANSACTION READ ONLY", "START TRANSACTION READ ONLY"))
+ORACLE = Kind(
+    "oracle+oracledb",
+    "oracle",
+    ("SET TRANSACTION READ ONLY",),
+    " In oracle://user@host/name, the name is a SID. For a service, write oracle://user@host?service_name=name.",
+)
 KINDS = {
-    "sqlite": Kind("sqlite+pysqlite", ""),  # Its file is opened for reading.
+    "sqlite": Kind("sqlite+pysqlite", "", ("BEGIN",)),  # Its driver would begin none for a SELECT.
     "postgresql": POSTGRESQL,
     "postgres": POSTGRESQL,
     "mysql": MYSQL,
     "mariadb": MYSQL,
     "mssql": Kind("mssql+pymssql", "mssql"),  # It has no read-only transaction, but this one is never committed.
-    "oracle": Kind("oracle+oracledb", "oracle", ("SET TRANSACTION READ ONLY",)),
+    "oracle": ORACLE,
 }
+SQL_SERVER_SYNONYMS = sql.text("SELECT name FROM sys.synonyms WHERE schema_id = SCHEMA_ID(:schema)")
 
 
 @dataclass(frozen=True)
@@ -51,16 +58,19 @@ class Database:
     connection: sql.Connection
 
     def tables(self, schema: str | None = None) -> dict[str, sql.TableClause]:
-        """The tables and views of a schema, by their names in lower case, whether or not they may be read."""
+        """The tables, views and synonyms of a schema, by their names in lower case, readable or not."""
         catalogue = sql.inspect(self.connection)
         schemas = catalogue.get_schema_names()
         if schema and schema not in schemas:
             schema = next((each for each in schemas if each.lower() == schema.lower()), None)
             if schema is None:
                 return {}
-        names = [*catalogue.get_table_names(schema), *catalogue.get_view_names(schema)]
-        if self.connection.dialect.name in ("postgresql", "oracle"):
+        dialect = self.connection.dialect.name
+        names = [*catalogue.get_table_names(schema, oracle_resolve_synonyms=True), *catalogue.get_view_names(schema)]
+        if dialect in ("postgresql", "oracle"):
             names += catalogue.get_materialized_view_names(schema)
+        if dialect == "mssql":
+            names += self.connection.scalars(SQL_SERVER_SYNONYMS, {"schema": schema or catalogue.default_schema_name})
         return {name.lower(): sql.table(name, schema=schema) for name in sorted(names)}
 
     def find(self, name: str) -> sql.TableClause:
@@ -130,6 +140,7 @@ def connect(url: str) -> Iterator[Database]:
             cause = cause.replace(secret, "***")
         raise InputError(
             f"{without_password(url)} cannot be read: {cause.rstrip('.')}. Check the address, the login and the query."
+            + kind.hint
         ) from None
 
 
@@ -142,7 +153,8 @@ def _secrets(url: str) -> list[str]:
 
 def _engine(url: str, kind: Kind) -> sql.Engine:
     if url.startswith(SQLITE):
-        address = f"{Path(url.removeprefix(SQLITE)).as_uri()}?mode=ro"
+        # With its slashes as they are, SQLite would take the start of a Windows share's path for a host, and refuse it.
+        address = f"file:{quote(url.removeprefix(SQLITE), safe='')}?mode=ro"
         return sql.create_engine(
             "sqlite://", creator=lambda: sqlite3.connect(address, uri=True), poolclass=sql.NullPool
         )
