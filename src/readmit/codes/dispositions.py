@@ -1,11 +1,13 @@
 """Where a patient went at discharge, from words or from a named system of codes."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
 import polars as pl
 
 from readmit.codes import words
+from readmit.core import values
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import Disposition
 
@@ -14,6 +16,11 @@ STILL_IN = "still_in_hospital"
 
 NO_STAY, UNKNOWN = "no_stay", "unknown"
 """A stillbirth or a dead donor has a record, but was never a patient."""
+
+UNIT = "rehabilitation or psychiatric unit"
+"""A kind of facility. For CMS, a move there is no return. A format writes these words where its own code means that."""
+UNIT_CODES = ("62", "65", "90", "93")
+"""In UB-04."""
 
 DEATH = (
     "(dead|death|died|deceased|expired|expiry|funeral|morgue|mortuary|"
@@ -29,9 +36,10 @@ WORDS = (
     ("home_care", f"home ?health|{SENT}home ?(care|iv|(with|w) (?!(a )?plan|self|family|spouse|parent))"),
     ("home_care", "hospitali[sz]a.* domicil"),
     ("home", rf"{SENT}(home|court|self ?care)\b|^(usual|temporary) place of residence"),
+    ("transfer", "federal (health ?care |health )?(facility|hospital|hc)|admitted as an inpatient to this"),
     ("facility", r"^facility$|snf\b|icf\b|ltac|skilled|long term|reha|intermediate care|(sub|post) ?acute|swing bed"),
     ("facility", "(nursing|care|rest|veterans|group) (home|facility)|assisted living|custodial|residential|psych"),
-    ("facility", "pflegeheim|ehpad"),
+    ("facility", "pflegeheim|ehpad|alternat(e|iv)e? care site|another type of (health ?care )?institution"),
     ("transfer", "^transfer(red)?$|acute (transfer|care|hospital)|cancer center|verlegung|verlegt|transfert|traslado"),
     ("transfer", "(short term|general|another|other|cancer|children s|federal|access) (general )?hospital"),
     ("home", "^routine( discharge| home)*$|self ?care|(own|patient s|return|sent) home|law enforcement"),
@@ -71,8 +79,8 @@ SYSTEMS: dict[str, dict[str, tuple[int, ...]]] = {
         NO_STAY: (8, 9),
     },
     "nhs": {  # The destination of discharge.
-        "home": (19, 29, 37, 38, 40, 42, 66),
-        "facility": (30, 48, 49, 50, 53, 54, 55, 56, 65, 84, 85),
+        "home": (19, 29, 37, 38, 40, 42, 66, 89),
+        "facility": (30, 48, 49, 50, 53, 54, 55, 56, 65, 84, 85, 86),
         "hospice": (88,),
         "transfer": (51, 52, 87),
         "died": (79,),
@@ -92,6 +100,19 @@ def disposition_meaning(lists: Lists) -> words.Meaning:
         else:
             codes |= words.by_spelling(each)
     return words.meaning_by(codes, WORDS)
+
+
+def is_a_unit(written: str, lists: Lists) -> bool:
+    """Whether a disposition is a rehabilitation or psychiatric unit. A nursing home that offers either is none."""
+    if disposition_meaning(lists)(written) != "facility":
+        return False
+    if "ub04" in lists and words.spelling(written) in UNIT_CODES:
+        return True
+    return bool(re.search(r"(?i)\b(reha|psy)", written)) and not re.search("(?i)snf|skilled|nursing", written)
+
+
+def goes_to_a_unit(cells: pl.Series, lists: Lists) -> pl.Series:
+    return values.per_value(cells, lambda cell: is_a_unit(values.clean(cell) or "", lists), pl.Boolean)
 
 
 def read_dispositions(cells: pl.Series, lists: Lists, where: str) -> pl.Series:
