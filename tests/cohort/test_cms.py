@@ -198,3 +198,74 @@ def test_the_lists_are_saved_with_the_model(hospital, lists, tmp_path):
     metrics = readmit.validate(run.folder, hospital, tmp_path / "check")
     assert metrics.filter(metric="observed_expected_30")["value"].item() == pytest.approx(1, abs=0.05)
     assert "against_advice" not in pl.read_parquet(run.folder / "cohort.parquet")["disposition"]
+
+
+def events_of(folder, lists, admissions, settings=None, **tables):
+    rules = {"cohort": {"rules": "cms", "value_sets": str(lists)}}
+    return cohort(folder, admissions, rules | (settings or {}), **tables)["time", "event"].rows()
+
+
+KNEE = stays("P,01-01,01-05,J18.9,s1", "P,01-15,01-18,M17.11,s2", columns="diagnosis,encounter_id")
+
+
+@pytest.mark.parametrize(
+    ("encounter", "day", "event"),
+    [
+        ("s2", "01-13", 3),
+        ("s2", "02-20", 3),
+        ("s1", "01-16", 1),
+        ("", "01-16", 3),
+        ("clinic", "01-16", 3),
+        ("", "01-13", 1),
+    ],
+)
+def test_a_procedure_goes_by_its_encounter_before_its_date(lists, tmp_path, encounter, day, event):
+    events = f"patient_id,encounter_id,date,system,code\nP,{encounter},2020-{day},icd10pcs,0SRC0J9"
+    assert events_of(tmp_path, lists, KNEE, events=events)[0] == (10, event)
+
+
+@pytest.mark.parametrize("system", ["", "ICD-10", "procedure"])
+def test_a_table_of_procedures_is_in_the_procedures_icd(lists, tmp_path, system):
+    events = f"encounter_id,code{',system' * bool(system)}\ns2,0SRC0J9,{system}".rstrip(",")
+    assert events_of(tmp_path, lists, KNEE, {"events": {"kind": "procedures"}}, events=events)[0] == (10, 3)
+
+
+def test_records_whose_procedures_the_lists_cannot_match_are_refused(lists, tmp_path):
+    with pytest.raises(InputError, match="procedures are all in other systems"):
+        events_of(tmp_path / "cpt", lists, KNEE, events="encounter_id,system,code\ns2,cpt,27447")
+    many = stays(*(f"P{number},01-01,01-05,J18.9" for number in range(200)), columns="diagnosis")
+    with pytest.raises(InputError, match="No stay has a procedure"):
+        events_of(tmp_path / "none", lists, many)
+
+
+@pytest.mark.parametrize(
+    ("went", "came", "expected"),
+    [
+        ("62", "01-05", [(346, 0)]),
+        ("65", "01-06", [(346, 0)]),
+        ("Inpatient Rehab Facility", "01-06", [(346, 0)]),
+        ("62", "01-07", [(2, 1), (346, 0)]),
+        ("03", "01-06", [(1, 1), (346, 0)]),
+        ("Skilled nursing and rehab", "01-06", [(1, 1), (346, 0)]),
+    ],
+)
+def test_a_move_to_a_rehabilitation_or_psychiatric_unit_is_no_return(lists, tmp_path, went, came, expected):
+    admissions = stays(f"P,01-01,01-05,J18.9,{went}", f"P,{came},01-20,M17.11,01", columns="diagnosis,disposition")
+    assert events_of(tmp_path, lists, admissions, {"admissions": {"dispositions": "ub04"}}) == expected
+
+
+@pytest.mark.parametrize(("went", "came", "expected"), [(8536, "01-15", [3, 0]), (8920, "01-06", [0])])
+def test_omop_has_the_icd_procedure_in_its_source_value(lists, tmp_path, went, came, expected):
+    write(
+        tmp_path,
+        person="person_id,gender_concept_id,year_of_birth\n1,8507,1950",
+        visit_occurrence="visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date,"
+        f"discharged_to_concept_id\n1,1,9201,2020-01-01,2020-01-05,{went}\n2,1,9201,2020-{came},2020-01-18,8536",
+        condition_occurrence="person_id,condition_concept_id,condition_start_date,condition_source_value,"
+        "condition_status_concept_id,visit_occurrence_id\n1,7,2020-01-05,J18.9,32903,1\n1,8,2020-01-18,M17.11,32903,2",
+        procedure_occurrence="person_id,procedure_concept_id,procedure_date,procedure_source_value,visit_occurrence_id"
+        "\n1,9,2020-01-14,0SRC0J9,2\n1,10,2020-01-16,4711,2",
+    )
+    data = readmit.prepare(tmp_path, {"cohort": {"rules": "cms", "value_sets": str(lists), "end": "2020-12-31"}})
+    assert data.table()["event"].to_list() == expected
+    assert "omop:9" in data.X.timeline.names

@@ -41,7 +41,34 @@ def test_deaths(tmp_path):
         "A,01-01,01-05", "B,01-01,01-05", "B,01-15,01-15", "C,01-01,01-05", "D,01-01,01-05", "D,03-01,03-02"
     )
     patients = "patient_id,death_date\nA,2020-01-15\nB,2020-01-15\nC,2020-01-03\nD,2020-02-01"
-    assert outcomes(cohort(tmp_path, admissions, patients=patients)) == [("A", "01-05", 10, 2), ("B", "01-05", 10, 1)]
+    assert outcomes(cohort(tmp_path, admissions, patients=patients)) == [
+        ("A", "01-05", 10, 2),
+        ("B", "01-05", 10, 1),
+        ("D", "01-05", 27, 2),
+    ]
+
+
+def test_a_stay_after_a_death_costs_only_itself_except_by_the_papers_rules(tmp_path):
+    rows = "A,02-01,02-05,home", "A,02-12,02-14,died", "A,02-17,02-18,died", "B,12-01,12-02,home"
+    admissions = stays(*rows, columns="disposition")
+    assert outcomes(cohort(tmp_path, admissions)) == [("A", "02-05", 7, 1), ("B", "12-02", 29, 0)]
+    assert outcomes(cohort(tmp_path, admissions, {"cohort": {"rules": "smtlr"}})) == [("B", "12-02", 29, 0)]
+
+
+def test_a_death_that_two_later_discharges_contradict_is_the_error(tmp_path):
+    rows = [f"{who},{days},home" for who in "AB" for days in ("11-01,11-05", "12-01,12-05")]
+    admissions = stays(*rows, "B,01-01,01-05,died", columns="disposition")
+    write(tmp_path, admissions=admissions, patients="patient_id,death_date\nA,2002-12-25\nB,2020-12-25")
+    data = readmit.prepare(tmp_path, {"cohort": {"end": "2020-12-31"}})
+    assert data.table()["time", "event"].rows() == [(26, 1), (26, 0), (26, 1), (20, 2)]
+    assert [note.count for note in data.log.notes if note.text.startswith("Deaths not used")] == [2]
+
+
+def test_a_kind_is_excluded_however_late_it_was_coded(tmp_path):
+    admissions = stays("A,01-01,01-05,s1", "A,01-10,01-20,s2", columns="encounter_id")
+    events = "encounter_id,rank,system,code,known\ns1,1,icd10,J18.9,2020-01-08\ns2,1,icd10,F31.9,2020-01-30"
+    table = cohort(tmp_path, admissions, {"cohort": {"exclude": ["psychiatric"]}}, events=events)
+    assert outcomes(table) == [("A", "01-05", 361, 0)]
 
 
 def test_follow_up_ends_at_the_earliest_limit(tmp_path):

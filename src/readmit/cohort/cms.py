@@ -4,14 +4,20 @@ import polars as pl
 
 from readmit.core import values
 from readmit.core.errors import InputError
-from readmit.core.records import ADMIT, DISCHARGE, Records
+from readmit.core.records import Records
 from readmit.core.value_sets import DIAGNOSES, PROCEDURES, Name, ValueSets
 
+SURE_TO_HAVE_PROCEDURES = 200
+"""Among so many stays, some had a procedure. If the records show none, they came without them."""
 
-def with_listed(stays: pl.DataFrame, records: Records, value_sets: ValueSets) -> pl.DataFrame:
+
+def with_listed(stays: pl.DataFrame, procedures: pl.DataFrame, records: Records, value_sets: ValueSets) -> pl.DataFrame:
     """The stays, in order, with `_is_planned` by the Planned Readmission Algorithm, and `_has_excluded_diagnosis`."""
     principal = stays.select(pl.when(pl.col("_system").is_in(DIAGNOSES)).then(pl.format("{}:{}", "_system", "_code")))
-    diagnosis, procedures = principal.to_series(), _procedures(stays, records)
+    diagnosis = principal.to_series()
+    is_in_icd = procedures["code"].str.extract("^(.*?):").is_in(PROCEDURES)
+    records.log.note("Procedures in a system that CMS's lists do not know", int((~is_in_icd).sum()))
+    procedures = procedures.filter(is_in_icd)
     _check_codes(pl.concat([diagnosis.drop_nulls(), procedures["code"]]), records, value_sets)
 
     def is_on(name: Name, codes: pl.Series) -> pl.Series:
@@ -26,29 +32,26 @@ def with_listed(stays: pl.DataFrame, records: Records, value_sets: ValueSets) ->
         | (has_procedure("potentially_planned_procedures") & ~is_on("acute_diagnoses", diagnosis)),
         _has_excluded_diagnosis=(~has_procedure("surgical_procedures") & is_on("excluded_cancer", diagnosis))
         | is_on("excluded_other", diagnosis),
+        _has_icd_procedure=pl.int_range(pl.len()).is_in(procedures["stay"].implode()),
     )
 
 
-def _procedures(stays: pl.DataFrame, records: Records) -> pl.DataFrame:
-    """Each `stay`'s `code`s: those on its row, and the events dated within it. A shared day is the earlier stay's."""
-    is_the_last = (ADMIT.max().over("patient_id") == ADMIT) & DISCHARGE.is_null()
-    last_day = pl.when(is_the_last).then(ADMIT.dt.offset_by("1y")).otherwise(pl.coalesce(DISCHARGE, ADMIT))
-    spans = stays.select("patient_id", "_procedures", stay=pl.int_range(pl.len()), first=ADMIT, last=last_day)
-    on_rows = spans.select("stay", "patient_id", date="last", code=pl.col("_procedures").str.split(" "))
-    on_rows = on_rows.explode("code").drop_nulls()
-    if records.events is None:
-        return on_rows.select("stay", "code")
-    dated = (
-        records.events.filter(pl.col("system").is_in(PROCEDURES))
-        .select("patient_id", "date", code=pl.format("{}:{}", "system", "code"))
-        .collect(engine="streaming")
-        .join(on_rows, on=["patient_id", "date", "code"], how="anti")  # Codes on a row are events too.
-        .join(spans, on="patient_id")
-        .filter(pl.col("date").is_between("first", "last"))
-        .group_by("patient_id", "date", "code")
-        .agg(pl.col("stay").sort_by("first", "stay").first())
-    )
-    return pl.concat([on_rows.select("stay", "code"), dated.select("stay", "code")])
+def check_lists_apply(stays: pl.DataFrame, records: Records) -> None:
+    """Outcomes need both kinds of code. Without procedures, every planned operation is an unplanned return."""
+    if not stays["_system"].is_in(DIAGNOSES).any():
+        raise InputError("CMS's lists need each stay's principal diagnosis in ICD-10 or ICD-9. Add it to the records.")
+    if stays["_has_icd_procedure"].any():
+        return
+    has_others = stays["_procedure_known"].count() > 0
+    if has_others or stays.height >= SURE_TO_HAVE_PROCEDURES:
+        found = "The stays' procedures are all in other systems" if has_others else "No stay has a procedure"
+        raise InputError(
+            f"CMS's lists need procedures in ICD-10-PCS or ICD-9-CM. {found}, so a planned operation would count as "
+            "a readmission, and cancer surgery would be no index.",
+            'Add them to the records. Or leave out cohort.rules and cohort.value_sets: cohort.outcome = "unplanned" '
+            "then goes by your own `planned` column.",
+        )
+    records.log.note("No stay has a procedure, so only a diagnosis can make a return planned")
 
 
 def _check_codes(codes: pl.Series, records: Records, value_sets: ValueSets) -> None:

@@ -7,6 +7,7 @@ import polars as pl
 
 from readmit.codes.dispositions import STILL_IN
 from readmit.cohort.cms import with_listed
+from readmit.cohort.procedures import first_known, procedures_of
 from readmit.core.records import ADMIT, DISCHARGE, Records
 from readmit.core.settings import CohortSettings
 
@@ -25,17 +26,30 @@ def mark_stays(records: Records, settings: CohortSettings) -> pl.DataFrame:
     `_code` and `_system` are its principal diagnosis, whenever that was coded.
     """
     stays = _without_impossible_discharges(records).with_columns(
-        _kind=_excluded_kind(settings.exclude),
         _code=pl.coalesce("diagnosis", "_late_code"),
         _system=pl.coalesce("diagnosis_system", pl.when(pl.col("_late_code").is_not_null()).then("_late_system")),
     )
+    stays = stays.with_columns(_kind=_excluded_kind(settings.exclude))
     if "newborn" in settings.exclude and settings.rules != "smtlr" and stays["diagnosis"].has_nulls():
         stays = _with_uncoded_births(stays, records.patients)
     # The trailing columns order ties by content, so that the file's own order cannot matter.
     stays = stays.sort(pl.col("_kind").is_not_null(), "patient_id", ADMIT, *stays.columns[1:], nulls_last=True)
     starts_an_episode = ~_goes_on(_latest_to_end(stays), settings.rules)
     stays = stays.with_columns(_episode=pl.when(pl.col("_kind").is_null()).then(starts_an_episode.cum_sum()))
-    return with_listed(stays, records, records.schema.value_sets) if records.schema.value_sets else stays
+    return _with_procedures(stays, records)
+
+
+def _with_procedures(stays: pl.DataFrame, records: Records) -> pl.DataFrame:
+    """With the day on which a procedure was first known, `_procedure_known`, and what any lists of CMS's say.
+
+    Only those lists and the HOSPITAL score, which needs measurements, are worth a search of the events.
+    """
+    value_sets = records.schema.value_sets
+    if value_sets is None and records.measurements is None:
+        return stays.with_columns(_procedure_known=pl.lit(None, pl.Date))
+    procedures = procedures_of(stays, records.events)
+    stays = stays.with_columns(_procedure_known=first_known(procedures, stays.height))
+    return with_listed(stays, procedures, records, value_sets) if value_sets else stays
 
 
 def _without_impossible_discharges(records: Records) -> pl.DataFrame:
@@ -57,7 +71,7 @@ def _without_impossible_discharges(records: Records) -> pl.DataFrame:
 
 def _excluded_kind(exclude: Sequence[str]) -> pl.Expr:
     matches = [
-        pl.when((pl.col("diagnosis_system") == system) & pl.col("diagnosis").str.contains(pattern)).then(pl.lit(kind))
+        pl.when((pl.col("_system") == system) & pl.col("_code").str.contains(pattern)).then(pl.lit(kind))
         for kind in exclude
         for system, pattern in KINDS[kind].items()
     ]
@@ -79,7 +93,7 @@ def _latest_to_end(stays: pl.DataFrame) -> pl.DataFrame:
     ends_last = DISCHARGE.cum_max() == DISCHARGE
     place = pl.when(ends_last).then("_place").forward_fill().shift().over("patient_id")
     places = stays.with_row_index("_place").select(place).to_series()
-    return stays["discharge", "disposition", "site", "_code"][places]
+    return stays["discharge", "disposition", "site", "_code", "_to_unit"][places]
 
 
 def _goes_on(before: pl.DataFrame, rules: str) -> pl.Expr:
@@ -93,7 +107,9 @@ def _goes_on(before: pl.DataFrame, rules: str) -> pl.Expr:
         same_illness = pl.lit(before["_code"]) == pl.col("_code")
         in_the_same_day = (left == ADMIT) & (elsewhere | disposition.is_in(NOT_HOME) | same_illness)
         twice_listed = (ADMIT.shift() == ADMIT) & (DISCHARGE.shift().is_null() | DISCHARGE.is_null())
-        return (same_patient & ((left > ADMIT) | in_the_same_day | next_day | twice_listed)).fill_null(False)
+        moved_to_a_unit = pl.lit(before["_to_unit"]) & (left + ONE_DAY >= ADMIT)
+        joins = (left > ADMIT) | in_the_same_day | next_day | twice_listed | moved_to_a_unit
+        return (same_patient & joins).fill_null(False)
     return (same_patient & ((left >= ADMIT) | next_day | (ADMIT.shift() == ADMIT))).fill_null(False)
 
 
@@ -119,6 +135,7 @@ def join_stays(stays: pl.DataFrame) -> pl.DataFrame:
     on_first_day = ADMIT.min().over("_episode") == ADMIT
     is_first = pl.col("_episode").is_first_distinct()
     special = {"patient_id", "admit", "discharge", "disposition", "emergency", "planned", "_kind", "_episode"}
+    special |= {"_procedure_known"}
     others = [column for column in stays.columns if column not in special] + ["_first_diagnosis"]
     by_end: list[pl.Expr | str] = [
         pl.coalesce(DISCHARGE, ADMIT),
@@ -145,7 +162,7 @@ def join_stays(stays: pl.DataFrame) -> pl.DataFrame:
             ADMIT.min(),
             pl.col("disposition").last(),
             pl.col("emergency", "_ended", "_last_day", "_last_night_in").max(),
-            pl.col("planned").min(),
+            pl.col("planned", "_procedure_known").min(),
             pl.col(others).last(ignore_nulls=True),
         )
     )
@@ -167,10 +184,3 @@ def kept_in(episodes: pl.DataFrame, stays: pl.DataFrame, rules: str) -> pl.Expr:
         excluded, on="patient_id"
     )
     return pl.col("_episode").is_in(pairs.filter(outlasts, follows_on)["_episode"].implode())
-
-
-def death_days(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
-    """`patient_id` and `_died`: the earlier of the recorded date and a discharge as dead."""
-    in_hospital = stays.filter(disposition="died").select("patient_id", _died=pl.coalesce(DISCHARGE, ADMIT))
-    recorded = patients.select("patient_id", _died="death_date").drop_nulls()
-    return pl.concat([in_hospital, recorded]).group_by("patient_id").agg(pl.col("_died").min())

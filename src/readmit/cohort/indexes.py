@@ -7,7 +7,8 @@ from functools import cached_property
 
 import polars as pl
 
-from readmit.cohort.episodes import LONG_STAY_DAYS, death_days, join_stays, kept_in, mark_stays
+from readmit.cohort.deaths import death_days
+from readmit.cohort.episodes import LONG_STAY_DAYS, join_stays, kept_in, mark_stays
 from readmit.cohort.follow_up import End
 from readmit.core.records import Records
 from readmit.core.settings import CohortSettings
@@ -51,14 +52,17 @@ class Cohort:
 def live_discharges(records: Records, settings: CohortSettings) -> Cohort:
     """Every episode after which the patient left hospital alive is an index, however recent."""
     stays = mark_stays(records, settings)
-    deaths = death_days(stays, records.patients)
+    deaths = death_days(stays, records, settings.rules)
     episodes = join_stays(stays).join(deaths, on="patient_id", how="left", maintain_order="left")
     died, disposition = pl.col("_died"), pl.col("disposition")
     came_back_that_day = (pl.col("admit").shift(-1).over("patient_id") == died).fill_null(False)
+    after_death = pl.col("admit") > died
+    if settings.rules == "smtlr":  # The paper leaves out the whole patient.
+        after_death = after_death.any().over("patient_id")
     cohort = Cohort(stays, episodes.with_columns(_exclusion=pl.lit(None, pl.String))).excluding(
         {
-            "Patient has an admission after their death": (pl.col("admit") > died).any().over("patient_id"),
-            "Ended in death": (died <= pl.col("_last_day")) & (~came_back_that_day | (disposition == "died")),
+            "Patient was admitted after their death": after_death,
+            "Ended in death": (disposition == "died") | ((died <= pl.col("_last_day")) & ~came_back_that_day),
             STILL_IN_HOSPITAL: pl.col("discharge").is_null(),
             "Stayed on in hospital, in a stay of an excluded kind": kept_in(episodes, stays, settings.rules),
             "Ended in a transfer": disposition == "transfer",

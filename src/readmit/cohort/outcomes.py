@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from readmit.cohort.cms import check_lists_apply
 from readmit.cohort.follow_up import end_of_follow_up
 from readmit.cohort.indexes import Cohort, live_discharges
 from readmit.core.arrays import CENSORED, DIED, PLANNED, READMITTED
 from readmit.core.errors import InputError
 from readmit.core.records import EVENTS, Records
 from readmit.core.settings import CohortSettings
-from readmit.core.value_sets import DIAGNOSES
 
 
 def build_cohort(records: Records, settings: CohortSettings) -> Cohort:
     """The indexes whose outcome can be followed, each with its `_time`, `_event` and `_return_diagnosis`."""
     cohort = live_discharges(records, settings)
-    if records.schema.value_sets and not cohort.stays["_system"].is_in(DIAGNOSES).any():
-        raise InputError("CMS's lists need each stay's principal diagnosis in ICD-10 or ICD-9. Add it to the records.")
+    if records.schema.value_sets:
+        check_lists_apply(cohort.stays, records)
     end = end_of_follow_up(cohort.stays, settings)
     followed = records.patients.select("patient_id", _followed_until="followed_until")
     episodes = cohort.episodes.join(followed, on="patient_id", how="left", maintain_order="left").with_columns(

@@ -30,10 +30,12 @@ ADMISSIONS = pl.Schema(
         "_late_code": pl.String(),
         "_late_system": pl.String(),
         "_late_known": pl.Date(),
+        "_to_unit": pl.Boolean(),
     }
 )
 """`_procedures` has those on the stay's own row, if CMS's lists need them. A principal diagnosis that was coded only
-after the discharge is in the `_late` columns: it says which stays are studied, and is never a feature."""
+after the discharge is in the `_late` columns: it says which stays are studied, and is never a feature.
+`_to_unit` marks a discharge to a rehabilitation or psychiatric unit."""
 PATIENTS = pl.Schema(
     {
         "patient_id": pl.String(),
@@ -43,7 +45,7 @@ PATIENTS = pl.Schema(
         "followed_until": pl.Date(),
     }
 )
-EVENTS = pl.Schema(
+CODED = pl.Schema(
     {
         "patient_id": pl.String(),
         "date": pl.Date(),
@@ -52,9 +54,12 @@ EVENTS = pl.Schema(
         "known": pl.Date(),
     }
 )
+"""What events and measurements have in common."""
+EVENTS = pl.Schema({**CODED, "procedure": pl.Categorical(), "encounter_id": pl.String()})
+"""Only a procedure has the last two. `procedure` is its name on CMS's lists, as in "icd10pcs:0SRC0J9"."""
 MEASUREMENTS = pl.Schema(
     {
-        **EVENTS,
+        **CODED,
         "minute": pl.Int16(),
         "unit": pl.Categorical(),
         "value": pl.Float32(),
@@ -122,6 +127,7 @@ class Records:
             "disposition",
             "diagnosis",
             "_procedures",
+            "_to_unit",
             *(set(admitted.columns) - set(ADMISSIONS)),
         ]
         return replace(

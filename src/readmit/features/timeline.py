@@ -12,7 +12,7 @@ from readmit.cohort import Cohort
 from readmit.core import privacy
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError
-from readmit.core.records import EVENTS
+from readmit.core.records import CODED
 from readmit.features import kernels
 from readmit.features.kernels import Windows
 from readmit.features.spec import FeatureSpec
@@ -167,7 +167,7 @@ def in_order(names: Sequence[str], system_order: Sequence[str]) -> list[int]:
 def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpec) -> Timeline:
     """The events, with each stay's admission, principal diagnosis and discharge."""
     indexes, system_order = cohort.indexes, spec.definitions.system_order
-    recorded = [] if events is None else [events.collect()]
+    recorded = [] if events is None else [events.select(*CODED).collect()]
     entries = pl.concat([*recorded, _entries_of_stays(cohort, spec.timeline_sources)], how="diagonal")
     entries = _without_signs_of_same_day_returns(entries, cohort.episodes)
     names, code_number = _numbered_codes(entries, system_order)
@@ -207,7 +207,7 @@ def _entries_of_stays(cohort: Cohort, sources: Sequence[str]) -> pl.DataFrame:
     ]
     if "diagnosis" in sources:
         parts.append(entries(cohort.stays, "discharge", pl.col("diagnosis_system"), pl.col("diagnosis")))
-    return pl.concat(parts, how="vertical_relaxed").drop_nulls().with_columns(known=None).cast(EVENTS)
+    return pl.concat(parts, how="vertical_relaxed").drop_nulls().with_columns(known=None).cast(CODED)
 
 
 def _without_signs_of_same_day_returns(entries: pl.DataFrame, episodes: pl.DataFrame) -> pl.DataFrame:

@@ -1,11 +1,12 @@
 """Coded events, from cells to a typed table. A row may name its encounter in place of its patient and its date."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from readmit.codes import systems
+from readmit.codes import procedures, systems
 from readmit.codes.charlson import ICD
 from readmit.core import values
 from readmit.core.records import EVENTS
@@ -18,6 +19,8 @@ from readmit.ingest.parsing.table import Table
 
 OF_DIAGNOSES = (*ICD, "diagnosis", "snomed", "omop")
 BETWEEN_CODES = re.compile(r"\w[;|,\s'\"]+\w")
+AS_PROCEDURE = "as_procedure"
+"""A format's column for `procedure`, where an event's own system and code would not give it."""
 NO_ENCOUNTER = "no such encounter"
 LEAST_MATCHED = 0.02
 """Stays are a small share of all encounters, but not so small a share as this of a table that is meant for them."""
@@ -33,10 +36,13 @@ class EventReader:
 
     def read(self, table: Table) -> pl.DataFrame:
         read_who_and_when(table, self.encounters)
-        self._read_codes(table)
+        settings = _settings_of_the_file(table)
+        self._read_codes(table, settings)
         if self.encounters and "rank" in table and "encounter_id" in table:
             self.ranked.append(_ranked_diagnoses(table, self.encounters))
         note_unused(table)
+        _mark_procedures(table, all_are=settings.kind == "procedures")
+        table.put(encounter_id=_encounters_of_procedures(table))
         return table.typed(EVENTS).select(*EVENTS)
 
     def with_principal_diagnoses(self, stays: pl.DataFrame) -> pl.DataFrame:
@@ -54,13 +60,15 @@ class EventReader:
             _late_known=pl.when(late).then(theirs["known"]),
         )
 
-    def _read_codes(self, table: Table) -> None:
-        if whole_file := _system_of_the_file(table):
+    def _read_codes(self, table: Table, settings: EventsSettings) -> None:
+        if whole_file := settings.system or _system_of_the_file(table, settings):
             table.put(system=pl.repeat(whole_file, table.cells.height, eager=True))
         system = systems.read_systems(table.cells["system"], pl.Categorical)
         table.count_unreadable(system.is_null(), "system", "no system", "Name each code's system, such as icd10.")
         table.put(system=system)
-        in_use = set(values.distinct(system))
+        if settings.kind == "procedures":
+            table.put(system=_by_system_and_code(table.cells, procedures.system_of_procedure))
+        in_use = set(values.distinct(table.cells["system"]))
         if not self.as_written and in_use & {*ICD, *systems.EITHER_ICD}:
             _split_lists(table)
         if not self.as_written and in_use & {*systems.EITHER_ICD}:
@@ -88,7 +96,7 @@ def read_who_and_when(table: Table, encounters: Encounters | None) -> None:
 
 
 def note_unused(table: Table) -> None:
-    if unused := [column for column in table.columns if column not in COLUMNS[table.section]]:
+    if unused := [column for column in table.columns if column not in (*COLUMNS[table.section], AS_PROCEDURE)]:
         table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
 
 
@@ -97,17 +105,54 @@ def system_of(table: Table, header: str, codes: pl.Series) -> str | None:
     return systems.system_named_in(header) or systems.system_named_in(table.name) or systems.system_by_shape(codes)
 
 
-def _system_of_the_file(table: Table) -> str | None:
-    if isinstance(table.settings, EventsSettings) and table.settings.system:
-        return table.settings.system
+def _settings_of_the_file(table: Table) -> EventsSettings:
+    """What training said of a whole file does not hold for rows that, unlike that file's, name their own system."""
+    brings_systems = table.saved is not None and "system" in table and table.saved_column("system") is None
+    return table.settings if isinstance(table.settings, EventsSettings) and not brings_systems else EventsSettings()
+
+
+def _system_of_the_file(table: Table, settings: EventsSettings) -> str | None:
     if "system" in table:
         return None
+    if settings.kind == "procedures":
+        return procedures.UNNAMED
     code, saved = table.decided["code"], table.saved_column("code")
     system = code.code_system or (saved and saved.code_system) or system_of(table, code.header, table.cells["code"])
     if system is None and table.cells.height:
         table.require("system", 'Add the column, or name the system of the whole file, as in events.system = "ndc".')
     table.decide("code", code_system=system)
     return system or "icd"
+
+
+def _mark_procedures(table: Table, all_are: bool) -> None:
+    def name(system: str, code: str) -> str | None:
+        return procedures.procedure_name(system, code) if all_are or procedures.is_procedure(system, code) else None
+
+    in_use = values.distinct(table.cells["system"])
+    names = pl.repeat(None, table.cells.height, dtype=pl.Categorical, eager=True)
+    if possible := [system for system in in_use if all_are or procedures.may_hold_procedures(system)]:
+        theirs = table.cells.select("code", system=pl.when(pl.col("system").is_in(possible)).then("system"))
+        names = _by_system_and_code(theirs, name)
+    if AS_PROCEDURE in table:
+        names = table.cells[AS_PROCEDURE].cast(pl.Categorical).fill_null(names)
+    table.put(procedure=names)
+
+
+def _encounters_of_procedures(table: Table) -> pl.Series:
+    """The other events are too many to keep theirs."""
+    is_procedure = table.cells["procedure"].is_not_null()
+    if "encounter_id" not in table or not is_procedure.any():
+        return pl.repeat(None, table.cells.height, dtype=pl.String, eager=True)
+    return table.ids("encounter_id").set(~is_procedure, None)
+
+
+def _by_system_and_code(cells: pl.DataFrame, convert: Callable[[str, str], str | None]) -> pl.Series:
+    """Converts each distinct pair once. A row without a system stays blank."""
+    pairs = cells.select("system", "code")
+    distinct = pairs.drop_nulls("system").unique()
+    converted = [convert(system, values.clean(code or "") or "") for system, code in distinct.rows()]
+    meanings = distinct.with_columns(meaning=pl.Series(converted, dtype=pl.Categorical))
+    return pairs.join(meanings, on=["system", "code"], how="left", nulls_equal=True, maintain_order="left")["meaning"]
 
 
 def _split_lists(table: Table) -> None:

@@ -21,7 +21,6 @@ HIGHEST_HAEMOGLOBIN = 25
 """In g/dL. A higher value without a unit is in g/L."""
 CANCER = re.compile(r"icd10:C(?!44)|icd9:(1[4-9]\d|20\d)(?<!173)")
 """Records seldom name the service, so a cancer coded in the stay stands for oncology, as in Aubert et al. 2017."""
-PROCEDURES = ("icd9proc:", "icd10pcs:", "cci:", "ccpx:", "procedure:")
 
 
 def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
@@ -42,18 +41,23 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
     timeline, nights, admissions = discharges.timeline, pl.col("length_of_stay"), pl.col("admissions_last_year")
     haemoglobin, sodium = (_last_in_stay(analyte, spec) for analyte in UNITS)
     has_cancer = timeline.seen_in_stay(np.array([bool(CANCER.match(name)) for name in timeline.names]))
-    had_procedure = timeline.seen_in_stay(np.array([name.startswith(PROCEDURES) for name in timeline.names]))
     points = [
         pl.when(haemoglobin > HIGHEST_HAEMOGLOBIN).then(haemoglobin / 10).otherwise(haemoglobin) < 12,
         2 * pl.lit(pl.Series(has_cancer)),
         sodium < 135,
-        pl.lit(pl.Series(had_procedure)),
+        pl.lit(_had_procedure(discharges, spec)),
         pl.coalesce(pl.col("^emergency$"), 1 - pl.col("^planned$"), 0),
         pl.when(admissions > 5).then(5).when(admissions >= 2).then(2).otherwise(0),
         2 * (nights >= 5),
     ]
     score = pl.sum_horizontal(each.cast(pl.Int64) for each in points)
     return pl.DataFrame(dict(columns)).select(score.alias(NAME)).get_columns()
+
+
+def _had_procedure(discharges: Discharges, spec: FeatureSpec) -> pl.Series:
+    indexes = discharges.cohort.indexes
+    known_in_time = (indexes["_procedure_known"] <= indexes["discharge"]).fill_null(False)
+    return known_in_time & ("events" in spec.timeline_sources)
 
 
 def _last_in_stay(analyte: Analyte, spec: FeatureSpec) -> pl.Expr:
