@@ -6,7 +6,7 @@ import polars as pl
 
 from readmit.codes import systems
 from readmit.codes.charlson import ICD
-from readmit.codes.dispositions import DEATH, NO_STAY, read_dispositions
+from readmit.codes.dispositions import DEATH, NO_STAY, goes_to_a_unit, read_dispositions
 from readmit.codes.encounters import read_types, type_meaning
 from readmit.core import values
 from readmit.core.errors import InputError
@@ -148,10 +148,9 @@ def _read_patient_ids(table: Table, study: Study) -> None:
 
 def _read_standard_columns(table: Table, settings: AdmissionsSettings) -> None:
     if "disposition" in table:
-        written = table.cells["disposition"]
-        table.put(
-            disposition=read_dispositions(written, one_or_more(settings.dispositions), table.where("disposition"))
-        )
+        written, lists = table.cells["disposition"], one_or_more(settings.dispositions)
+        went = read_dispositions(written, lists, table.where("disposition"))
+        table.put(disposition=went, _to_unit=goes_to_a_unit(written, lists))
         table.set_aside(table.cells["disposition"] == NO_STAY, "a stillbirth or a dead donor")
     _read_urgency(table, settings)
     if "diagnosis" in table:

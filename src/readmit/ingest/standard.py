@@ -10,7 +10,7 @@ import polars as pl
 from readmit.codes import systems
 from readmit.core import values
 from readmit.core.errors import InputError
-from readmit.core.records import EVENTS, PATIENTS, Records
+from readmit.core.records import CODED, EVENTS, PATIENTS, Records
 from readmit.core.schema import Schema
 from readmit.core.settings import FileSettings, Layer, Study, merged
 from readmit.core.spill import gathered
@@ -51,7 +51,7 @@ class Tables:
 
     def none_of(self, section: str) -> Table:
         """A table of events or measurements that says there are none, as against having no such table."""
-        columns = EVENTS.to_frame().with_columns(value=pl.lit(None, pl.Float64))
+        columns = CODED.to_frame().with_columns(value=pl.lit(None, pl.Float64))
         cells = columns if section == "measurements" else columns.drop("value")
         return Table(section, section, cells, FileSettings(), self.admissions.log)
 
