@@ -7,8 +7,13 @@ from helpers import outcomes
 
 import readmit
 from readmit import InputError
+from readmit.core.log import Log
+from readmit.core.settings import Study
+from readmit.ingest.formats.fhir.documents import Entry
+from readmit.ingest.formats.fhir.tables import tables_of
 
 ICD10, ROLE = "http://hl7.org/fhir/sid/icd-10-cm", "http://terminology.hl7.org/CodeSystem/diagnosis-role"
+LOINC = "http://loinc.org"
 LOCAL = {"system": "urn:oid:1.2.3", "code": "1"}
 
 
@@ -152,3 +157,106 @@ def test_a_page_needs_its_next(tmp_path):
         read(tmp_path)
     page(2, later(), self="https://ehr.example/2")
     assert read(tmp_path).y["time"][0] == 10
+
+
+def deleting(folder, *urls, **more):
+    entries = [{"request": {"method": "DELETE", "url": url}} for url in urls]
+    (folder / "deleted").mkdir(exist_ok=True)
+    (folder / "deleted" / "1.ndjson").write_text(json.dumps({"resourceType": "Bundle", "entry": entries} | more))
+    return folder
+
+
+def test_deleted_resources_are_withdrawn_and_counted(tmp_path):
+    deleting(tmp_path, "Encounter/e2", "https://ehr.example/Condition/c1", "Patient/B", "Encounter/never-sent")
+    of_b = {"resourceType": "Patient", "id": "B"}, stay("b", patient="B")
+    data = read(tmp_path, stay(), later(), condition(), *of_b)
+    assert data.table()["patient_id", "event", "charlson"].rows() == [("A", 0, 0), ("Z", 0, 1)]
+    assert data.log.left_out["all.ndjson", "deleted"] == 3
+
+
+@pytest.mark.parametrize(("written", "event"), [("2020-06-01T09:00:00Z", 0), ("2020-06-01T09:00:00-05:00", 1)])
+def test_a_resource_written_after_its_deletion_stands(tmp_path, written, event):
+    deleting(tmp_path, "Encounter/e2", timestamp="2020-06-01T12:00:00Z")
+    assert read(tmp_path, stay(), later(meta={"lastUpdated": written})).table()["event"][0] == event
+
+
+def test_a_deletion_by_search_is_refused(tmp_path):
+    with pytest.raises(InputError, match="DELETE"):
+        read(deleting(tmp_path, "Encounter?identifier=7"), stay())
+
+
+def left_in_germany(reason):
+    def part(name, code):
+        return {
+            "url": name,
+            "valueCoding": {"system": f"http://fhir.de/CodeSystem/dkgev/Entlassungsgrund{name}", "code": code},
+        }
+
+    parts = [part("DritteStelle", "1"), part("ErsteUndZweiteStelle", reason)]
+    return stay(
+        **went({"extension": [{"url": "http://fhir.de/StructureDefinition/Entlassungsgrund", "extension": parts}]})
+    )
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"), [("01", ["home"]), ("04", ["against_advice"]), ("09", ["facility"]), ("06", []), ("07", [])]
+)
+def test_a_disposition_in_an_extension(tmp_path, reason, expected):
+    table = read(tmp_path, left_in_germany(reason), stay("y", patient="Y", **went({"text": "Home"}))).table()
+    assert table.filter(patient_id="A")["disposition"].to_list() == expected
+
+
+def test_an_unknown_disposition_in_an_extension_is_asked_about(tmp_path):
+    with pytest.raises(InputError, match=r"77.*admissions\.dispositions"):
+        read(tmp_path, left_in_germany("77"))
+
+
+def result(value, *codings, **more):
+    code = {"coding": [{"system": system, "code": code} for system, code in codings]}
+    fixed = {"resourceType": "Observation", "status": "final", "effectiveDateTime": "2020-03-03"}
+    return fixed | {"code": code, "valueQuantity": value} | more
+
+
+def for_twelve(*resources):
+    for who in map(str, range(12)):
+        yield stay(f"s{who}", patient=who)
+        yield from (each | {"subject": {"reference": f"Patient/{who}"}} for each in resources)
+
+
+@pytest.mark.parametrize(
+    "placeholder",
+    [
+        (LOINC, "UNMAPPED"),
+        (LOINC, "99999-9"),
+        (LOINC, "00000-0"),
+        ("http://terminology.hl7.org/CodeSystem/v3-NullFlavor", "OTH"),
+    ],
+)
+def test_unmapped_tests_keep_their_own_codes(tmp_path, placeholder):
+    results = [result({"value": value}, placeholder, ("urn:lab", code)) for value, code in ((3, "ZN"), (80, "CU"))]
+    assert read(tmp_path, *for_twelve(*results)).table()["lab_zn", "lab_cu"].row(0) == (3, 80)
+
+
+def test_a_units_code_counts_only_in_ucum_and_any_procedure_scores(tmp_path):
+    haemoglobin = {"value": 110, "unit": "g/L", "system": "urn:units", "code": "U7"}
+    sodium = {"value": 140, "unit": "millimoles", "system": "http://unitsofmeasure.org", "code": "mmol/L"}
+    results = result(haemoglobin, (LOINC, "718-7")), result(sodium, (LOINC, "2951-2"))
+    operation = {"resourceType": "Procedure", "code": concept("http://snomed.info/sct", "80146002")}
+    table = read(tmp_path, *for_twelve(*results, operation | {"performedDateTime": "2020-03-02"})).table()
+    assert table["hospital_score"][0] == 1 + 1
+
+
+def test_a_result_comes_with_its_specimen_and_status():
+    urine = {"resourceType": "Specimen", "id": "u", "type": {"text": "Urine specimen"}}
+    sodium = result({"value": 40}, ("urn:lab", "NA"), subject={"reference": "Patient/A"})
+    resources = [
+        stay(),
+        urine,
+        sodium | {"specimen": {"reference": "Specimen/u"}, "status": "amended"},
+        sodium | {"specimen": {"reference": "#u"}, "contained": [urine]},
+        sodium | {"specimen": {"display": "Serum"}},
+        sodium | {"specimen": {"display": "Tube 80411"}},
+    ]
+    [results] = tables_of((Entry(None, each) for each in resources), Study(), Log()).measurements
+    assert results.cells["specimen"].to_list() == ["urine", "urine", "blood", None]
+    assert results.cells["status"].to_list() == ["corrected", "final", "final", "final"]

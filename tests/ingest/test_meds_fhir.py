@@ -116,3 +116,19 @@ def test_meds_with_suffixes_single_slashes_and_transfers_to_the_ed(tmp_path):
         tmp_path / "data/0.parquet"
     )
     assert readmit.prepare(tmp_path, END).table()["time", "event", "charlson", "ed_visits"].rows() == [(7, 2, 1, 1)]
+
+
+def test_meds_has_units_in_a_column_and_procedures_in_any_system(tmp_path):
+    rows = []
+    for who in range(12):
+        rows += [
+            (who, datetime(2020, 1, 1), "HOSPITAL_ADMISSION", None, None),
+            (who, datetime(2020, 1, 2), "LOINC/718-7", *((13, "g/dL") if who else (130, "g/L"))),
+            (who, datetime(2020, 1, 2), "LOINC/2951-2", 140, "mmol/L"),
+            (who, datetime(2020, 1, 2), "CPT4/99223" if who else "CPT4/44950", None, None),
+            (who, datetime(2020, 1, 3), "HOSPITAL_DISCHARGE", None, None),
+        ]
+    (tmp_path / "data").mkdir()
+    shard = pl.DataFrame(rows, ["subject_id", "time", "code", "numeric_value", "unit"], orient="row")
+    shard.write_parquet(tmp_path / "data" / "0.parquet")
+    assert readmit.prepare(tmp_path, END).table()["lab_haemoglobin", "hospital_score"].rows()[:2] == [(13, 1), (13, 0)]

@@ -161,3 +161,11 @@ def test_a_death_table_that_cannot_be_read_stops_the_command(postgresql, tmp_pat
 def test_a_death_in_the_ed_counts_without_a_death_table(tmp_path, visit):
     visits = VISITS.strip() + f",discharged_to_source_value\n1,2,9201,2020-01-01,2020-01-05,8536,\n2,2,{visit}"
     assert readmit.prepare(write(tmp_path, **PLAIN | {"visit_occurrence": visits}), END).y.rows() == [(5, 2)]
+
+
+def test_a_patient_who_is_discharged_to_still_patient_has_not_left(tmp_path):
+    visits = TABLES["visit_occurrence"].replace("32220,0", "1,32220")
+    table = readmit.prepare(
+        write(tmp_path, **TABLES | {"visit_occurrence": visits}), {"cohort": {"end": "2020-12-31"}}
+    ).table()
+    assert outcomes(table.filter(patient_id="2")) == [("2", "01-05", 331, 1)]

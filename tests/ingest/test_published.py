@@ -5,6 +5,7 @@ from helpers import every_token, write
 from pytest import approx
 
 import readmit
+from readmit.ingest.source import find_source
 
 PAPERS_RULES = {"cohort": {"rules": "smtlr"}}
 
@@ -87,3 +88,25 @@ def test_synthea(tmp_path):
     assert data.table()["time", "event", "ed_visits"].rows() == [(57, 1, 0), (30, 2, 1)]
     assert ("snomed:44054006" in data.X.timeline.names, data.study.simulated) == (True, True)
     assert not {"FIRST", "HEALTHCARE_EXPENSES", "TOTAL_CLAIM_COST"} & set(data.table().columns)
+
+
+def test_mimic_has_some_results_only_in_the_comments(tmp_path):
+    comments = [
+        "NEG.",
+        "<0.01.  Over 0.10 suggests an infarct.",
+        "1+*.",
+        "VERY LOW.",
+        "Estimated from age and sex.",
+        "___",
+    ]
+    results = [f"1,{item},2150-01-02 10:00:00,,,,{comment}" for item, comment in enumerate(comments)]
+    write(
+        tmp_path,
+        admissions="subject_id,hadm_id,admittime,dischtime,admission_type,discharge_location,insurance,marital_status,"
+        "edregtime,hospital_expire_flag\n1,10,2150-01-01 10:00:00,2150-01-04 10:00:00,URGENT,HOME,,,,0",
+        patients="subject_id,gender,anchor_age,anchor_year,dod\n1,F,60,2149,",
+        diagnoses_icd="subject_id,hadm_id,seq_num,icd_code,icd_version\n1,10,1,I509,10",
+        labevents="\n".join(["subject_id,itemid,charttime,value,valuenum,valueuom,comments", *results]),
+    )
+    read = find_source(tmp_path).records().measurements.collect()
+    assert dict(read["code", "word"].rows()) == {"0": "negative", "1": "below the limit", "2": "1+", "3": "very low"}

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
-from readmit.codes import words
+from readmit.codes import procedures, words
 from readmit.codes.encounters import type_meaning
+from readmit.core import values
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import FileSettings, MedsSettings, Study
+from readmit.ingest.events import AS_PROCEDURE
 from readmit.ingest.formats import mimic
 from readmit.ingest.formats.published import Published, batches_of, standard_table
 from readmit.ingest.parsing.files import FILE, ROW, read_parts
@@ -43,8 +45,9 @@ def read(folder: Path, study: Study) -> Tables:
     published, settings = Published(study), study.meds
 
     def facts() -> Table:
-        parts = read_parts([folder / "data"], ["subject_id", "time", "code", "numeric_value", "text_value"], only=True)
-        return published.table("events", "data", parts, "subject_id code", "time", "numeric_value text_value")
+        optional = "numeric_value text_value unit"
+        parts = read_parts([folder / "data"], ["subject_id", "time", "code", *optional.split()], only=True)
+        return published.table("events", "data", parts, "subject_id code", "time", optional)
 
     is_no_event = _begins([settings.admission, settings.discharge, *SEX, *BIRTH, *DEATH])
     marks = pl.concat(cells.filter(is_no_event) for cells in batches_of(facts()))
@@ -129,8 +132,16 @@ def _events(is_no_event: pl.Expr, settings: MedsSettings, facts: Table) -> pl.Da
         system=pl.when(is_ed).then(pl.lit("visit")).otherwise(system),
         code=pl.when(is_ed).then(pl.lit("ED")).otherwise(CODE.str.slice(head.str.len_chars().fill_null(0))),
     )
+    meanings = meanings.with_columns(values.per_value(meanings["written"], _as_procedure).alias(AS_PROCEDURE))
     rows = facts.cells.select(FILE, ROW, patient_id="subject_id", date="time", written=CODE)
     return rows.join(meanings, on="written", how="left").drop("written")
+
+
+def _as_procedure(written: str) -> str | None:
+    """Of a code such as CPT4/27447, whose system is not among `SYSTEMS`."""
+    system, _, code = written.partition("/")
+    is_procedure = not code.startswith("/") and procedures.is_procedure(system, code)
+    return procedures.procedure_name(system.lower(), code) if is_procedure else None
 
 
 def _measurements(is_no_event: pl.Expr, facts: Table) -> pl.DataFrame:
@@ -139,10 +150,11 @@ def _measurements(is_no_event: pl.Expr, facts: Table) -> pl.DataFrame:
     cells = facts.cells.filter(~is_no_event, pl.col("time").is_not_null(), value.is_not_null())
     parts = pl.col("written").str.extract_groups(MEASURED).struct
     tests = cells.select(written=CODE.unique()).with_columns(
-        system=parts["system"], code=parts["code"], unit=parts["unit"].replace("UNK", None)
+        system=parts["system"], code=parts["code"], unit_in_code=parts["unit"].replace("UNK", None)
     )
-    rows = cells.select(FILE, ROW, patient_id="subject_id", date="time", value=value, written=CODE)
-    return rows.join(tests, on="written", how="left").drop("written")
+    rows = cells.select(FILE, ROW, "unit", patient_id="subject_id", date="time", value=value, written=CODE)
+    rows = rows.join(tests, on="written", how="left")
+    return rows.with_columns(unit=pl.coalesce("unit_in_code", "unit")).drop("written", "unit_in_code")
 
 
 def _shards(folder: Path) -> list[Path]:

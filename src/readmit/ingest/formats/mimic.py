@@ -27,6 +27,8 @@ URGENT = ["EW EMER.", "DIRECT EMER.", "URGENT", "EMERGENCY"]
 NOT_INPATIENT = ["AMBULATORY OBSERVATION", "DIRECT OBSERVATION", "EU OBSERVATION"]
 OBSERVED = [*NOT_INPATIENT, "OBSERVATION ADMIT"]
 OLDEST_AGE = 90
+SHORT_SENTENCE = r"^([^\s*]+?(?: [^\s*.]+?)??) ?\*?(?:\.\s|\.?$)"
+"""A first sentence of one or two words, such as "NEG." or "<0.01.". A longer one is a remark, and no result."""
 ED = pl.lit("ED")
 
 
@@ -123,13 +125,15 @@ def _events(files: dict[str, Path], published: Published, stays: Table, is_third
     yield from events(
         "diagnoses_icd", "hadm_id seq_num icd_code icd_version", "", "icd" + version, code, rank="seq_num"
     )
-    yield from events("procedures_icd", "icd_code icd_version", "chartdate", of_procedures, code)
+    yield from events(
+        "procedures_icd", "hadm_id icd_code icd_version", "chartdate", of_procedures, code, encounter_id="hadm_id"
+    )
     yield from events("prescriptions", "drug", "starttime", "drug", pl.col("drug"))
     yield from events("transfers", "hadm_id eventtype", "intime", "visit", sent_home)
 
 
 def _laboratory_results(files: dict[str, Path], published: Published) -> Iterator[Table]:
-    """A result counts from when it was stored. MIMIC-IV blanks out some of `value`, but keeps their `valuenum`."""
+    """A result counts from when it was stored."""
     if "labevents" not in files:
         return
     titles = {}
@@ -140,7 +144,7 @@ def _laboratory_results(files: dict[str, Path], published: Published) -> Iterato
             items.select("itemid", pl.concat_str("label", in_fluid, separator=", ", ignore_nulls=True)).rows()
         )
     columns = "subject_id itemid value valuenum valueuom"
-    table = published.files("measurements", [files["labevents"]], columns, "charttime", "storetime")
+    table = published.files("measurements", [files["labevents"]], columns, "charttime", "storetime comments")
     yield standard_table(
         "measurements",
         table,
@@ -152,12 +156,18 @@ def _laboratory_results(files: dict[str, Path], published: Published) -> Iterato
             known="storetime",
             code="itemid",
             title=pl.col("itemid").replace_strict(titles, default=None, return_dtype=pl.String),
-            value=pl.when(pl.col("value").str.contains("^[<>]"))
-            .then("value")
-            .otherwise(pl.coalesce("valuenum", "value")),
+            value=_result(),
             unit="valueuom",
         ),
     )
+
+
+def _result() -> pl.Expr:
+    """MIMIC-IV blanks out some of `value`. It keeps their `valuenum`, or has the result at the start of `comments`."""
+    written = pl.col("value").replace("___", None)
+    is_a_limit = written.str.contains("^[<>]")
+    in_comments = pl.col("comments").str.extract(SHORT_SENTENCE)
+    return pl.when(is_a_limit).then(written).otherwise(pl.coalesce("valuenum", written, in_comments))
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from readmit.codes import systems, words
-from readmit.codes.dispositions import disposition_meaning
+from readmit.codes import procedures, systems, words
+from readmit.codes.dispositions import UNIT, disposition_meaning, goes_to_a_unit
+from readmit.core import values
 from readmit.core.errors import InputError
 from readmit.core.records import Records
 from readmit.core.settings import FileSettings, Study
+from readmit.ingest.events import AS_PROCEDURE
 from readmit.ingest.formats import omop_results
 from readmit.ingest.formats.omop_periods import with_follow_up
 from readmit.ingest.formats.published import Published, batches_of, coded, events_of, standard_table
@@ -33,13 +35,15 @@ USUAL_DESCENDANTS = {9201: (8717, 32037, 581379), 9203: (8870, 581381)}
 DISPOSITIONS = {
     "home": (8536, 581476),
     "home_care": (38004195, 38004519),
-    "facility": (8615, 8676, 8863, 8920, 8971, 38004277, 38004285, 42898160),
+    "facility": (8615, 8676, 8863, 8920, 8971, 38004277, 38004284, 38004285, 42898160),
     "hospice": (8546,),
     "against_advice": (4021968, 40482021),
     "transfer": (8717, 9201, 38004279),
     "absent": (44814693,),
     "died": (32218, 4216643),
 }
+UNITS = ["8920", "8971", "38004284", "38004285"]
+"""The facilities for rehabilitation and for psychiatry."""
 MEANINGS = {str(concept): name for name, concepts in DISPOSITIONS.items() for concept in concepts}
 VISIT = pl.col("visit_concept_id")
 
@@ -81,11 +85,15 @@ def _files(folder: Path, table: str) -> list[Path]:
 
 @dataclass(frozen=True)
 class _Model:
-    """The model's tables, wherever they are. `settled` takes the settings that their contents decide."""
+    """The model's tables, wherever they are. `settled` takes the settings that their contents decide.
+
+    `diagnosis_systems` takes the revisions of ICD that the conditions are in.
+    """
 
     fetch: Fetch
     published: Published
     settled: dict[str, bool] = field(default_factory=dict)
+    diagnosis_systems: set[str] = field(default_factory=set)
 
     def table(self, section: str, name: str, columns: str, dates: str = "", optional: str = "") -> Table | None:
         columns = f"person_id {columns}"
@@ -173,6 +181,8 @@ def _hospital_visits(visits: Table, inpatient: list[str], emergency: list[str]) 
 
 
 def _encounters(model: _Model, visits: pl.DataFrame, inpatient: list[str], emergency: list[str]) -> pl.DataFrame:
+    concepts = "visit_type_concept_id", "discharged_to_concept_id", "discharge_to_concept_id"
+    is_still_in = pl.any_horizontal(pl.col(concepts).eq_missing(STILL_IN))
     return visits.select(
         FILE,
         ROW,
@@ -180,7 +190,7 @@ def _encounters(model: _Model, visits: pl.DataFrame, inpatient: list[str], emerg
         patient_id="person_id",
         encounter_id="visit_occurrence_id",
         admit="visit_start_date",
-        discharge=pl.when(pl.col("visit_type_concept_id").ne_missing(STILL_IN)).then("visit_end_date"),
+        discharge=pl.when(~is_still_in).then("visit_end_date"),
         disposition=_dispositions(model, visits),
         emergency=pl.when(VISIT.is_in(emergency)).then(True),
         site="care_site_id",
@@ -189,13 +199,15 @@ def _encounters(model: _Model, visits: pl.DataFrame, inpatient: list[str], emerg
 
 def _dispositions(model: _Model, visits: pl.DataFrame) -> pl.Series:
     """By the concept, or else by the source's own value. Where neither says more, concept 0 is home."""
-    concept = visits["discharged_to_concept_id"].fill_null(visits["discharge_to_concept_id"])
+    concept = visits["discharged_to_concept_id"].fill_null(visits["discharge_to_concept_id"]).replace(STILL_IN, None)
     source = visits["discharged_to_source_value"].fill_null(visits["discharge_to_source_value"])
     own = model.published.own_dispositions
     zero_is_home = model.settle("zero_is_home", lambda: (concept != "0").any())
     by_concept = words.meanings_of(concept.replace("0", None), disposition_meaning([MEANINGS, *own]))
     by_source = words.meanings_of(source, disposition_meaning(own))
-    return by_concept.fill_null(by_source).fill_null(concept.replace("0", "home" if zero_is_home else None))
+    went = by_concept.fill_null(by_source).fill_null(concept.replace("0", "home" if zero_is_home else None))
+    to_unit = (went == "facility") & (concept.is_in(UNITS) | goes_to_a_unit(source, own))
+    return went.set(to_unit.fill_null(False), UNIT)
 
 
 def _patients(people: Table, deaths: Table | None) -> Table:
@@ -219,14 +231,12 @@ def _coded_events(model: _Model) -> Iterator[Table]:
     optional = "condition_source_value condition_status_concept_id visit_occurrence_id"
     if table := model.table("events", "condition_occurrence", "condition_concept_id", "condition_start_date", optional):
         yield events_of(table, partial(_conditions, model))
-    for name, domain, date in (
-        ("drug_exposure", "drug", "drug_exposure_start_date"),
-        ("procedure_occurrence", "procedure", "procedure_date"),
-    ):
-        if table := model.table("events", name, f"{domain}_concept_id", date, f"{domain}_source_value"):
-            yield events_of(
-                table, partial(coded, system="omop", codes=_concept(domain), patient_id="person_id", date=date)
-            )
+    date = "drug_exposure_start_date"
+    if table := model.table("events", "drug_exposure", "drug_concept_id", date, "drug_source_value"):
+        yield events_of(table, partial(coded, system="omop", codes=_concept("drug"), patient_id="person_id", date=date))
+    optional = "procedure_source_value visit_occurrence_id"
+    if table := model.table("events", "procedure_occurrence", "procedure_concept_id", "procedure_date", optional):
+        yield events_of(table, partial(_procedures, model))
     for name in ("measurement", "observation"):
         if table := model.table("events", name, "", f"{name}_date", f"{name}_source_value"):
             yield standard_table("events", table, partial(_diagnoses_among, name))
@@ -244,6 +254,7 @@ def _conditions(model: _Model, cells: pl.DataFrame) -> pl.DataFrame:
     if not model.settle("numbers_are_icd9", lambda: systems.are_icd9(numbers.values())):
         source = source.set(source.is_in(list(numbers)).fill_null(False), None)
     icd = systems.icd_systems(source, together=cells.select(pl.struct("person_id", "condition_start_date")).to_series())
+    model.diagnosis_systems.update(values.distinct(icd))
     model.published.log.note("Conditions whose source value is not an ICD code, so not in Charlson", icd.null_count())
     return coded(
         cells,
@@ -253,6 +264,25 @@ def _conditions(model: _Model, cells: pl.DataFrame) -> pl.DataFrame:
         date="condition_start_date",
         encounter_id="visit_occurrence_id",
         rank=pl.col("condition_status_concept_id").replace_strict(RANKS, default=None),
+    )
+
+
+def _procedures(model: _Model, cells: pl.DataFrame) -> pl.DataFrame:
+    """Models read the standard concept, but CMS's lists need the ICD code, which is in the source value."""
+
+    def name(source: str) -> str:
+        is_own_number = source.isdecimal() and len(source) < 5 and "icd9" not in model.diagnosis_systems
+        return procedures.procedure_name("omop" if is_own_number else procedures.UNNAMED, source)
+
+    by_source = values.per_value(cells["procedure_source_value"], name)
+    return coded(
+        cells,
+        "omop",
+        _concept("procedure"),
+        patient_id="person_id",
+        date="procedure_date",
+        encounter_id="visit_occurrence_id",
+        **{AS_PROCEDURE: pl.coalesce(by_source, pl.format("omop:{}", "procedure_concept_id"))},
     )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from readmit.core.settings import FileSettings, Study
+from readmit.core.settings import EventsSettings, FileSettings, Study
 from readmit.ingest.formats.published import Published, coded, events_of
 from readmit.ingest.parsing.files import FILE, ROW, first_rows, stem, table_files
 from readmit.ingest.parsing.table import Table
@@ -49,15 +49,18 @@ def read(folder: Path, study: Study) -> Tables:
     return Tables(
         published.admissions(encounters.name, stays, {}),
         [Table("patients", people.name, patients, FileSettings(), published.log)],
-        (_events(published, files[name], system) for name, system in SYSTEMS.items() if name in files),
+        (_events(published, files[name], name) for name in SYSTEMS if name in files),
     )
 
 
-def _events(published: Published, file: Path, system: str) -> Table:
+def _events(published: Published, file: Path, name: str) -> Table:
     """Before Synthea 3, a procedure had a DATE in place of a START."""
     date = "START" if "start" in map(str.lower, first_rows(file, ["PATIENT"]).columns) else "DATE"
     table = published.files("events", [file], "PATIENT CODE", date)
-    return events_of(table, lambda cells: coded(cells, system, ["CODE"], patient_id="PATIENT", date=date))
+    events = events_of(table, lambda cells: coded(cells, SYSTEMS[name], ["CODE"], patient_id="PATIENT", date=date))
+    if name == "procedures":
+        events.settings = EventsSettings(kind="procedures")
+    return events
 
 
 def _files(folder: Path) -> dict[str, Path]:

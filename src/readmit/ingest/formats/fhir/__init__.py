@@ -16,4 +16,4 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, study: Study) -> Tables:
-    return tables_of(entries_in_files(files_of(path)), study, Log())
+    return tables_of(entries_in_files(path), study, Log())

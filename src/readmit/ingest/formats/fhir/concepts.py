@@ -1,12 +1,14 @@
 """What a concept means. It may hold several codings in any order, the site's own often first, or only text."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from readmit.codes import words
-from readmit.codes.dispositions import UNKNOWN, disposition_meaning
+from readmit.codes.dispositions import STILL_IN, UNIT, UNKNOWN, Lists, disposition_meaning, is_a_unit
 from readmit.codes.encounters import class_meaning, type_meaning
+from readmit.codes.specimens import specimen_meaning
 from readmit.codes.systems import system_named_in
 from readmit.core.errors import InputError
 from readmit.core.settings import AdmissionsSettings, one_or_more
@@ -36,6 +38,19 @@ DISPOSITIONS = {
     "exp": "died",
     "oth": UNKNOWN,
 }
+# The first two digits of the Entlassungsgrund, by § 301 SGB V.
+GERMAN_DISPOSITIONS = words.by_code(
+    {
+        "home": "01 02 03 14 19 20 28",
+        "facility": "09 10 13 30",
+        "hospice": "11",
+        "against_advice": "04 15",
+        "transfer": "06 08 12 16 17 18 22 23 29",
+        "died": "07",
+        STILL_IN: "05 24 25 26 27",
+        UNKNOWN: "21",
+    }
+)
 PRIORITIES = {
     "EM": "emergency",
     "UR": "emergency",
@@ -45,6 +60,10 @@ PRIORITIES = {
     "R": "elective",
 }
 NUBC = ("nubc", "2.16.840.1.113883.6.301.5", "2.16.840.1.113883.12.112", "v2-0112")
+NO_VALUE = re.compile(r"(?i)null-?flavor|data-absent-reason")
+"""The systems whose codes say why there is no code."""
+LOINC_CODE = re.compile(r"(L[A-Z])?(?!9{4,}-9)[1-9]\d*-\d")
+PLACEHOLDER = re.compile(r"(?i)unk(nown)?|un-?mapped|not.?mapped|no.?loinc|none|null|n/a|\W+")
 
 
 class Code(NamedTuple):
@@ -66,6 +85,27 @@ def best_code(concept: Any) -> Code | None:
     """In the first of `SYSTEMS` that the concept has, or else its first."""
     every = (Code(_system(text(each, "system") or "fhir"), text(each, "code") or "") for each in codings(concept))
     return min(every, key=lambda each: CHOICE.get(each.system, len(CHOICE)), default=None)
+
+
+def without_placeholders(concept: Any) -> dict[str, Any]:
+    """A test that nobody has mapped may have a word or a dummy where its code would be. Such tests are not one test."""
+
+    def is_real(coding: Any) -> bool:
+        url, code = text(coding, "system") or "fhir", text(coding, "code")
+        if code is None:
+            return True
+        if _system(url) == "loinc":
+            return bool(LOINC_CODE.fullmatch(code))
+        return not (NO_VALUE.search(url) or PLACEHOLDER.fullmatch(code))
+
+    return {"text": text(concept, "text"), "coding": list(filter(is_real, items(concept, "coding")))}
+
+
+def specimen_in(concept: Any) -> str | None:
+    """By its words, or else by a code such as HL7's UR. Words that are not understood stay as they are written."""
+    wordings = list(wordings_of(concept))
+    meaning = _first_meaning([*wordings, *(text(each, "code") for each in codings(concept))], specimen_meaning({}))
+    return meaning or next(iter(wordings), None)
 
 
 @lru_cache(2**10)
@@ -92,16 +132,24 @@ def _is_nubc(coding: Any) -> bool:
     return any(name in (text(coding, "system") or "").lower() for name in NUBC)
 
 
+def _in_extensions(element: Any) -> Iterator[Any]:
+    """The concepts and codings in an element's extensions, however deep. Fitness for work is no disposition."""
+    for extension in items(element, "extension"):
+        value = at(extension, "valueCoding") or at(extension, "valueCodeableConcept")
+        if value and not (text(extension, "url") or "").endswith("DritteStelle"):
+            yield value
+        yield from _in_extensions(extension)
+
+
 class EncounterReader:
     """An Encounter's class, urgency and disposition, under the user's own meanings as well as the standard's."""
 
     def __init__(self, settings: AdmissionsSettings) -> None:
-        own = one_or_more(settings.dispositions)
+        self.own_dispositions = one_or_more(settings.dispositions)
         self.own_classes = words.by_spelling(settings.classes)
         self.classes = lru_cache(2**10)(class_meaning(settings.classes))
         self.types = type_meaning(settings.types)
-        self.dispositions = disposition_meaning([DISPOSITIONS, *own])
-        self.nubc = disposition_meaning(["ub04", *own])
+        self.dispositions: dict[tuple[str, str], str | None] = {}
 
     def class_of(self, encounter: Any) -> str:
         """A vendor's code means nothing without its words, or those of the encounter's type."""
@@ -128,10 +176,30 @@ class EncounterReader:
     def disposition_of(self, encounter: Any) -> str | None:
         """One that is not understood is left as it is written, for the reader of admissions to ask about."""
         concept = at(encounter, "hospitalization.dischargeDisposition")
-        finest_first = sorted(codings(concept), key=lambda each: (not _is_nubc(each), not _is_standard(each)))
-        meanings = [
-            (self.nubc if _is_nubc(each) else self.dispositions)(text(each, "code") or "") for each in finest_first
-        ]
-        meanings += map(self.dispositions, wordings_of(concept))
-        known = sorted(filter(None, meanings), key=lambda meaning: meaning == UNKNOWN)
-        return known[0] if known else next(wordings_of(concept), None) or text(concept, "coding.code")
+        if not codings(concept):
+            concept = [concept, *_in_extensions(concept)]
+        given = [each for each in codings(concept) if not NO_VALUE.search(text(each, "system") or "")]
+        finest_first = sorted(given, key=lambda each: (not _is_nubc(each), not _is_standard(each)))
+        written = [(text(each, "system") or "", text(each, "code") or "") for each in finest_first]
+        written += [("", wording) for wording in wordings_of(concept)]
+        known = [meaning for each in written if (meaning := self._disposition(*each))]
+        if telling := [meaning for meaning in known if meaning != UNKNOWN]:
+            return UNIT if telling[0] == "facility" and UNIT in telling else telling[0]
+        if known:
+            return UNKNOWN
+        return next(wordings_of(concept), None) or text(given, "code")
+
+    def _disposition(self, system: str, written: str) -> str | None:
+        if (system, written) not in self.dispositions:
+            self.dispositions[system, written] = _disposition(system, written, self.own_dispositions)
+        return self.dispositions[system, written]
+
+
+def _disposition(system: str, written: str, own: Lists) -> str | None:
+    """A code means what its own system says, unless the user's settings say otherwise."""
+    lists: Lists = [DISPOSITIONS, *own]
+    if any(name in system.lower() for name in NUBC):
+        lists = ["ub04", *own]
+    elif "Entlassungsgrund" in system:
+        lists, written = [GERMAN_DISPOSITIONS, *(each for each in own if not isinstance(each, str))], written[:2]
+    return UNIT if is_a_unit(written, lists) else disposition_meaning(lists)(written)

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,14 @@ class Entry(NamedTuple):
     address: str | None
     resource: Any
     file: str = "request"
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """It stands in an `Entry` in place of the resource that it withdraws."""
+
+    name: str
+    time: str | None
 
 
 def at(value: Any, path: str) -> Any:
@@ -64,7 +73,21 @@ def entries_of(resource: Any, address: str | None = None, file: str = "request")
                 yield Entry(name, {"subject": resource.get("subject")} | inner | {"id": None}, file)
         return
     for entry in items(resource, "entry"):
-        yield from entries_of(at(entry, "resource"), text(entry, "fullUrl"), file)
+        if text(entry, "request.method") == "DELETE":
+            yield Entry(None, _deletion(entry, resource, file), file)
+        else:
+            yield from entries_of(at(entry, "resource"), text(entry, "fullUrl"), file)
+
+
+def _deletion(entry: Any, bundle: Any, file: str) -> Deletion:
+    url = text(entry, "request.url") or ""
+    if "?" in url or "/" not in url:
+        raise InputError(
+            f"In {file}, a DELETE entry does not name its resource as in Encounter/1, so what it withdraws is not "
+            "known. Export the resources in full."
+        )
+    time = text(entry, "response.lastModified") or text(bundle, "timestamp") or text(bundle, "meta.lastUpdated")
+    return Deletion(relative(url), time)
 
 
 def files_of(path: Path) -> list[Path]:
@@ -77,16 +100,19 @@ def is_fhir(file: Path) -> bool:
         return b'"resourceType"' in stream.read(2**16)
 
 
-def entries_in_files(files: list[Path]) -> Iterator[Entry]:
-    """A Bundle that is one page of a search needs its next page among the files."""
+def entries_in_files(path: Path) -> Iterator[Entry]:
+    """With a bulk export's folder `deleted`. A Bundle that is one page of a search needs its next page too."""
+    files = {file.name: file for file in files_of(path)}
+    if (path / "deleted").is_dir():
+        files |= {f"deleted/{file.name}": file for file in files_of(path / "deleted")}
     pages, wanted = set(), {}
-    for file in files:
+    for name, file in files.items():
         for document in _documents(file):
             if text(document, "resourceType") == "Bundle":
                 pages.add(link(document, "self"))
                 if (next_page := link(document, "next")) is not None:
                     wanted[next_page] = file
-            yield from entries_of(document, file=file.name)
+            yield from entries_of(document, file=name)
     for page in wanted.keys() - pages:
         raise InputError(f"{wanted[page]} is one page of a search, and its next page is not here. Save every page.")
 

@@ -7,7 +7,16 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from readmit.ingest.formats.fhir.concepts import Code, EncounterReader, best_code, codes, wordings_of
+from readmit.codes.specimens import specimen_meaning
+from readmit.ingest.formats.fhir.concepts import (
+    Code,
+    EncounterReader,
+    best_code,
+    codes,
+    specimen_in,
+    without_placeholders,
+    wordings_of,
+)
 from readmit.ingest.formats.fhir.documents import at, inner_name, items, text
 
 FEATURE = "urn:readmit:feature:"
@@ -25,6 +34,8 @@ EVENTS = {
     "MedicationDispense": ("medicationCodeableConcept", ("whenHandedOver",)),
 }
 OBSERVED_ON = ("effectiveDateTime", "effectiveInstant", "effectivePeriod.end", "effectivePeriod.start", "issued")
+STATUSES = {"amended": "corrected", "corrected": "corrected", "preliminary": "preliminary", "final": "final"}
+UCUM = ("http://unitsofmeasure.org", "urn:oid:2.16.840.1.113883.6.8")
 UTC = re.compile(r"T.*(Z|[+-]00:?00)$")
 
 Columns = dict[str, str | None]
@@ -60,20 +71,32 @@ class Event:
     encounter: str | None = None
     medication: str | None = None
     is_diagnosis: bool = False
+    is_procedure: bool = False
 
 
 @dataclass(slots=True)
 class Observation:
-    """`results` has a row of measurements for its own value, and one for each of its components."""
+    """`results` has a row of measurements for its own value, and one for each of its components.
+
+    `specimen` refers to a Specimen. `specimen_kind` is what the Observation itself says of that.
+    """
 
     subject: str | None
     encounter: str | None
     date: str | None
     issued: str | None
     results: list[Columns]
+    status: str | None
+    specimen: str | None
+    specimen_kind: str | None
 
 
-Kept = Patient | Encounter | Event | Observation
+@dataclass(slots=True)
+class Specimen:
+    kind: str | None
+
+
+Kept = Patient | Encounter | Event | Observation | Specimen
 
 
 @dataclass
@@ -92,6 +115,8 @@ class ResourceReader:
             return self._encounter(resource) if text(resource, "period.start") else "Encounter without a date"
         if kind == "Observation":
             return self._observation(resource)
+        if kind == "Specimen":
+            return Specimen(specimen_in(at(resource, "type")))
         if kind == "Medication":
             return Event(_drug(at(resource, "code")))
         if kind == "Condition" and codes(at(resource, "verificationStatus")) & NOT_ESTABLISHED:
@@ -163,14 +188,16 @@ class ResourceReader:
             return "Observation without a result"
         date = next(filter(None, (self.time(resource, path) for path in OBSERVED_ON)), None)
         subject, encounter = text(resource, "subject.reference"), text(resource, "encounter.reference")
-        return Observation(subject, encounter, date, self.time(resource, "issued"), results)
+        issued, status = self.time(resource, "issued"), STATUSES.get(text(resource, "status") or "")
+        specimen = text(resource, "specimen.reference")
+        kind = specimen_in(at(_contained(resource, specimen), "type")) or _known_specimen(at(resource, "specimen"))
+        return Observation(subject, encounter, date, issued, results, status, specimen, kind)
 
     def _event(self, kind: str, resource: Any) -> Event:
         path, dates = EVENTS[kind]
         medication = text(resource, "medicationReference.reference")
         if kind.startswith("Medication"):
-            contained = (each for each in items(resource, "contained") if f"#{text(each, 'id')}" == medication)
-            code = _drug(at(resource, path) or at(next(contained, None), "code"))
+            code = _drug(at(resource, path) or at(_contained(resource, medication), "code"))
         else:
             code = best_code(at(resource, path))
         if kind == "Procedure" and code and code.system == "icd9":  # One URL names both of ICD-9's lists.
@@ -183,7 +210,18 @@ class ResourceReader:
             text(resource, "encounter.reference") or text(resource, "context.reference"),
             medication,
             is_diagnosis=kind == "Condition",
+            is_procedure=kind == "Procedure",
         )
+
+
+def _contained(resource: Any, reference: str | None) -> Any:
+    return next((each for each in items(resource, "contained") if f"#{text(each, 'id')}" == reference), None)
+
+
+def _known_specimen(reference: Any) -> str | None:
+    """A reference's display is as often the number of the tube."""
+    display = text(reference, "display")
+    return specimen_meaning({})(display) if display else None
 
 
 def _could_be_principal(encounter: Any) -> list[str]:
@@ -205,7 +243,8 @@ def _references(holders: Any, path: str = "") -> list[str]:
 
 def _result(observed: Any) -> Columns | None:
     """Of an Observation, or one of its components."""
-    test, name = best_code(at(observed, "code")), next(wordings_of(at(observed, "code")), None)
+    concept = without_placeholders(at(observed, "code"))
+    test, name = best_code(concept), next(wordings_of(concept), None)
     number, answer = text(observed, "valueQuantity.value"), at(observed, "valueCodeableConcept")
     values = [
         number and (text(observed, "valueQuantity.comparator") or "") + number,
@@ -220,8 +259,15 @@ def _result(observed: Any) -> Columns | None:
         "code": test.code if test else name,
         "title": name,
         "value": next(filter(None, values)),
-        "unit": text(observed, "valueQuantity.code") or text(observed, "valueQuantity.unit"),
+        "unit": _unit(at(observed, "valueQuantity")),
     }
+
+
+def _unit(quantity: Any) -> str | None:
+    """A Quantity's code belongs to its system. Outside UCUM, only the unit that is meant for a reader says anything."""
+    code, system = text(quantity, "code"), text(quantity, "system")
+    is_ucum = system in UCUM if system else not (code or "").isdecimal()
+    return (code if is_ucum else None) or text(quantity, "unit") or code
 
 
 def _drug(concept: Any) -> Code | None:

@@ -2,19 +2,32 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
+from readmit.codes.procedures import procedure_name
 from readmit.core.errors import InputError
 from readmit.core.log import Log
 from readmit.core.settings import AdmissionsSettings, FileSettings, Study
+from readmit.ingest.events import AS_PROCEDURE
 from readmit.ingest.formats.fhir.concepts import EncounterReader
-from readmit.ingest.formats.fhir.documents import Entry, relative, text
-from readmit.ingest.formats.fhir.resources import Columns, Encounter, Event, Kept, Observation, Patient, ResourceReader
+from readmit.ingest.formats.fhir.documents import Deletion, Entry, relative, text
+from readmit.ingest.formats.fhir.resources import (
+    Columns,
+    Encounter,
+    Event,
+    Kept,
+    Observation,
+    Patient,
+    ResourceReader,
+    Specimen,
+)
 from readmit.ingest.parsing.table import table_of_rows
 from readmit.ingest.standard import Tables
 
 T = TypeVar("T")
+DELETED = "deleted"
 
 
 class NoStayError(InputError):
@@ -37,10 +50,14 @@ class _Resources:
     latest: dict[str, _Version] = field(default_factory=dict)
     names: dict[str, str] = field(default_factory=dict)
     merged: dict[str, str] = field(default_factory=dict)
+    deletions: list[Deletion] = field(default_factory=list)
 
     def add(self, entry: Entry, reader: ResourceReader) -> None:
         address, resource, file = entry
         self.log.rows_read[file] = (self.log.rows_read.get(file) or 0) + 1
+        if isinstance(resource, Deletion):
+            self.deletions.append(resource)
+            return
         kind, id = (text(resource, "resourceType") or "no resource")[:40], text(resource, "id")
         kept = reader.read(kind, resource)
         if kept == kind:  # No version of it is of any use.
@@ -55,6 +72,13 @@ class _Resources:
         if address:
             self.names[address] = name
 
+    def withdraw_deleted(self) -> None:
+        """A resource that was written again after its deletion stands."""
+        for deletion in self.deletions:
+            version = self.latest.get(deletion.name)
+            if version and not _is_later(version.order[1], deletion.time):
+                self.latest[deletion.name] = version._replace(kept=DELETED)
+
     def every(self, kind: type[T]) -> Iterator[tuple[str, T]]:
         """Each with its file."""
         return ((each.file, each.kept) for each in self.latest.values() if isinstance(each.kept, kind))
@@ -64,14 +88,24 @@ class _Resources:
         return version.kept if version and isinstance(version.kept, kind) else None
 
     def patient_id(self, reference: str | None) -> str | None:
-        """Of the record that lives on, if this one was merged into another."""
+        """Of the record that lives on, if this one was merged into another. A deleted patient has none."""
         patient = self.find(reference, Patient)
         id = (patient and patient.columns["patient_id"]) or (reference and relative(reference).split("/")[-1])
         passed = set()
         while id in self.merged and id not in passed:
             passed.add(id)
             id = self.merged[id]
-        return id or None
+        version = self.latest.get(f"Patient/{id}")
+        return None if version and version.kept == DELETED else id or None
+
+
+def _is_later(instant: str | None, other: str | None) -> bool:
+    """False if either is missing or unreadable."""
+    try:
+        first, second = (datetime.fromisoformat(each or "").astimezone(UTC) for each in (instant, other))
+    except (ValueError, OverflowError):
+        return False
+    return first > second
 
 
 def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
@@ -79,10 +113,11 @@ def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
     reader, resources = ResourceReader(EncounterReader(study.admissions), zone), _Resources(log)
     for entry in entries:
         resources.add(entry, reader)
+    resources.merged = _merges(resources)
+    resources.withdraw_deleted()
     log.left_out.update((file, reason) for file, reason in resources.every(str))
     if reader.stays_in_utc and all(reader.stays_in_utc) and not zone:
         log.note("Every stay's time is in UTC, and is taken as the hospital's own, as fhir.timezone is not set")
-    resources.merged = _merges(resources)
     encounters, events = list(_encounters(resources)), list(_events(resources))
     results = list(_results(resources))
     if not any(row["class"] in study.cohort.classes for row in encounters):
@@ -148,10 +183,14 @@ def _events(resources: _Resources) -> Iterator[Columns]:
             continue
         medication = resources.find(event.medication, Event)
         code = event.code or (medication.code if medication else None)
-        date, known = _dates(event, resources.find(event.encounter, Encounter) or listed_in.get(id(event)))
+        encounter = resources.find(event.encounter, Encounter) or listed_in.get(id(event))
+        date, known = _dates(event, encounter)
         patient = resources.patient_id(event.subject)
         if code and date and patient:
             row = {"patient_id": patient, "date": date, "known": known, "system": code.system, "code": code.code}
+            if event.is_procedure:
+                row[AS_PROCEDURE] = procedure_name(*code)
+                row["encounter_id"] = encounter.columns["encounter_id"] if encounter else None
             yield row | late_principal_of.get(id(event), {})
         else:
             resources.log.left_out[file, f"no {'code' if not code else 'date' if not date else 'patient'}"] += 1
@@ -162,8 +201,10 @@ def _results(resources: _Resources) -> Iterator[Columns]:
         encounter = resources.find(observation.encounter, Encounter)
         date = observation.date or (encounter and encounter.columns["discharge"])
         if date and (patient := resources.patient_id(observation.subject)):
-            for result in observation.results:
-                yield result | {"patient_id": patient, "date": date, "known": observation.issued}
+            specimen = resources.find(observation.specimen, Specimen)
+            shared = {"patient_id": patient, "date": date, "known": observation.issued, "status": observation.status}
+            shared["specimen"] = (specimen.kind if specimen else None) or observation.specimen_kind
+            yield from (result | shared for result in observation.results)
         else:
             resources.log.left_out[file, "no patient" if date else "no date"] += 1
 
