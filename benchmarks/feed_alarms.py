@@ -14,6 +14,7 @@ from pathlib import Path
 import polars as pl
 
 import readmit
+from readmit.core.records import CODED
 from readmit.ingest.source import find_source
 from readmit.scoring.new_data import source_for
 from readmit.scoring.worklist import build_worklist
@@ -23,7 +24,8 @@ QUICK = {"report": {"later_period": False, "without_weather": False}}
 
 def write(records, folder):
     folder.mkdir()
-    tables = {"admissions": records.admissions, "patients": records.patients, "events": records.events.collect()}
+    events = records.events.select(*CODED).collect()
+    tables = {"admissions": records.admissions, "patients": records.patients, "events": events}
     for name, table in (tables | ({} if records.weather is None else {"weather": records.weather})).items():
         table.select(column for column in table if column.count()).write_parquet(folder / f"{name}.parquet")
     return folder

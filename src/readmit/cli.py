@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from readmit.api import Run
     from readmit.care.store import Store as OpenStore
+    from readmit.ingest.infer.findings import Answer, Question
 
 app = typer.Typer(
     help="From a hospital's raw records to a validated forecast of when each discharged patient will be back.",
@@ -95,16 +96,13 @@ def simulate(
 def init(
     data: Annotated[str, Argument(help="A folder of exported files, one file, or a database's URL.", metavar="DATA")],
 ) -> None:
-    """Write a commented study.toml with readmit's reading of the files and columns."""
+    """Work out how to read the records, ask what they leave open, and write study.toml."""
     from readmit import api
 
-    path, questions = api.init(data)
-    print(
-        f"Wrote {path}, with each reading and how sure it is",
-        *(f"To settle: {question}" for question in questions),
-        sep="\n",
-    )
-    print(f"{'Edit it, then' if questions else 'Next'}: {_command('cohort', path, '--out', 'cohort.csv')}")
+    path, questions = api.init(data, _ask if sys.stdin.isatty() else None)
+    print(f"Wrote {path}, with each reading and its evidence", *(f"To settle: {each}" for each in questions), sep="\n")
+    print(f"{'Answer there, then see' if questions else 'See'} how the records are read:")
+    print(f"  {_command('check', path, '--out', 'check')}")
 
 
 @app.command()
@@ -364,14 +362,35 @@ def replicate(
 
 def _store(url: str | None, data: str | None, may_create: bool = False) -> "AbstractContextManager[OpenStore]":
     from readmit.care.opening import open_store
-    from readmit.ingest.source import find_source
+    from readmit.ingest.source import locate
 
-    return open_store(url, find_source(data).study if data else None, may_create)
+    return open_store(url, locate(data).study if data else None, may_create)
 
 
 def _command(*arguments: object) -> str:
     """As it is typed on this system."""
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["readmit", *map(str, arguments)])
+
+
+def _ask(question: "Question") -> "Answer":
+    print("", question, *(f"    {example}" for example in question.examples), sep="\n")
+    if question.lists and (published := _choose("Are they the codes of one of these lists", (*question.lists, ""))):
+        return published
+    if question.values:
+        return {value: _choose(f"What is {value}", question.choices) for value in question.values}
+    return _choose("Your answer", question.choices)
+
+
+def _choose(prompt: str, choices: Sequence[str]) -> str:
+    """By its number or its name. There is no default, since a guess is what the question is there to avoid."""
+    if not choices:
+        return typer.prompt(prompt).strip()
+    by_number = {str(number): choice for number, choice in enumerate(choices, 1)}
+    by_name = {(choice or "none").lower(): choice for choice in choices}
+    menu = ", ".join(f"{number} {choice or 'none'}" for number, choice in by_number.items())
+    while (answer := typer.prompt(f"{prompt}? [{menu}]").strip().lower()) not in by_name | by_number:
+        print("Give one of those numbers or names.")
+    return (by_name | by_number)[answer]
 
 
 def _password() -> str:

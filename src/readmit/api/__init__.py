@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
-    "records": ("init", "prepare", "write_cohort", "explain_patient"),
+    "initialising": ("init",),
+    "records": ("prepare", "write_cohort", "explain_patient"),
     "simulating": ("simulate",),
     "running": ("run", "demo"),
     "training": ("Run",),
@@ -19,8 +20,9 @@ _HOMES = {
 if TYPE_CHECKING:
     from readmit.api.calling import worklist  # noqa: F401
     from readmit.api.comparing import rates  # noqa: F401
+    from readmit.api.initialising import init  # noqa: F401
     from readmit.api.measuring import impact  # noqa: F401
-    from readmit.api.records import explain_patient, init, prepare, write_cohort  # noqa: F401
+    from readmit.api.records import explain_patient, prepare, write_cohort  # noqa: F401
     from readmit.api.replicating import replicate  # noqa: F401
     from readmit.api.running import demo, run  # noqa: F401
     from readmit.api.scoring import Forecaster, load, predict  # noqa: F401

@@ -1,4 +1,4 @@
-"""Reading records: `init` and `cohort`."""
+"""Reading records: `prepare` and `cohort`."""
 
 from pathlib import Path
 
@@ -6,41 +6,13 @@ import polars as pl
 
 from readmit.api.places import workers_for
 from readmit.cohort.patient import stays_of
-from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import SIMULATED, Data, Layer
+from readmit.core.settings import Data, Layer
 from readmit.features.fitting import fit_spec
-from readmit.ingest.parsing.urls import from_folder
 from readmit.ingest.source import find_source
 from readmit.runtime.outputs import TABLES, new_file, write_table
 from readmit.runtime.workers import HERE, Workers
 from readmit.training.dataset import Dataset, prepare_dataset, studied_cohort
-
-
-def init(data: str | Path) -> tuple[Path, list[str]]:
-    """Write a study.toml for a folder or file, or in the current folder for a database's URL.
-
-    Returns its path, and what the user has yet to settle.
-    """
-    from readmit.ingest.draft import TO_SETTLE, draft_study
-
-    url = from_folder(str(data), Path()) if "://" in str(data) else None
-    place = Path() if url else Path(data).expanduser()
-    if not place.exists():
-        raise InputError("There is no such file or folder. Name the one that holds the records.")
-    out = (place if place.is_dir() else place.parent) / "study.toml"
-    earlier = out.read_bytes() if out.is_file() else b""
-    text = draft_study(url or place, simulated=SIMULATED in earlier)
-    if earlier == SIMULATED:  # All that it says is in the draft.
-        out.unlink()
-    with new_file(out, (".toml",)) as path:
-        path.write_text(text, encoding="utf-8")
-    questions = [line.removeprefix(TO_SETTLE).strip() for line in text.splitlines() if line.startswith(TO_SETTLE)]
-    try:
-        prepare(out, {"data": url})
-    except InputError as error:
-        return out, questions or [str(error)]
-    return out, questions
 
 
 def prepare(data: Data, settings: Layer | None = None) -> Dataset:

@@ -25,7 +25,6 @@ SYSTEMS = {name: system for system, others in _SYSTEMS.items() for name in (syst
 UNPUNCTUATED = ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "atc")
 ICD9 = re.compile(r"\d{1,3}\.\d{1,2}|\d{2,5}|V\d\d\.?\d{0,2}|E\d{3}\.?\d?")
 ICD10 = re.compile(r"[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4}|\.)?[+*†]?")
-ATC = re.compile(r"[A-V]\d\d[A-Z]{2}(\d\d)?")
 EITHER_ICD = ("icd", "icdcm", "icdcode")
 ED_VISITS = ("ER", "A&E", "AE", "EMER", "EMERGENCY", "EMERGENCY DEPARTMENT", "EMERGENCY ROOM", "ED VISIT", "ER VISIT")
 
@@ -35,24 +34,6 @@ def system_named_in(text: str) -> str | None:
     patterns = {"icd10pcs": "icd10(pcs|proc)", "icd9proc": "icd9(cm)?(pcs|proc)", "icd10": "icd10", "icd9": "icd9"}
     named = (system for system, pattern in patterns.items() if re.search(pattern, normalise_name(text)))
     return next(named, "atc" if re.search(r"(?i)(?<![a-z])atc(?![a-z])", text) else None)
-
-
-def system_by_shape(cells: pl.Series) -> str | None:
-    """ "atc", or "icd" for diagnoses in either revision, if nearly all of a column's codes are such."""
-    distinct = cells.drop_nulls().unique().sort()
-    sample = distinct.gather_every(distinct.len() // 2000 + 1)
-    codes = [_without_title(code) for cell in sample if values.clean(cell) for code in codes_in(cell)]
-    numbers = [code.replace(".", "") for code in codes if code[:1].isdecimal()]
-
-    def nearly_all(*shapes: re.Pattern[str]) -> bool:
-        return sum(any(shape.fullmatch(code) for shape in shapes) for code in codes) >= 0.9 * len(codes) > 0
-
-    if nearly_all(ATC):
-        return "atc"
-    has_full_codes = any(len(code) > 3 for code in codes)
-    numbers_are_codes = all(len(number) >= 3 for number in numbers) and are_icd9(numbers)
-    are_drgs = sum(bool(re.fullmatch(r"[A-Z]\d\d[A-Z]", code)) for code in codes) > len(codes) / 3
-    return "icd" if nearly_all(ICD9, ICD10) and has_full_codes and numbers_are_codes and not are_drgs else None
 
 
 def codes_in(cell: Any) -> list[str]:
@@ -85,6 +66,11 @@ def read_codes(cells: pl.Series, systems: pl.Series, dtype: Any = pl.String) -> 
         read = spelt if read is None else spelt.zip_with(systems.is_in(theirs).fill_null(False), read)
     assert read is not None
     return read
+
+
+def bare_code(cell: Any) -> str:
+    """As the published lists of ICD spell it."""
+    return _spelt(cell, "icd9") or ""
 
 
 def _spelt(cell: Any, spelling: str) -> str | None:
@@ -121,6 +107,17 @@ def icd_systems(
     table = pl.DataFrame({"guessed": guessed, "clear": values.per_value(cells, _clear_revision), "together": together})
     neighbours = pl.when(pl.col("guessed").is_in(["icd9", "icd10"])).then(pl.col("clear").min().over("together"))
     return table.select(pl.coalesce("clear", neighbours, "guessed")).to_series()
+
+
+def diagnosis_systems(stays: pl.DataFrame, usual: str | None = None) -> pl.Series:
+    """That of each `diagnosis`: as its `diagnosis_system` says, or else by its shape. The `usual` one settles doubt."""
+    system = icd_systems(stays["diagnosis"], otherwise="diagnosis", usual=usual)
+    if usual and usual not in ("icd9", "icd10"):
+        system = system.set(system.is_not_null(), usual)
+    if "diagnosis_system" not in stays.columns:
+        return system
+    named = read_systems(stays["diagnosis_system"])
+    return named.zip_with(named.is_not_null() & system.is_not_null(), system)
 
 
 def _clear_revision(cell: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -14,6 +14,14 @@ class InputError(ValueError):
     def __init__(self, problem: str, setting: str = "") -> None:
         super().__init__(f"{problem} {setting}".rstrip())
         self.problem = problem
+
+
+class AmbiguousError(InputError):
+    """Cells that can be read in several ways. Their table's setting `name` must be given one of the `choices`."""
+
+    def __init__(self, problem: str, setting: str = "", name: str = "", choices: Iterable[str] = ()) -> None:
+        super().__init__(problem, setting)
+        self.name, self.choices = name, tuple(choices)
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:

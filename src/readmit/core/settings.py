@@ -6,7 +6,7 @@ import tomllib
 import zoneinfo
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 import tomli_w
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -26,6 +26,15 @@ Dispositions = (
 EncounterClass = Literal["inpatient", "observation", "emergency", "outpatient"]
 AdmissionType = Literal["emergency", "elective", "other"]
 Status = Literal["final", "corrected", "preliminary", "cancelled"]
+
+VERSION = 3
+"""Of study.toml. A file that states none is read as this one, unless an earlier release's run wrote it."""
+
+SECTIONS_OF_0_1 = {"data", "simulated", "admissions", "patients", "events", "weather", "titles", "omop", "meds"}
+SECTIONS_OF_0_1 |= {"table", "cohort", "features", "run", "report", "worklist", "models"}
+SECTIONS_OF_0_2 = SECTIONS_OF_0_1 | {"skip", "measurements", "fhir", "rates", "feed"}
+COHORT_OF_0_1 = {"shifted_dates", "index", "outcome", "exclude"}
+COHORT_IF_SET_OF_0_1 = {"end", "max_days", "index_from", "index_to"}
 
 WINDOWS_PATH = re.compile(r'(?m)^\s*(data|file)\s*=\s*\[?\s*"[^"\\\n]*(\\\\[^"\\\n]*)*\\(?![\\"]|u[0-9a-fA-F]{4})')
 
@@ -53,6 +62,9 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+AnySection = TypeVar("AnySection", bound=Section)
+
+
 def one_or_more(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
@@ -67,6 +79,8 @@ class FileSettings(Section):
     date_order: DateOrder | None = None
     decimal: Literal[".", ","] | None = None
     statuses: dict[str, Status] = {}
+    sexes: dict[str, Literal["F", "M"]] = {}
+    unused: Names = []
 
 
 class AdmissionsSettings(FileSettings):
@@ -81,12 +95,16 @@ class AdmissionsSettings(FileSettings):
 
 class EventsSettings(FileSettings):
     system: str | None = None
+    systems: dict[str, str] = {}
     kind: Literal["procedures", "ed_visits"] | None = None
+    codes: Names | None = None
+    principal: str | None = None
 
 
 class MeasurementsSettings(FileSettings):
     system: str | None = None
     specimens: dict[str, str] = {}
+    tests: Names | None = None
 
 
 class WeatherSettings(FileSettings):
@@ -206,8 +224,10 @@ class FeedSettings(Section):
 
 
 class Study(Section):
+    version: int = VERSION
     data: str | None = None
     simulated: bool = False
+    infer: bool = True
     skip: Names = []
     admissions: AdmissionsSettings = AdmissionsSettings()
     patients: Annotated[list[FileSettings], BeforeValidator(_as_list)] = []
@@ -231,10 +251,7 @@ class Study(Section):
     @classmethod
     def of(cls, *layers: Layer) -> "Study":
         """The study that these layers describe; a later layer overrides an earlier one."""
-        try:
-            return cls.model_validate(merged(*layers))
-        except ValidationError as error:
-            raise InputError(_explained(max(error.errors(), key=lambda each: len(each["loc"])))) from None
+        return validated(cls, merged(*layers))
 
     def with_settings(self, layer: Layer) -> "Study":
         return Study.of(self.model_dump(exclude_unset=True), layer)
@@ -249,8 +266,21 @@ class Study(Section):
         in_where = sql.columns_in(self.cohort.where, "cohort.where") if self.cohort.where else []
         return [*self.report.subgroups, *in_where, *(self.rates.adjust or ())]
 
+    @property
+    def columns_read_anyway(self) -> list[str]:
+        """Those, and the scores to compare with and the column that rates are split by, which are never features."""
+        return [*self.columns_looked_at, *self.report.compare, self.rates.by or ""]
+
     def toml(self) -> str:
-        return tomli_w.dumps(self.model_dump(exclude_none=True))
+        """For a run's folder. It has every reading, so it leaves nothing to infer."""
+        return tomli_w.dumps(self.model_dump(exclude_none=True) | {"version": VERSION, "infer": False})
+
+
+def validated(section: type[AnySection], settings: Layer) -> AnySection:
+    try:
+        return section.model_validate(settings)
+    except ValidationError as error:
+        raise InputError(_explained(max(error.errors(), key=lambda each: len(each["loc"])))) from None
 
 
 def merged(*layers: Layer) -> dict[str, Any]:
@@ -276,17 +306,25 @@ def read_toml(path: Path) -> dict[str, Any]:
                 f"In {path}, {windows_path[1]} is a Windows path in double quotes, where a backslash has another "
                 "meaning. Put it in 'single' quotes, or write / in place of each backslash."
             )
-        return _migrated(tomllib.loads(text))
+        return _migrated(tomllib.loads(text), path)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Put text in quotes and save the file as UTF-8.") from None
 
 
-def _migrated(written: dict[str, Any]) -> dict[str, Any]:
-    """A run of readmit 0.1.0 wrote out every setting, and had only the paper's cohort rules."""
-    cohort = written.get("cohort")
-    every_section = {"omop", "meds", "table", "features", "run", "report", "worklist"} <= written.keys()
-    if every_section and isinstance(cohort, dict) and {"shifted_dates", "index", "exclude"} <= cohort.keys():
-        cohort.setdefault("rules", "smtlr")
+def _migrated(written: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Before files had a version, a run wrote out every setting. In 0.1.0 it had only the paper's cohort rules."""
+    if "version" in written:
+        if written["version"] != VERSION:
+            raise InputError(
+                f"{path} has version = {written['version']!r}, and this readmit reads version {VERSION}. "
+                "If a later readmit wrote it, upgrade readmit."
+            )
+        return written
+    cohort = written["cohort"].keys() if isinstance(written.get("cohort"), dict) else set()
+    if written.keys() == SECTIONS_OF_0_1 and cohort - COHORT_IF_SET_OF_0_1 == COHORT_OF_0_1:
+        return merged(written, {"infer": False, "cohort": {"rules": "smtlr"}})
+    if written.keys() >= SECTIONS_OF_0_2 - {"data"}:
+        return written | {"infer": False}
     return written
 
 

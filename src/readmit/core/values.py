@@ -72,6 +72,7 @@ def flag(cell: Any) -> bool | None:
     return FLAGS.get(lower(cell) or "")
 
 
+@lru_cache(2**16, typed=True)
 def readings(cell: Any) -> dict[str, float]:
     """The cell's value under each decimal mark that can read it. `<0.01` is read as its limit."""
     words = (lower(cell) or "").replace("−", "-")

@@ -35,7 +35,7 @@ def is_phone(header: str) -> bool:
 
 def contacts_in(table: Table, study: Study) -> pl.DataFrame | None:
     """`_patient`, `_since` for a table of admissions, and the columns under their own headers. Only for scoring."""
-    headers = {name: table.decided[name].header if name in table.decided else name for name in table.columns}
+    headers = {name: table.column(name).header for name in table.columns}
     if study.worklist.show is None:
         shown = [name for name, header in headers.items() if is_name(header) or is_phone(header)]
     else:

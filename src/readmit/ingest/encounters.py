@@ -29,10 +29,6 @@ def mark_stays(table: Table, settings: AdmissionsSettings, study: Study) -> None
         table.count_unreadable(classes.is_null(), "class", "no class", "Fill it in, or leave them out with `where`.")
         table.put(**{"class": classes})
         table.set_aside_blank("class", "no class")
-        in_use = sorted(values.distinct(classes))
-        if in_use and set(in_use).isdisjoint(study.cohort.classes):
-            raise InputError(f"{table.name} has no stay, only encounters of the classes {listed(in_use)}.")
-        table.decide("class", type="category", categories=tuple(in_use))
         is_stay = pl.col("class").is_in(study.cohort.classes)
     table.cells = table.cells.with_columns(
         _is_stay=is_stay,
@@ -40,13 +36,17 @@ def mark_stays(table: Table, settings: AdmissionsSettings, study: Study) -> None
     )
 
 
-def keep_stays(table: Table) -> None:
-    table.cells = table.cells.filter(IS_STAY).drop("_is_stay", "_coded_on")
+def classes_in(table: Table, study: Study) -> tuple[str, ...]:
+    """Those in use, of which one at least must be a stay."""
+    in_use = sorted(values.distinct(table.cells["class"]))
+    if in_use and set(in_use).isdisjoint(study.cohort.classes):
+        raise InputError(f"{table.name} has no stay, only encounters of the classes {listed(in_use)}.")
+    return tuple(in_use)
 
 
 def visit_events(table: Table) -> pl.DataFrame:
     """An event for each encounter that is no stay. At scoring, a class that training lacked gives none, but for ED."""
-    visits, saved = table.cells.filter(~IS_STAY), table.saved_column("class")
+    visits, saved = table.cells.filter(~IS_STAY), table.saved and table.saved.column("class")
     table.log.note(f"{table.name}, encounters read as visits and not as stays", visits.height)
     if table.saved:
         visits = visits.filter(pl.col("class").is_in(["emergency", *(saved.categories if saved else ())]))

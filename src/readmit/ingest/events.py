@@ -6,14 +6,15 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from readmit.codes import procedures, systems
+from readmit.codes import procedures, systems, words
 from readmit.codes.charlson import ICD
 from readmit.core import values
 from readmit.core.records import EVENTS
 from readmit.core.settings import EventsSettings
+from readmit.ingest.corrections import statuses_of
 from readmit.ingest.encounters import CODED_ON, IS_STAY, KEY, Encounters
 from readmit.ingest.ids import mismatch
-from readmit.ingest.names import COLUMNS, standardise
+from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.table import Table
 
@@ -37,6 +38,11 @@ class EventReader:
     def read(self, table: Table) -> pl.DataFrame:
         read_who_and_when(table, self.encounters)
         settings = _settings_of_the_file(table)
+        if table.has_standard("status"):
+            table.leave_out(statuses_of(table) == "cancelled", "cancelled")
+        if settings.principal and "rank" in table:
+            marked = words.spelling(settings.principal)
+            table.put(rank=values.per_value(table.cells["rank"], lambda cell: "1" if words.spelling(str(cell)) == marked else None))
         self._read_codes(table, settings)
         if self.encounters and "rank" in table and "encounter_id" in table:
             self.ranked.append(_ranked_diagnoses(table, self.encounters))
@@ -61,8 +67,11 @@ class EventReader:
         )
 
     def _read_codes(self, table: Table, settings: EventsSettings) -> None:
-        if whole_file := settings.system or _system_of_the_file(table, settings):
+        if settings.system or "system" not in table:
+            whole_file = settings.system or table.column("code").code_system or "icd"
             table.put(system=pl.repeat(whole_file, table.cells.height, eager=True))
+        elif own := words.by_spelling(settings.systems):
+            table.put(system=values.per_value(table.cells["system"], lambda name: own.get(words.spelling(str(name)), str(name))))
         system = systems.read_systems(table.cells["system"], pl.Categorical)
         table.count_unreadable(system.is_null(), "system", "no system", "Name each code's system, such as icd10.")
         table.put(system=system)
@@ -85,7 +94,6 @@ class EventReader:
 
 def read_who_and_when(table: Table, encounters: Encounters | None) -> None:
     """The columns that events and measurements have in common."""
-    standardise(table, getattr(table.settings, "columns", {}))
     if encounters and "encounter_id" in table:
         _fill_from_encounters(table, encounters)
     for name in ("patient_id", "date"):
@@ -100,28 +108,10 @@ def note_unused(table: Table) -> None:
         table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
 
 
-def system_of(table: Table, header: str, codes: pl.Series) -> str | None:
-    """Of a table that has no column of systems: as its header or its name says, or else by the shape of its codes."""
-    return systems.system_named_in(header) or systems.system_named_in(table.name) or systems.system_by_shape(codes)
-
-
 def _settings_of_the_file(table: Table) -> EventsSettings:
     """What training said of a whole file does not hold for rows that, unlike that file's, name their own system."""
-    brings_systems = table.saved is not None and "system" in table and table.saved_column("system") is None
+    brings_systems = table.saved is not None and "system" in table and table.saved.column("system") is None
     return table.settings if isinstance(table.settings, EventsSettings) and not brings_systems else EventsSettings()
-
-
-def _system_of_the_file(table: Table, settings: EventsSettings) -> str | None:
-    if "system" in table:
-        return None
-    if settings.kind == "procedures":
-        return procedures.UNNAMED
-    code, saved = table.decided["code"], table.saved_column("code")
-    system = code.code_system or (saved and saved.code_system) or system_of(table, code.header, table.cells["code"])
-    if system is None and table.cells.height:
-        table.require("system", 'Add the column, or name the system of the whole file, as in events.system = "ndc".')
-    table.decide("code", code_system=system)
-    return system or "icd"
 
 
 def _mark_procedures(table: Table, all_are: bool) -> None:

@@ -1,8 +1,9 @@
-"""The names that tables and columns usually go by."""
+"""The standard columns, their usual names, and which of a table's headers each one has."""
 
 from collections.abc import Collection, Iterable, Mapping
 
 from readmit.core.errors import InputError, listed, nearest
+from readmit.core.schema import TableSchema
 from readmit.core.settings import FeatureSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.parsing.table import Table
@@ -66,6 +67,8 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         "death_date": _DEATH,
         "followed_until": [],
         "encounter_id": _ENCOUNTER,
+        "status": [],
+        "version": [],
     },
     "patients": {
         "patient_id": _PATIENT,
@@ -92,6 +95,7 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
             "line, line number, seq, seq num, sequence, sequence number, position, dx rank, diagnosis rank, "
             "diag priority, diagnosis priority, primary dx yn"
         ),
+        "status": [],
     },
     "measurements": {
         "patient_id": _PATIENT,
@@ -117,6 +121,7 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
     "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
     "titles": {"system": [], "code": [], "title": ["description"]},
 }
+DATES = ("admit", "discharge", "date", "known", "birth_date", "death_date", "followed_until")
 REQUIRED = {
     "admissions": ("patient_id", "admit", "discharge"),
     "patients": ("patient_id",),
@@ -132,14 +137,17 @@ FIRST_SERVES = {
 }
 """An export often has several of these, and the names above are in the order of choice."""
 
-OFTEN_OWN = {("admissions", "class"), ("patients", "age"), ("measurements", "time")}
+ONLY_IF_CHOSEN = {("admissions", "status"), ("admissions", "version"), ("events", "status")}
+"""These names are too common to mean the standard column by themselves."""
+
+OFTEN_OWN = {("admissions", "class"), ("patients", "age"), *ONLY_IF_CHOSEN}
 """Even under its standard name, such a column is the user's own if the settings or training say so."""
 
 
 def known_names(section: str, chosen: Mapping[str, str]) -> dict[str, str]:
     """Every name that marks a row as this table's header, with the standard column that it names."""
     usual = {name: column for column, others in COLUMNS[section].items() for name in (column, *others)}
-    return usual | {header: column for column, header in chosen.items()}
+    return usual | {header: column for column, header in chosen.items() if header}
 
 
 def candidates(section: str, columns: Iterable[str]) -> dict[str, list[str]]:
@@ -153,14 +161,17 @@ def candidates(section: str, columns: Iterable[str]) -> dict[str, list[str]]:
     }
 
 
-def spoken_for(table: Table, features: FeatureSettings) -> set[str]:
+def spoken_for(features: FeatureSettings, saved: TableSchema | None = None) -> set[str]:
     """The names that the settings or training give another role, and so are not taken for standard columns."""
-    in_training = [column.name for column in table.saved.with_role("feature", "ignored")] if table.saved else []
+    in_training = [column.name for column in saved.with_role("feature", "ignored")] if saved else []
     return set(map(normalise_name, [*features.ignore, *features.categories, *features.numbers, *in_training]))
 
 
-def standardise(table: Table, chosen: Mapping[str, str], spoken_for: Collection[str] = ()) -> None:
-    """Give columns their standard names: as `chosen` in the settings, as in training, or by their usual names."""
+def standard_headers(table: Table, chosen: Mapping[str, str], spoken_for: Collection[str] = ()) -> dict[str, str]:
+    """Each standard column's header: as `chosen` in the settings, as in training, or by its usual names.
+
+    A column that is `chosen` as "" is not in the table.
+    """
     section, setting = table.section, f"{table.section}.columns"
     headers = _chosen_headers(table, chosen)
     for name, matches in candidates(section, table.columns).items():
@@ -171,32 +182,37 @@ def standardise(table: Table, chosen: Mapping[str, str], spoken_for: Collection[
             for header in matches
             if header not in headers.values() and (header in beyond_doubt or normalise_name(header) not in spoken_for)
         ]
-        if name in headers or not (matches or required):
+        is_absent = chosen.get(name) == "" or (section, name) in ONLY_IF_CHOSEN or not matches
+        if name in headers or (is_absent and not required):
             continue
         remedy = f'Name the right one in study.toml, as in {setting} = {{ {name} = "..." }}.'
         if len(matches) > 1 and name not in FIRST_SERVES.get(section, ()):
             raise InputError(f"In {table.name}, the columns {listed(matches)} could each be '{name}'.", remedy)
         headers[name] = matches[0] if matches else table.require(name, remedy)
-        if normalise_name(headers[name]) != normalise_name(name):
-            table.log.note(f"{table.name}, column '{headers[name]}' is read as {name}")
-    table.rename({name: headers[name] for name in COLUMNS[section] if name in headers})
+    return {name: headers[name] for name in COLUMNS[section] if name in headers}
+
+
+def check_standard(section: str, chosen: Mapping[str, str]) -> None:
+    for name in chosen.keys() - COLUMNS[section].keys():
+        raise InputError(
+            f"{section}.columns names '{name}', which is no standard column. {nearest(name, COLUMNS[section])}"
+        )
 
 
 def _chosen_headers(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
     """A header that training had may be gone, as when a request uses the standard names. One chosen since may not."""
     standard, setting = COLUMNS[table.section], f"{table.section}.columns"
-    for name in chosen.keys() - standard.keys():
-        raise InputError(f"{setting} names '{name}', which is no standard column. {nearest(name, standard)}")
+    check_standard(table.section, chosen)
     saved = table.saved.with_role("standard") if table.saved else []
     in_training = {column.name: column.header for column in saved if column.name in standard}
     headers = {
         name: table.require(header, f"Correct {setting}.{name}.")
         for name, header in chosen.items()
-        if normalise_name(header) != normalise_name(in_training.get(name, ""))
+        if header and normalise_name(header) != normalise_name(in_training.get(name, ""))
     }
     if len(set(headers.values())) < len(headers):
         raise InputError(f"{setting} gives one column two meanings. Name each column once.")
     for name, header in in_training.items():
-        if (column := table.find(header)) and column not in headers.values():
+        if (column := table.find(header)) and column not in headers.values() and chosen.get(name) != "":
             headers.setdefault(name, column)
     return headers

@@ -1,7 +1,8 @@
 """Where the data is, what form it has, and the settings that go with it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
@@ -10,24 +11,26 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from readmit.core.errors import InputError
-from readmit.core.log import Log
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Schema
-from readmit.core.settings import Data, Layer, Study, one_or_more, read_toml
+from readmit.core.settings import Data, Layer, OmopSettings, Study, merged, one_or_more, read_toml
 from readmit.core.values import normalise_name
 from readmit.ingest.formats import desynpuf, fhir, folder, hdhi, meds, mimic, omop, synthea
 from readmit.ingest.formats.subjects import read_subjects
-from readmit.ingest.names import REQUIRED, candidates, known_names
+from readmit.ingest.names import COLUMNS, REQUIRED, candidates, known_names
 from readmit.ingest.parsing import urls
-from readmit.ingest.parsing.files import first_rows
+from readmit.ingest.parsing.files import first_rows, sheets_of
 from readmit.ingest.parsing.frames import as_polars, named_frames, numbered_categories
 from readmit.ingest.standard import Tables, to_records
 from readmit.ingest.unread import account_for_unread
 
 if TYPE_CHECKING:
+    from readmit.ingest.infer.findings import Inference
+    from readmit.ingest.infer.samples import Sampler
     from readmit.ingest.parsing.database import Database
 
 ALONE = "table"
+PLACE = ("file", "sheet", "table")
 # A format is a module with `recognises(folder)`, `read(folder, study)` and `DEFAULTS` for the settings.
 FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, synthea, omop, meds, fhir]
 
@@ -37,7 +40,8 @@ class Source:
     """For a database, `path` is only where other files are looked for. The password is in `url`, never in `study`.
 
     `saved` is the schema of the model that the data is for, if it is not for training. `frames` are the tables,
-    if they were given so: by their names, or one `ALONE`.
+    if they were given so: by their names, or one `ALONE`. For training on a user's own tables, `study` has what the
+    `inference` proved.
     """
 
     path: Path
@@ -46,6 +50,20 @@ class Source:
     url: str | None = field(default=None, repr=False)
     saved: Schema | None = None
     frames: dict[str, pl.DataFrame] = field(default_factory=dict, repr=False)
+    inference: "Inference | None" = None
+
+    @contextmanager
+    def sampler(self) -> Iterator["Sampler | None"]:
+        """None unless these are a user's own tables of records."""
+        from readmit.ingest.infer.samples import Sampler
+
+        if self.url:
+            from readmit.ingest.parsing.database import connect
+
+            with connect(self.url) as connected:
+                yield None if self._is_omop(connected) else Sampler(self.path, connected)
+        else:
+            yield None if self.format or self.is_one_table() else Sampler(self.path, frames=self._named_frames)
 
     def is_one_table(self) -> bool:
         """Whether this is a table of subjects. A lone file may also be a table of admissions."""
@@ -62,15 +80,22 @@ class Source:
         if {"time", "event"} <= set(map(normalise_name, columns)):
             return True
         matches = candidates("admissions", columns)
-        return sum(bool(matches[name]) or name in admissions.columns for name in REQUIRED["admissions"]) < 2
+        if sum(bool(matches[name]) or name in admissions.columns for name in REQUIRED["admissions"]) >= 2:
+            return False
+        from readmit.ingest.infer.samples import Sampler
+        from readmit.ingest.infer.stays import date_pairs
+
+        sampler = Sampler(self.path, frames=self._named_frames)
+        return not any(date_pairs(sampler.sample(place)) for place in sampler.places())
 
     def subjects(self, with_outcome: bool = True) -> Subjects:
         return read_subjects(self.frames.get(ALONE, self.path), self.study, self.saved, with_outcome)
 
     def records(self, scratch: Path | None = None) -> Records:
+        if self.inference:
+            self.inference.require_answers()
         if self.frames:
-            frames = {"admissions": self.frames[ALONE]} if ALONE in self.frames else self.frames
-            return to_records(folder.read_frames(frames, self.study), self.study, self.saved, scratch)
+            return to_records(folder.read_frames(self._named_frames, self.study), self.study, self.saved, scratch)
         if self.url:
             from readmit.ingest.parsing.database import connect
 
@@ -78,32 +103,52 @@ class Source:
                 return to_records(self._in_database(connected), self.study, self.saved, scratch)
         records = to_records(self._in_files(), self.study, self.saved, scratch)
         if self.path.is_dir():
-            account_for_unread(self.path, self.study, records.log, may_hold_stays=self.format is None)
+            account_for_unread(self.path, self.study, records.log, may_hold_stays=not (self.format or self.inference))
         return records
+
+    @property
+    def _named_frames(self) -> dict[str, pl.DataFrame]:
+        return {"admissions": self.frames[ALONE]} if ALONE in self.frames else self.frames
 
     def _in_files(self) -> Tables:
         if self.format:
             return self._with_named_files(self.format.read(self.path, self.study))
-        if self.path.is_dir():
-            return folder.read(self.path, self.study)
-        return Tables(folder.open_files("admissions", [self.path], self.study.admissions, Log()))
+        return folder.read(self.path, self.study)
 
     def _in_database(self, connected: "Database") -> Tables:
+        if self._is_omop(connected):
+            return self._with_named_files(omop.read_database(connected, self.study))
+        return folder.read(self.path, self.study, connected)
+
+    def _is_omop(self, connected: "Database") -> bool:
         admissions = self.study.admissions
-        if admissions.query or admissions.table or "admissions" in connected.tables():
-            return folder.read(self.path, self.study, connected)
-        return self._with_named_files(omop.read_database(connected, self.study))
+        if admissions.query or admissions.table or "admissions" in (tables := connected.tables()):
+            return False
+        return not tables or self.study.omop != OmopSettings() or "visit_occurrence" in tables or bool(self.saved)
 
     def _with_named_files(self, tables: Tables) -> Tables:
         """The settings can add weather and titles to records in a published format."""
         beside, log = self.path if self.path.is_dir() else self.path.parent, tables.admissions.log
         weather = [folder.named_files("weather", beside, each, log) for each in self.study.weather]
-        tables.titles = folder.named_files("titles", beside, self.study.titles, log) or tables.titles
+        titles = folder.named_files("titles", beside, self.study.titles, log)
+        tables.titles = [titles] if titles else tables.titles
         tables.weather = list(filter(None, weather)) or tables.weather
         return tables
 
 
 def find_source(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
+    """With the inference of how to read it, unless that is `saved` or the settings have it all."""
+    source = locate(data, settings, saved)
+    if saved or not source.study.infer:
+        return source
+    from readmit.ingest.infer.study import infer
+
+    with source.sampler() as sampler:
+        inference = sampler and infer(sampler, source.study)
+    return replace(source, study=inference.study, inference=inference) if inference else source
+
+
+def locate(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
     """Settings, from the weakest: the format's own, those of the `saved` schema, the data's study.toml, `settings`."""
     if not isinstance(data, str | PathLike):
         return _of_frames(data, settings or {}, saved)
@@ -112,12 +157,10 @@ def find_source(data: Data, settings: Layer | None = None, saved: Schema | None 
     url = urls.from_folder(study.data, path) if study.data and "://" in study.data else None
     if written and not url and not (path := path / (study.data or ".")).exists():
         raise InputError(f'study.toml gives data = "{study.data}", which does not exist. Correct it.')
-    formats = [] if study.admissions.file else FORMATS if path.is_dir() else [fhir]
-    format = None if url else next((each for each in formats if each.recognises(path)), None)
+    format = None if url or study.admissions.file else format_of(path)
     layers = [
         format.DEFAULTS if format else {},
-        _still_fitting(saved.reading, path) if saved else {},
-        written,
+        _over_trainings(written, _still_fitting(saved.reading, path)) if saved else written,
         settings or {},
         {"data": urls.without_password(url) if url else str(path.resolve())},
     ]
@@ -129,9 +172,13 @@ def find_source(data: Data, settings: Layer | None = None, saved: Schema | None 
     return Source(path, study, format, url, saved)
 
 
+def format_of(path: Path) -> ModuleType | None:
+    return next((each for each in (FORMATS if path.is_dir() else [fhir]) if each.recognises(path)), None)
+
+
 def _of_frames(data: Data, settings: Layer, saved: Schema | None) -> Source:
     frames = named_frames(data) if isinstance(data, Mapping) else {ALONE: as_polars(data, "The data")}
-    study = Study.of(saved.reading if saved else {}, settings)
+    study = Study.of(_still_fitting(saved.reading, None) if saved else {}, settings)
     given = [data.get("admissions"), data.get("patients")] if isinstance(data, Mapping) else [data]
     standard = [*known_names("admissions", study.admissions.columns), *known_names("patients", {}), study.table.event]
     own = [name for name in numbered_categories(given) if normalise_name(name) not in map(normalise_name, standard)]
@@ -150,12 +197,42 @@ def _place_and_settings(data: str | PathLike) -> tuple[Path, Layer]:
     return (toml.parent, read_toml(toml)) if toml.suffix == ".toml" and toml.is_file() else (path, {})
 
 
-def _still_fitting(section: Any, folder: Path) -> Any:
-    """Training's settings for reading, less any file that is not in this folder, and its sheet."""
-    if isinstance(section, list):
-        return [_still_fitting(each, folder) for each in section]
-    if not isinstance(section, dict):
-        return section
-    files = one_or_more(section.get("file"))
-    gone = () if files and all((folder / name).exists() for name in files) else ("file", "sheet")
-    return {name: _still_fitting(value, folder) for name, value in section.items() if name not in gone}
+def _still_fitting(reading: Layer, place: Path | None) -> dict[str, Any]:
+    """Training's settings for reading, as far as they suit the records at this place, or in frames.
+
+    A table whose file is not here is looked for under its standard name. If training had several files of that kind,
+    the settings of none of them can be taken for it.
+    """
+    lone_file = reading.get("admissions", {}).get("file") if place and place.is_file() else None
+
+    def fitting(section: dict[str, Any]) -> dict[str, Any] | None:
+        files = one_or_more(section.get("file"))
+        if place and lone_file and section.get("file") == lone_file:
+            has_its_sheets = set(one_or_more(section.get("sheet"))) <= set(sheets_of(place))
+            return section | {"file": place.name} if has_its_sheets else None
+        return section if place and all((place / name).exists() for name in files) else None
+
+    def unplaced(section: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in section.items() if name not in ("file", "sheet")}
+
+    fitted = dict(reading)
+    for name in COLUMNS.keys() & reading.keys():
+        sections = one_or_more(reading[name])
+        here = [section for section in map(fitting, sections) if section is not None]
+        gone = [] if len(here) == len(sections) else [unplaced(sections[0]) if len(sections) == 1 else {}]
+        fitted[name] = [*here, *gone] if isinstance(reading[name], list) else next(iter([*here, *gone]), {})
+    return fitted
+
+
+def _over_trainings(written: Layer, trainings: Layer) -> dict[str, Any]:
+    """A table that the records' own settings name keeps what training inferred of that table."""
+
+    def with_trainings(name: str, section: Layer) -> Layer:
+        theirs = [
+            each for each in one_or_more(trainings.get(name)) if all(each.get(key) == section.get(key) for key in PLACE)
+        ]
+        return merged(theirs[0], section) if len(theirs) == 1 else section
+
+    lists = {name: sections for name, sections in written.items() if name in COLUMNS and isinstance(sections, list)}
+    completed = {name: [with_trainings(name, each) for each in sections] for name, sections in lists.items()}
+    return merged(trainings, written, completed)

@@ -11,18 +11,19 @@ from readmit.codes import systems
 from readmit.core import values
 from readmit.core.errors import InputError
 from readmit.core.records import CODED, EVENTS, PATIENTS, Records
-from readmit.core.schema import Schema
+from readmit.core.schema import Column, Schema
 from readmit.core.settings import FileSettings, Layer, Study, merged
 from readmit.core.spill import gathered
 from readmit.core.value_sets import ValueSets
 from readmit.core.values import normalise_name
-from readmit.ingest.admissions import Admissions, one_row_each, read_admissions, read_patients, with_ages, with_deaths
+from readmit.ingest.admissions import Admissions, read_admissions
 from readmit.ingest.events import EventReader
 from readmit.ingest.formats.weather import read_weather
 from readmit.ingest.ids import check_ids_match
+from readmit.ingest.infer.schema import schema_of, with_standard_columns
 from readmit.ingest.measurements import MeasurementReader
-from readmit.ingest.names import standardise
 from readmit.ingest.parsing.table import Table
+from readmit.ingest.patients import one_row_each, read_patients, with_ages, with_deaths
 from readmit.ingest.value_sets import read_value_sets
 
 READING_SECTIONS = {"admissions", "patients", "events", "measurements", "weather", "omop", "meds", "fhir", "table"}
@@ -34,17 +35,17 @@ class Tables:
     """What a format hands over.
 
     Attributes:
-        events, measurements: Each is read to its end before the next is asked for, so a generator can
-            open them in turn.
+        patients, events, measurements, weather, titles: Each table is read to its end before the next is asked for,
+            so a generator can open them in turn.
         settled: Any settings that it decides from the data, for scoring to replay.
         amend: A last step of its own, for what it can tell only once every event has been read.
     """
 
     admissions: Table
-    patients: list[Table] = field(default_factory=list)
+    patients: Iterable[Table] = ()
     events: Iterable[Table] = ()
-    weather: list[Table] = field(default_factory=list)
-    titles: Table | None = None
+    weather: Iterable[Table] = ()
+    titles: Iterable[Table] = ()
     settled: Layer = field(default_factory=dict)
     amend: Callable[[Records], Records] | None = None
     measurements: Iterable[Table] = ()
@@ -65,14 +66,12 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
     value_sets = _value_sets(study, saved)
 
     def begin(table: Table) -> Table:
-        table.replay(saved)
-        table.day_numbers = study.admissions.day_numbers
         every_table.append(table)
-        return table
+        return with_standard_columns(table, study, saved)
 
     admissions = read_admissions(begin(tables.admissions), study)
     stays, admitted = admissions.stays, admissions.stays["patient_id"].unique()
-    patients = _patients(list(map(begin, tables.patients)), admissions, admitted, tables.admissions, study)
+    patients = _patients(map(begin, tables.patients), admissions, admitted, tables.admissions, study)
     if "_age" in patients.columns:
         stays, patients = with_ages(stays, patients), patients.drop("_age")
 
@@ -99,9 +98,10 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
     measurements, spilt_results = gathered(batches_of(tables.measurements if are_of_use else (), results.read), folder)
     if any(ranked.height for ranked in reader.ranked):
         stays = reader.with_principal_diagnoses(stays)
-        tables.admissions.put(diagnosis=stays["diagnosis"])
-        tables.admissions.decide("diagnosis")
-    weather = read_weather(list(map(begin, tables.weather)), study) if tables.weather else None
+        tables.admissions.follow([tables.admissions.read_as.get("diagnosis") or Column("diagnosis", "diagnosis")])
+    every_table += (of_weather := list(tables.weather))
+    weather = read_weather(of_weather, study, saved) if of_weather else None
+    titles = {name: title for table in tables.titles for name, title in _titles(table, study).items()}
     contacts = [table.contacts for table in every_table if table.contacts is not None]
     records = Records(
         stays,
@@ -111,7 +111,7 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
         replace(fitted_schema(every_table, study, tables.settled), value_sets=value_sets),
         tables.admissions.log,
         rows_set_aside=admissions.rows_set_aside,
-        titles=results.titles | (_titles(tables.titles) if tables.titles else {}),
+        titles=results.titles | titles,
         spills=tuple(filter(None, [spilt_events, spilt_results])),
         measurements=measurements,
         contacts=pl.concat(contacts, how="diagonal") if contacts else None,
@@ -141,7 +141,7 @@ def _events_may_be_none(saved: Schema) -> bool:
 
 
 def _patients(
-    tables: list[Table], admissions: Admissions, admitted: pl.Series, of_admissions: Table, study: Study
+    tables: Iterable[Table], admissions: Admissions, admitted: pl.Series, of_admissions: Table, study: Study
 ) -> pl.DataFrame:
     """Dates of birth and death may stand on the admissions' rows, in the patients' tables, or in both."""
     people, log = [PATIENTS.to_frame(), admissions.people], of_admissions.log
@@ -158,7 +158,7 @@ def fitted_schema(tables: list[Table], study: Study, settled: Layer) -> Schema:
     of_people = {
         normalise_name(column.header)
         for table in tables
-        for column in table.decided.values()
+        for column in table.read_as.values()
         if column.role == "identifying" or column.name in ("patient_id", "encounter_id", "birth_date")
     }
 
@@ -176,11 +176,11 @@ def fitted_schema(tables: list[Table], study: Study, settled: Layer) -> Schema:
     reading = merged({name: without_columns(section) for name, section in sections.items()}, settled)
     reading["skip"] = study.skip
     reading["features"] = {"ignore": study.features.ignore}
-    return Schema(tuple(table.schema() for table in tables), reading)
+    return Schema(tuple(map(schema_of, tables)), reading)
 
 
-def _titles(table: Table) -> dict[str, str]:
-    standardise(table, getattr(table.settings, "columns", {}))
+def _titles(table: Table, study: Study) -> dict[str, str]:
+    with_standard_columns(table, study, None)
     system = systems.read_systems(table.cells["system"])
     names = system.fill_null("") + ":" + systems.read_codes(table.cells["code"], system)
     titles = pl.DataFrame({"name": names, "title": values.text(table.cells["title"])})

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Literal
 
 import polars as pl
 
-from readmit.codes import systems
+from readmit.codes import procedures, systems
 from readmit.core import values
-from readmit.core.settings import AdmissionsSettings, FileSettings
+from readmit.core.settings import AdmissionsSettings, EventsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.encounters import CODED_ON, IS_STAY
-from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.files import FILE, ROW
 from readmit.ingest.parsing.table import Table
 
@@ -22,22 +22,16 @@ SECONDARY = re.compile(r"(?i)second|other|additional|comorb|neben|assoc")
 
 
 def code_columns(table: Table, settings: AdmissionsSettings, spoken_for: Collection[str]) -> dict[Kind, list[str]]:
-    """The columns of each kind of code, in order: as the settings name them, as in training, or by their names."""
+    """The columns of each kind of code, in order: as the settings name them, as in training, or by their usual names."""
     columns = {}
     for kind in KINDS:
         if (named := getattr(settings, kind)) is not None:
-            columns[kind] = [
-                table.require(name, f"Correct admissions.{kind}.")
-                for name in named
-                if normalise_name(name) not in spoken_for
-            ]
+            wanted = (name for name in named if normalise_name(name) not in spoken_for)
+            columns[kind] = [table.require(name, f"Correct admissions.{kind}.") for name in wanted]
         else:
             in_training = [table.find(column.name) for column in table.saved.with_role(kind)] if table.saved else []
             numbered = _numbered_columns(table, kind, spoken_for)
-            lists = _columns_of_lists(table, spoken_for) if kind == "diagnoses" and not table.saved else []
-            columns[kind] = list(dict.fromkeys([*filter(None, in_training), *numbered, *lists]))
-        for name in columns[kind]:
-            table.decide(name, role=kind)
+            columns[kind] = list(dict.fromkeys([*filter(None, in_training), *numbered]))
     return columns
 
 
@@ -52,15 +46,6 @@ def _numbered_columns(table: Table, kind: Kind, spoken_for: Collection[str]) -> 
     return sorted(names, key=lambda name: int(re.findall(r"\d+", name)[-1]))
 
 
-def _columns_of_lists(table: Table, spoken_for: Collection[str]) -> list[str]:
-    own = [
-        name for name in table.columns if name not in COLUMNS["admissions"] and normalise_name(name) not in spoken_for
-    ]
-    return [
-        name for name in own if _has_lists(table.cells[name]) and systems.system_by_shape(table.cells[name]) == "icd"
-    ]
-
-
 def _has_lists(cells: pl.Series) -> bool:
     return cells.dtype == pl.String and cells.str.contains(SEVERAL_CODES).any()
 
@@ -72,20 +57,25 @@ def _codes_of(cells: pl.Series) -> pl.Series:
     return values.text(cells).to_frame().select(pl.concat_list(pl.first())).to_series()
 
 
-def principal_diagnoses(table: Table, diagnoses: list[str]) -> pl.Series | None:
+def principal_diagnoses(table: Table, diagnoses: list[str], settings: AdmissionsSettings) -> pl.Series | None:
     """The first code of `diagnosis`, or else of the first column of diagnoses, unless that lists secondary ones."""
-    could_hold_it = [name for name in diagnoses[:1] if systems.numbered_kind(name) or not SECONDARY.search(name)]
-    if (name := "diagnosis" if "diagnosis" in table else next(iter(could_hold_it), None)) is None:
+    if "diagnosis" in table:
+        name = "diagnosis"
+    elif diagnoses and settings.columns.get("diagnosis") != "" and not is_secondary(diagnoses[0]):
+        name = diagnoses[0]
+    else:
         return None
     return _codes_of(table.cells[name]).list.first() if _has_lists(table.cells[name]) else table.cells[name]
+
+
+def is_secondary(header: str) -> bool:
+    return not systems.numbered_kind(header) and bool(SECONDARY.search(header))
 
 
 def events_in(table: Table, columns: dict[Kind, list[str]], settings: AdmissionsSettings) -> Iterator[Table]:
     """A stay that has not ended gives none: its codes belong to a discharge that is still to come."""
     rows = table.cells.select(FILE, ROW, "patient_id", date=CODED_ON, encounter=pl.int_range(pl.len()))
     for kind, names in columns.items():
-        if names:
-            table.log.note(f"{table.name}, columns {names[0]} to {names[-1]} are read as {kind}")
         by_column = [rows.with_columns(code=_codes_of(table.cells[name])) for name in names]
         if kind == "diagnoses" and "diagnosis" in table:  # A stay's one principal diagnosis is no event.
             is_event = ~table.cells.select(IS_STAY).to_series() | _has_lists(table.cells["diagnosis"])
@@ -96,7 +86,9 @@ def events_in(table: Table, columns: dict[Kind, list[str]], settings: Admissions
         if by_column:
             cells = pl.concat(by_column).explode("code").drop_nulls()
             cells = cells.with_columns(system=_systems(cells, kind, settings)).drop("encounter")
-            yield Table("events", table.name, cells, FileSettings(), table.log)
+            yield Table(
+                "events", table.name, cells, EventsSettings(kind=kind if kind == "procedures" else None), table.log
+            )
 
 
 def procedures_on_rows(table: Table, names: list[str], settings: AdmissionsSettings) -> pl.Series:
@@ -114,15 +106,6 @@ def procedures_on_rows(table: Table, names: list[str], settings: AdmissionsSetti
 def _systems(cells: pl.DataFrame, kind: Kind, settings: AdmissionsSettings) -> pl.Expr:
     if kind == "diagnoses":
         return pl.lit(systems.icd_systems(cells["code"], cells["encounter"], otherwise="diagnosis"))
-    return pl.lit(settings.procedure_system) if settings.procedure_system else _procedure_system_by_shape()
-
-
-def _procedure_system_by_shape() -> pl.Expr:
-    code = pl.col("code").str.to_uppercase()
-    return (
-        pl.when(code.str.contains(r"^[\dA-HJ-NP-Z]{7}$"))
-        .then(pl.lit("icd10pcs"))
-        .when(code.str.contains(r"^\d\d\.?\d\d?$"))
-        .then(pl.lit("icd9proc"))
-        .otherwise(pl.lit("procedure"))
-    )
+    if settings.procedure_system:
+        return pl.lit(settings.procedure_system)
+    return pl.lit(values.per_value(cells["code"], partial(procedures.system_of_procedure, procedures.UNNAMED)))

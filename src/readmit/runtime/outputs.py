@@ -44,19 +44,22 @@ def new_folder(path: Path, kind: str) -> Iterator[Path]:
 
 
 @contextmanager
-def new_file(path: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
-    """Yields a path to write, which takes the place of `path` once the block ends without error."""
+def new_file(path: Path, suffixes: tuple[str, ...], replaces: bytes | None = None) -> Iterator[Path]:
+    """Yields a path to write, which takes the place of `path` once the block ends without error.
+
+    A file that holds just what it `replaces` gives way, whoever wrote it.
+    """
     if path.suffix.lower() not in suffixes:
         raise InputError(f"The output file {path} must end in {' or '.join(suffixes)}.")
     path = path.expanduser().resolve()
     ledger = path.parent / FILE_LEDGER
-    _check_file(path)
+    _check_file(path, replaces)
     with _beside(path) as scratch:
         staged = scratch / NEW / path.name
         yield staged
         staged.chmod(0o600)
         (scratch / NEW / FILE_LEDGER).write_text(json.dumps(_read(ledger) | {path.name: checksum(staged)}))
-        _check_file(path)
+        _check_file(path, replaces)
         staged.replace(path)
         (scratch / NEW / FILE_LEDGER).replace(ledger)
 
@@ -132,7 +135,9 @@ def _beside(path: Path) -> Iterator[Path]:
             scratch.rmdir()
 
 
-def _check_file(path: Path) -> None:
+def _check_file(path: Path, replaces: bytes | None) -> None:
+    if replaces and path.is_file() and path.read_bytes() == replaces:
+        return
     if path.exists() and (path.is_dir() or _read(path.parent / FILE_LEDGER).get(path.name) != checksum(path)):
         raise InputError(
             f"{path} exists, and readmit did not write it or it has been edited since. Move it, or choose another name."

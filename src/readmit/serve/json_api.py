@@ -163,7 +163,9 @@ def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
 
     # Codes mean what they did in training.
     stays = AdmissionsSettings(
-        **scorer.study.admissions.model_dump(include={"dispositions", "classes", "types", "procedure_system"})
+        **scorer.study.admissions.model_dump(
+            include={"dispositions", "classes", "types", "statuses", "procedure_system"}
+        )
     )
     tables = Tables(
         table("admissions", request.admissions, stays),

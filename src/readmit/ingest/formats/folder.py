@@ -1,6 +1,6 @@
 """The user's own tables, in a folder, a database or data frames, opened by their names or by the settings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,7 @@ from readmit.core.settings import (
 )
 from readmit.ingest.formats.weather import open_raw_ghcn
 from readmit.ingest.names import known_names
-from readmit.ingest.parsing.files import read_parts, stem, table_files
+from readmit.ingest.parsing.files import Parts, read_parts, stem, table_files
 from readmit.ingest.parsing.frames import frame_parts
 from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
@@ -28,58 +28,64 @@ if TYPE_CHECKING:
     from readmit.ingest.parsing.database import Database
 
 
-def read(folder: Path, study: Study, database: "Database | None" = None) -> Tables:
+def read(path: Path, study: Study, database: "Database | None" = None) -> Tables:
+    """`path` is a folder, or a lone file. That is the admissions, and no other is looked for beside it."""
     log = Log()
 
-    def tables(section: str, settings: list[FileSettings]) -> Iterator[Table]:
+    def tables(section: str, settings: Sequence[FileSettings]) -> Iterator[Table]:
         for each in settings:
             if database and not each.file:
                 opened = _from_database(section, database, each, log)
+            elif path.is_dir():
+                opened = _from_folder(section, path, each, log)
+            elif section == "admissions":
+                opened = open_files(section, [path], each, log)
             else:
-                opened = _from_folder(section, folder, each, log)
+                opened = named_files(section, path.parent, each, log)
             yield from filter(None, [opened])
 
     admissions = next(tables("admissions", [study.admissions]), None)
     if admissions is None:
-        raise InputError(
-            f"{folder} has no admissions table by that name. Run `readmit init` on it, which finds tables by "
-            "what they hold, or name it in study.toml with admissions.file."
-        )
-    return Tables(
-        admissions,
-        list(tables("patients", study.patients or [FileSettings()])),
-        tables("events", [*study.events] or [EventsSettings()]),
-        list(tables("weather", [*study.weather] or [WeatherSettings()])),
-        next(tables("titles", [study.titles]), None),
-        measurements=tables("measurements", [*study.measurements] or [MeasurementsSettings()]),
-    )
+        raise InputError(f"{path} has no admissions table by that name. Name it in study.toml with admissions.file.")
+    return _with_the_others(admissions, tables, study)
 
 
 def read_frames(frames: dict[str, pl.DataFrame], study: Study) -> Tables:
     """Each is read with the first settings of its section."""
     log = Log()
 
-    def tables(section: str, *settings: FileSettings) -> Iterator[Table]:
+    def tables(section: str, settings: Sequence[FileSettings]) -> Iterator[Table]:
         if section in frames:
-            opened = open_table(section, section, frame_parts(section, frames[section]), settings[0], log)
+            opened = _opened(section, section, frame_parts(section, frames[section]), settings[0], log)
             opened.numbers_are_typed = True
             yield opened
 
+    return _with_the_others(next(tables("admissions", [study.admissions])), tables, study)
+
+
+def _with_the_others(
+    admissions: Table, tables: Callable[[str, Sequence[FileSettings]], Iterator[Table]], study: Study
+) -> Tables:
     return Tables(
-        next(tables("admissions", study.admissions)),
-        list(tables("patients", *study.patients, FileSettings())),
-        tables("events", *study.events, EventsSettings()),
-        list(tables("weather", *study.weather, WeatherSettings())),
-        next(tables("titles", study.titles), None),
-        measurements=tables("measurements", *study.measurements, MeasurementsSettings()),
+        admissions,
+        tables("patients", study.patients or [FileSettings()]),
+        tables("events", study.events or [EventsSettings()]),
+        tables("weather", study.weather or [WeatherSettings()]),
+        tables("titles", [study.titles]),
+        measurements=tables("measurements", study.measurements or [MeasurementsSettings()]),
     )
+
+
+def _opened(section: str, name: str, parts: Parts, settings: FileSettings, log: Log) -> Table:
+    """Admissions may hold every encounter, and so be as long as events are."""
+    return open_table(section, name, parts, settings, log, in_batches=section == "admissions")
 
 
 def open_files(section: str, paths: list[Path], settings: FileSettings, log: Log) -> Table:
     if isinstance(settings, WeatherSettings) and (raw := open_raw_ghcn(paths[0], settings, log)):
         return raw
     parts = read_parts(paths, known_names(section, settings.columns), settings.sheet)
-    return open_table(section, paths[0].name, parts, settings, log)
+    return _opened(section, paths[0].name, parts, settings, log)
 
 
 def named_files(section: str, folder: Path, settings: FileSettings, log: Log) -> Table | None:
@@ -112,6 +118,6 @@ def _from_database(section: str, database: "Database", settings: FileSettings, l
         name, parts = table.name, database.read_table(table)
     else:
         return None
-    opened = open_table(section, name, parts, settings, log)
+    opened = _opened(section, name, parts, settings, log)
     opened.numbers_are_typed = True
     return opened

@@ -8,9 +8,10 @@ from readmit.core import values
 from readmit.core.errors import InputError
 from readmit.core.log import Log
 from readmit.core.records import Subjects
-from readmit.core.schema import Schema
+from readmit.core.schema import Column, Schema
 from readmit.core.settings import Study, TableSettings
 from readmit.core.values import normalise_name
+from readmit.ingest.infer.schema import other_columns, saved_table
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.own_columns import drop_identifying, read_own_columns
 from readmit.ingest.parsing.files import ROW, read_parts
@@ -35,9 +36,10 @@ def read_subjects(
         table = open_table("table", data.name, read_parts([data], known, settings.sheet), settings, Log())
     else:
         table = open_table("table", "The table", frame_parts("The table", data), settings, Log())
-    table.replay(saved)
+    table.saved = saved_table(table, saved)
     headers = _standard_headers(table, settings, with_outcome)
     table.rename(headers)
+    table.follow(Column(name, header, type="number" if name == "time" else "text") for name, header in headers.items())
     if "patient_id" in headers:
         table.read_patient_ids()
     else:
@@ -48,6 +50,7 @@ def read_subjects(
     else:  # In training, any columns of these names made way for the outcome.
         table.rename({f"{name}_recorded": name for name in OUTCOME if name in table})
     standard = ["patient_id", *(OUTCOME if with_outcome else ())]
+    table.follow(other_columns(table, study, standard))
     read_own_columns(table, standard, study)
     drop_identifying(table)
     if table.cells.is_empty():

@@ -8,9 +8,10 @@ import polars as pl
 from readmit.core import values
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
+from readmit.core.schema import Schema
 from readmit.core.settings import Study, WeatherSettings
 from readmit.core.values import normalise_name
-from readmit.ingest.names import COLUMNS, standardise
+from readmit.ingest.infer.schema import other_columns, with_standard_columns
 from readmit.ingest.own_columns import read_own_columns
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import FILE, ROW, open_bytes
@@ -71,8 +72,8 @@ def unit_of(table: Table, column: str) -> str | None:
     return None
 
 
-def read_weather(tables: list[Table], study: Study) -> pl.DataFrame:
-    weather = pl.concat([_read(table, study) for table in tables], how="diagonal").unique().sort("site", "date")
+def read_weather(tables: list[Table], study: Study, saved: Schema | None) -> pl.DataFrame:
+    weather = pl.concat([_read(table, study, saved) for table in tables], how="diagonal").unique().sort("site", "date")
     if (twice := weather.filter(pl.struct("site", "date").is_duplicated())).height:
         raise InputError(
             f"The weather has two different rows for {twice['date'][0]}. Keep one station for each site, "
@@ -81,7 +82,7 @@ def read_weather(tables: list[Table], study: Study) -> pl.DataFrame:
     return weather
 
 
-def _read(table: Table, study: Study) -> pl.DataFrame:
+def _read(table: Table, study: Study, saved: Schema | None) -> pl.DataFrame:
     settings = table.settings if isinstance(table.settings, WeatherSettings) else WeatherSettings()
     written = temperature_columns(table)
     celsius = {name: _celsius(table, column) for name, column in written.items()}
@@ -90,7 +91,9 @@ def _read(table: Table, study: Study) -> pl.DataFrame:
         for name, column in written.items()
     )
     table.cells = table.cells.drop(set(written.values())).with_columns(**celsius)
-    standardise(table, {name: column for name, column in settings.columns.items() if name not in TEMPERATURES})
+    others = {name: column for name, column in settings.columns.items() if name not in TEMPERATURES}
+    table.settings = settings.model_copy(update={"columns": others})
+    with_standard_columns(table, study, saved)
     read_dates(table, ["date"], needed=["date"])
     if table.cells.is_empty():
         raise InputError(f"{table.name} has no rows under its header. Download it again, or remove it.")
@@ -98,15 +101,16 @@ def _read(table: Table, study: Study) -> pl.DataFrame:
     if downloaded:
         table.log.note(f"{table.name}: only the temperatures are used")
         table.cells = table.cells.select(FILE, ROW, *(name for name in WEATHER if name in table))
-    read_own_columns(table, COLUMNS["weather"], study)
+    table.follow(other_columns(table, study, list(WEATHER)))
+    read_own_columns(table, list(WEATHER), study)
     weather = table.typed(WEATHER)
     if unused := [name for name, dtype in weather.schema.items() if name not in WEATHER and dtype != pl.Float64]:
         table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
     weather = weather.drop(unused)
-    others = weather.columns[len(WEATHER) :]
-    markers = sum(int(weather[name].is_in(MISSING).sum()) for name in others)
+    own = weather.columns[len(WEATHER) :]
+    markers = sum(int(weather[name].is_in(MISSING).sum()) for name in own)
     table.log.note(f"{table.name}, missing-value markers read as blank", markers)
-    weather = weather.with_columns(pl.col(others).replace(MISSING, None))
+    weather = weather.with_columns(pl.col(own).replace(MISSING, None))
     if len(written) == 2 and written["max_temp"] == written["min_temp"]:
         weather = weather.group_by("date", "site").agg(pl.col("max_temp").max(), pl.col("min_temp").min())
     return weather

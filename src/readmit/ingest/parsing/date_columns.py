@@ -1,4 +1,4 @@
-"""A table's columns of dates, in the order of day and month that the settings, training or the dates give."""
+"""A table's columns of dates, in the order of day and month that the settings or the schema give, or the dates prove."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -7,30 +7,37 @@ from datetime import date
 import polars as pl
 
 from readmit.core import values
-from readmit.core.errors import InputError, listed
+from readmit.core.errors import AmbiguousError, InputError, listed
 from readmit.ingest.parsing.dates import DAY_ZERO, ORDERS, DateColumn
 from readmit.ingest.parsing.table import Table
 
-DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d|^(19|2[0-2])\d{6}(\d{4}|$)")
+DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d|^\d{7,8}(\d{4}|\.0|$)")
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
-SAMPLE, NEAR_DAYS = 500, 3650
+SAMPLE = 500
 
 
 def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ()) -> None:
     """Type those of these columns that the table has as datetimes, and set aside rows that lack a `needed` one."""
-    columns = {name: _date_column(table, name) for name in names if name in table}
-    typed = {}
+    columns, typed = date_columns(table, names), {}
     for name, dates in columns.items():
-        _check_unspoilt(table, name, dates)
-        order = _given_order(table, name, dates) or _shown_order(table, name, columns)
-        typed[name] = dates.read(order)
+        typed[name] = dates.read(date_order(table, name, columns))
         _count_unreadable(table, name, dates, typed[name], name in needed)
-        table.decide(name, type="date", serial_dates=dates.serials)
-        if dates.shows_an_order():
-            table.decide(name, date_order=order)
     table.put(**typed)
     for name in needed:
         table.set_aside_blank(name, f"no readable {name}")
+
+
+def date_columns(table: Table, names: Sequence[str]) -> dict[str, DateColumn]:
+    """Those of these columns that the table has."""
+    counted_from = table.day_numbers or "excel"
+    present = [name for name in names if name in table]
+    return {name: DateColumn.of(table.cells[name], table.column(name).serial_dates, counted_from) for name in present}
+
+
+def date_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> str:
+    """That of one of a table's `columns` of dates."""
+    _check_unspoilt(table, name, columns[name])
+    return _given_order(table, name, columns[name]) or _proved_order(table, name, columns)
 
 
 def holds_dates(cells: pl.Series) -> bool:
@@ -46,16 +53,6 @@ def holds_dates(cells: pl.Series) -> bool:
     return sum(map(bool, readings.values())) >= 0.8 * len(readings)
 
 
-def holds_day_numbers(table: Table, name: str) -> bool:
-    """Whether a column is numbered as the table's admissions are, with values that fall among theirs."""
-    admit = table.decided.get("admit")
-    if not (admit and admit.serial_dates):
-        return False
-    days = DateColumn.of(table.cells[name], day_numbers=table.day_numbers or "excel").read(ORDERS[0])
-    near = (days - table.cells["admit"]).dt.total_days().abs() < NEAR_DAYS
-    return near.sum() >= 0.9 * values.text(table.cells[name]).count() > 0
-
-
 def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
     if example := dates.half_converted():
         raise InputError(
@@ -65,42 +62,37 @@ def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
     if name == "admit" and dates.serials and not (table.day_numbers or table.saved):
         last = max(each[ORDERS[0]] for each in dates.readings.values() if each)
         if (in_sas := last + (DAY_ZERO["sas"] - DAY_ZERO["excel"])).year <= date.today().year + 1:
-            raise InputError(
+            raise AmbiguousError(
                 f"In {table.where(name)}, dates are numbers of days, which end in {last.year} if Excel counted them "
                 f"and in {in_sas.year} if SAS did.",
                 'Set admissions.day_numbers to "sas" or "excel". It holds for every table.',
+                "day_numbers",
+                ("sas", "excel"),
             )
 
 
-def _date_column(table: Table, name: str) -> DateColumn:
-    earlier = (table.saved_column(name), table.decided.get(name))
-    serials = any(column.serial_dates for column in earlier if column)
-    return DateColumn.of(table.cells[name], serials, table.day_numbers or "excel")
-
-
 def _given_order(table: Table, name: str, dates: DateColumn) -> str | None:
-    """The order in the settings, or else that of training. A date that contradicts it stops the command."""
-    setting, saved = f"{table.section}.date_order", table.saved_column(name)
+    """The order in the settings, or else in the schema. A date that contradicts it stops the command."""
+    setting = f"{table.section}.date_order"
     if order := table.settings.date_order:
         if example := dates.against(order):
             raise InputError(
                 f'In {table.where(name)}, {example} does not fit {setting} = "{order}". '
                 "Correct the setting or the dates."
             )
-    elif saved and (order := saved.date_order) and (example := dates.against(order)):
+    elif (order := table.column(name).date_order) and (example := dates.against(order)):
         raise InputError(
-            f"In {table.where(name)}, {example} is not written {ORDER_NAMES[order]}, as the dates were in training. "
-            "Write dates that way, or as in 2021-12-31.",
-            f"If the export has changed for good, give its order in {setting}.",
+            f"In {table.where(name)}, {example} is not written {ORDER_NAMES[order]}, as the dates were "
+            f"{'in training' if table.saved else 'in the rows above'}. Write dates that way, or as in 2021-12-31.",
+            f"If the export has changed for good, give its order in {setting}." if table.saved else "",
         )
     return order
 
 
-def _shown_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> str:
-    """The one order that reads every date of the column, in this batch and the earlier ones."""
+def _proved_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> str:
+    """The one order that reads every date of the column."""
     dates, setting = columns[name], f"{table.section}.date_order"
-    earlier = table.possible_orders.get(name, ORDERS)
-    orders = dates.orders() if len(earlier) == len(ORDERS) else [each for each in earlier if not dates.against(each)]
+    orders = dates.orders()
     if not orders:
         examples = sorted({example for order in ("dmy", "mdy") if (example := dates.against(order))})
         raise InputError(
@@ -112,11 +104,12 @@ def _shown_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> 
         orders = [order for order in orders if all(order in other.orders() for other in columns.values())] or orders
     if example := dates.undecided(orders):
         choices = listed(f'"{order}"' for order in orders)
-        raise InputError(
+        raise AmbiguousError(
             f"In {table.where(name)}, dates such as {example} can be read in more than one order.",
             f"Set {setting} to one of {choices}, in study.toml or as in --set {setting}={orders[0]}.",
+            "date_order",
+            orders,
         )
-    table.possible_orders[name] = orders
     return orders[0]
 
 

@@ -25,7 +25,7 @@ _HL7 = r"^(\d{8})(\d\d)(\d\d)(?:\d\d(?:\.\d+)?)?(?:[+-]\d{4})?$"
 DAY_ZERO = {"excel": datetime(1899, 12, 30), "sas": datetime(1960, 1, 1)}
 # What databases and spreadsheets write where there is no date.
 _PLACEHOLDER = re.compile(
-    r"(?i)none|0|00000000|99991231|19000101|(0000.00.00|0001.01.01|1753.01.01|1899.12.3[01]|1900.01.0[01]|"
+    r"(?i)none|0|00000000|99991231|19000101|180[01]0101|(0000.00.00|0001.01.01|1753.01.01|180[01].01.01|01.01.180[01]|1899.12.3[01]|1900.01.0[01]|"
     r"(2999|4712|9999).12.31|0?[01].0?[01].1900|00.00.0000|(12.31|31.12).9999)([ T].*)?"
 )
 _ISO = r"^(19[1-9]|2[0-3]\d)\d-\d\d-\d\d \d\d:\d\d:\d\d$"
@@ -36,14 +36,15 @@ class DateColumn:
     """A column of dates.
 
     Attributes:
-        cells: Without their times of day, which are in `clock`. Where they had a type, they are datetimes already.
+        cells: Without their times of day. Where they had a type, they are datetimes already.
+        stamps: The cells with their times of day, if they have any.
         days: Each distinct cell's day as it is written, unless it is blank.
         readings: Each such day under every order that can read it.
         serials: Whether they are numbers of days.
     """
 
     cells: pl.Series
-    clock: pl.Series | None = None
+    stamps: pl.Series | None = None
     days: dict[Any, str] = field(default_factory=dict)
     readings: dict[str, dict[str, datetime]] = field(default_factory=dict)
     serials: bool = False
@@ -59,14 +60,14 @@ class DateColumn:
             moment = pl.first().cast(pl.Datetime("us"))
             real = moment.dt.year().is_between(YEARS[0], YEARS[-1]) & (moment.dt.date() != date(1900, 1, 1))
             return cls(cells.to_frame().select(pl.when(real).then(moment)).to_series())
-        cells, clock = _without_clock(cells)
+        cells, stamps = _without_clock(cells)
         written = ((cell, clean(cell)) for cell in distinct(cells))
         days = {cell: day for cell, day in written if day and not _PLACEHOLDER.fullmatch(day)}
         in_order = sorted(set(days.values()))
         # Alone, 1950 is a year and no date; among serial numbers, it is a day in 1905.
         serials = serials or any(re.fullmatch(r"\d{5}([.,]\d+)?", day) for day in in_order)
         counted_from = day_numbers if serials or day_numbers == "sas" else None
-        return cls(cells, clock, days, {day: _readings(day, counted_from) for day in in_order}, serials)
+        return cls(cells, stamps, days, {day: _readings(day, counted_from) for day in in_order}, serials)
 
     def orders(self) -> list[str]:
         """The orders that can read every date that any order can."""
@@ -110,22 +111,26 @@ class DateColumn:
         """Datetimes, with null for what is no date. An offset is dropped: the local date counts."""
         if self.cells.dtype == pl.Datetime:
             return self.cells
-        moments = {cell: each[order] for cell, day in self.days.items() if (each := self.readings[day])}
+        moments = {cell: self.readings[day].get(order) for cell, day in self.days.items()}
         days = per_value(self.cells, moments.get, pl.Datetime("us"))
-        return days if self.clock is None else days + self.clock
+        return days if self.stamps is None else days + _times_of_day(self.stamps)
 
 
 def _without_clock(cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """Timestamps are nearly all distinct, and too many to read one by one. Their days are few."""
     if cells.dtype != pl.String or not cells.str.contains(r":|\d\s+\d\d?\.\d\d|\d{12}").any():
         return cells, None
-    cells = cells.str.replace(_HL7, "${1} ${2}:${3}")
+    stamps = cells.str.replace(_HL7, "${1} ${2}:${3}")
+    return stamps.str.replace(_CLOCK, "${day_ends}"), stamps
+
+
+def _times_of_day(stamps: pl.Series) -> pl.Series:
     hour, minute, second = (pl.col(part).cast(pl.Int64, strict=False) for part in ("hour", "minute", "second"))
     afternoon = pl.col("half").str.to_lowercase() == "p"
     hours = pl.coalesce(hour % 12 + 12 * afternoon, hour.clip(0, 23))
     seconds = (3600 * hours + 60 * minute + second.fill_null(0)).fill_null(0)
-    clock = cells.str.extract_groups(_CLOCK).struct.unnest().select(pl.duration(seconds=seconds, time_unit="us"))
-    return cells.str.replace(_CLOCK, "${day_ends}"), clock.to_series()
+    parts = stamps.str.extract_groups(_CLOCK).struct.unnest()
+    return parts.select(pl.duration(seconds=seconds, time_unit="us")).to_series()
 
 
 @lru_cache(2**16)
@@ -138,6 +143,9 @@ def _readings(written: str, counted_from: str | None) -> dict[str, datetime]:
         if counted_from is None or serial <= {"excel": 60, "sas": -40_000}[counted_from]:
             return {}
         return dict.fromkeys(ORDERS, DAY_ZERO[counted_from] + timedelta(serial))
+    if year_last := re.fullmatch(r"(\d\d?)(\d\d)(19\d\d|20\d\d)", written):  # No month is 19 or 20.
+        a, b, year = year_last.groups()
+        return _valid({"dmy": (year, b, a), "mdy": (year, a, b)})
     if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)(\d{4}|\d{6}|\.0)?", written):
         return _valid(dict.fromkeys(ORDERS, compact.groups()[:3]))
     if numeric := re.fullmatch(r"(\d{1,4})[-/. ] ?(\d{1,2})[-/. ] ?(\d{1,4})\.?", written):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -27,6 +28,10 @@ MAX_TABLE_BYTES = 8 * 2**30
 HEADER_ROWS = 50
 BATCH_ROWS = 2**20
 BLOCK_BYTES = 4 * 2**20
+
+A_DATE = re.compile(r"\s*(\d{1,4}([-/.])\d\d?\2\d{2,4}\b.*|(19|20)\d\d[01]\d[0-3]\d)\s*")
+NO_NAME = re.compile(r"\W*\d[\W\d]*|.*\d{5}.*|\s*\d+\W\w+\W\d+.*")
+"""A number, a long id or a date is a value, and hardly the name of a column."""
 
 Parts = Iterable[pl.DataFrame]
 """A table's rows, a piece at a time: as text (Parquet keeps its types), with each row's `FILE` and `ROW`."""
@@ -89,15 +94,19 @@ def first_rows(path: Path, known: Known, sheet: str | None = None) -> pl.DataFra
 
 
 def whole(parts: Parts) -> pl.DataFrame:
-    held, size = [], 0.0
+    held = []
     for part in parts:
         held.append(part)
-        if (size := size + part.estimated_size()) > MAX_TABLE_BYTES:
-            raise InputError(
-                f"{part[FILE][0]} unpacks to more than the limit of {MAX_TABLE_BYTES / 2**30:g} GiB. "
-                "Leave out columns or years that the study does not need."
-            )
+        check_size(held)
     return pl.concat(held, how="diagonal_relaxed")
+
+
+def check_size(held: Sequence[pl.DataFrame]) -> None:
+    if sum(part.estimated_size() for part in held) > MAX_TABLE_BYTES:
+        raise InputError(
+            f"{next(part for part in held if part.height)[FILE][0]} unpacks to more than the limit of "
+            f"{MAX_TABLE_BYTES / 2**30:g} GiB. Leave out columns or years that the study does not need."
+        )
 
 
 def batches(parts: Parts) -> Iterator[pl.DataFrame]:
@@ -181,8 +190,8 @@ def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
     ]
     if not candidates:
         raise InputError(f"{path} is empty. Export it again.")
-    header, separator, above = max(candidates, key=lambda each: _fit(each[0], known))
-    names = checked_names(path, header)
+    header, separator, above = max(candidates, key=lambda each: _likeness_to_a_header(each[0], known))
+    names = _names_in_header(path, header)
 
     footnotes: list[tuple[int, str]] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
@@ -263,8 +272,8 @@ def _workbook(path: Path, known: set[str], wanted: list[str]) -> Iterator[tuple[
     for name, cells in workbook_cells(path, wanted):
         top = [[cell or "" for cell in row] for row in cells.head(HEADER_ROWS).rows()]
         if top:
-            header = max(top, key=lambda row: _fit(row, known))
-            sheets[name] = (_fit(header, known)[0], header, top.index(header) + 1, cells)
+            header = max(top, key=lambda row: _likeness_to_a_header(row, known))
+            sheets[name] = (_known_among(header, known), header, top.index(header) + 1, cells)
     if not sheets:
         raise InputError(f"{path} is empty. Export it again.")
     most = max(matches for matches, *_ in sheets.values())
@@ -276,7 +285,7 @@ def _workbook(path: Path, known: set[str], wanted: list[str]) -> Iterator[tuple[
         )
     for name in chosen:
         _, header, above, cells = sheets[name]
-        cells.columns = checked_names(path, header)
+        cells.columns = _names_in_header(path, header)
         rows = cells[above:].with_columns(pl.int_range(above + 1, cells.height + 1).alias(ROW))
         yield name if len(sheets_of(path)) > 1 else None, rows
 
@@ -303,10 +312,22 @@ def _parquet(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
             read += len(batch)
 
 
-def _fit(cells: Sequence[str], known: set[str]) -> tuple[int, int]:
-    return len({normalise_name(cell) for cell in cells[:MAX_COLUMNS]} & known), sum(
-        bool(cell.strip()) for cell in cells
-    )
+def _likeness_to_a_header(cells: Sequence[str], known: set[str]) -> int:
+    """Each name counts for a row, a known one twice, and each value against it. Of equal rows, the first is taken."""
+    filled = [cell[:200] for cell in cells[:MAX_COLUMNS] if cell.strip()]
+    values = sum(bool(NO_NAME.fullmatch(cell)) for cell in filled)
+    return len(filled) - 2 * values + _known_among(filled, known)
+
+
+def _known_among(cells: Sequence[str], known: set[str]) -> int:
+    return len({normalise_name(cell) for cell in cells[:MAX_COLUMNS]} & known)
+
+
+def _names_in_header(path: Path, header: Sequence[str]) -> list[str]:
+    """Names reach the report and the saved model, so a patient's row must never pass for them."""
+    if any(A_DATE.fullmatch(cell[:200]) for cell in header):
+        raise InputError(f"{path} has no header: its rows of values begin without a row of names. Add one.")
+    return checked_names(path, header)
 
 
 def checked_names(path: Path | str, header: Sequence[str]) -> list[str]:

@@ -3,12 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import polars as pl
 
 from readmit.core import values
-from readmit.core.errors import InputError, listed
+from readmit.core.errors import AmbiguousError, InputError, listed
 from readmit.ingest.parsing.table import Table
 
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -21,44 +20,53 @@ Readings = Mapping[str, Mapping[str, float]]
 
 
 def read_numbers(table: Table, name: str) -> pl.Series:
-    """A column as floats, with yes and no as 1 and 0 among those. Other words become blanks, and are counted."""
-    cells, saved = table.cells[name], table.saved_column(name)
-    table.decide(name, type="number")
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+    """`as_numbers`, with a count of the cells that were no plain number."""
+    cells = table.cells[name]
+    numbers = as_numbers(table, name, cells)
+    _note_odd_cells(table, name, cells, numbers)
+    return numbers
+
+
+def read_measures(table: Table, name: str) -> pl.Series:
+    """`read_numbers` for a column of the user's own, which may have its unit in each cell, and -999 for a blank."""
+    column = table.column(name)
+    if column.unit:
+        if len(units := dict.fromkeys([column.unit, *units_in(table.cells[name])])) > 1:
+            raise InputError(f"{table.where(name)} would mix the units {listed(units)}. Convert them to one.")
+        table.put(**{name: without_units(table.cells[name])})
+    numbers = read_numbers(table, name)
+    if column.blank_markers and (is_marker := numbers.is_in(column.blank_markers).fill_null(False)).any():
+        table.log.note(f"{table.where(name)}, markers such as -999 read as blank", int(is_marker.sum()))
+        return numbers.set(is_marker, None)
+    return numbers
+
+
+def as_numbers(table: Table, name: str, cells: pl.Series) -> pl.Series:
+    """A column's cells as floats, with yes and no as 1 and 0 among those. Other words become blanks."""
+    column = table.column(name)
+    if _is_typed(cells) or (_has_plain_points(cells) and column.decimal_marks in ((), (".",))):
         return _finite(cells)
-    if _has_plain_points(cells) and _saved_marks(table, name) in ((), (".",)):
-        table.decide(name, decimal_marks=(".",))
-        return _finite(cells)
-    spellings = {cell: words for cell in values.distinct(cells) if (words := values.clean(cell))}
-    readings = {words: values.readings(words) for words in spellings.values()}
-    mark = _decimal_mark(table, name, readings)
+    readings = _readings(cells)
+    mark, *_ = (*_marks(table, name, readings), ".")
     numbers = {words: each.get(mark, next(iter(each.values()))) for words, each in readings.items() if each}
-    is_flag = saved.type == "flag" if saved and saved.type in ("flag", "number") else set(numbers.values()) <= {0, 1}
+    is_flag = column.type == "flag" if column.type in ("flag", "number") else set(numbers.values()) <= {0, 1}
     if is_flag:
         numbers |= {words: float(yes) for words in readings if (yes := values.flag(words)) is not None}
     if not numbers and len(readings) > 3:
         example = max(readings)[:40]
         raise InputError(f"{table.where(name)} should hold numbers, and holds text such as '{example}'. Correct it.")
-    _note_odd_cells(table, name, spellings, numbers)
-    return values.per_value(cells, lambda cell: numbers.get(spellings.get(cell, "")), pl.Float64)
+    return values.per_value(cells, lambda cell: numbers.get(values.clean(cell) or ""), pl.Float64)
 
 
-def read_measures(table: Table, name: str) -> pl.Series:
-    """`read_numbers` for a column of the user's own, which may have its unit in each cell, and -999 for a blank."""
-    saved = table.saved_column(name)
-    units = units_in(table.cells[name]) if saved is None or saved.unit else []
-    if len(all_units := dict.fromkeys([*([saved.unit] if saved and saved.unit else []), *units])) > 1:
-        raise InputError(f"{table.where(name)} would mix the units {listed(all_units)}. Convert them to one.")
-    if units:
-        table.decide(name, unit=units[0])
-        table.put(**{name: table.cells[name].str.replace(WITH_UNIT, "${number}")})
-    numbers = read_numbers(table, name)
-    markers = saved.blank_markers if saved else _blank_markers(numbers)
-    table.decide(name, blank_markers=markers)
-    if markers and (is_marker := numbers.is_in(markers).fill_null(False)).any():
-        table.log.note(f"{table.where(name)}, markers such as -999 read as blank", int(is_marker.sum()))
-        return numbers.set(is_marker, None)
-    return numbers
+def decimal_marks(table: Table, name: str, cells: pl.Series) -> tuple[str, ...]:
+    """Those that a column's cells are written with. The first settles a number such as 1,234."""
+    if _is_typed(cells):
+        return ()
+    return (".",) if _has_plain_points(cells) else _marks(table, name, _readings(cells))
+
+
+def without_units(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(WITH_UNIT, "${number}") if cells.dtype == pl.String else cells
 
 
 def units_in(cells: pl.Series) -> list[str]:
@@ -73,10 +81,10 @@ def holds_numbers_with_units(cells: pl.Series) -> bool:
     if not 1 <= len(units_in(cells)) <= 3:
         return False
     numbers = cells.str.extract(WITH_UNIT, 1).drop_nulls()
-    return numbers.n_unique() >= 10 and holds_numbers(cells.str.replace(WITH_UNIT, "${number}"))
+    return numbers.n_unique() >= 10 and holds_numbers(without_units(cells))
 
 
-def _blank_markers(numbers: pl.Series) -> tuple[float, ...]:
+def blank_markers(numbers: pl.Series) -> tuple[float, ...]:
     """Those that are many times as far from zero as any real value, whether or not the column holds them yet."""
     real = numbers.filter(~numbers.is_in(BLANK_MARKERS)).to_numpy()
     if not len(real):
@@ -87,7 +95,7 @@ def _blank_markers(numbers: pl.Series) -> tuple[float, ...]:
 
 def holds_numbers(cells: pl.Series) -> bool:
     """Yes and no, or numbers with a few words among them; not grades such as 0, 1-2, 3, nor codes such as 007."""
-    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean or _has_plain_points(cells):
+    if _is_typed(cells) or _has_plain_points(cells):
         return True
     counts = Counter[str]()
     for cell, count in cells.drop_nulls().rename("cell").value_counts().rows():
@@ -107,6 +115,14 @@ def holds_numbers(cells: pl.Series) -> bool:
     )
 
 
+def _is_typed(cells: pl.Series) -> bool:
+    return cells.dtype.is_numeric() or cells.dtype == pl.Boolean
+
+
+def _readings(cells: pl.Series) -> Readings:
+    return {words: values.readings(words) for cell in values.distinct(cells) if (words := values.clean(cell))}
+
+
 def _finite(cells: pl.Series) -> pl.Series:
     numbers = cells.cast(pl.Float64, strict=False)
     return numbers.set(~numbers.is_finite().fill_null(False), None)
@@ -120,55 +136,48 @@ def _has_plain_points(cells: pl.Series) -> bool:
     return all_plain and bool(cells.str.contains(r"\.(\d\d?|\d{4,})$").any())
 
 
-def _saved_marks(table: Table, name: str) -> tuple[str, ...]:
-    """The marks that training saw, unless the settings have named another since."""
-    if table.saved is None or (saved := table.saved_column(name)) is None:
-        return ()
-    if table.settings.decimal and table.settings.decimal != table.saved.decimal:
-        return (table.settings.decimal,)
-    return saved.decimal_marks
-
-
-def _decimal_mark(table: Table, name: str, readings: Readings) -> str:
-    """The mark by which to read a number that either could read, such as 1,234."""
+def _marks(table: Table, name: str, readings: Readings) -> tuple[str, ...]:
+    """The schema's, which no number may contradict; or else those that the numbers prove, or the settings give."""
     if table.numbers_are_typed and not any("," in words for words, each in readings.items() if each):
-        return "."
-    if saved := _saved_marks(table, name):
-        if contradicting := sorted(words for words, each in readings.items() if each and each.keys().isdisjoint(saved)):
+        return ()
+    if known := table.column(name).decimal_marks:
+        if contradicting := sorted(words for words, each in readings.items() if each and each.keys().isdisjoint(known)):
             raise InputError(
-                f"In {table.where(name)}, {contradicting[0]} is not written with a decimal {MARK_NAMES[saved[0]]}, "
-                "as the model expects. Write numbers that way.",
-                f'If the export has changed for good, set {table.section}.decimal to "." or ",".',
+                f"In {table.where(name)}, {contradicting[0]} is not written with a decimal {MARK_NAMES[known[0]]}, "
+                f"as {'the model expects' if table.saved else 'the rows above are'}. Write numbers that way.",
+                f'If the export has changed for good, set {table.section}.decimal to "." or ",".' * bool(table.saved),
             )
-        return saved[0]
+        return known
     proven = values.proven_marks(readings.values())
     undecided = sorted(words for words, each in readings.items() if len(set(each.values())) > 1)
     if not undecided or len(proven) == 1:
-        table.decide(name, decimal_marks=tuple(sorted(proven, reverse=True)))
-        return min(proven, default=".")
+        return tuple(sorted(proven, reverse=True))
     mark = table.settings.decimal or _mark_of_table(table)
     # Beside 950, 1.234 may be either; alone, it is taken as written.
     if not mark and (any("," in words for words in undecided) or any(words.isdecimal() for words in readings)):
-        raise InputError(
+        raise AmbiguousError(
             f"In {table.where(name)}, {undecided[0]} could have a decimal mark or a thousands separator.",
             f'Set {table.section}.decimal to "." or ",".',
+            "decimal",
+            MARK_NAMES,
         )
     mark = mark or "."
-    table.decide(name, decimal_marks=(mark, *(proven - {mark})))
-    return mark
+    return mark, *(proven - {mark})
 
 
 def _mark_of_table(table: Table) -> str | None:
     """The one mark that the table's other columns show, read or not."""
-    marks = {mark for column in table.decided.values() for mark in column.decimal_marks}
-    marks |= table.marks_in_text
+    marks = {mark for column in table.read_as.values() for mark in column.decimal_marks} | table.marks_in_text
     return marks.pop() if len(marks) == 1 else None
 
 
-def _note_odd_cells(table: Table, name: str, spellings: Mapping[Any, str], numbers: Mapping[str, float]) -> None:
-    words = [cell for cell, spelling in spellings.items() if spelling not in numbers]
-    limits = [cell for cell, spelling in spellings.items() if spelling in numbers and spelling[0] in "<>≤≥"]
+def _note_odd_cells(table: Table, name: str, cells: pl.Series, numbers: pl.Series) -> None:
+    if _is_typed(cells):
+        return
+    text = cells.cast(pl.String)
+    words = text.filter(numbers.is_null())
+    limits = text.filter(numbers.is_not_null() & text.str.contains(r"^\s*[<>≤≥]"))
     for odd, fate in ((words, "words read as blank"), (limits, "limits read as their number")):
-        if odd:
-            examples = tuple(sorted(spellings[cell][:12] for cell in odd)[:3])
-            table.log.note(f"{table.where(name)}, {fate}", int(table.cells[name].is_in(odd).sum()), examples)
+        if odd.count() and (written := values.text(odd).drop_nulls()).len():
+            examples = tuple(written.unique().sort().head(3).str.head(12))
+            table.log.note(f"{table.where(name)}, {fate}", written.len(), examples)

@@ -1,4 +1,4 @@
-"""From a table's rows, wherever they are kept, to a `Table`: counted, and filtered by the settings' `where`."""
+"""From a table's rows, wherever they are kept, to a `Table`: counted, filtered by `where`, and reshaped."""
 
 import re
 from collections.abc import Iterator
@@ -13,15 +13,20 @@ from readmit.core.settings import FileSettings, TableSettings
 from readmit.ingest.parsing.date_columns import holds_dates, read_dates
 from readmit.ingest.parsing.files import FILE, ROW, Parts, batches, whole
 from readmit.ingest.parsing.number_columns import holds_numbers, read_numbers
+from readmit.ingest.parsing.reshaping import reshaped
 from readmit.ingest.parsing.table import Table, without_empty_rows
 
 
-def open_table(section: str, name: str, parts: Parts, settings: FileSettings | TableSettings, log: Log) -> Table:
-    """Events and measurements are read a batch at a time. Other tables are held whole."""
+def open_table(
+    section: str, name: str, parts: Parts, settings: FileSettings | TableSettings, log: Log, in_batches: bool = False
+) -> Table:
+    """Events and measurements are always read a batch at a time."""
     parts = _counted(parts, name, log)
-    pieces = batches(parts) if section in STREAMS else iter([whole(parts)])
-    if isinstance(settings, FileSettings) and (where := settings.where):
-        pieces = (_filtered(Table(section, name, piece, settings, Log()), where, log) for piece in pieces)
+    pieces = batches(parts) if in_batches or section in STREAMS else iter([whole(parts)])
+    if isinstance(settings, FileSettings):
+        if where := settings.where:
+            pieces = (filtered(Table(section, name, piece, settings, Log()), where, log) for piece in pieces)
+        pieces = (reshaped(piece, settings) for piece in pieces)
     return Table(section, name, next(pieces), settings, log, later=pieces)
 
 
@@ -37,7 +42,7 @@ def _counted(parts: Parts, name: str, log: Log) -> Iterator[pl.DataFrame]:
         log.rows_read[name] = 0
 
 
-def _filtered(table: Table, where: str, log: Log) -> pl.DataFrame:
+def filtered(table: Table, where: str, log: Log) -> pl.DataFrame:
     """As in SQL, a row for which the test is unknown, since a value is blank, is left out too."""
     written, setting = table.cells, f"{table.section}.where"
     try:
@@ -50,8 +55,6 @@ def _filtered(table: Table, where: str, log: Log) -> pl.DataFrame:
     table.cells, table.log = written, log
     table.leave_out(passes.is_null(), f"blank in {setting}")
     table.leave_out(~passes.drop_nulls(), f"by {setting}")
-    if table.section == "admissions" and written.height and table.cells.is_empty():
-        raise InputError(f"{setting} leaves none of the {written.height:,} rows of {table.name}. Correct it.")
     return table.cells
 
 

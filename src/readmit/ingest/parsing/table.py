@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +11,10 @@ import polars as pl
 from readmit.core import values
 from readmit.core.errors import InputError, nearest
 from readmit.core.log import SET_ASIDE, Log
-from readmit.core.schema import Column, Schema, TableSchema
+from readmit.core.schema import Column, TableSchema
 from readmit.core.settings import FileSettings, TableSettings
 from readmit.core.values import normalise_name
-from readmit.ingest.parsing.files import FILE, ROW, checked_names, stem
+from readmit.ingest.parsing.files import FILE, ROW, checked_names
 
 MAX_UNREADABLE = 0.01
 TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum)([\s:].*)?")
@@ -30,12 +28,13 @@ class Table:
     Attributes:
         section: The table's name in study.toml.
         later: The other batches of a long table, whose first is in `cells`.
-        saved: At scoring, how training read this table. Readers replay that, and decide nothing afresh.
+        read_as: How each column is read, by its name in `cells`. Converters follow that, and decide nothing.
+        saved: At scoring, how training read this table.
         numbers_are_typed: Whether numbers had a type, in a workbook or JSON, and so became text with a point.
+        is_a_file: Whether it may have a file's totals, repeated headers and other such lines, as JSON does not.
         day_numbers: Whose day numbers its dates may be, "excel" or "sas", if the settings say.
         contacts: Its names and phone numbers, set apart before its columns are typed.
         spellings: By column, how each of its categories was written.
-        decided: How each column has been read, by its name in `cells`.
     """
 
     def __init__(
@@ -48,45 +47,30 @@ class Table:
         later: Iterable[pl.DataFrame] = (),
     ) -> None:
         self.section, self.name, self.settings, self.log, self.later = section, name, settings, log, later
+        self.read_as: dict[str, Column] = {}
+        self._names: Mapping[str, str] = {}
         self.saved: TableSchema | None = None
+        self.is_a_file = True
         self.day_numbers: str | None = None
-        self.decided: dict[str, Column] = {}
         self.spellings: dict[str, dict[str, str]] = {}
         self.contacts: pl.DataFrame | None = None
-        self.possible_orders: dict[str, list[str]] = {}
         self.rows, self.unreadable = 0, 0
         self._take(cells)
         self.numbers_are_typed = bool(cells.height) and ".xlsx" in str(self.cells[FILE].first()).lower()
 
-    def replay(self, schema: Schema | None) -> None:
-        self.saved = schema.table_like(self.section, stem(Path(self.name)), self.columns) if schema else None
+    def follow(self, columns: Iterable[Column]) -> None:
+        """Read these columns so from now on."""
+        self.read_as |= {column.name: column for column in columns}
 
-    def saved_column(self, name: str) -> Column | None:
-        return self.saved.column(name) if self.saved else None
-
-    def decide(self, name: str, **how: Any) -> None:
-        self.decided[name] = replace(self.decided.get(name) or Column(name, header=name), **how)
-
-    def schema(self) -> TableSchema:
-        """A column that showed no decimal mark or date order of its own takes that of the rest of the table."""
-        present = {*self.columns, *(name for name, column in self.decided.items() if column.role != "standard")}
-        columns = [column for name, column in self.decided.items() if name in present]
-        marks = {mark for column in columns for mark in column.decimal_marks}
-        orders = {column.date_order for column in columns if column.date_order}
-        table_mark = self.settings.decimal or (marks.pop() if len(marks) == 1 else None)
-        table_order = self.settings.date_order or (orders.pop() if len(orders) == 1 else None)
-        for i, column in enumerate(columns):
-            if column.type == "number" and table_mark and not column.decimal_marks:
-                columns[i] = replace(column, decimal_marks=(table_mark,))
-            if column.type == "date" and not column.date_order:
-                columns[i] = replace(column, date_order=table_order)
-        return TableSchema(self.section, stem(Path(self.name)), tuple(columns), self.settings.decimal)
+    def column(self, name: str) -> Column:
+        return self.read_as.get(name) or Column(name, header=name, type=None)
 
     def batches(self) -> Iterator[Self]:
-        """This table with each batch in turn. Counts of rows, and the order of day and month, carry over."""
+        """This table with each batch in turn, under the same names. Counts of rows carry over."""
         yield self
         for cells in self.later:
             self._take(cells)
+            self.rename(self._names)
             yield self
 
     def _take(self, cells: pl.DataFrame) -> None:
@@ -120,7 +104,7 @@ class Table:
 
     def has_standard(self, name: str) -> bool:
         """Whether it has this standard column, as against one of the user's own that goes by the same name."""
-        return name in self and name in self.decided and self.decided[name].role == "standard"
+        return name in self and name in self.read_as and self.read_as[name].role == "standard"
 
     def require(self, name: str, setting: str) -> str:
         if (column := self.find(name)) is None:
@@ -128,19 +112,17 @@ class Table:
         return column
 
     def rename(self, names: Mapping[str, str]) -> None:
-        """Give columns their standard names, from {standard: as written}. Messages keep the written ones."""
+        """Give columns their standard names, from {standard: as written}."""
+        self._names, names = names, {name: written for name, written in names.items() if written in self}
         displaced = {name: f"{name}_recorded" for name in names if name in self and name not in names.values()}
         self.cells = self.cells.rename(displaced | {written: name for name, written in names.items()})
-        for name, header in names.items():
-            self.decide(name, header=header)
-        if names:
+        if names and self.is_a_file:
             # Exports pasted one below another bring their headers along.
             first, written = next(iter(names.items()))
             self.set_aside_where(first, lambda cell: values.clean(cell) == written, "repeats the header")
 
     def where(self, column: str) -> str:
-        header = self.decided[column].header if column in self.decided else column
-        return f"{self.name}, column '{header}'"
+        return f"{self.name}, column '{self.column(column).header}'"
 
     def put(self, **columns: pl.Series) -> None:
         if columns:
@@ -228,6 +210,8 @@ class Table:
 
         A SQL client's rule under the header and its count of rows go too.
         """
+        if not self.is_a_file:
+            return
         self.set_aside_where(self.columns[0], _is_from_a_client, "a SQL client's own line")
         first = self.cells[self.columns[0]]
         if column:
@@ -257,15 +241,23 @@ class Table:
 def table_of_rows(
     section: str, name: str, rows: Sequence[Mapping[str, Any]], settings: FileSettings, log: Log
 ) -> Table:
-    """A table from JSON. A key that a row lacks is blank there."""
+    """A table from JSON, whose numbers and booleans keep their types. A key that a row lacks is blank there."""
     keys = list(dict.fromkeys(key for row in rows for key in row))
-    cells = {
-        column: [None if (value := row.get(key)) is None else str(value) for row in rows]
-        for column, key in zip(checked_names(name, keys), keys, strict=True)
-    }
-    table = Table(section, name, pl.DataFrame(cells, dict.fromkeys(cells, pl.String)), settings, log)
-    table.numbers_are_typed = True
+    names = checked_names(name, keys)
+    columns = [_json_column(column, [row.get(key) for row in rows]) for column, key in zip(names, keys, strict=True)]
+    table = Table(section, name, pl.DataFrame(columns), settings, log)
+    table.numbers_are_typed, table.is_a_file = True, False
     return table
+
+
+def _json_column(name: str, cells: list[Any]) -> pl.Series:
+    """It is text if it mixes types, or has whole numbers that a float would round, as a long id may be."""
+    types = {type(cell) for cell in cells if cell is not None}
+    if types == {bool}:
+        return pl.Series(name, cells, pl.Boolean)
+    if types and types <= {int, float} and all(abs(cell or 0) < 2**53 for cell in cells):
+        return pl.Series(name, cells, pl.Int64 if types == {int} else pl.Float64)
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells], pl.String)
 
 
 def without_empty_rows(cells: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,90 @@
+"""`init`: the inference, its questions, and the study.toml that holds both."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from readmit.core.errors import InputError
+from readmit.core.settings import SIMULATED, Study
+from readmit.core.values import normalise_name
+from readmit.ingest.formats import fhir, omop
+from readmit.ingest.infer import toml
+from readmit.ingest.infer.findings import Answer, Inference, Question
+from readmit.ingest.infer.samples import Sampler
+from readmit.ingest.infer.study import Answers, infer, with_answer
+from readmit.ingest.parsing.urls import from_folder, without_password
+from readmit.ingest.source import Source, find_source, format_of
+from readmit.runtime.outputs import new_file
+
+Ask = Callable[[Question], Answer]
+OPTIONS = {
+    omop: "\n[omop]\n# inpatient = [9201, 262]  # The visit concepts that are stays.\n",
+    fhir: '\n[fhir]\n# timezone = "America/Chicago"  # For times that are written in UTC.\n',
+}
+OF_A_TIME = ("time", "day", "month", "year", "dur", "surv", "follow")
+
+
+def init(data: str | Path, ask: Ask | None = None) -> tuple[Path, list[str]]:
+    """Write a study.toml for a folder or file, or in the current folder for a database's URL.
+
+    Args:
+        data: The records.
+        ask: It is given each question in turn, and returns the answer. Without it, the questions are written down.
+
+    Returns:
+        The file's path, and what the user has yet to settle.
+    """
+    url = from_folder(str(data), Path()) if "://" in str(data) else None
+    place = Path() if url else Path(data).expanduser()
+    if not place.exists():
+        raise InputError("There is no such file or folder. Name the one that holds the records.")
+    out = (place if place.is_dir() else place.parent) / "study.toml"
+    earlier = out.read_bytes() if out.is_file() else b""
+    source = Source(place, Study(), None if url else format_of(place), url)
+    named = without_password(url) if url else place.name if place.is_file() else None
+    with new_file(out, (".toml",), replaces=SIMULATED) as path:
+        text, questions = _drafted(source, ask)
+        path.write_text(toml.opening(SIMULATED in earlier, named) + text, encoding="utf-8")
+    return out, questions or _problems_in_reading(out, url)
+
+
+def _drafted(source: Source, ask: Ask | None) -> tuple[str, list[str]]:
+    with source.sampler() as sampler:
+        if sampler:
+            inference = _answered(sampler, ask)
+            return toml.of_tables(inference), list(map(str, inference.questions))
+    if format := source.format or (omop if source.url else None):
+        return f"# Recognised: {(format.__doc__ or '').split('. ')[0]}\n{OPTIONS.get(format, '')}{toml.CLOSING}", []
+    return _of_one_table(Sampler(source.path))
+
+
+def _answered(sampler: Sampler, ask: Ask | None) -> Inference:
+    """An answer may settle later questions or raise new ones, so only the first is asked before the next inference."""
+    answers: Answers = {}
+    asked: list[Question] = []
+    while (inference := infer(sampler, Study(), answers)).questions and ask:
+        if (question := inference.questions[0]) in asked:
+            break
+        asked.append(question)
+        answers = with_answer(answers, question, ask(question))
+    return inference
+
+
+def _of_one_table(sampler: Sampler) -> tuple[str, list[str]]:
+    sample = sampler.sample(sampler.places()[0])
+    headers = {name: sample.table.find(name) for name in ("time", "event")}
+    names = list(map(normalise_name, sample.columns))
+    has_time = any(word in name for name in names for word in OF_A_TIME)
+    if not all(headers.values()) and (not has_time or any("readmi" in name for name in names)):
+        infer(sampler, Study())  # It says why these are no admissions either.
+    missing = [f"which column is the {name}?" for name, header in headers.items() if not header]
+    return toml.of_one_table(headers, list(sample.columns)), missing
+
+
+def _problems_in_reading(path: Path, url: str | None) -> list[str]:
+    """The inference sees only each table's first rows."""
+    try:
+        source = find_source(path, {"data": url})
+        source.subjects() if source.is_one_table() else source.records()
+    except InputError as error:
+        return [str(error)]
+    return []

@@ -1,0 +1,163 @@
+"""Which columns hold medical codes, and of which system."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from readmit.codes import membership, procedures, systems
+from readmit.core import values
+from readmit.core.errors import listed
+from readmit.core.value_sets import PROCEDURES
+from readmit.ingest.infer import headers
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import ADMIT, PRINCIPAL, SECONDARY, has_any, mentions, says
+from readmit.ingest.infer.profiles import Profile
+
+BEYOND_CHANCE, UNLIKELY = 1e-4, 0.05
+FEW_CODES = 10
+A_CODE = re.compile(r"(?=\S*\d)[\w.*+†!:-]{3,12}([ ;|,].*)?")
+KINDS = ("diagnoses", "procedures")
+
+
+class CodeColumns(NamedTuple):
+    """Each kind in its order. `doubtful` ones are asked about."""
+
+    diagnoses: list[Profile]
+    procedures: list[Profile]
+    doubtful: list[Profile]
+
+
+def as_diagnoses(column: Profile) -> Evidence:
+    return _as_diagnoses(tuple(column.levels)) if _could_be_codes(column) else CONTRADICTED
+
+
+def as_procedures(column: Profile) -> Evidence:
+    """Most countries have a list of their own, so any code may be one."""
+    if not _could_be_codes(column):
+        return CONTRADICTED
+    found = membership.among_procedures(level.split()[0].strip(";|,") for level in column.levels)
+    is_plain = all(len(level) >= 7 for level in column.levels)
+    if found.share >= 0.95 and (is_plain or found.chance < BEYOND_CHANCE**2):
+        return Evidence(Fit.PROVE, f"{found.share:.0%} of its values are procedures of ICD")
+    return ALLOWED
+
+
+def as_drugs(column: Profile) -> Evidence:
+    return Evidence(Fit.PROVE, "its values are ATC codes") if membership.are_drugs(column.levels) else CONTRADICTED
+
+
+def system_of(column: Profile, table_name: str = "", are_procedures: bool = False) -> str | None:
+    """That of a column of codes, as its values and any name for it agree."""
+    named = systems.system_named_in(column.header) or systems.system_named_in(table_name)
+    if as_drugs(column).fit:
+        return "atc"
+    if are_procedures or as_procedures(column).fit == Fit.PROVE:
+        return named if named in PROCEDURES else _system_of_procedures(column)
+    fit = as_diagnoses(column).fit
+    if named and not (fit and named in ("icd9", "icd10") and _has_the_other_revision(column, named)):
+        return named
+    is_named = mentions(column.header, "diagnoses") or mentions(table_name, "diagnoses")
+    return "icd" if fit >= (Fit.ALLOW if is_named else Fit.SUGGEST) else None
+
+
+def code_columns(columns: list[Profile]) -> CodeColumns:
+    """Of those that a table has across its rows."""
+    found, families = CodeColumns([], [], []), dict[str, list[Profile]]()
+    for column in columns:
+        families.setdefault(re.sub(r"\d+", "", column.header), []).append(column)
+    for family in families.values():
+        family.sort(key=_number_in)
+        kinds = [_kind_of(column) for column in family]
+        for column, kind in zip(family, kinds, strict=True):
+            # The later columns of a family have too few codes to prove anything.
+            is_like_the_first = kinds[0] in KINDS and (not column.filled or _judged(column, kinds[0]).fit)
+            if kind := kinds[0] if is_like_the_first else kind:
+                getattr(found, kind).append(column)
+    found.diagnoses.sort(key=lambda column: (not is_principal(column), has_any(column.header, SECONDARY | ADMIT)))
+    return found
+
+
+def is_principal(column: Profile) -> bool:
+    return has_any(column.header, PRINCIPAL) and not has_any(column.header, SECONDARY | ADMIT)
+
+
+def is_the_first(column: Profile, diagnoses: list[Profile]) -> bool:
+    """Whether it stands first among diagnoses that are not said to be secondary ones: as DX1 does, or an only one."""
+    others = [each for each in diagnoses if not has_any(each.header, SECONDARY | ADMIT)]
+    return others[:1] == [column] and (len(others) == 1 or _number_in(column) < _number_in(others[1]))
+
+
+def note_codes(draft: Draft, found: CodeColumns) -> None:
+    for kind in KINDS:
+        for column in getattr(found, kind):
+            words = _judged(column, kind).words
+            is_named = mentions(column.header, kind)
+            draft.note(column, kind, f"Its name says so, and {words or 'its values fit'}" if is_named else words)
+    if doubtful := [column.header for column in found.doubtful]:
+        text = f"do these columns hold diagnoses or procedures that are known at the discharge: {listed(doubtful)}?"
+        examples = tuple(column.example() for column in found.doubtful)
+        draft.ask("codes", text, (*KINDS, "other"), values=tuple(doubtful), examples=examples)
+
+
+def _kind_of(column: Profile) -> str | None:
+    header, could_be = column.header, _could_be_codes(column)
+    if says(header, "procedures"):
+        return "procedures" if could_be or not column.filled else None
+    of_diagnoses = as_diagnoses(column).fit
+    if says(header, "diagnoses") and (of_diagnoses or not column.filled or (could_be and _number_in(column))):
+        return "diagnoses"
+    if mentions(header, "procedures") and could_be:
+        return "procedures" if as_procedures(column).fit == Fit.PROVE else "doubtful"
+    is_full = column.filled >= 0.5 * column.cells.len()
+    if not headers.names_another_thing(header):
+        if as_procedures(column).fit == Fit.PROVE:
+            return "procedures"
+        if of_diagnoses >= (Fit.SUGGEST if mentions(header, "diagnoses") else Fit.PROVE) and is_full:
+            return "diagnoses"
+    return "doubtful" if of_diagnoses >= Fit.SUGGEST else None
+
+
+def _judged(column: Profile, kind: str | None) -> Evidence:
+    return as_procedures(column) if kind == "procedures" else as_diagnoses(column)
+
+
+def _could_be_codes(column: Profile) -> bool:
+    """As against words, dates, counts, and yes and no."""
+    coded = sum(bool(A_CODE.fullmatch(level.strip("[{'\""))) for level in column.levels)
+    is_flag = {level.lower() for level in column.levels} <= values.FLAGS.keys()
+    return coded >= 0.7 * len(column.levels) > 0 and not is_flag and not column.is_date
+
+
+@lru_cache(2**8)
+def _as_diagnoses(levels: tuple[str, ...]) -> Evidence:
+    codes = [code for level in levels for code in systems.codes_in(level)]
+    found = membership.among_diagnoses(codes)
+    words = f"{found.share:.0%} of its commonest values are in ICD"
+    if found.share < 0.6:
+        return CONTRADICTED
+    if not any(code[0].isalpha() for code in codes):  # A table may have a thousand columns of numbers.
+        is_proved = found.share >= 0.95 and found.chance < BEYOND_CHANCE**2
+        is_suggested = found.share >= 0.95 and found.chance < BEYOND_CHANCE
+    else:
+        is_written_as_icd = found.share == 1 and (len(codes) > len(levels) or any("." in code for code in codes))
+        is_proved = (found.share >= 0.85 and found.chance < BEYOND_CHANCE) or is_written_as_icd
+        are_few = found.share == 1 and found.codes < FEW_CODES and max(map(len, codes)) > 3
+        is_suggested = are_few or (found.share >= 0.8 and found.chance < UNLIKELY)
+    return Evidence(Fit.PROVE if is_proved else Fit.SUGGEST if is_suggested else Fit.ALLOW, words)
+
+
+def _system_of_procedures(column: Profile) -> str:
+    in_icd = membership.among_procedures(column.levels).share >= 0.8
+    named = {procedures.system_of_procedure(procedures.UNNAMED, level) for level in column.levels}
+    return named.pop() if in_icd and len(named) == 1 else procedures.UNNAMED
+
+
+def _has_the_other_revision(column: Profile, revision: str) -> bool:
+    return bool(set(systems.icd_systems(column.counts["level"], usual=revision).drop_nulls()) - {revision})
+
+
+def _number_in(column: Profile) -> int:
+    """From DX2 and DIAG_4_02, but not from ICD10."""
+    numbers = re.findall(r"\d+", re.sub(r"(?i)(icd|cie|cim|i)[-_ ]?(10|9)", "", column.header))
+    return int(numbers[-1][:9]) if numbers else 0

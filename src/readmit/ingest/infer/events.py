@@ -1,0 +1,154 @@
+"""The columns of a table of coded events."""
+
+import re
+
+import polars as pl
+
+from readmit.codes import systems
+from readmit.core.settings import EventsSettings
+from readmit.core.values import normalise_name
+from readmit.ingest.infer import codes
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import PRINCIPAL, has_any, mentions, says
+from readmit.ingest.infer.labels import is_yes_or_no, yes_or_no
+from readmit.ingest.infer.links import choose_dates, choose_keys
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile
+from readmit.ingest.infer.stays import Stays
+from readmit.ingest.infer.versions import choose_status
+
+MARKS_THE_PRINCIPAL = re.compile(r"(?i)(p|h|m|hd|dp|pdx)$|princ|prim|main|haupt|hoofd|most resp")
+OWN_SYSTEMS = {*systems.SYSTEMS, *systems.EITHER_ICD}
+
+
+def read_events(draft: Draft, stays: Stays, across: list[Profile] | None = None) -> None:
+    """A table that has its codes `across` the row has them in those columns, in their order."""
+    settings = draft.given
+    assert isinstance(settings, EventsSettings)
+    choose_keys(draft, stays)
+    choose_status(draft)
+    if (settings.kind or draft.found.get("kind")) == "ed_visits":
+        draft.choose("date", _as_arrival, "admit", "start", "date", needed=True)
+        return
+    choose_dates(draft, stays)
+    if across := [draft.named(header, "Correct events.codes.") for header in settings.codes or ()] or across:
+        code = _read_across(draft, across)
+    elif not (code := draft.choose("code", _as_code, "code", "diagnoses", "procedures", "drugs")):
+        return
+    if not settings.kind and _are_procedures(draft, code):
+        draft.found["kind"] = "procedures"
+    if not settings.system:
+        _choose_system(draft, settings, code)
+    if "encounter_id" in draft.columns and not (settings.kind or draft.found.get("kind")):
+        _choose_rank(draft, settings, stays, is_across=bool(across))
+
+
+def as_event_code(column: Profile) -> Evidence:
+    return max(judge(column) for judge in (codes.as_drugs, codes.as_diagnoses, codes.as_procedures))
+
+
+def _as_arrival(column: Profile) -> Evidence:
+    return Evidence(Fit.SUGGEST, "it holds dates") if column.is_date else CONTRADICTED
+
+
+def _as_code(column: Profile) -> Evidence:
+    """A name serves for a code, where there is none."""
+    if column.is_date or (column.distinct == column.filled > 10 * ENOUGH_ROWS):
+        return CONTRADICTED
+    evidence = as_event_code(column)
+    return evidence._replace(weight=1) if evidence.fit else ALLOWED
+
+
+def _read_across(draft: Draft, across: list[Profile]) -> Profile:
+    """Returns all their codes as one column."""
+    draft.found["codes"] = [column.header for column in across]
+    for column in across:
+        draft.note(column, "codes", as_event_code(column).words or "Its name says so, and its values fit")
+    if not (codes.is_principal(across[0]) or codes.is_the_first(across[0], across)):
+        draft.found["columns"] = {"rank": ""}
+    return Profile(across[0].header, pl.concat(column.cells for column in across))
+
+
+def _are_procedures(draft: Draft, code: Profile) -> bool:
+    if code.header != "code" and codes.as_procedures(code).fit == Fit.PROVE:
+        return True
+    if says(code.header, "procedures"):
+        return True
+    title = draft.sample.title
+    return mentions(title, "procedures") and not mentions(title, "diagnoses") and not says(code.header, "drugs")
+
+
+def _choose_system(draft: Draft, settings: EventsSettings, code: Profile) -> None:
+    def by_level(column: Profile) -> dict[str, str | None]:
+        """What the codes themselves show."""
+        its = (code.among((column.cells == level).fill_null(False)) for level in column.levels)
+        return dict(zip(column.levels, (codes.system_of(Profile("", each.written)) for each in its), strict=True))
+
+    def as_system(column: Profile) -> Evidence:
+        if not column.is_label:
+            return CONTRADICTED
+        if all(normalise_name(level) in OWN_SYSTEMS or systems.system_named_in(level) for level in column.levels):
+            return Evidence(Fit.PROVE, "it names systems of codes") if column.distinct > 1 else ALLOWED
+        is_mixed = column.distinct <= 6 and as_event_code(code).fit < Fit.PROVE
+        if is_mixed and len(set(by_level(column).values()) - {None}) > 1:
+            return Evidence(Fit.PROVE, "the codes under its values are of different systems")
+        return ALLOWED
+
+    if "codes" not in draft.found and (column := draft.choose("system", as_system, ask=False)):
+        unknown = [level for level in column.levels if normalise_name(level) not in OWN_SYSTEMS]
+        shown = by_level(column) if unknown else {}
+        named = {level: system for level in unknown if (system := systems.system_named_in(level) or shown[level])}
+        draft.found["systems"] = named | settings.systems
+        return
+    are_procedures = "procedures" in (settings.kind, draft.found.get("kind"))
+    are_drugs = says(code.header, "drugs") or mentions(draft.sample.title, "drugs")
+    if system := codes.system_of(code, draft.sample.title, are_procedures) or ("drug" if are_drugs else None):
+        draft.found["system"] = system
+    elif code.filled:
+        text = f"which system are the codes in '{code.header}' from: icd9, icd10, atc, visit, or one that you name?"
+        draft.ask("system", text, examples=(code.example(),))
+
+
+def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across: bool) -> None:
+    """A flag or a word for the principal diagnosis comes before the number of a line."""
+    encounter = draft.columns["encounter_id"].cells
+    assert stays.encounter
+    of_stays = encounter.is_in(stays.encounter.cells.filter(stays.rows["is_stay"]).implode()).fill_null(False)
+
+    def once_in_each(column: Profile) -> list[str]:
+        rows = pl.DataFrame({"encounter": encounter, "level": column.cells}).filter(of_stays)
+        counts = rows.drop_nulls().group_by("encounter", "level").len().filter(len=1)["level"].value_counts()
+        return sorted(counts.filter(pl.col("count") >= 0.8 * rows["encounter"].n_unique())["level"])
+
+    def marks(column: Profile) -> list[str]:
+        if has_any(column.header, PRINCIPAL) and is_yes_or_no(column):
+            return [level for level in column.levels if yes_or_no(level)]
+        return [level for level in column.levels if MARKS_THE_PRINCIPAL.match(level)]
+
+    def as_rank(column: Profile) -> Evidence:
+        if column.distinct > 200 or column.is_date:
+            return CONTRADICTED
+        once, several = once_in_each(column), encounter.filter(of_stays).is_duplicated().sum() >= ENOUGH_ROWS
+        if set(marks(column)) & set(once):
+            return Evidence(Fit.PROVE if several else Fit.ALLOW, "it marks one diagnosis of each stay", 2)
+        if _counts_lines(column) and (column.distinct > 2 or not is_yes_or_no(column)) and once and several:
+            return Evidence(Fit.PROVE, "it counts each encounter's lines", 1)
+        if once and several and column.distinct > 1:
+            return Evidence(Fit.SUGGEST, "each stay has one of its values once")
+        return ALLOWED if marks(column) or _counts_lines(column) else CONTRADICTED
+
+    if is_across and not any(says(column.header, "rank") for column in draft.free):
+        return
+    if not (column := draft.choose("rank", as_rank)) or settings.principal:
+        return
+    once = once_in_each(column)
+    if len(marked := marks(column) or ([] if _counts_lines(column) else once)) == 1:
+        draft.found["principal"] = marked[0]
+    elif marked or not _counts_lines(column):
+        text = f"which value of '{column.header}' marks the principal diagnosis?"
+        draft.ask("principal", text, column.levels[:12], examples=(column.example(),))
+
+
+def _counts_lines(column: Profile) -> bool:
+    """As 1, 2, 3 do. In a flag of 0 and 1, each encounter has many a 0."""
+    return all(level.isdecimal() for level in column.levels) and (set(column.levels) != {"0", "1"})

@@ -1,0 +1,133 @@
+"""What the inference finds: each table's readings, and the questions that are left."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from readmit.core.errors import InputError
+from readmit.core.settings import Study
+from readmit.ingest.infer.samples import names_of
+
+Answer = str | Mapping[str, str]
+SECTIONS = {"procedures": "events", "ed_visits": "events"}
+"""The uses of a table that are a kind of another."""
+
+
+class Fit(IntEnum):
+    """What a column's values say of a reading, whatever its header is."""
+
+    CONTRADICT = 0
+    ALLOW = 1
+    SUGGEST = 2
+    PROVE = 3
+
+
+class Evidence(NamedTuple):
+    """`weight` chooses among columns that fit equally well."""
+
+    fit: Fit
+    words: str = ""
+    weight: float = 0
+
+
+CONTRADICTED, ALLOWED = Evidence(Fit.CONTRADICT), Evidence(Fit.ALLOW)
+
+
+class Reading(NamedTuple):
+    column: str
+    meaning: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Question:
+    """Something that the records do not prove, and that would change the result.
+
+    Attributes:
+        table: The file, sheet or table of a database.
+        setting: Where the answer goes among that table's settings, such as "columns.admit". Or "use", for what the
+            table is; or "codes", for what each of several columns holds.
+        choices: The answers. For a column, "" says that the table has none. If there are none, any name will do.
+        values: If there are any, each needs one of the choices, and the answer maps them to those.
+        examples: A line on each column or value that the question names.
+        lists: Published lists that have all the `values`. The name of one is an answer too.
+        section, place: The table's section of study.toml, and the settings that name it.
+    """
+
+    table: str
+    setting: str
+    text: str
+    choices: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    lists: tuple[str, ...] = ()
+    section: str = ""
+    place: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def skipped(self) -> list[str]:
+        """What `skip` must list, for the table not to be read."""
+        return names_of(self.place)
+
+    def lines(self) -> list[str]:
+        """For study.toml, with the answer left to fill in."""
+        if self.setting == "use":
+            return [f"skip = {quoted(self.skipped)}"]
+        if self.setting == "codes":
+            return ["diagnoses = []", "procedures = []"]
+        if self.values:
+            by_list = [f"{self.setting} = {quoted(name)}" for name in self.lists]
+            return by_list or [f'{self.setting}.{quoted(value)} = "..."' for value in self.values]
+        return [f"{self.setting} = {quoted(choice)}" for choice in self.choices or ["..."]]
+
+    def remedy(self) -> str:
+        if self.setting == "use":
+            named = ", ".join(f"{setting} = {quoted(value)}" for setting, value in self.place.items())
+            return f"To use it, give {named} under [{self.section}]. If not, put {self.lines()[0]} at the top."
+        between = " and " if self.values and not self.lists else " or "
+        return f"Set {between.join(f'{self.section}.{line}' for line in self.lines()[:6])}."
+
+    def __str__(self) -> str:
+        return f"In {self.table}: {self.text}"
+
+
+@dataclass(frozen=True)
+class TableReading:
+    """`use` is its section of study.toml, or "skip". `settings` has that section, and `sample` its first rows."""
+
+    name: str
+    use: str
+    evidence: str
+    sample: pl.DataFrame
+    readings: tuple[Reading, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    questions: tuple[Question, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inference:
+    """`study` has every reading that is proved, so that the converters need guess nothing."""
+
+    study: Study
+    tables: tuple[TableReading, ...]
+
+    @property
+    def questions(self) -> list[Question]:
+        return [question for table in self.tables for question in table.questions]
+
+    def require_answers(self) -> None:
+        if not self.questions:
+            return
+        lines = ["The records leave this open. `readmit init` asks at a terminal, or answer in study.toml:"]
+        for question in self.questions:
+            lines += [f"- {question}", *(f"    {example}" for example in question.examples), f"  {question.remedy()}"]
+        raise InputError("\n".join(lines))
+
+
+def quoted(value: Any) -> str:
+    """Text, or a list of it, as TOML has it."""
+    return json.dumps(value, ensure_ascii=False)

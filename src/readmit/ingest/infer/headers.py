@@ -1,0 +1,260 @@
+"""What the name of a column or a table says, in the main European languages and the usual abbreviations.
+
+A header proves nothing alone. It must agree with the values.
+"""
+
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from readmit.ingest.identifying import header_words, word_set
+
+LONGEST_WORD, SHORTEST_STEM = 40, 6
+words = word_set
+
+JOINING = words(
+    "of on at in is by de del du des di da do la le les el the van der am im s d hosp hospital actual adt period "
+    "pat patient pt bene clm claim nch enc encntr encounter visit spell stay ip inpatient hospitalization "
+    "hospitalisation provider fall sejour episodio hsp acct"
+)
+WHEN = words("date dt dtm dttm dat datum datetime ts timestamp fecha fec fe data instant day tag dato jour")
+CLOCK = words("time tm zeit zeitpunkt uhrzeit hora ora heure tijd")
+LABEL = words(
+    "code codes cd c kode cod codigo codice schlussel name nm desc descr description text txt display label title "
+    "cat category libelle lib nom nombre nome naam bezeichnung bez descripcion descrizione omschrijving list concept"
+)
+ID = words("id ident identifier identifiant key sk no nr num nbr number nummer numero n code cd cod codigo codice")
+YES_NO = words("yn flag flg ind indicator kz kennzeichen")
+KIND = words("type typ tipo tip art soort mode method meth modalita")
+
+ADMIT = words(
+    "adm admi admit admitted admission admissions admsn admitting aufnahme aufn ingreso ing admision entree entrada "
+    "admissao internacao opname ricovero ammissione inskrivning eintritt przyjecia"
+)
+DISCHARGE = words(
+    "dis disc disch dischg dsch dschg dschrg discharge discharged discharges dc separation entlassung entlass entl "
+    "alta alt egreso sortie saida ontslag dimissione utskrivning austritt wypisu"
+)
+PATIENT = words(
+    "patient pat pt patienten paciente paziente person personne subject member bene beneficiary client mrn nhc ipp "
+    "historia hesid pid nhs assistito"
+)
+ENCOUNTER = words(
+    "enc encounter encntr csn visit stay spell hadm hospitalization hospitalisation fall case episode episodio sejour "
+    "iep nda rss venue contact contacto account acct har fin"
+)
+DEATH = words(
+    "death deaths dod deceased died dead mortality tod todes sterbe verstorben defuncion defunciones fallecimiento "
+    "exitus muerte deces morte decesso decessi obito overlijden"
+)
+DIAGNOSIS = words(
+    "dx diag diagn dgns diagnosis diagnoses diagnose diagnosen diagnostic diagnostics diagnostico diagnosticos "
+    "diagnosi icd cie cim cid pdx sdx odx dp das dr hd nd condition conditions problem problems"
+)
+PRINCIPAL = words("principal principale princ prin prncpl primary prim primaire main haupt hoofd pdx dp hd responsible")
+SECONDARY = words(
+    "secondary sec sdx odx other others oth additional add comorbid neben nd secundario secundarios secondaire associe "
+    "associes das dr secondaria secondarie neven"
+)
+PROCEDURE = words(
+    "pr px proc prcdr procedure procedures procedimiento procedimientos procedura prozedur prozeduren oper opertn "
+    "operation operations ops opcs ccam acte actes intervention intervento interventi verrichting verrichtingen cpt "
+    "hcpcs pcs cci surgery"
+)
+DRUG = words(
+    "drug drugs med meds medication medications medicine medicines rx prescription prescriptions prescribing pharmacy "
+    "dispensing medikament medikation medikamente wirkstoff arzneimittel medicamento medicamentos medicacion farmaco "
+    "farmaci farmacia medicament medicaments medicatie geneesmiddel atc ndc rxnorm"
+)
+TEST = words(
+    "test tests lab labs analyte analyt component assay parameter measurement measure observation obs loinc item "
+    "untersuchung bestimmung prueba determinacion analisis analyse examen esame bepaling exame vital event"
+)
+RESULT = words(
+    "result results resulted value val wert messwert ergebnis befund resultado resultados valor resultat resultats "
+    "valeur risultato valore uitslag waarde"
+)
+SPECIMEN = words("specimen specimn spec sample fluid material probe proben muestra prelevement campione materiaal")
+EMERGENCY = words("emergency emergent emerg urgent notfall urgente urgence urgences urgencias spoed")
+WITHDRAWN = words(
+    "cancelled canceled cancel void voided deleted storno storniert geloscht anulado annule annullato geannuleerd"
+)
+ORDER = words("order ordered ordering request requested anforderung auftrag peticion solicitud demande richiesta")
+
+ANOTHER_THING = words(
+    "next prev previous prior last first expected estimated exp anticipated predicted target ready appt appointment "
+    "follow followup termin cita rdv bill billing billed invoice rechnung factura facture facturation faktura paid "
+    "payment charge charges cost costs payer payor insurance insurer coverage versicherung financial marital source "
+    "origin origen procedencia provenance herkomst referral referring icu ward unit bed room station transfer "
+    "letter summary readmit readmission cause mother guarantor doctor physician attending gp practice specialty "
+    "service dept department drg weight height los length duration days count total registered registration created "
+    "extract extracted export load loaded admin poa range ref reference low high normal abnormal abn interpretation "
+    "panel battery profile group dose smoking decision address contacts staff nachste proxima prochain geplant "
+    "geplante geplantes prevista previsto prevue verwachte abrechnung"
+)
+"""A header with one of these names something else, as NEXT_APPT_DATE and EXPECTED_DISCHARGE do."""
+
+
+class Said(IntEnum):
+    """How plainly a header names a thing."""
+
+    NOTHING = 0
+    MENTIONS = 1
+    ENDS_WITH = 2
+    SAYS = 3
+    USUAL_NAME = 4
+
+
+class Phrase(NamedTuple):
+    """A header that has a word from each group of `needs`, and none but those, joining words and what it `may` have."""
+
+    needs: tuple[frozenset[str], ...]
+    may: frozenset[str] = frozenset()
+
+
+def _phrase(*needs: str | frozenset[str], may: frozenset[str] = frozenset()) -> Phrase:
+    return Phrase(tuple(words(each) if isinstance(each, str) else each for each in needs), may)
+
+
+MOMENT = WHEN | CLOCK
+OF_CODES = LABEL | ID | ADMIT | DISCHARGE | PRINCIPAL | SECONDARY | words("cm gm i current final all most")
+PHRASES: dict[str, list[Phrase]] = {
+    "admit": [_phrase(ADMIT, may=MOMENT)],
+    "discharge": [_phrase(DISCHARGE, may=MOMENT)],
+    "start": [_phrase("start begin beginn from debut inicio inizio von arrival ankunft llegada", may=MOMENT)],
+    "end": [_phrase("end stop thru ende fin fine bis depart departure einde", may=MOMENT)],
+    "patient_id": [_phrase(PATIENT, may=ID | words("clinica hes token unique enterprise pseudo anon study"))],
+    "encounter_id": [_phrase(ENCOUNTER | ADMIT, may=ID), _phrase("kh", "internes", "kennzeichen")],
+    "birth_date": [_phrase("birth dob born geburt geb nacimiento nac naissance nais nascita geboorte", may=MOMENT)],
+    "death_date": [_phrase(DEATH, may=MOMENT)],
+    "sex": [_phrase("sex gender geschlecht sexo sexe sesso geslacht genero", may=LABEL | words("admin legal"))],
+    "age": [_phrase("age alter edad eta idade leeftijd", may=ADMIT | DISCHARGE | words("years yrs jahren anos start"))],
+    "site": [
+        _phrase("site facility campus centro standort krankenhaus etablissement ospedale ziekenhuis", may=LABEL | ID),
+        _phrase("hospital hopital hosp klinikum locatie presidio finess procode sitetret", may=LABEL | ID),
+    ],
+    "class": [
+        _phrase("class classe klasse classification setting ambito regime", may=LABEL | words("base")),
+        _phrase(ENCOUNTER | PATIENT | words("behandlung zorg atencion"), KIND, may=LABEL),
+    ],
+    "emergency": [
+        _phrase(EMERGENCY, may=ADMIT | YES_NO),
+        _phrase(ADMIT, KIND | words("anlass priority caracter"), may=LABEL),
+        _phrase("priority urgency dringlichkeit urgentie", may=LABEL),
+    ],
+    "planned": [_phrase("planned elective elektiv programado programme programmato", may=ADMIT | YES_NO)],
+    "disposition": [
+        _phrase("disposition dispo disp dest destination destino bestemming", may=DISCHARGE | LABEL),
+        _phrase(DISCHARGE, KIND | words("status stus to location outcome grund motivo circunstancia"), may=LABEL),
+    ],
+    "diagnoses": [_phrase(DIAGNOSIS, may=OF_CODES)],
+    "procedures": [_phrase(PROCEDURE, may=OF_CODES | DIAGNOSIS)],
+    "drugs": [_phrase(DRUG, may=LABEL | words("generic"))],
+    "code": [_phrase("code codes cd kode cod codigo codice schlussel", may=words("event"))],
+    "system": [
+        _phrase("system vocabulary katalog catalog terminology sistema", may=LABEL | DIAGNOSIS | words("coding")),
+        _phrase(DIAGNOSIS | PROCEDURE | words("code"), "version format revision", may=LABEL),
+    ],
+    "rank": [
+        _phrase("line seq sequence position pos rank rang priority orden ordine volgnummer", may=ID | DIAGNOSIS),
+        _phrase(PRINCIPAL, may=DIAGNOSIS | YES_NO),
+        _phrase(DIAGNOSIS, KIND | words("role n"), may=LABEL),
+    ],
+    "date": [
+        _phrase(
+            MOMENT,
+            may=DIAGNOSIS | PROCEDURE | DRUG | TEST | SPECIMEN | words("service start fill dispense performed taken"),
+        ),
+        _phrase(
+            "collection collected collect drawn abnahme entnahme extraccion toma prelievo afname prelevement",
+            may=MOMENT | SPECIMEN | TEST,
+        ),
+    ],
+    "ordered": [_phrase(ORDER, may=MOMENT | TEST | DRUG)],
+    "known": [
+        _phrase(RESULT, MOMENT, may=TEST),
+        _phrase("known coded coding entered reported verified validation freigabe validacion kodier", may=MOMENT),
+    ],
+    "time": [_phrase(CLOCK, may=RESULT | SPECIMEN | TEST | words("collection collected taken abnahme entnahme"))],
+    "test": [_phrase(TEST, may=LABEL | ID | words("raw"))],
+    "value": [_phrase(RESULT, may=TEST | words("num numeric number numerico text ord meas raw as"))],
+    "unit": [_phrase("unit units uom einheit unidad unidades unite unita eenheid", may=RESULT | TEST | LABEL)],
+    "specimen": [_phrase(SPECIMEN, may=LABEL | KIND | TEST | words("source"))],
+    "status": [
+        _phrase(
+            "status state estado statut etat stato",
+            may=LABEL | RESULT | TEST | ORDER | DIAGNOSIS | words("record row verification satz"),
+        )
+    ],
+    "withdrawn": [_phrase(WITHDRAWN, may=YES_NO | words("record row"))],
+    "version": [
+        _phrase("version vers revision rev versione versie", may=ID | words("record row satz")),
+        _phrase("update updated updt modified changed geandert anderung modificacion maj", may=MOMENT | words("last")),
+        _phrase("current latest", may=YES_NO | words("record row version")),
+    ],
+    # These are for the names of tables.
+    "stays": [_phrase(ADMIT | DISCHARGE | words("encounters stays spells falle faelle altas sejours opnames apc"))],
+    "ed_visits": [_phrase(EMERGENCY | words("ed er ae ecds notaufnahme seh soccorso"), may=words("visits"))],
+    "results": [_phrase(RESULT | words("lab labs laboratory labor laboratorio biologie pathology vitals chemistry"))],
+    "people": [_phrase("patients patient patienten pacientes pazienti person people demographics stammdaten")],
+}
+VOCABULARY = JOINING.union(
+    ANOTHER_THING,
+    *(group for phrases in PHRASES.values() for phrase in phrases for group in (*phrase.needs, phrase.may)),
+)
+
+
+@lru_cache(2**14)
+def said(header: str, thing: str) -> Said:
+    return max(_said_by(phrase, words_in(header)) for phrase in PHRASES[thing]) if thing in PHRASES else Said.NOTHING
+
+
+def says(header: str, *things: str) -> bool:
+    return any(said(header, thing) >= Said.ENDS_WITH for thing in things)
+
+
+def mentions(header: str, *things: str) -> bool:
+    return any(said(header, thing) >= Said.MENTIONS for thing in things)
+
+
+def has_any(header: str, group: frozenset[str]) -> bool:
+    return not group.isdisjoint(words_in(header))
+
+
+def names_another_thing(header: str) -> bool:
+    return has_any(header, ANOTHER_THING)
+
+
+@lru_cache(2**12)
+def words_in(header: str) -> tuple[str, ...]:
+    """With a compound such as Aufnahmedatum or DISCHTIME taken apart."""
+    return tuple(part for word in header_words(header) for part in _parts(word[:LONGEST_WORD]) or [word])
+
+
+@lru_cache(2**14)
+def _parts(word: str) -> tuple[str, ...]:
+    """The known words that it is made of, the longest first. There are none if anything is left over."""
+    if word in VOCABULARY:
+        return (word,)
+    for length in range(len(word) - 2, 1, -1):
+        start, rest = word[:length], word[length:]
+        if start in VOCABULARY and (others := _parts(rest) or (rest[0] in "sn" and _parts(rest[1:]))):
+            return start, *others
+    return ()
+
+
+def _said_by(phrase: Phrase, header: tuple[str, ...]) -> Said:
+    allowed = JOINING.union(phrase.may, *phrase.needs)
+
+    def is_the_phrase(some: tuple[str, ...]) -> bool:
+        return allowed.issuperset(some) and all(not group.isdisjoint(some) for group in phrase.needs)
+
+    def is_mentioned(group: frozenset[str]) -> bool:
+        stems = [stem for stem in group if len(stem) >= SHORTEST_STEM]
+        return any(word in group or any(stem in word for stem in stems) for word in header)
+
+    if is_the_phrase(header):
+        return Said.SAYS
+    if not ANOTHER_THING.isdisjoint(set(header) - allowed) or not all(map(is_mentioned, phrase.needs)):
+        return Said.NOTHING
+    return Said.ENDS_WITH if len(header) > 2 and is_the_phrase(header[-2:]) else Said.MENTIONS

@@ -1,0 +1,121 @@
+"""Which columns are the ids of patients and of encounters, and which columns of other tables refer to them."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from readmit.core.values import normalise_name
+from readmit.ingest.identifying import mostly_personal
+from readmit.ingest.infer.codes import as_diagnoses
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
+from readmit.ingest.infer.samples import Sample
+
+SOON_DAYS = 30
+SAME_ID = pl.col("id") == pl.col("id").shift()
+DAYS_AT_HOME = (pl.col("admit") - pl.col("discharge").shift()).dt.total_days()
+
+
+def as_patient_id(column: Profile, dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]) -> Evidence:
+    """A patient's id repeats, but its stays rarely overlap. `dates` has each row's `admit` and `discharge`.
+
+    A number that repeats by chance does so too. It differs in that the same people do not come back sooner than
+    chance has it, have no one birth date or sex, and are in no other table.
+    """
+    if column.is_date or column.filled < 0.9 * sample.rows:
+        return CONTRADICTED
+    stays = dates.with_columns(id=column.cells).filter(pl.col("discharge") > pl.col("admit")).drop_nulls()
+    stays = stays.unique(["id", "admit"]).sort("id", "admit")
+    days_at_home = stays.select(DAYS_AT_HOME.filter(SAME_ID)).to_series()
+    overlaps, returns = int((days_at_home < 0).sum()), int((days_at_home > 1).sum())
+    if overlaps > max(10, returns):
+        return Evidence(Fit.CONTRADICT, "most of the stays under one of its values overlap")
+    users = [other for other in others if column.is_id and reference_to(column, other, sample)]
+    is_id = column.is_id and stays["id"].n_unique() >= 0.2 * stays.height and sample.rows >= ENOUGH_ROWS
+    if not is_id or returns < max(2, 0.01 * stays.height) or _is_something_else(column):
+        return ALLOWED._replace(weight=len(users) + column.is_id)
+    proofs = [
+        *(f"{other.name} refers to it" for other in users),
+        *(f"each of its values has one {each.header}" for each in sample.columns.values() if _goes_with(each, column)),
+        *["its stays follow each other sooner than chance has it"] * _come_back_sooner(stays, days_at_home),
+    ]
+    words = "it repeats, its stays rarely overlap" + "".join(f", and {proof}" for proof in proofs[:1])
+    return Evidence(Fit.PROVE if proofs else Fit.SUGGEST, words, len(users) + 1)
+
+
+def as_encounter_id(
+    column: Profile, patient: Profile, dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]
+) -> Evidence:
+    """It tells a patient's encounters apart. It may repeat, where one has several rows."""
+    if not column.is_id:
+        return CONTRADICTED if sample.rows >= ENOUGH_ROWS else ALLOWED
+    rows = dates.with_columns(id=patient.cells, encounter=column.cells).sort("id", "admit")
+    apart = rows.select((pl.col("encounter") != pl.col("encounter").shift()).filter(SAME_ID & (DAYS_AT_HOME > 1)))
+    if apart.height >= 5 and apart.to_series().sum() < 0.7 * apart.height:
+        return CONTRADICTED
+    if column.distinct < 0.5 * rows.select("id", "admit").n_unique():
+        return ALLOWED
+    if users := [other for other in others if reference_to(column, other, sample)]:
+        return Evidence(
+            Fit.PROVE, f"it differs between a patient's stays, and {users[0].name} refers to it", len(users)
+        )
+    repeats = column.filled - column.distinct
+    if repeats >= 3 and apart.height >= 5 and is_fixed_for(patient.cells, column.cells):
+        return Evidence(Fit.PROVE, "it differs between a patient's stays, and repeats only within one")
+    return ALLOWED
+
+
+def as_reference(column: Profile, key: Profile, has_another_key: bool = False) -> Evidence:
+    """Whether a column has the values of another table's `key`.
+
+    Where ids count up from 1, any small number is among them. A column must then reach as high as they do.
+    """
+    shared = _shared(column, key)
+    if shared.is_empty():  # Without another key, the converter shows how the two are spelt.
+        return CONTRADICTED if has_another_key or not column.is_id else ALLOWED
+    share = shared.len() / min(column.distinct, key.distinct)
+    counts_up = key.counts["level"].is_in(["1", "2", "3"]).any()
+    if counts_up:
+        is_proved = shared.len() >= 0.9 * column.distinct and _highest(shared) >= 0.8 * _highest(key.counts["level"])
+    else:
+        is_proved = share >= 0.5 and column.is_id
+    if not is_proved or shared.len() < 10:
+        return ALLOWED._replace(weight=share)
+    is_a_row_number = counts_up and column.distinct == column.filled
+    return Evidence(Fit.PROVE, f"its values are those of '{key.header}'", share - is_a_row_number)
+
+
+def reference_to(key: Profile, child: Sample, parent: Sample) -> Profile | None:
+    """The column of `child` that has the parent's `key`. One that is named like another of the parent's is that."""
+    others = parent.layout - {normalise_name(key.header), "id"}
+    free = (each for each in child.columns.values() if normalise_name(each.header) not in others and each.is_id)
+    judged = [(as_reference(column, key), column) for column in free]
+    evidence, column = max(judged, key=lambda each: (each[0].fit, each[0].weight), default=(ALLOWED, None))
+    return column if evidence.fit == Fit.PROVE else None
+
+
+def _shared(column: Profile, key: Profile) -> pl.Series:
+    ours = column.counts["level"]
+    return ours.filter(ours.is_in(key.counts["level"].implode()))
+
+
+def _highest(ids: pl.Series) -> int:
+    return int(ids.cast(pl.Int64, strict=False).fill_null(0).to_numpy().max(initial=0))
+
+
+def _is_something_else(column: Profile) -> bool:
+    return mostly_personal(pl.Series(column.levels)) or as_diagnoses(column).fit == Fit.PROVE
+
+
+def _goes_with(column: Profile, id: Profile) -> bool:
+    """Whether it is one for each id, as a birth date or a sex is, though rows taken at random often differ."""
+    if not (column.is_date or column.is_label) or column.filled < 0.9 * id.filled or id.filled - id.distinct < 20:
+        return False
+    return column.counts["count"][0] < 0.7 * column.filled and is_fixed_for(column.cells, id.cells)
+
+
+def _come_back_sooner(stays: pl.DataFrame, days_at_home: pl.Series) -> bool:
+    """Than they do once the ids are dealt out to the stays at random."""
+    dealt = stays.with_columns(pl.col("id").shuffle(seed=0)).sort("id", "admit")
+    by_chance = dealt.select(DAYS_AT_HOME.filter(SAME_ID).is_between(2, SOON_DAYS).sum()).item()
+    return days_at_home.is_between(2, SOON_DAYS).sum() > 2 * by_chance + 10

@@ -1,0 +1,170 @@
+"""An encounter's class, urgency and disposition: by their words, or by what happens to the patients who have them."""
+
+from typing import get_args
+
+import polars as pl
+
+from readmit.codes import words
+from readmit.codes.dispositions import SYSTEMS, disposition_meaning
+from readmit.codes.encounters import class_meaning, type_meaning
+from readmit.core import values
+from readmit.core.settings import AdmissionsSettings, AdmissionType, Disposition, EncounterClass, Study, one_or_more
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import EMERGENCY, YES_NO, has_any
+from readmit.ingest.infer.profiles import Profile, is_worded
+
+CHANCE, ENOUGH_STAYS = 1e-4, 15
+OTHER_WORDS_FOR_YES = {"j": True, "ja": True, "s": True, "si": True, "sim": True, "o": True, "oui": True, "x": True}
+OTHER_WORDS_FOR_YES |= {"nein": False, "non": False, "nee": False, "nao": False}
+NIGHTS = (pl.col("discharge") - pl.col("admit")).dt.total_days()
+ARE_VISITS = (pl.col("overnight") <= 0.35) & (pl.col("two_nights") <= 0.03)
+ARE_STAYS = pl.col("overnight") >= 0.7
+
+
+def yes_or_no(level: str) -> bool | None:
+    return OTHER_WORDS_FOR_YES.get(words.spelling(level), values.flag(level))
+
+
+def is_yes_or_no(column: Profile) -> bool:
+    return all(yes_or_no(level) is not None for level in column.levels)
+
+
+def choose_class(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFrame, study: Study) -> pl.Series:
+    """Returns the rows that are stays, as far as is known."""
+    meaning = class_meaning(settings.classes)
+    if not (column := draft.choose("class", lambda column: _as_class(column, meaning, rows))):
+        return pl.repeat(True, rows.height, eager=True)
+    levels, own = _nights_by_level(column, rows), words.by_spelling(settings.classes)
+    remarks = {level: f", of which {share:.0%} last a night" for level, share in levels["level", "overnight"].rows()}
+    telling = levels.filter(pl.col("rows") >= ENOUGH_STAYS)
+    doubted = [level for level in telling.filter(ARE_VISITS)["level"] if meaning(level) == "inpatient"]
+    doubted += [
+        level
+        for level in telling.filter(pl.col("two_nights") >= 0.5)["level"]
+        if meaning(level) in ("emergency", "outpatient")
+    ]
+    doubted = [level for level in doubted if words.spelling(level) not in own]
+    draft.ask_meanings("classes", column, meaning, get_args(EncounterClass), doubted, remarks)
+    by_nights = column.cells.is_in(levels.filter(ARE_STAYS)["level"].implode())
+    return column.meanings(meaning).is_in(study.cohort.classes).fill_null(by_nights).fill_null(False)
+
+
+def choose_urgency(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFrame) -> None:
+    """A column of yes and no is a flag only under a header that says of what. In one of types, 1 may be anything."""
+    meaning = type_meaning(settings.types)
+
+    def as_type(column: Profile) -> Evidence:
+        if not (column := column.among(rows["is_stay"])).is_label:
+            return CONTRADICTED if column.filled else ALLOWED
+        is_worded = column.in_words(meaning) >= {"emergency", "elective"}
+        return Evidence(Fit.PROVE, "it holds types of admission") if is_worded else ALLOWED
+
+    draft.choose("planned", lambda column: ALLOWED if _is_plain_flag(column) else CONTRADICTED, ask=False)
+    if not (column := draft.choose("emergency", as_type)):
+        return
+    column = column.among(rows["is_stay"])
+    if is_yes_or_no(column) and (has_any(column.header, EMERGENCY | YES_NO) or "emergency" in settings.columns):
+        others = {level: yes_or_no(level) for level in column.levels if values.flag(level) is None}
+        own = {level: "emergency" if yes else "other" for level, yes in others.items()}
+        draft.found["types"] = own | settings.types
+    else:
+        draft.ask_meanings("types", column, meaning, get_args(AdmissionType))
+
+
+def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFrame) -> pl.Series:
+    """Returns what it is, as far as is known."""
+    lists, stays = one_or_more(settings.dispositions), rows.filter("is_stay")
+    meaning = disposition_meaning(lists)
+
+    def judged(column: Profile) -> Evidence:
+        return _as_disposition(column.among(rows["is_stay"]), meaning, stays)
+
+    if not (column := draft.choose("disposition", judged)):
+        return pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+    of_stays = column.among(rows["is_stay"])
+    final = _final_values(of_stays, stays)
+    if not all(map(meaning, of_stays.levels)):
+        fitting = [] if lists else [name for name in SYSTEMS if all(map(disposition_meaning([name]), of_stays.levels))]
+        if proved := _proved_list(of_stays, fitting, final):
+            draft.found["dispositions"], meaning = proved, disposition_meaning([proved])
+        else:
+            remarks = dict.fromkeys(final, ", and nobody comes back after it")
+            choices = (*get_args(Disposition), "still_in_hospital", "unknown")
+            draft.ask_meanings("dispositions", of_stays, meaning, choices, remarks=remarks, lists=tuple(fitting))
+    elif "died" not in map(meaning, of_stays.levels) and "disposition" not in settings.columns:
+        _ask_where_the_deaths_are(draft, column, [each for each in draft.free if judged(each).weight > 0])
+    return column.meanings(meaning)
+
+
+def _as_class(column: Profile, meaning: words.Meaning, rows: pl.DataFrame) -> Evidence:
+    if not column.is_label:
+        return CONTRADICTED
+    classes = set(map(meaning, column.levels)) - {None}
+    if "inpatient" not in classes and column.in_words(type_meaning({})) >= {"emergency", "elective"}:
+        return CONTRADICTED
+    if len(in_words := column.in_words(meaning)) > 1 and "inpatient" in in_words:
+        return Evidence(Fit.PROVE, "it holds classes of encounter")
+    if column.distinct == 1 or (rows.select(NIGHTS).to_series() - column.numbers).n_unique() <= 3 < column.distinct:
+        return ALLOWED  # The length of stay itself.
+    levels = _nights_by_level(column, rows)
+    visits, stays = levels.filter(ARE_VISITS), levels.filter(ARE_STAYS)
+    if visits["rows"].sum() < max(ENOUGH_STAYS, 0.03 * rows.height) or stays["rows"].sum() < 10:
+        return ALLOWED
+    is_known = set(map(meaning, stays["level"])) <= {"inpatient", "observation"} and all(map(meaning, visits["level"]))
+    fit = Fit.PROVE if is_known else Fit.SUGGEST
+    return Evidence(fit, "some of its values hardly last a night, and others nearly always do", -column.distinct)
+
+
+def _nights_by_level(column: Profile, rows: pl.DataFrame) -> pl.DataFrame:
+    """A visit often has no end."""
+    nights = rows.select(level=column.cells, nights=NIGHTS.fill_null(0)).drop_nulls()
+    shares = {"overnight": (pl.col("nights") >= 1).mean(), "two_nights": (pl.col("nights") >= 2).mean()}
+    return nights.group_by("level").agg(rows=pl.len(), **shares).sort("level")
+
+
+def _is_plain_flag(column: Profile) -> bool:
+    return all(values.flag(level) is not None or is_worded(level) for level in column.levels)
+
+
+def _as_disposition(column: Profile, meaning: words.Meaning, stays: pl.DataFrame) -> Evidence:
+    """Its weight is 1 if it shows deaths."""
+    if not column.filled:
+        return ALLOWED._replace(weight=-1)
+    if column.distinct > 100 or column.is_date:
+        return CONTRADICTED
+    in_words = column.in_words(meaning)
+    if {"died", "home"} <= in_words:
+        return Evidence(Fit.PROVE, "it holds dispositions, among them death", 1)
+    if "died" in map(meaning, column.levels):
+        return Evidence(Fit.SUGGEST, "it has a word for death", 1)
+    if column.is_label and _final_values(column, stays):
+        return Evidence(Fit.SUGGEST, "after one of its values nobody comes back", 1)
+    return Evidence(Fit.SUGGEST, "it holds places that patients go to") if {"home"} < in_words else ALLOWED
+
+
+def _final_values(column: Profile, stays: pl.DataFrame) -> list[str]:
+    """Those after which a patient is never seen again, beyond chance. Such is a death."""
+    is_back = pl.col("discharge") < pl.col("admit").max().over("patient")
+    rows = stays.select(level=column.cells, back=is_back).drop_nulls()
+    levels = rows.group_by("level").agg(rows=pl.len(), back=pl.col("back").sum())
+    never_back_by_chance = (1 - pl.col("back").sum() / pl.col("rows").sum()) ** pl.col("rows")
+    is_final = (pl.col("back") <= pl.col("rows") / 100) & (never_back_by_chance < CHANCE)
+    return sorted(levels.filter(is_final, pl.col("rows") < rows.height / 4)["level"])
+
+
+def _proved_list(column: Profile, fitting: list[str], final: list[str]) -> str | None:
+    """The only one that has all the codes, if most patients go home by it, and its dead are those never seen again."""
+    if len(fitting) != 1 or column.distinct < 4:
+        return None
+    meaning = disposition_meaning(fitting)
+    return fitting[0] if meaning(column.levels[0]) == "home" and "died" in map(meaning, final) else None
+
+
+def _ask_where_the_deaths_are(draft: Draft, chosen: Profile, with_deaths: list[Profile]) -> None:
+    if with_deaths:
+        headers = [column.header for column in (*with_deaths, chosen)]
+        text = f"'{chosen.header}' shows no deaths, and '{headers[0]}' seems to. Which column is the disposition?"
+        draft.ask(
+            "columns.disposition", text, headers, examples=tuple(each.example() for each in (*with_deaths, chosen))
+        )

@@ -1,0 +1,74 @@
+"""Whose each row of events or results is, and when it was."""
+
+from readmit.ingest.infer import keys
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import names_another_thing, says
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, say_the_same
+from readmit.ingest.infer.stays import Stays
+
+LONG_BEFORE_DAYS = 10 * 365
+
+
+def choose_keys(draft: Draft, stays: Stays, needed: bool = True) -> bool:
+    """Returns whether the table has either key. One that is keyed by encounter needs no patient."""
+    encounter, theirs = None, stays.draft.sample
+
+    def judged(column: Profile, key: Profile, has_another_key: bool) -> Evidence:
+        evidence = keys.as_reference(column, key, has_another_key)
+        is_the_best = evidence.fit < Fit.PROVE or keys.reference_to(key, draft.sample, theirs) is column
+        if not is_the_best:
+            return ALLOWED
+        is_namesake = column.header == key.header and evidence.weight > 0 and column.header.lower() != "id"
+        return Evidence(Fit.PROVE, f"it has the name and the values of '{key.header}'", 2) if is_namesake else evidence
+
+    if (key := stays.encounter) and draft.section != "patients":
+        has_patient = keys.reference_to(stays.patient, draft.sample, theirs) is not None
+        encounter = draft.choose("encounter_id", lambda column: judged(column, key, has_patient), ask=False)
+    patient = draft.choose(
+        "patient_id",
+        lambda column: judged(column, stays.patient, encounter is not None),
+        needed=needed and not encounter,
+        ask=needed and not encounter,
+    )
+    return bool(encounter or patient)
+
+
+def choose_dates(draft: Draft, stays: Stays) -> None:
+    """A row has the date of what happened, and may have that on which it became known.
+
+    Copies of its encounter's dates, and the date of an order, serve only if it has no other.
+    """
+    has_encounter, first_day = "encounter_id" in draft.columns, stays.rows["admit"].min()
+
+    def is_in_the_records(column: Profile) -> bool:
+        return column.is_date and ((first_day - column.days).dt.total_days() < LONG_BEFORE_DAYS).mean() > 0.5  # type: ignore[operator]
+
+    dates = [each for each in draft.free if is_in_the_records(each) and not says(each.header, "version", "death_date")]
+    dates = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
+    of_the_stay = [each for each in dates if says(each.header, "admit", "discharge")]
+    ordered = [each for each in dates if says(each.header, "ordered")]
+    known = [each for each in dates if says(each.header, "known")]
+    own = [each for each in dates if each not in (*of_the_stay, *ordered, *known) and not says(each.header, "end")]
+    if "date" in draft.columns or own or (has_encounter and draft.section == "events"):
+        draft.choose("known", lambda column: ALLOWED if column in known else CONTRADICTED, ask=False)
+        known = []
+    ends = [each for each in of_the_stay if says(each.header, "discharge")]
+    fitting = own or known or ordered or ([] if has_encounter else ends or of_the_stay)
+
+    def as_date(column: Profile) -> Evidence:
+        if column not in fitting:
+            return ALLOWED if column.is_date and not fitting and not has_encounter else CONTRADICTED
+        if all(say_the_same(column, other) for other in fitting):
+            return Evidence(Fit.PROVE, "it is the only date of its kind", column.cells.str.contains(":").any())
+        return Evidence(Fit.SUGGEST, "it holds dates within the records' years")
+
+    date = draft.choose("date", as_date, "date", "start", needed=not has_encounter)
+    if date and "known" not in draft.columns and draft.sample.rows >= ENOUGH_ROWS:
+        draft.choose("known", lambda column: _as_known(column, date) if column in own else CONTRADICTED)
+
+
+def _as_known(column: Profile, date: Profile) -> Evidence:
+    delay = (column.days - date.days).dt.total_days().drop_nulls()
+    is_soon_after = delay.is_between(0, 30).sum() >= 0.97 * delay.len() and (delay > 0).any()
+    return Evidence(Fit.SUGGEST, f"it is soon after '{date.header}'") if is_soon_after else CONTRADICTED

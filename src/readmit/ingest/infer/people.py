@@ -1,0 +1,93 @@
+"""The columns that say who a patient is: birth, death, sex and age. They may be on the stays' rows, or apart."""
+
+import polars as pl
+
+from readmit.codes import words
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import has_any, mentions
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
+from readmit.ingest.patients import SEXES
+
+SEX_WORDS = words.by_code(
+    {
+        "F": "f w v k female woman weiblich frau mujer femenino femme feminin femmina femminile donna vrouw feminino",
+        "M": "m h male man mann mannlich maennlich hombre varon masculino homme masculin maschio maschile uomo",
+    }
+)
+ADULT_DAYS = 30 * 365
+
+
+def choose_people(draft: Draft, patient: Profile, lives: pl.DataFrame) -> None:
+    """`lives` has each `patient`'s `first` and `last` admission, and the day on which they `died` in hospital."""
+    theirs = patient.cells.to_frame("patient").join(lives, on="patient", how="left", maintain_order="left")
+    is_of_deaths = mentions(draft.sample.title, "death_date")
+    draft.choose("birth_date", lambda column: _as_birth(column, theirs))
+    draft.choose("death_date", lambda column: _as_death(column, theirs, lives.height, is_of_deaths))
+    draft.choose("followed_until", lambda column: ALLOWED if column.is_date else CONTRADICTED)
+    draft.choose("age", _as_age, ask=False)
+    if sex := draft.choose("sex", lambda column: _as_sex(column, patient), ask=False):
+        _name_sexes(draft, sex)
+
+
+def _as_birth(column: Profile, theirs: pl.DataFrame) -> Evidence:
+    if not column.is_date or not is_fixed_for(column.days, theirs["patient"]):
+        return CONTRADICTED
+    age = (theirs["first"] - column.days).dt.total_days().drop_nulls()
+    if age.len() < ENOUGH_ROWS or (age > 365).sum() < age.len() / 3:
+        return ALLOWED
+    fit = Fit.PROVE if (age > ADULT_DAYS).sum() > age.len() / 3 else Fit.SUGGEST
+    return Evidence(fit, "each patient has one, years before their stays")
+
+
+def _as_death(column: Profile, theirs: pl.DataFrame, patients: int, is_of_deaths: bool) -> Evidence:
+    """Any date that only some patients have, and that is their last, could be a death. An appointment is one too."""
+    if not column.is_date:
+        return CONTRADICTED
+    rows = theirs.with_columns(day=column.days).drop_nulls(["day", "last"]).unique(["patient", "day"])
+    before_a_stay = rows.filter(pl.col("day") < pl.col("last")).height
+    if before_a_stay > max(2, 0.1 * rows.height) or not is_fixed_for(column.days, theirs["patient"]):
+        return Evidence(Fit.CONTRADICT, "patients have stays after it, or several of it")
+    if is_of_deaths:
+        return Evidence(Fit.PROVE, "the table is of deaths, and no stay comes after it")
+    in_hospital = rows.drop_nulls("died")
+    agreeing = in_hospital.filter(pl.col("day") == pl.col("died")).height
+    if rows.is_empty() or rows.height > 0.9 * patients or (in_hospital.height >= 5 and not agreeing):
+        return ALLOWED
+    if agreeing >= max(3, 0.9 * in_hospital.height) and rows.height < 0.6 * patients:
+        return Evidence(Fit.PROVE, "only some patients have it, and for those who died in hospital it is that day")
+    return Evidence(Fit.SUGGEST, "only some patients have it, and no stay comes after it")
+
+
+def _as_age(column: Profile) -> Evidence:
+    ages = column.cells.str.extract(r"(?i)^(\d+)([.,]\d+)?\s*(\+|y|yrs?|years?)?$").cast(pl.Float64)
+    return ALLOWED if (ages <= 125).sum() >= 0.8 * column.filled else CONTRADICTED
+
+
+def _as_sex(column: Profile, patient: Profile) -> Evidence:
+    if not column.is_label:
+        return CONTRADICTED
+    sexes = column.meanings(_sex)
+    is_sex = sexes.count() >= 0.9 * column.filled and (set(sexes.drop_nulls()) == {"F", "M"} or _is_spanish(column))
+    if is_sex and is_fixed_for(column.cells, patient.cells) and patient.distinct >= ENOUGH_ROWS:
+        return Evidence(Fit.PROVE, "it holds sexes")
+    return ALLOWED
+
+
+def _name_sexes(draft: Draft, column: Profile) -> None:
+    """Numbers stay as they are, since 1 is a man in some systems and a woman in others."""
+    sexes = {level: sex for level in column.levels if (sex := _sex(level))}
+    if _is_spanish(column):
+        sexes = {level: "F" if level.upper() == "M" else "M" for level in sexes}
+    if not draft.given.sexes and any(SEXES.get(level.lower()) != sex for level, sex in sexes.items()):
+        draft.found["sexes"] = sexes
+
+
+def _is_spanish(column: Profile) -> bool:
+    """There M is for mujer, beside H for hombre or V for varón."""
+    letters = {level.upper() for level in column.levels}
+    return letters >= {"H", "M"} or (letters >= {"V", "M"} and has_any(column.header, frozenset({"sexo"})))
+
+
+def _sex(level: str) -> str | None:
+    return SEX_WORDS.get(words.spelling(level))

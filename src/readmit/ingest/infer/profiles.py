@@ -1,0 +1,122 @@
+"""What a column holds, whatever it is called."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from readmit.codes import words
+from readmit.core import values
+from readmit.core.errors import listed
+from readmit.ingest.infer.headers import MOMENT, has_any, says
+from readmit.ingest.parsing.date_columns import holds_dates
+from readmit.ingest.parsing.dates import DateColumn
+
+MOST_LABELS, MOST_LOOKED_AT = 40, 300
+ENOUGH_ROWS = 30
+"""Fewer values can contradict a reading, but cannot prove one."""
+
+
+@dataclass(eq=False)
+class Profile:
+    header: str
+    written: pl.Series
+
+    @cached_property
+    def text(self) -> pl.Series:
+        """With a spreadsheet's 7.0 as 7, and null for an empty cell."""
+        text = self.written.cast(pl.String).str.strip_chars().str.replace(r"^(\d+)\.0$", "${1}")
+        return text.replace("", None)
+
+    @cached_property
+    def cells(self) -> pl.Series:
+        """With null for every spelling of a blank."""
+        return self.text.set(self.text.str.to_lowercase().is_in(values.BLANKS).fill_null(False), None)
+
+    @property
+    def filled(self) -> int:
+        return self.cells.count()
+
+    @cached_property
+    def counts(self) -> pl.DataFrame:
+        """Each `level` with its `count`, from the commonest down."""
+        counts = self.cells.drop_nulls().rename("level").value_counts()
+        return counts.sort("count", "level", descending=[True, False])
+
+    @property
+    def distinct(self) -> int:
+        return self.counts.height
+
+    @cached_property
+    def levels(self) -> list[str]:
+        """The commonest values."""
+        return self.counts["level"].head(MOST_LOOKED_AT).to_list()
+
+    @cached_property
+    def is_label(self) -> bool:
+        """Whether it has a few different values."""
+        return 1 <= self.distinct <= MOST_LABELS and not self.is_date
+
+    @cached_property
+    def is_id(self) -> bool:
+        """Whether it nearly always holds one word, which has a digit and is no measure."""
+        is_shaped = self.cells.str.contains(r"^\S*\d\S*$") & ~self.cells.str.contains(r"^-?\d*[.,]\d+$")
+        return is_shaped.sum() >= 0.98 * self.filled > 0 and not self.is_date
+
+    @cached_property
+    def is_date(self) -> bool:
+        """Numbers of days are dates only under a header that says so."""
+        is_named = has_any(self.header, MOMENT) or says(self.header, "admit", "discharge", "birth_date", "death_date")
+        return bool(self.filled and (is_named or holds_dates(self.written))) and self.days.count() > self.filled / 4
+
+    @cached_property
+    def days(self) -> pl.Series:
+        dates = DateColumn.of(self.written)
+        order, *_ = (*dates.orders(), "dmy")
+        return dates.read(order).dt.date()
+
+    @cached_property
+    def numbers(self) -> pl.Series:
+        """Roughly: enough to tell how they are spread."""
+        number = self.cells.str.extract(r"^[<>≤≥=\s]*(-?\d+([.,]\d+)?)(\s|$)")
+        return number.str.replace(",", ".").cast(pl.Float64)
+
+    @cached_property
+    def is_number(self) -> bool:
+        return self.numbers.count() >= 0.5 * self.filled > 0 and not self.is_date
+
+    def meanings(self, meaning: words.Meaning) -> pl.Series:
+        """Of a column of labels."""
+        return self.cells.replace_strict({each: meaning(each) for each in self.levels}, default=None, return_dtype=str)
+
+    def in_words(self, meaning: words.Meaning) -> set[str]:
+        """Its meanings, if most rows have a known wording. A number or a letter could mean anything."""
+        if not self.is_label:
+            return set()
+        meanings = self.meanings(lambda level: meaning(level) if is_worded(level) else None)
+        return set(values.distinct(meanings)) if meanings.count() >= 0.6 * self.filled else set()
+
+    def among(self, rows: pl.Series) -> "Profile":
+        return Profile(self.header, self.written.filter(rows))
+
+    def example(self) -> str:
+        return f"{self.header}: {listed([level[:30] for level in self.levels[:4]]) or 'blank'}"
+
+
+def is_worded(level: str) -> bool:
+    return sum(character.isalpha() for character in level) >= 3
+
+
+def is_fixed_for(column: pl.Series, key: pl.Series) -> bool:
+    """Whether nearly all rows of one key agree on the column, as far as they have it."""
+    rows = pl.DataFrame({"key": key, "value": column}).drop_nulls()
+    repeated = rows.group_by("key").agg(rows=pl.len(), values=pl.col("value").n_unique()).filter(pl.col("rows") > 1)
+    return (repeated["values"] > 1).sum() <= 0.1 * repeated.height
+
+
+def say_the_same(one: Profile, other: Profile) -> bool:
+    """Whether two columns are one fact in two spellings, as a code and its name are."""
+    if one.is_date or other.is_date:
+        return one.days.equals(other.days, check_names=False)
+    pairs = pl.DataFrame({"one": one.cells, "other": other.cells}).n_unique()
+    return pairs == one.cells.n_unique() == other.cells.n_unique()

@@ -1,0 +1,212 @@
+"""The columns of a table of laboratory results.
+
+Nothing here lists the names of panels, specimens or statuses. Where one test has two distributions, or two results
+at one time, the column that tells them apart is asked about.
+"""
+
+import re
+
+import polars as pl
+
+from readmit.codes.analytes import analyte_of
+from readmit.codes.specimens import BLOOD, specimen_meaning
+from readmit.core.settings import MeasurementsSettings
+from readmit.core.values import normalise_name
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import mentions, names_another_thing, says, words_in
+from readmit.ingest.infer.links import choose_dates, choose_keys
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, is_worded
+from readmit.ingest.infer.samples import Sample
+from readmit.ingest.infer.stays import Stays
+from readmit.ingest.infer.versions import choose_status
+from readmit.ingest.names import COLUMNS
+from readmit.ingest.parsing.reshaping import test_named_in
+
+LOINC = r"^\d{1,6}-\d$"
+A_UNIT = r"(?i)/|%|^(mm ?hg|°?[cf]|k?g|fl|pg|s|sec|bpm|kpa)$"
+A_CLOCK = r"(?i)^(1899-12-3\d |1900-01-0\d )?\d\d?[:h]\d\d(:[\d.]+)? ?([ap]m)?$"
+A_FLAG = re.compile(
+    r"(?i)[hlna]{1,2}|\W+|(very |crit\w* |panic )?(high|low|hoch|niedrig|alto|bajo|haut|bas|hoog|laag|basso|erhoht)|"
+    r"(ab|a)?norma\w+|crit\w+|panic|erniedrigt|eleve"
+)
+FAR_APART, CERTAIN_Z = 0.35, 4.5
+"""Of a level's results against the test's others: how far from a half their AUC is, and by how many errors."""
+
+
+def as_tests(column: Profile) -> Evidence:
+    if column.is_date or not column.filled:
+        return CONTRADICTED
+    if column.cells.str.contains(LOINC).sum() >= 0.8 * column.filled:
+        return Evidence(Fit.PROVE, "it holds LOINC codes")
+    names = column.text.drop_nulls().rename("name").value_counts().sort("count", "name", descending=True).head(100)
+    known = [(name, count) for name, count in names.rows() if not name.isdecimal() and analyte_of(name)]
+    is_proved = sum(count for _, count in known) >= 0.1 * column.filled and (len(known) > 1 or column.distinct == 1)
+    return Evidence(Fit.PROVE, "it names well-known tests") if is_proved and known else ALLOWED
+
+
+def as_units(column: Profile) -> Evidence:
+    if column.is_date or column.is_number:
+        return ALLOWED if column.cells.str.contains("/").any() and not column.is_date else CONTRADICTED
+    is_proved = column.cells.str.contains(A_UNIT).sum() >= 0.6 * column.filled and column.distinct < column.filled
+    return Evidence(Fit.PROVE, "it holds units") if is_proved else ALLOWED
+
+
+def tests_across(sample: Sample, columns: list[Profile]) -> list[Profile]:
+    """Those of these columns that each hold a test, if the table has a column for each."""
+    numbers = [each for each in columns if each.is_number and not names_another_thing(each.header)]
+    numbers = [each for each in numbers if not says(each.header, "age", "patient_id", "encounter_id", "time", "value")]
+    numbers = [each for each in numbers if not (each.is_id and each.distinct > max(500, 0.9 * each.filled))]
+    numbers = [each for each in numbers if words_in(each.header)[-1:] not in (("id",), ("nr",), ("no",), ("number",))]
+    well_known = sum(bool(analyte_of(test_named_in(column.header))) for column in numbers)
+    is_long = any(says(column.header, "value") for column in columns)
+    return numbers if not is_long and (well_known >= 2 or (well_known and mentions(sample.title, "results"))) else []
+
+
+def read_results(draft: Draft, stays: Stays) -> None:
+    settings = draft.given
+    assert isinstance(settings, MeasurementsSettings)
+    choose_keys(draft, stays)
+    choose_dates(draft, stays)
+    _choose_time(draft)
+    given = [draft.named(header, "Correct measurements.tests.") for header in settings.tests or ()]
+    if across := given or ([] if "value" in draft.columns else tests_across(draft.sample, draft.free)):
+        draft.found["tests"] = [column.header for column in across]
+        for column in across:
+            draft.note(column, "test", "It holds numbers, in a table with a column for each test")
+        choose_status(draft)
+        return
+    value = draft.choose("value", lambda column: _as_value(column, draft))
+    unit = draft.choose("unit", as_units, ask=False)
+    if not value or not (who := draft.columns.get("patient_id") or draft.columns.get("encounter_id")):
+        return
+    results = pl.DataFrame({"who": who.cells, "value": value.numbers}).with_columns(unit=unit.cells if unit else None)
+    if not (test := _choose_test(draft, results, who)):
+        return
+    results = results.with_columns(test=test.text)
+    draft.choose("title", lambda column: _as_title(column, test), "test", ask=False)
+    draft.choose("system", lambda column: ALLOWED if column.is_label else CONTRADICTED, ask=False)
+    choose_status(draft, also=lambda column: _as_marking_repeats(column, results, draft))
+    _choose_specimen(draft, settings, results)
+
+
+def _choose_time(draft: Draft) -> None:
+    """Of several, the one that is named like the date."""
+    if not (date := draft.columns.get("date")) or date.cells.str.contains(":").any():
+        draft.found["columns"] = {"time": ""} if draft.sample.table.find("time") else {}
+        return
+
+    def judged(column: Profile) -> Evidence:
+        weight = len(set(words_in(column.header)) & set(words_in(date.header)))
+        if column.cells.str.contains(A_CLOCK).sum() >= 0.9 * column.filled:
+            return Evidence(Fit.PROVE, "it holds times of day", weight)
+        is_hhmm = column.cells.str.contains(r"^([01]?\d|2[0-3])?[0-5]?\d([0-5]\d)?$").all()
+        return ALLOWED._replace(weight=weight) if is_hhmm else CONTRADICTED
+
+    draft.choose("time", judged, ask=False)
+
+
+def _as_value(column: Profile, draft: Draft) -> Evidence:
+    """It differs from test to test, as no id does, and within a test, as no reference range does."""
+    if column.is_date:
+        return CONTRADICTED
+    if column.numbers.count() < 0.3 * column.filled or column.filled < ENOUGH_ROWS:
+        return ALLOWED._replace(weight=column.filled)
+    for test in (each for each in draft.free if each is not column and as_tests(each).fit == Fit.PROVE):
+        rows = pl.DataFrame({"test": test.text, "rank": column.numbers.rank(), "value": column.numbers}).drop_nulls()
+        within = rows.select((pl.col("rank") - pl.col("rank").mean().over("test")).var() / pl.col("rank").var()).item()
+        varies = rows.select("test", "value").n_unique() > 4 * rows["test"].n_unique()
+        if varies and within is not None and within < 0.5:
+            return Evidence(Fit.PROVE, "its numbers go with the test, and vary within it", column.filled)
+    return (
+        Evidence(Fit.SUGGEST, "it holds numbers", column.filled)
+        if not column.is_id
+        else ALLOWED._replace(weight=column.filled)
+    )
+
+
+def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile | None:
+    """A column is a panel, and not the test, if one that names tests tells its results apart."""
+    usual = set(map(normalise_name, ["code", *COLUMNS["measurements"]["code"]]))
+    full = [each for each in draft.free if each.text.count() >= 0.98 * draft.sample.rows and not each.is_date]
+    few = [each for each in full if each.distinct <= max(ENOUGH_ROWS, draft.sample.rows / 5)]
+    named = [each for each in few if normalise_name(each.header) in usual or says(each.header, "test", "code")]
+    could_be = [*named, *(each for each in few if each not in named and as_tests(each).fit == Fit.PROVE)]
+
+    def is_a_panel(column: Profile) -> bool:
+        finer = (each for each in could_be if each.distinct > column.distinct)
+        return any(_tells_apart(each, results.with_columns(test=column.text, unit=None)) for each in finer)
+
+    tests = [each for each in could_be if not is_a_panel(each) and not _is_a_name_of(each, who)]
+
+    def judged(column: Profile) -> Evidence:
+        if column not in tests:
+            return ALLOWED if not tests and not column.is_date else CONTRADICTED
+        return ALLOWED if column in named or set(tests) & set(named) else as_tests(column)
+
+    return draft.choose("code", judged, "test", "code")
+
+
+def _is_a_name_of(column: Profile, who: Profile) -> bool:
+    return column.distinct >= ENOUGH_ROWS and who.distinct < who.filled / 2 and is_fixed_for(column.cells, who.cells)
+
+
+def _as_title(column: Profile, test: Profile) -> Evidence:
+    is_words = sum(map(is_worded, column.levels)) >= 0.8 * len(column.levels)
+    if not is_words or column.distinct < 0.5 * test.distinct:
+        return CONTRADICTED
+    return as_tests(column) if is_fixed_for(column.cells, test.cells) else ALLOWED
+
+
+def _choose_specimen(draft: Draft, settings: MeasurementsSettings, results: pl.DataFrame) -> None:
+    meaning = specimen_meaning(settings.specimens)
+
+    def judged(column: Profile) -> Evidence:
+        if column.is_date or column.distinct > max(ENOUGH_ROWS, column.filled / 5) or _is_a_flag(column):
+            return CONTRADICTED
+        if {BLOOD} < column.in_words(meaning):
+            return Evidence(Fit.PROVE, "it holds specimens")
+        if _tells_apart(column, results):
+            return Evidence(Fit.SUGGEST, "under its values, one test has results that hardly overlap")
+        return ALLOWED if column.is_label else CONTRADICTED
+
+    if not (column := draft.choose("specimen", judged)):
+        return
+    well_known = [test for test in results["test"].drop_nulls().unique().sort().head(2000) if analyte_of(test)]
+    of_those = column.among(results["test"].is_in(well_known).fill_null(False))
+    if (of_those.filled and not is_worded(of_those.levels[0])) or BLOOD not in map(meaning, of_those.levels or [BLOOD]):
+        draft.ask_meanings("specimens", of_those, meaning, (BLOOD, "urine", "other"))
+
+
+def _is_a_flag(column: Profile) -> bool:
+    """High and low tell results apart by their nature."""
+    return all(A_FLAG.fullmatch(normalise_name(level) or level) for level in column.levels)
+
+
+def _tells_apart(column: Profile, results: pl.DataFrame) -> bool:
+    """Whether, for some test in some unit, the results under one of its values lie apart from the others.
+
+    It is Mann and Whitney's test, on each patient's median.
+    """
+    rows = results.with_columns(level=column.text).drop_nulls("value")
+    medians = rows.group_by("test", "unit", "level", "who").agg(pl.col("value").median())
+    ranked = medians.with_columns(rank=pl.col("value").rank().over("test", "unit"), all=pl.len().over("test", "unit"))
+    levels = ranked.group_by("test", "unit", "level").agg(pl.col("rank").mean(), pl.col("all").first(), its=pl.len())
+    its, rest = pl.col("its").cast(float), (pl.col("all") - pl.col("its")).cast(float)
+    from_a_half = ((pl.col("rank") - (its + 1) / 2) / rest - 0.5).abs()
+    error = ((its + rest + 1) / (12 * its * rest)).sqrt()
+    return not levels.filter(rest > 0, from_a_half >= FAR_APART, from_a_half >= CERTAIN_Z * error).is_empty()
+
+
+def _as_marking_repeats(column: Profile, results: pl.DataFrame, draft: Draft) -> Evidence:
+    """One of its values is seen only where a test has two results at one time, as that of a correction is."""
+    moment = {name: draft.columns[name].cells for name in ("date", "time") if name in draft.columns}
+    rows = results.with_columns(level=column.cells, **moment)
+    is_repeated = pl.col("level").n_unique().over("who", "test", "unit", *moment) > 1
+    levels = rows.with_columns(repeated=is_repeated).group_by("level").agg(pl.col("repeated").mean(), rows=pl.len())
+    only_in_repeats = levels.filter(pl.col("repeated") >= 0.95, pl.col("rows") >= 3).height
+    is_rare = rows.select(is_repeated.mean()).item() < 0.3
+    if only_in_repeats and is_rare and column.distinct <= 8 and not _is_a_flag(column):
+        is_a_specimen = column.in_words(specimen_meaning({})) or says(column.header, "specimen")
+        return ALLOWED if is_a_specimen else Evidence(Fit.SUGGEST, "it tells two results of one test and time apart")
+    return ALLOWED

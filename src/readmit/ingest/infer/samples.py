@@ -1,0 +1,215 @@
+"""The first rows of each table in a folder, a workbook, a database or a set of data frames."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from readmit.core.errors import InputError
+from readmit.core.log import Log
+from readmit.core.settings import FileSettings, one_or_more
+from readmit.core.values import normalise_name
+from readmit.ingest.infer.profiles import Profile
+from readmit.ingest.names import COLUMNS, known_names
+from readmit.ingest.parsing.files import FILE, ROW, label, read_parts, sheets_of, stem, table_files
+from readmit.ingest.parsing.frames import frame_parts
+from readmit.ingest.parsing.opening import filtered
+from readmit.ingest.parsing.table import Table
+
+if TYPE_CHECKING:
+    from readmit.ingest.parsing.database import Database
+
+SAMPLE_ROWS, MOST_TABLES = 200_000, 100
+EVERY_NAME = ["time", "event", *(name for section in COLUMNS for name in known_names(section, {}))]
+PLACE_SETTINGS = ("file", "sheet", "table", "query")
+
+Place = Mapping[str, Any]
+"""The settings that name a table."""
+
+
+@dataclass(eq=False)
+class Sample:
+    """A table that cannot be read has its `problem`, and no rows."""
+
+    place: Place
+    table: Table
+    problem: InputError | None = None
+
+    @property
+    def name(self) -> str:
+        return self.table.name
+
+    @property
+    def title(self) -> str:
+        """What its owner calls it: the name of its sheet, its table or its file."""
+        sheet, file = (next(iter(one_or_more(self.place.get(setting))), None) for setting in ("sheet", "file"))
+        return sheet or (Path(file.removesuffix(".gz")).stem if file else self.name.rpartition(".")[2])
+
+    @property
+    def rows(self) -> int:
+        return self.table.cells.height
+
+    @property
+    def written(self) -> pl.DataFrame:
+        return self.table.cells.drop(FILE, ROW)
+
+    @cached_property
+    def columns(self) -> dict[str, Profile]:
+        return {header: Profile(header, self.table.cells[header]) for header in self.table.columns}
+
+    @cached_property
+    def dates(self) -> list[Profile]:
+        return [column for column in self.columns.values() if column.is_date]
+
+    @cached_property
+    def layout(self) -> frozenset[str]:
+        return frozenset(map(normalise_name, self.table.columns))
+
+
+@dataclass
+class Sampler:
+    """Where the tables are: in `frames`, in a `database`, or at `path`. Each is sampled once, however often asked for."""
+
+    path: Path
+    database: "Database | None" = None
+    frames: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    _samples: dict[str, Sample] = field(default_factory=dict)
+
+    def places(self) -> list[Place]:
+        """Every table's."""
+        if self.frames:
+            return [{"table": name} for name in self.frames]
+        if self.database:
+            return [{"table": table.name} for table in self.database.tables().values()]
+        if self.path.is_file():
+            return list(_sheets(self.path, self.path.name))
+        places = [place for file in table_files(self.path) for place in _sheets(file, file.name)]
+        for folder in filter(_holds_tables, sorted(self.path.iterdir())):
+            whole = {"file": folder.name}
+            apart = (place for file in table_files(folder) for place in _sheets(file, f"{folder.name}/{file.name}"))
+            places += apart if self.sample(whole).problem and folder.name.lower() not in COLUMNS else [whole]
+        return places
+
+    def sample(self, place: Place, settings: FileSettings | None = None, section: str = "") -> Sample:
+        """With the `settings` of its `section`, if it is known, it has the rows that will be used."""
+        settings = settings or FileSettings()
+        key = repr((place, settings.where, section if settings.where else ""))
+        if key not in self._samples:
+            self._samples[key] = self._read(place, settings, section)
+        return self._samples[key]
+
+    def unread(self, place: Place, problem: InputError | None = None) -> Sample:
+        return Sample(place, Table("", name_of(place), pl.DataFrame(), FileSettings(), Log()), problem)
+
+    def in_families(self, places: list[Place]) -> list[Place]:
+        """Files or sheets of one layout, whose names differ only in their numbers, are one table."""
+
+        def family(place: Place) -> tuple[str, list[str]]:
+            unnumbered = re.sub(r"[\W\d_]+", "", name_of(place).lower())
+            return unnumbered if "file" in place else name_of(place), sorted(self.sample(place).layout)
+
+        tables: list[Place] = []
+        for _, of_a_family in groupby(sorted(places, key=family), key=family):
+            members = list(of_a_family)
+            joined = together(members)
+            tables += [joined] if joined else members
+        return tables
+
+    def _read(self, place: Place, settings: FileSettings, section: str) -> Sample:
+        name = name_of(place) or f"{section} query"
+        try:
+            with closing(self._parts(place, settings, section)) as parts:  # type: ignore[type-var]
+                table = Table(section, name, _first_rows(parts), settings, Log())
+            if settings.where:
+                filtered(table, settings.where, Log())
+        except InputError as error:
+            return self.unread(place, error)
+        table.numbers_are_typed |= "file" not in place
+        table.rename({header: header for header in table.columns[:1]})
+        table.set_aside_totals(None)
+        return Sample(place, table)
+
+    def _parts(self, place: Place, settings: FileSettings, section: str) -> Iterator[pl.DataFrame]:
+        if self.frames:
+            return frame_parts(place["table"], self.frames[place["table"]])
+        if "file" in place:
+            folder = self.path if self.path.is_dir() else self.path.parent
+            known = known_names(section, settings.columns) if section else EVERY_NAME
+            return read_parts([folder / name for name in one_or_more(place["file"])], known, place.get("sheet"))
+        if self.database is None:
+            raise InputError(
+                f"{section}.query needs a database. Give its URL as `data`, or filter a file with `where`."
+            )
+        if "query" in place:
+            return self.database.read_query(f"{section} query", place["query"])
+        return self.database.read_table(self.database.find(place["table"]), limit=SAMPLE_ROWS)
+
+
+def names_of(place: Place) -> list[str]:
+    """Of its files or sheets, as the account of the rows has them."""
+    files, sheets = (one_or_more(place.get(setting)) for setting in ("file", "sheet"))
+    return [label(file, sheet) for file in files for sheet in sheets or [None]] or [place.get("table", "")]
+
+
+def name_of(place: Place) -> str:
+    """A table of several files goes by the first."""
+    return names_of(place)[0]
+
+
+def standard_name_of(place: Place) -> str | None:
+    """The section that a table is named after, if it is."""
+    name = place.get("sheet") or place.get("table") or stem(Path(place["file"]))
+    return name.lower() if name.lower() in COLUMNS and "/" not in place.get("file", "") else None
+
+
+def covers(named: Place, place: Place) -> bool:
+    """Whether the settings that name a table take in this one, which is a single file, sheet, folder or table."""
+    if "table" in place:
+        return named.get("table", "").rpartition(".")[2].lower() == place["table"].lower()
+    paths = [Path(name) for name in one_or_more(named.get("file"))]
+    is_its_file = any(Path(place["file"]).is_relative_to(path) or path.is_relative_to(place["file"]) for path in paths)
+    return is_its_file and ("sheet" not in place or place["sheet"] in one_or_more(named.get("sheet")))
+
+
+def together(places: list[Place]) -> Place | None:
+    """Several files as one table, or several sheets of one workbook. None for any other mixture."""
+    files, sheets = (
+        list(dict.fromkeys(name for place in places for name in one_or_more(place.get(setting))))
+        for setting in ("file", "sheet")
+    )
+    if len(places) == 1:
+        return places[0]
+    if files and not sheets:
+        return {"file": files}
+    return {"file": files[0], "sheet": sheets} if len(files) == 1 else None
+
+
+def sheets_in(sample: Sample) -> list[str]:
+    """Those that its rows came from."""
+    labels = sample.table.cells[FILE].cast(pl.String).unique()
+    return [sheet for each in labels if (sheet := each.partition(", sheet ")[2])]
+
+
+def _sheets(file: Path, name: str) -> Iterator[Place]:
+    return ({"file": name} | ({"sheet": sheet} if sheet else {}) for sheet in sheets_of(file))
+
+
+def _holds_tables(folder: Path) -> bool:
+    """One that readmit wrote holds results."""
+    is_the_users = folder.is_dir() and not folder.name.startswith(".") and not any(folder.glob(".readmit-folder"))
+    return is_the_users and bool(table_files(folder, deep=folder.name.lower() in COLUMNS))
+
+
+def _first_rows(parts: Iterator[pl.DataFrame]) -> pl.DataFrame:
+    held = []
+    for part in parts:
+        held.append(part)
+        if sum(map(len, held)) >= SAMPLE_ROWS:
+            break
+    return pl.concat(held, how="diagonal_relaxed").head(SAMPLE_ROWS)

@@ -1,0 +1,201 @@
+"""The columns of the table of admissions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations
+
+import polars as pl
+
+from readmit.core.settings import AdmissionsSettings, Study
+from readmit.core.values import normalise_name
+from readmit.ingest.infer import codes, keys, labels
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import ADMIT, SECONDARY, Said, has_any, mentions, names_another_thing, said, says
+from readmit.ingest.infer.people import choose_people
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, say_the_same
+from readmit.ingest.infer.samples import Sample
+from readmit.ingest.infer.versions import choose_status, choose_version
+from readmit.ingest.names import candidates
+
+LONGEST_USUAL_STAY_DAYS, MOST_DATE_COLUMNS = 60, 30
+
+
+@dataclass(frozen=True)
+class Stays:
+    """What the other tables are compared with.
+
+    Attributes:
+        rows: Each encounter's `patient`, `admit` and `discharge`, whether it `is_stay`, and its `disposition`.
+    """
+
+    draft: Draft
+    patient: Profile
+    rows: pl.DataFrame
+
+    @property
+    def encounter(self) -> Profile | None:
+        return self.draft.columns.get("encounter_id")
+
+    @property
+    def line_by_line(self) -> bool:
+        """Whether each stay has a row for each of its diagnoses, as a join of the two tables has."""
+        diagnosis, columns = self.draft.columns.get("diagnosis"), self.draft.columns
+        if (
+            not diagnosis
+            or self.draft.found.get("diagnoses")
+            or "version" in columns
+            or "diagnosis" in self.draft.given.columns
+        ):
+            return False
+        return self._stay.n_unique() < 0.8 * self.rows.height and self.varies_within_a_stay(diagnosis)
+
+    def varies_within_a_stay(self, column: Profile) -> bool:
+        return not is_fixed_for(column.cells, self._stay)
+
+    @cached_property
+    def _stay(self) -> pl.Series:
+        return self.rows.select(pl.struct("patient", "admit", "discharge", "is_stay").rank("dense")).to_series()
+
+    @cached_property
+    def lives(self) -> pl.DataFrame:
+        died = pl.col("discharge").filter(pl.col("disposition") == "died").min()
+        last = pl.col("admit").filter("is_stay").max()
+        return self.rows.group_by("patient").agg(first=pl.col("admit").min(), last=last, died=died)
+
+
+def date_pairs(sample: Sample) -> list[tuple[Profile, Profile]]:
+    """Those that could be an admission and its discharge: the first nearly always there, the second soon after it."""
+    pairs = []
+    for first, second in permutations(sample.dates[:MOST_DATE_COLUMNS], 2):
+        nights = (second.days - first.days).dt.total_days().drop_nulls()
+        is_in_order = (nights >= 0).sum() >= 0.95 * nights.len() and (nights > 0).any()
+        is_short = (nights <= LONGEST_USUAL_STAY_DAYS).sum() >= 0.9 * nights.len()
+        if is_in_order and is_short and first.days.count() >= 0.9 * sample.rows:
+            pairs.append((nights.len(), first, second))
+    fullest = max((count for count, _, _ in pairs), default=0)
+    return [(first, second) for count, first, second in pairs if count >= min(0.5 * fullest, ENOUGH_ROWS)]
+
+
+def likeness_to_stays(sample: Sample) -> tuple[int, ...] | None:
+    """In an order that `max` can use. None for a table that cannot be the admissions."""
+    usual = candidates("admissions", sample.columns)
+    named_dates = sum(
+        bool(usual[name]) or any(says(column.header, name) for column in sample.dates)
+        for name in ("admit", "discharge")
+    )
+    if not (named_dates == 2 or date_pairs(sample) or (usual["admit"] and usual["patient_id"])):
+        return None
+    is_another = mentions(sample.title, "ed_visits", "drugs", "results", "diagnoses", "procedures")
+    by_title = mentions(sample.title, "stays") - is_another - names_another_thing(sample.title)
+    has_patients = bool(usual["patient_id"]) or any(says(header, "patient_id") for header in sample.columns)
+    return by_title + named_dates, has_patients, len(sample.columns), sample.rows
+
+
+def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | None:
+    """None while the patient or the dates are not known, since all else is judged by them."""
+    sample, settings = draft.sample, draft.given
+    assert isinstance(settings, AdmissionsSettings)
+    admit, discharge = _choose_dates(draft)
+    if not (admit and discharge):
+        return None
+    dates = pl.DataFrame({"admit": admit.days, "discharge": discharge.days})
+    patient = draft.choose("patient_id", lambda column: keys.as_patient_id(column, dates, sample, others))
+    if not patient:
+        return None
+    draft.choose("encounter_id", lambda column: keys.as_encounter_id(column, patient, dates, sample, others), ask=False)
+
+    rows = dates.with_columns(patient=patient.cells)
+    rows = rows.with_columns(is_stay=labels.choose_class(draft, settings, rows, study))
+    labels.choose_urgency(draft, settings, rows)
+    rows = rows.with_columns(disposition=labels.choose_disposition(draft, settings, rows))
+    choose_status(draft)
+    choose_version(draft, rows)
+    draft.choose("site", _as_site)
+    stays = Stays(draft, patient, rows)
+    choose_people(draft, patient, stays.lives)
+    _choose_codes(draft, settings)
+    return stays
+
+
+def _choose_dates(draft: Draft) -> tuple[Profile | None, Profile | None]:
+    pairs = date_pairs(draft.sample)
+    usual = [pair for pair in pairs if not any(names_another_thing(column.header) for column in pair)]
+
+    def judged(column: Profile, fitting: list[Profile], of_the_usual: list[Profile], hint: str) -> Evidence:
+        if not column.is_date:
+            return CONTRADICTED
+        if column not in fitting:
+            return ALLOWED
+        is_the_only = all(say_the_same(column, other) for other in of_the_usual) and column in of_the_usual
+        fit = Fit.PROVE if is_the_only and draft.sample.rows >= ENOUGH_ROWS else Fit.SUGGEST
+        return Evidence(fit, f"it is the {hint} of two dates that are days apart")
+
+    def as_admit(column: Profile) -> Evidence:
+        return judged(column, [first for first, _ in pairs], [first for first, _ in usual], "first")
+
+    def as_discharge(column: Profile) -> Evidence:
+        after, usual_after = ([second for first, second in each if admit in (first, None)] for each in (pairs, usual))
+        return judged(column, after, usual_after, "second")
+
+    admit = draft.choose("admit", as_admit, *_unless_named(draft, "admit", "start"))
+    return admit, draft.choose("discharge", as_discharge, *_unless_named(draft, "discharge", "end"))
+
+
+def _unless_named(draft: Draft, thing: str, vaguer: str) -> tuple[str, ...]:
+    """A start may be an admission's, unless another date is said to be that."""
+    return (thing,) if any(mentions(column.header, thing) for column in draft.sample.dates) else (thing, vaguer)
+
+
+def _as_site(column: Profile) -> Evidence:
+    if column.is_date or column.distinct > max(ENOUGH_ROWS, column.filled / 2):
+        return CONTRADICTED
+    return ALLOWED._replace(weight=any(character.isalpha() for character in column.levels[0]))
+
+
+def _choose_codes(draft: Draft, settings: AdmissionsSettings) -> None:
+    given = {kind: getattr(settings, kind) for kind in codes.KINDS}
+    listed = {
+        kind: [draft.named(header, f"Correct admissions.{kind}.") for header in headers or ()]
+        for kind, headers in given.items()
+    }
+    spoken_for = {*draft.spoken_for, *(normalise_name(each.header) for some in listed.values() for each in some)}
+    found = codes.code_columns([each for each in draft.free if normalise_name(each.header) not in spoken_for])
+    for column in [each for each in found.doubtful if each.header in draft.codes_in]:
+        found.doubtful.remove(column)
+        getattr(found, draft.codes_in[column.header], []).append(column)
+    found = found._replace(**{kind: listed[kind] for kind in codes.KINDS if given[kind] is not None})
+    if any(headers is not None for headers in given.values()):
+        found = found._replace(doubtful=[])
+    if principal := _choose_principal(draft, found):
+        found = found._replace(diagnoses=[each for each in found.diagnoses if each is not principal])
+        draft.choose("diagnosis_system", lambda column: ALLOWED, ask=False)
+    codes.note_codes(draft, found._replace(doubtful=[each for each in found.doubtful if each is not principal]))
+    if not found.doubtful:
+        draft.found |= {kind: [column.header for column in getattr(found, kind)] for kind in codes.KINDS}
+    if (
+        "diagnosis" not in draft.columns
+        and found.diagnoses
+        and not codes.is_the_first(found.diagnoses[0], found.diagnoses)
+    ):
+        draft.found["columns"] = {"diagnosis": ""}
+
+
+def _choose_principal(draft: Draft, found: codes.CodeColumns) -> Profile | None:
+    """Where it is the first of several such as DX1 to DX25, it stays among those."""
+    possible = [each for each in found.diagnoses if not has_any(each.header, SECONDARY | ADMIT) and each.filled]
+    is_numbered = len(possible) > 1 and codes.is_the_first(possible[0], possible)
+    is_numbered |= len(possible) == 1 and possible[0].header[-1].isdigit() and not codes.is_principal(possible[0])
+
+    def judged(column: Profile) -> Evidence:
+        if column not in possible:
+            is_words = not possible and said(column.header, "diagnoses") >= Said.SAYS
+            is_principal = codes.is_principal(column) or not has_any(column.header, SECONDARY | ADMIT)
+            return ALLOWED if is_words and is_principal and column.header in usual else CONTRADICTED
+        if codes.is_principal(column) or (len(possible) == 1 and not is_numbered):
+            return Evidence(Fit.PROVE, codes.as_diagnoses(column).words or "it holds codes")
+        return CONTRADICTED if is_numbered else Evidence(Fit.SUGGEST, codes.as_diagnoses(column).words)
+
+    usual = candidates("admissions", draft.sample.columns)["diagnosis"]
+    return draft.choose("diagnosis", judged)

@@ -1,0 +1,160 @@
+"""What each table beside the admissions is, by what it holds."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from readmit.core.settings import EventsSettings, FileSettings
+from readmit.ingest.formats.weather import temperature_columns
+from readmit.ingest.infer import codes, results
+from readmit.ingest.infer.drafts import Draft
+from readmit.ingest.infer.events import as_event_code
+from readmit.ingest.infer.findings import Fit
+from readmit.ingest.infer.headers import mentions, names_another_thing, says
+from readmit.ingest.infer.links import choose_keys
+from readmit.ingest.infer.people import choose_people
+from readmit.ingest.infer.profiles import Profile
+from readmit.ingest.infer.samples import Sample
+from readmit.ingest.infer.stays import Stays, date_pairs
+from readmit.ingest.names import candidates
+from readmit.ingest.unread import is_own_output
+
+OF_USE = ("diagnoses", "procedures", "drugs", "results", "ed_visits", "death_date", "people", "stays")
+
+
+class Use(NamedTuple):
+    """One of the answers to the question "use". It is asked unless it `is_proved`."""
+
+    name: str
+    evidence: str
+    is_proved: bool = True
+
+
+def use_of(sample: Sample, stays: Stays) -> Use:
+    if sample.problem:
+        return Use("skip", f"it cannot be read. {sample.problem}", is_proved="is empty" in str(sample.problem))
+    if not sample.rows or is_own_output(sample.columns):
+        return Use("skip", "it has no rows" if not sample.rows else "readmit wrote it")
+    draft = Draft("events", sample, EventsSettings())
+    if not choose_keys(draft, stays, needed=False):
+        return _unlinked(sample)
+    patient, columns = draft.columns.get("patient_id"), draft.free
+    is_dated = bool(sample.dates) or "encounter_id" in draft.columns
+    use = (
+        (patient and _of_stays(sample, patient, stays))
+        or (is_dated and _of_results(sample, columns))
+        or (patient and "encounter_id" not in draft.columns and _of_people(sample, patient, stays))
+        or _of_codes(sample, columns, is_dated)
+    )
+    if use:
+        return use
+    if mentions(sample.title, *OF_USE) or any(says(each.header, "code", "value", "disposition") for each in columns):
+        return Use("events", "it has these patients' rows, under names that speak of their care", is_proved=False)
+    return Use("skip", "it has no codes, results, stays or deaths")
+
+
+def is_the_same_table(sample: Sample, stays: Stays) -> bool:
+    """Whether it has more rows of the admissions: of the same kind, and mostly other stays."""
+    theirs = stays.draft
+    if sample.layout != theirs.sample.layout or mentions(sample.title, "ed_visits"):
+        return False
+    names = {
+        "patient": stays.patient,
+        "admit": theirs.columns.get("admit"),
+        "discharge": theirs.columns.get("discharge"),
+    }
+    if not all(names.values()):
+        return False
+    ours = {name: sample.columns[sample.table.require(each.header, "")] for name, each in names.items() if each}
+    rows = pl.DataFrame({name: each.cells if name == "patient" else each.days for name, each in ours.items()})
+    are_new = rows.join(stays.rows, on=["patient", "admit"], how="semi").height <= 0.2 * rows.height
+    return are_new and ("class" in theirs.columns or abs(_overnight(rows) - _overnight(stays.rows)) < 0.25)
+
+
+def _overnight(rows: pl.DataFrame) -> float:
+    return rows.select((pl.col("discharge") > pl.col("admit")).fill_null(False).mean()).item() or 0.0
+
+
+def _unlinked(sample: Sample) -> Use:
+    if temperature_columns(sample.table) and sample.dates:
+        return Use("weather", "it has temperatures for each day")
+    if all(candidates("titles", sample.columns).values()):
+        return Use("titles", "it has the standard columns of titles")
+    repeating = [each for each in sample.columns.values() if each.distinct < 0.8 * each.filled]
+    if any(Fit.PROVE in (as_event_code(each).fit, results.as_tests(each).fit) for each in repeating):
+        if sample.dates or mentions(sample.title, *OF_USE):
+            return Use("events", "it has codes or tests, but no column has the ids of the admissions", is_proved=False)
+    if date_pairs(sample) and not names_another_thing(sample.title):
+        return Use("admissions", "it has two dates that are days apart, as stays do", is_proved=False)
+    return Use("skip", "no column has the ids of the admissions")
+
+
+def _of_stays(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
+    """Rows that lie within the admissions' own, as moves between wards do, are no further stays."""
+    usual = candidates("admissions", sample.columns)
+    named = [(sample.columns[a], sample.columns[b]) for a in usual["admit"] for b in usual["discharge"]]
+    spans = [
+        pl.DataFrame({"patient": patient.cells, "admit": first.days, "discharge": second.days}).drop_nulls("admit")
+        for first, second in named or date_pairs(sample)
+        if not says(second.header, "known") and not says(first.header, "ordered")
+    ]
+    is_of_the_ed = mentions(sample.title, "ed_visits") and bool(sample.dates)
+    if is_of_the_ed and all(_overnight(rows) < 0.5 for rows in spans):
+        return Use("ed_visits", "its name says so, and its rows hardly last a night")
+    is_of_something_else = mentions(sample.title, "drugs", "results") or any(
+        says(header, "drugs", "value") or codes.as_drugs(column).fit for header, column in sample.columns.items()
+    )
+    if spans and not is_of_something_else and not any(_lie_within(rows, stays) for rows in spans):
+        return Use("admissions", "it has patients and two dates that are days apart, so it may hold returns", False)
+    return None
+
+
+def _lie_within(rows: pl.DataFrame, stays: Stays) -> bool:
+    theirs = stays.rows.select("patient", began="admit", ended="discharge").drop_nulls("began").sort("began")
+    rows = rows.filter(pl.col("admit").is_between(theirs["began"].min(), theirs["began"].max())).sort("admit")
+    latest = rows.join_asof(theirs, left_on="admit", right_on="began", by="patient", check_sortedness=False)
+    within = latest.filter(pl.col("began").is_not_null(), (pl.col("admit") <= pl.col("ended")).fill_null(True))
+    return within.height >= 0.98 * rows.height > 0
+
+
+def _of_results(sample: Sample, columns: list[Profile]) -> Use | None:
+    if sample.dates and results.tests_across(sample, columns):
+        return Use("measurements", "it has a column for each of several well-known tests")
+    are_drugs = mentions(sample.title, "drugs") or any(says(column.header, "drugs") for column in columns)
+    has_values = any(says(column.header, "value") and not column.is_date for column in columns)
+    has_numbers = has_values or any(column.is_number for column in columns)
+    has_units = any(results.as_units(column).fit == Fit.PROVE for column in columns)
+    if are_drugs and not has_values:
+        return None
+    if has_numbers and any(results.as_tests(column).fit == Fit.PROVE for column in columns):
+        return Use("measurements", "it has numbers for well-known tests")
+    if has_values and (has_units or mentions(sample.title, "results")):
+        return Use("measurements", "it has results, and their tests or units")
+    if has_values or (has_numbers and has_units and not any(codes.as_drugs(column).fit for column in columns)):
+        return Use("measurements", "it has values, which may be results", is_proved=False)
+    return None
+
+
+def _of_people(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
+    if patient.distinct < 0.9 * sample.rows and not mentions(sample.title, "people"):
+        return None
+    draft = Draft("patients", sample, FileSettings())
+    draft.take("patient_id", patient, "")
+    choose_people(draft, patient, stays.lives)
+    if len(draft.columns) > 1 or draft.questions or mentions(sample.title, "people"):
+        return Use("patients", "it has a row for each patient, with their birth, sex or death")
+    if any(as_event_code(column).fit >= Fit.SUGGEST or says(column.header, "code") for column in draft.free):
+        return None
+    if names_another_thing(sample.title) or mentions(sample.title, *OF_USE):
+        return None
+    return Use("patients", "it has a row for each patient, and its columns may be features", is_proved=False)
+
+
+def _of_codes(sample: Sample, columns: list[Profile], is_dated: bool) -> Use | None:
+    found = codes.code_columns(columns)
+    is_named = any(says(column.header, "drugs") for column in columns)
+    is_named |= mentions(sample.title, "diagnoses", "procedures", "drugs") and bool(columns)
+    if found.diagnoses or found.procedures or is_named or any(codes.as_drugs(column).fit for column in columns):
+        is_proved = is_dated and not names_another_thing(sample.title)
+        return Use("events", "it has medical codes" + ", but no dates" * (not is_dated), is_proved)
+    return Use("events", "its values may be medical codes", is_proved=False) if found.doubtful else None

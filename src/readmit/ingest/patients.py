@@ -1,0 +1,108 @@
+"""The patients, from cells to a typed table with one row for each."""
+
+import polars as pl
+
+from readmit.codes import words
+from readmit.core import values
+from readmit.core.errors import InputError
+from readmit.core.log import Log
+from readmit.core.records import PATIENTS
+from readmit.core.settings import Study
+from readmit.core.values import normalise_name
+from readmit.ingest.contacts import contacts_in
+from readmit.ingest.ids import check_files_agree
+from readmit.ingest.infer.schema import other_columns
+from readmit.ingest.names import COLUMNS
+from readmit.ingest.own_columns import drop_identifying, read_categories, read_own_columns
+from readmit.ingest.parsing.date_columns import read_dates
+from readmit.ingest.parsing.number_columns import read_numbers
+from readmit.ingest.parsing.table import Table
+
+SEXES = {"f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M"}
+LIFE_DATES = ("birth_date", "death_date", "followed_until")
+MOST_DISAGREEING = 0.05
+"""Of the patients. If more have two values of a column, it is no slip: the column changes over time."""
+
+
+def read_patients(table: Table, study: Study) -> pl.DataFrame:
+    """An age is in `_age`, until it goes to the patient's stays."""
+    table.read_patient_ids()
+    check_files_agree(table)
+    read_dates(table, LIFE_DATES)
+    table.contacts = contacts_in(table, study)
+    if has_age := table.has_standard("age"):
+        table.put(age=without_plus(table.cells["age"]))
+    standard = [name for name in COLUMNS["patients"] if name != "age" or has_age]
+
+    table.follow(other_columns(table, study, standard))
+    if "sex" in table:
+        table.put(sex=read_sexes(table))
+    if has_age:
+        table.put(age=read_ages(table))
+    read_own_columns(table, standard, study)
+    table.set_aside_repeats()
+    drop_identifying(table)
+    return table.typed(PATIENTS).rename({"age": "_age"} if has_age else {})
+
+
+def without_plus(ages: pl.Series) -> pl.Series:
+    """Ages over 89 are often written as 90+, to hide who is meant."""
+    return values.text(ages).str.replace(r"(?i)\s*(\+|y|yrs?|years?)$", "") if ages.dtype == pl.String else ages
+
+
+def read_ages(table: Table) -> pl.Series:
+    age = read_numbers(table, "age")
+    if age.count() < values.text(table.cells["age"]).count() / 2:
+        example = table.cells["age"].filter(age.is_null()).drop_nulls()[0]
+        raise InputError(
+            f"In {table.where('age')}, most values are not numbers, such as '{example}'. Give ages in years, "
+            "or rename the column (to age_band, say) to use it as categories."
+        )
+    impossible = ~age.is_between(0, 125).fill_null(True)
+    table.log.note(f"{table.where('age')}, ages outside 0 to 125 read as blank", int(impossible.sum()))
+    return age.set(impossible, None)
+
+
+def read_sexes(table: Table) -> pl.Series:
+    own = words.by_spelling(getattr(table.settings, "sexes", {}))
+    return values.per_value(
+        read_categories(table, "sex"), lambda sex: own.get(words.spelling(sex), SEXES.get(sex, sex))
+    )
+
+
+def with_ages(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
+    theirs = stays.select("patient_id").join(patients, on="patient_id", how="left", maintain_order="left")
+    return stays.with_columns(pl.col("age").fill_null(theirs["_age"]))
+
+
+def with_deaths(patients: pl.DataFrame, deaths: pl.DataFrame) -> pl.DataFrame:
+    theirs = patients.select("patient_id").join(deaths, on="patient_id", how="left", maintain_order="left")
+    return patients.with_columns(pl.min_horizontal("death_date", theirs["death_date"]))
+
+
+def one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl.DataFrame:
+    """The admitted patients, from rows that may each hold part of what is known of one."""
+    others = people.columns[1:]
+    if people["patient_id"].is_duplicated().any():
+        _count_disagreements(people, log)
+        people = people.group_by("patient_id").agg(pl.col(others).min())
+    # Someone born in '25 and admitted in 2019 was born in 1925.
+    first_stays = admissions.group_by("patient_id").agg(_first_admission=pl.col("admit").min().dt.date())
+    people, born = people.join(first_stays, on="patient_id"), pl.col("birth_date")
+    too_late = born.dt.offset_by("-1y") > pl.col("_first_admission")
+    if moved := people.filter(too_late).height:
+        log.note("Birth dates over a year after the first admission, moved back a century", moved)
+        people = people.with_columns(birth_date=pl.when(too_late).then(born.dt.offset_by("-100y")).otherwise(born))
+    return people.select(*PATIENTS, *sorted(set(others) - set(PATIENTS), key=normalise_name)).sort("patient_id")
+
+
+def _count_disagreements(people: pl.DataFrame, log: Log) -> None:
+    distinct = people.group_by("patient_id").agg(pl.all().drop_nulls().n_unique()).sort("patient_id")
+    for column in people.columns[1:]:
+        disagreeing = distinct.filter(pl.col(column) > 1)["patient_id"]
+        if disagreeing.len() > MOST_DISAGREEING * distinct.height:
+            raise InputError(
+                f"{disagreeing.len():,} patients, such as {disagreeing[0]}, have more than one value of '{column}'. "
+                "Keep one for each patient; a column that changes over time belongs in admissions."
+            )
+        log.note(f"Patients with more than one value of '{column}', of which the lowest is taken", disagreeing.len())
