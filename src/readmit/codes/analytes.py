@@ -1,57 +1,114 @@
-"""The commonest laboratory tests, by their usual names and their codes in LOINC, MIMIC and OMOP.
+"""The commonest tests of blood, by their names in the main European languages and their codes in LOINC, MIMIC and OMOP.
 
 Any other test is used just as well. Being listed here gives one a name for readers, lets its mass be converted to
 moles, and lets the HOSPITAL score find it.
 """
 
+import re
+from functools import lru_cache
 from typing import NamedTuple
 
+from readmit.codes.specimens import code_and_specimen
 from readmit.core.values import normalise_name
 
 
 class Analyte(NamedTuple):
-    """`molar_mass` is in grams. `charge` turns equivalents into moles."""
+    """`names` are without accents or spaces. `molar_mass` is in grams. `charge` turns equivalents into moles."""
 
     name: str
     codes: str
+    names: str
     molar_mass: float | None = None
     charge: int | None = None
 
 
-HAEMOGLOBIN = Analyte("Haemoglobin", "hemoglobin hb hgb 718-7 59260-0 51222 3000963", 16_114.5)
-SODIUM = Analyte("Sodium", "na na+ sod 2951-2 2947-0 50983 3019550", 22.99, 1)
+HAEMOGLOBIN = Analyte(
+    "Haemoglobin",
+    "718-7 59260-0 51222 3000963",
+    "hb hgb hemoglobin hamoglobin hemoglobine hemoglobina emoglobina",
+    16_114.5,
+)
+SODIUM = Analyte("Sodium", "2951-2 2947-0 50983 3019550", "na na+ sod natrium sodio natremie", 22.99, 1)
+MCHC = Analyte("MCHC", "786-4 28540-3 51249", "ccmh chcm")
 ANALYTES = (
     HAEMOGLOBIN,
     SODIUM,
-    Analyte("Potassium", "k k+ 2823-3 6298-4 50971 3023103", 39.098, 1),
-    Analyte("Chloride", "cl 2075-0 50902", 35.45, 1),
-    Analyte("Bicarbonate", "hco3 1963-8 50882", 61.017, 1),
-    Analyte("Calcium", "ca 17861-6 50893", 40.078, 2),
-    Analyte("Magnesium", "mg 19123-9 50960", 24.305, 2),
-    Analyte("Creatinine", "cr crea creat scr 2160-0 14682-9 38483-4 50912 3016723", 113.12),
-    Analyte("Urea nitrogen", "bun 3094-0 6299-2 51006 3013682", 28.014),
-    Analyte("Urea", "22664-7", 60.06),
-    Analyte("Glucose", "glu gluc 2345-7 2339-0 50931 3004501", 180.16),
-    Analyte("Lactate", "2524-7 50813", 90.08),
-    Analyte("Bilirubin", "bili tbil 1975-2 50885", 584.66),
-    Analyte("Albumin", "alb 1751-7 50862 3024561"),
-    Analyte("White cells", "wbc 6690-2 51301 3000905"),
-    Analyte("Platelets", "plt 777-3 51265 3024929"),
+    MCHC,
+    Analyte("Potassium", "2823-3 6298-4 50971 3023103", "k k+ kalium potasio potassio potas kaliemie", 39.098, 1),
+    Analyte("Chloride", "2075-0 50902", "cl chlorid chlore chlorure chlorures cloro cloruro cloreto klorid", 35.45, 1),
+    Analyte(
+        "Bicarbonate", "1963-8 50882", "hco3 bicarbonates bikarbonat bicarbonat bicarbonato bicarbonaat", 61.017, 1
+    ),
+    Analyte("Calcium", "17861-6 2000-8 50893", "ca kalzium kalcium kalsium calcio calcemie", 40.078, 2),
+    Analyte("Magnesium", "19123-9 2601-3 50960", "mg magnesio magnez", 24.305, 2),
+    Analyte("Phosphate", "2777-1 14879-1 50970", "phos phosphorus phosphat phosphore fosfato fosforo fosfaat", 30.974),
+    Analyte(
+        "Creatinine",
+        "2160-0 14682-9 38483-4 50912 3016723",
+        "cr crea creat scr krea kreatinin kreatinine creatinin creatinina creatininemie kreatynina",
+        113.12,
+    ),
+    Analyte("Urea nitrogen", "3094-0 6299-2 51006 3013682", "bun harnstoffn nitrogenoureico azotoureico", 28.014),
+    Analyte("Urea", "22664-7 3091-6", "harnstoff uree ureum ureia karbamid mocznik", 60.06),
+    Analyte("Uric acid", "3084-1 14933-6 51007", "urate urat harnsaure acideurique acidourico urinezuur", 168.11),
+    Analyte(
+        "Glucose",
+        "2345-7 2339-0 14749-6 50931 3004501",
+        "glu gluc glukose glukos blutzucker glycemie glucosa glucemia glucosio glicemia glicose glukoza",
+        180.16,
+    ),
+    Analyte("HbA1c", "4548-4 17856-6 59261-8 50852", "a1c hgba1c hemoglobina1c haemoglobina1c hemoglobineglyquee"),
+    Analyte("Lactate", "2524-7 50813", "lactates laktat lactat lactato lattato lactaat", 90.08),
+    Analyte("Bilirubin", "1975-2 14631-6 50885", "bili tbil bilirubine bilirubina bilirrubina", 584.66),
+    Analyte("Albumin", "1751-7 50862 3024561", "alb albumine albumina albuminemie"),
+    Analyte("Cholesterol", "2093-3 14647-2 50907", "chol cholesterin colesterol colesterolo kolesterol", 386.65),
+    Analyte(
+        "Triglycerides", "2571-8 14927-8 51000", "trig triglyceride triglyzeride trigliceridos trigliceridi", 885.7
+    ),
+    Analyte(
+        "White cells",
+        "6690-2 51301 3000905",
+        "wbc whitebloodcells whitebloodcell whitecell leukocytes leucocytes leukozyten leucocitos leucociti "
+        "leukocyten leukocyter leukocyty globulesblancs globulibianchi",
+    ),
+    Analyte(
+        "Platelets",
+        "777-3 51265 3024929",
+        "plt platelet thrombocytes thrombozyten plaquettes plaquetas piastrine trombocyten trombocyter",
+    ),
 )
-SPECIMENS = ("", "serum", "plasma", "blood", "level", "total")
-_BY_SPELLING = {
-    normalise_name(spelling): analyte
+QUALIFIERS = (
+    "serum plasma blood whole level total count in or im blut gesamt sang sanguin serique plasmatique totale "
+    "en suero sangre serico serica siero sangue soro"
+)
+AROUND_A_NAME = re.compile(r"(?i)^f?[spb]-|\bi\. ?[spb]\.?$|\([spb]\)$|\[(mass|moles|#)/volume\]|\bby automated count")
+"""As in P-Natrium, Natrium i.S. and LOINC's long names."""
+MIMIC_ITEM = re.compile(r"5\d{4}")
+_BY_CODE = {code: analyte for analyte in ANALYTES for code in analyte.codes.split()}
+_BY_NAME = {
+    spelling: analyte
     for analyte in ANALYTES
-    for name in (analyte.name, *analyte.codes.split())
-    for specimen in SPECIMENS
-    for spelling in (specimen + name, name + specimen)
+    for name in (normalise_name(analyte.name), *analyte.names.split())
+    for qualifier in ("", "serum", "plasma", "blood", "level", "total", "gesamt")
+    for spelling in (qualifier + name, name + qualifier)
 }
 
 
 def analyte_of(code: str | None, title: str | None = None) -> Analyte | None:
-    """By a test's code, or else its title. "Sodium, urine" is not known, and a title overrules a code such as CA."""
-    by_code, by_title = (
-        _BY_SPELLING.get(normalise_name(name.replace(",", ""))) if name else None for name in (code, title)
-    )
-    is_abbreviation = code is not None and code.isalpha() and len(code) <= 3
-    return by_title if title and is_abbreviation and title.upper() != code else by_code or by_title
+    """By a test's code, or else its title. "Sodium, urine" is not known.
+
+    A title overrules a code that a laboratory could well have for something else, such as CA or 50983.
+    """
+    if code and code_and_specimen(code)[1]:
+        return None
+    by_code, by_title = _named(code or ""), _named(title or "")
+    could_be_local = code is not None and ((code.isalpha() and len(code) <= 3) or MIMIC_ITEM.fullmatch(code))
+    return by_title if title and could_be_local and title.upper() != code else by_code or by_title
+
+
+@lru_cache(2**12)
+def _named(name: str) -> Analyte | None:
+    """A code is matched as it is written: 7187 is not 718-7."""
+    words = map(normalise_name, re.split(r"[\s_,()/-]+", AROUND_A_NAME.sub(" ", name)))
+    bare_name = "".join(word for word in words if word not in QUALIFIERS.split())
+    return _BY_CODE.get(name.strip()) or _BY_NAME.get(bare_name)

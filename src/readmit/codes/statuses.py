@@ -9,7 +9,7 @@ from readmit.codes import words
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import Status
 
-HL7_RESULT_CODES = {"final": "f", "corrected": "c", "preliminary": "p", "cancelled": "x d w"}
+HL7_RESULT_CODES = {"final": "f unknown", "corrected": "c", "preliminary": "p r s i", "cancelled": "x d w"}
 """For results alone. Of an encounter, C could be "completed" or "cancelled"."""
 
 WORDS = (
@@ -18,8 +18,12 @@ WORDS = (
         "cancel|void|delet|(in )?error|erroneous|withdrawn|retract|reject|invalid|no ?show|ruled out|refuted",
     ),
     ("cancelled", "storn|geloscht|abgesagt|ann?ul|supprim|eliminad|borrad|rechazad|geannuleerd|vervallen"),
-    ("corrected", "correct|amend|modif|edited|revised|korri|korrektur|geandert|corrig|correg|corrett|gecorrigeerd"),
-    ("preliminary", "prelim|provis|partial|pending|in (process|progress|lab)|unverified|vorlaufig|vorbefund|voorlopig"),
+    (
+        "corrected",
+        "correct|amend|append|addend|modif|edited|revised|korri|korrektur|geandert|corrig|correg|corrett|gecorrigeerd",
+    ),
+    ("preliminary", "prelim|registered|interim|provis|partial|pending|in (process|progress|lab)|unverified"),
+    ("preliminary", "vorlaufig|vorbefund|voorlopig"),
     ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|discharged|admitted|arrived"),
     ("final", "endgultig|endbefund|abgeschlossen|freigegeben|aktiv|definiti|termine|cerrad|activo|actif|confirmed"),
 )

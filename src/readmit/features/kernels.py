@@ -198,11 +198,14 @@ def tally(
 
 
 @numba.njit(cache=True, nogil=True)
-def summaries(w: Windows, test_of: Array, tests: int, windows: tuple[int, int, int]) -> tuple[Array, Array]:
+def summaries(
+    w: Windows, test_of: Array, withdraws: Array, tests: int, windows: tuple[int, int, int]
+) -> tuple[Array, Array]:
     """The fields of `results.Summaries`: its numbers, shaped (10, rows, tests), and its codes.
 
     The latest result is from so many days before the discharge. The earlier level is the median of the last 50 numbers
-    between so many days before the admission. Entries are read from the newest back.
+    between so many days before the admission. Entries are read from the newest back. One whose code `withdraws` is no
+    result, and hides the entry before it.
     """
     latest, days_ago, mean, lowest, highest = 0, 1, 2, 3, 4
     trend, earlier, numbers, results, result_days_ago = 5, 6, 7, 8, 9
@@ -214,11 +217,15 @@ def summaries(w: Windows, test_of: Array, tests: int, windows: tuple[int, int, i
     earlier_count, latest_count, latest_minute = np.zeros((3, tests), np.int64)
     for row in range(len(w.start)):
         sums[:], earlier_count[:], latest_count[:] = 0, 0, 0
+        withdrawn_entry = -1
         for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
             ago, before_admission = w.discharge[row] - w.day[i], w.admit[row] - w.day[i]
             if before_admission > earlier_from:
                 break
-            if not visible(w, row, i):
+            if i == withdrawn_entry or not visible(w, row, i):
+                continue
+            if withdraws[w.code[i]]:
+                withdrawn_entry = i - 1
                 continue
             test, value = test_of[w.code[i]], np.float64(w.value[i])
             its = fields[:, row, test]

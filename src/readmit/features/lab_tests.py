@@ -1,24 +1,37 @@
 """Which tests are common enough to learn from, and which of them each row of measurements belongs to."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
-from readmit.codes.analytes import Analyte, analyte_of
-from readmit.codes.units import Conversion, conversion
+from readmit.codes.analytes import analyte_of
+from readmit.codes.specimens import code_and_specimen
+from readmit.codes.units import Conversion
 from readmit.core import privacy
 from readmit.core.records import Records
+from readmit.features.corrections import IS_A_RESULT, with_withdrawals
+from readmit.features.lab_scales import possible_range
+from readmit.features.lab_units import tests_by_unit
 from readmit.features.spec import LabTest
 
 SAMPLE_PATIENTS, MOST_TESTS, MOST_WORDS = 5000, 40, 10
 LEAST_SHARE = 0.02
-SAME_SCALE = 1.25
-"""Values without a unit join those with one if their medians are within this factor."""
 OTHER_WORDS = "other text"
 KIND = ["system", "code", "unit", "is_number"]
+IS_NUMBER = pl.col("value").is_not_null().alias("is_number")
+
+
+class _Match(NamedTuple):
+    """One kind of row's test and the way to its unit. It holds for the values from `low` up to `high`, as written."""
+
+    test: int
+    factor: float = 1.0
+    offset: float = 0.0
+    low: float | None = None
+    high: float | None = None
 
 
 def common_tests(records: Records) -> tuple[LabTest, ...]:
@@ -28,71 +41,124 @@ def common_tests(records: Records) -> tuple[LabTest, ...]:
     ids = records.admissions["patient_id"].unique().sort()
     sampled = ids.gather_every(ids.len() // SAMPLE_PATIENTS + 1)
     sample = records.measurements.filter(pl.col("patient_id").is_in(sampled.implode())).collect(engine="streaming")
+    sample = _standing(with_withdrawals(sample))
     least = max(privacy.SMALLEST_GROUP, LEAST_SHARE * sampled.len())
     candidates = [
-        test for rows in _by_analyte(sample, least, records.titles) for test in _by_unit(rows, records.titles)
+        test
+        for rows in _by_analyte(sample, least, records.titles)
+        for test in tests_by_unit(rows, _plain_test(rows, records.titles))
     ]
-    rows = with_tests(sample, candidates)
+    rows = _usable(sample, candidates)
     usage = rows.group_by("test").agg(
         patients=pl.col("patient_id").n_unique(),
         months=pl.struct("patient_id", pl.col("date").dt.month_start()).n_unique(),
     )
     chosen = usage.filter(pl.col("patients") >= least).sort("months", "test", descending=[True, False])["test"]
-    tests = [_described(candidates[number], rows.filter(test=number)) for number in chosen.head(MOST_TESTS)]
+    tests = _with_main_ones([_described(candidates[each], rows.filter(test=each)) for each in chosen.head(MOST_TESTS)])
     records.log.note("Tests that are too rare to learn from, or beyond the commonest", _unused(sample, tests))
     return tuple(_named_apart(sorted(tests, key=lambda test: (test.label, test.code, test.unit or ""))))
 
 
 def with_tests(rows: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:
-    """The rows that belong to one of these tests, with its number as `test`, and with values in its unit."""
-    rows = rows.with_columns(is_number=pl.col("value").is_not_null())
-    meanings = _meanings(rows.select(KIND).unique(), tests).drop_nulls("test")
-    matched = rows.join(meanings, on=KIND, nulls_equal=True)
-    of_analytes = [number for number, test in enumerate(tests) if test.analyte]
-    is_impossible = pl.col("test").is_in(of_analytes) & (pl.col("value") <= 0) & pl.col("word").is_null()
-    value = pl.col("value") * pl.col("factor") + pl.col("offset")
-    possible = matched.filter(~is_impossible.fill_null(False))
-    return possible.with_columns(value.cast(pl.Float32)).drop("factor", "offset", "is_number")
+    """The results that stand and belong to one of these tests, with its number as `test`, and values in its unit."""
+    return _standing(versions_with_tests(rows, tests))
+
+
+def versions_with_tests(rows: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:
+    """The same, along with the results that stood only until the day in `withdrawn`."""
+    return _usable(with_withdrawals(rows), tests)
 
 
 def note_other_units(records: Records, tests: Sequence[LabTest]) -> None:
+    """Counts the results of these tests that are not used, or not as they are written."""
     if records.measurements is None or not tests:
         return
-    theirs = records.measurements.filter(pl.col("code").is_in([code for test in tests for code in test.codes]))
-    kinds = (
-        theirs.with_columns(is_number=pl.col("value").is_not_null()).group_by(KIND).len().collect(engine="streaming")
+    codes = [code for test in tests for code in test.codes]
+    theirs = records.measurements.filter(pl.col("code").is_in(codes), IS_A_RESULT).with_columns(IS_NUMBER)
+    kinds = theirs.group_by(KIND).len().collect(engine="streaming")
+    matches = _matches(kinds.select(KIND), tests)
+    counts = (
+        _matched(theirs, matches, tests)
+        .group_by("test")
+        .agg(
+            matched=pl.len(),
+            impossible=pl.col("is_impossible").sum(),
+            by_size=pl.coalesce("low", "high").count(),
+        )
+        .collect(engine="streaming")
     )
-    lost = kinds.filter(_meanings(kinds.select(KIND), tests)["test"].is_null()).sort("len", descending=True)
-    examples = tuple(f"{code} in {unit or 'no unit'}" for code, unit in lost["code", "unit"].head(3).rows())
+    lost = kinds.join(matches, on=KIND, how="anti", nulls_equal=True).sort("len", descending=True)
     records.log.note(
-        "Results not used, as their unit is missing or cannot be converted", int(lost["len"].sum()), examples
+        "Results not used, as their unit is missing or cannot be converted",
+        int(kinds["len"].sum()) - int(counts["matched"].sum()),
+        tuple(f"{code} in {unit or 'no unit'}" for code, unit in lost["code", "unit"].head(3).rows()),
     )
+    for column, text in (
+        ("impossible", "Results not used, as their values are impossible"),
+        ("by_size", "Results without a unit that are on two scales, and were told apart by their size"),
+    ):
+        worst = counts.filter(pl.col(column) > 0).sort(column, "test", descending=True)["test"].head(3)
+        records.log.note(text, int(counts[column].sum()), tuple(tests[number].label for number in worst))
 
 
-def _meanings(kinds: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:
-    """Each kind of row with its `test`, if any, and the `factor` and `offset` to that test's unit."""
+def _standing(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.filter(pl.col("withdrawn").is_null())
+
+
+def _usable(rows: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:
+    with_kinds = rows.with_columns(IS_NUMBER)
+    matched = _matched(with_kinds.lazy(), _matches(with_kinds.select(KIND).unique(), tests), tests)
+    return matched.filter(~pl.col("is_impossible")).select(*rows.columns, "test").collect()
+
+
+def _matched(rows: pl.LazyFrame, matches: pl.DataFrame, tests: Sequence[LabTest]) -> pl.LazyFrame:
+    value = pl.col("value")
+    is_in_range = (value >= pl.col("low")).fill_null(True) & (value < pl.col("high")).fill_null(True)
+    matched = rows.join(matches.lazy(), on=KIND, nulls_equal=True).filter(is_in_range)
+    converted = matched.with_columns((value * pl.col("factor") + pl.col("offset")).cast(pl.Float32))
+    return converted.with_columns(is_impossible=_is_impossible(tests))
+
+
+def _is_impossible(tests: Sequence[LabTest]) -> pl.Expr:
+    """A limit such as "<5" is never too low."""
+    value, test = pl.col("value"), pl.col("test")
+    bounds = [each.possible or (None, None) for each in tests]
+    lowest, highest = (
+        pl.lit(pl.Series([each[end] for each in bounds], dtype=pl.Float32)).gather(test) for end in (0, 1)
+    )
+    is_an_analyte = test.is_in([number for number, each in enumerate(tests) if each.analyte])
+    is_too_low = ((value < lowest) | (is_an_analyte & (value <= 0))) & pl.col("word").is_null()
+    return (is_too_low | (value > highest)).fill_null(False)
+
+
+def _matches(kinds: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:
+    """The kinds of row that belong to a test, each with the fields of its `_Match`."""
     by_code: dict[str, list[int]] = {}
     for number, test in enumerate(tests):
         for code in test.codes:
             by_code.setdefault(code, []).append(number)
-
-    def meaning(system: str | None, code: str, unit: str | None, is_number: bool) -> tuple[int | None, float, float]:
-        for number in by_code.get(code, ()):
-            test = tests[number]
-            is_its_system = system == test.system or None in (system, test.system)
-            if is_its_system and (way := _way_to(test, unit) if is_number else Conversion()):
-                return number, *way
-        return None, 1.0, 0.0
-
-    schema = {"test": pl.Int32, "factor": pl.Float64, "offset": pl.Float64}
-    return kinds.hstack(pl.DataFrame([meaning(*kind) for kind in kinds.rows()], schema, orient="row"))
+    found = []
+    for place, (system, code, unit, is_number) in enumerate(kinds.rows()):
+        of_the_code = ((number, tests[number]) for number in by_code.get(code, ()))
+        theirs = {number: test for number, test in of_the_code if system is None or test.system in (system, None)}
+        found += [(place, *match) for match in _matches_among(theirs, unit, is_number)]
+    schema = {"place": pl.UInt32, "test": pl.Int32} | dict.fromkeys(_Match._fields[1:], pl.Float64)
+    matches = pl.DataFrame(found, schema, orient="row")
+    return kinds[matches["place"]].hstack(matches.drop("place"))
 
 
-def _way_to(test: LabTest, unit: str | None) -> Conversion | None:
-    if test.unit is None:  # Training named no unit. Where it had others, they are tests of their own.
-        return Conversion() if unit is None or test.is_alone else None
-    unit = unit or test.bare_unit
-    return conversion(unit, test.unit, analyte_of(test.analyte)) if unit else None
+def _matches_among(tests: dict[int, LabTest], unit: str | None, is_number: bool) -> list[_Match]:
+    """The first test that can take such a row, or else one for each range of values without a unit."""
+    if is_number and unit is None and any(test.bare_ranges for test in tests.values()):
+        return [
+            _Match(number, *(test.way_from(bare.unit) or Conversion()), bare.low, bare.high)
+            for number, test in tests.items()
+            for bare in test.bare_ranges
+        ]
+    for number, test in tests.items():
+        if way := test.way_from(unit) if is_number else Conversion():
+            return [_Match(number, *way)]
+    return []
 
 
 def _by_analyte(sample: pl.DataFrame, least: float, titles: dict[str, str]) -> Iterator[pl.DataFrame]:
@@ -106,38 +172,23 @@ def _by_analyte(sample: pl.DataFrame, least: float, titles: dict[str, str]) -> I
     return (rows for rows in every if rows["patient_id"].n_unique() >= least)
 
 
-def _by_unit(rows: pl.DataFrame, titles: dict[str, str]) -> list[LabTest]:
-    """One test for each group of units that convert to each other, in the commonest of them."""
+def _plain_test(rows: pl.DataFrame, titles: dict[str, str]) -> LabTest:
+    """Under the commonest of its codes, and as yet without a name or a unit."""
     names = rows.group_by(pl.col("system", "code").cast(pl.String)).len().sort("len", "code", "system", descending=True)
     (system, code, _), codes = names.row(0), names["code"].unique(maintain_order=True)
-    title = titles.get(f"{system or ''}:{code}")
-    analyte = analyte_of(code, title)
-    label = analyte.name if analyte else title or _spelt_out(code)
-    plain = LabTest(
-        "", label, system if names.height == 1 else None, code, None, analyte and analyte.name, tuple(codes[1:])
+    own_code, specimen = code_and_specimen(code)
+    title = titles.get(f"{system or ''}:{code}") or titles.get(f"{system or ''}:{own_code}")
+    analyte = analyte_of(own_code, title)
+    label = analyte.name if analyte else title or _spelt_out(own_code)
+    return LabTest(
+        name="",
+        label=label if specimen in label.lower() else f"{label}, {specimen}",
+        system=system if names.height == 1 else None,
+        code=code,
+        analyte=analyte.name if analyte and not specimen else None,
+        other_codes=tuple(codes[1:]),
+        has_format_2_units=False,
     )
-    units = rows.drop_nulls("value").group_by(pl.col("unit").cast(pl.String)).agg(pl.col("value").median(), pl.len())
-    medians = dict(units.sort("len", "unit", descending=[True, False])["unit", "value"].rows())
-    named, kept = list(filter(None, medians)), list[str]()
-    for unit in named:
-        if not any(conversion(unit, other, analyte) for other in kept):
-            kept.append(unit)
-    bare_unit = _bare_unit(medians, named, analyte)
-    tests = [replace(plain, unit=unit, bare_unit=bare_unit) for unit in kept]
-    tests += [plain] * (not kept or (None in medians and bare_unit is None))
-    return [replace(test, is_alone=len(tests) == 1) for test in tests]
-
-
-def _bare_unit(medians: dict[str | None, float], named: list[str], analyte: Analyte | None) -> str | None:
-    """The unit whose values are like those without one. If none lacked one, the unit that all had, if there is one."""
-    if None in medians:
-        return next((unit for unit in named if _are_alike(medians[unit], medians[None])), None)
-    ways = [conversion(unit, named[0], analyte) for unit in named]
-    return named[0] if named and all(way and math.isclose(way.factor, 1) for way in ways) else None
-
-
-def _are_alike(one: float, other: float) -> bool:
-    return one == other or (one * other > 0 and 1 / SAME_SCALE < one / other < SAME_SCALE)
 
 
 def _spelt_out(code: str) -> str:
@@ -148,13 +199,23 @@ def _spelt_out(code: str) -> str:
 
 def _described(test: LabTest, rows: pl.DataFrame) -> LabTest:
     numbers = rows.drop_nulls("value")
+    if possible := possible_range(test, numbers):
+        numbers = numbers.filter(pl.col("value").is_between(*possible) | pl.col("word").is_not_null())
     words = privacy.common_levels(rows["word"].cast(pl.String), rows["patient_id"])[:MOST_WORDS]
     return replace(
         test,
         has_numbers=privacy.Count.of(numbers["patient_id"]).is_group,
         is_positive=(numbers["value"] <= 0).sum() <= 0.001 * numbers.height,
         words=tuple(sorted(words)),
+        possible=possible,
     )
+
+
+def _with_main_ones(most_used_first: Sequence[LabTest]) -> list[LabTest]:
+    main: dict[str | None, LabTest] = {}
+    for test in sorted(most_used_first, key=lambda test: not test.has_numbers):
+        main.setdefault(test.analyte, test)
+    return [replace(test, is_main=test.analyte is None or main[test.analyte] is test) for test in most_used_first]
 
 
 def _unused(sample: pl.DataFrame, tests: Sequence[LabTest]) -> int:
@@ -162,12 +223,22 @@ def _unused(sample: pl.DataFrame, tests: Sequence[LabTest]) -> int:
 
 
 def _named_apart(tests: Sequence[LabTest]) -> Iterator[LabTest]:
+    """An analyte's main test keeps the plain name."""
     taken: set[str] = set()
     for test in tests:
-        if sum(other.label == test.label for other in tests) > 1:
-            test = replace(test, label=f"{test.label} ({test.code if test.is_alone else test.unit or 'no unit'})")
+        has_namesakes = sum(other.label == test.label for other in tests) > 1
+        if has_namesakes and not (test.analyte and test.is_main):
+            test = replace(test, label=f"{test.label} ({_distinction(test)})")
         name = "lab_" + "_".join(re.findall(r"[^\W_]+", test.label.lower()))
         while not taken.isdisjoint(replace(test, name=name).columns):
             name += "_other"
         taken.update((test := replace(test, name=name)).columns)
         yield test
+
+
+def _distinction(test: LabTest) -> str:
+    if test.is_alone:
+        return code_and_specimen(test.code)[0]
+    if test.unit is None and test.bare_ranges:
+        return "lower scale" if test.bare_ranges[0].low is None else "upper scale"
+    return test.unit or "no unit"

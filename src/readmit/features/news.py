@@ -10,7 +10,7 @@ from readmit.core.arrays import Array
 from readmit.features.counts import DAYS_SINCE, EVER, IN_STAY, OVERDUE, CodeCounts, faded
 from readmit.features.documents import Vocabulary
 from readmit.features.inputs import Inputs
-from readmit.features.results import summarise, tests_of
+from readmit.features.results import is_withdrawal, summarise, tests_of
 
 MOST_TOKENS, LEAST_ENTRIES = 120, 20
 FAR_SD = 4
@@ -65,7 +65,7 @@ class News:
         if inputs.results is None:
             return cls(CodeCounts.of(vocabulary), [], np.zeros(0), np.zeros(0), [])
         at_home = inputs.results.after_discharge().until(days)
-        common = at_home.common_codes()
+        common = [name for name in at_home.common_codes() if not is_withdrawal(name)]
         tests = sorted({int(number) for number in tests_of(at_home)[[name in common for name in at_home.names]]})
         values = _on_an_even_scale(summarise(at_home, inputs.spec.definitions).latest, inputs)
         scales = np.array([_centre_and_spread(values[:, test], inputs.patient) for test in tests]).reshape(-1, 2)

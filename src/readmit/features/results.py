@@ -9,9 +9,13 @@ import polars as pl
 from readmit.core.arrays import Array, packed
 from readmit.core.records import MEASUREMENTS
 from readmit.features import kernels
-from readmit.features.lab_tests import OTHER_WORDS, with_tests
+from readmit.features.corrections import KNOWN_ON
+from readmit.features.lab_tests import OTHER_WORDS, versions_with_tests
 from readmit.features.spec import Definitions, LabTest
 from readmit.features.timeline import Timeline, numbered
+
+WITHDRAWAL = "WITHDRAWAL"
+"""The word of an entry that takes back the one before it. Results' own words are in lower case."""
 
 
 class Summaries(NamedTuple):
@@ -44,9 +48,12 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
     if measurements is not None:
         rows = measurements.filter(pl.col("code").is_in([code for test in tests for code in test.codes])).collect()
     patient_number = numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
-    rows = with_tests(rows.with_columns(patient_id=patient_number).drop_nulls("patient_id"), tests)
-    names = [f"{number}:{word}" for number, test in enumerate(tests) for word in ("", *test.words, OTHER_WORDS)]
+    rows = versions_with_tests(rows.with_columns(patient_id=patient_number).drop_nulls("patient_id"), tests)
+    names = [
+        f"{number}:{word}" for number, test in enumerate(tests) for word in ("", *test.words, OTHER_WORDS, WITHDRAWAL)
+    ]
     rows = rows.with_columns(code=_code_numbers(rows, names)).sort("patient_id", "date", "minute", "code", "value")
+    rows = _with_withdrawal_entries(rows.with_columns(known=KNOWN_ON), names)
     day = rows["date"].to_physical().to_numpy()
     key = packed(rows["patient_id"].to_numpy(), day)
     patient = indexes["patient_id"].rle_id().to_numpy().astype(np.int64)
@@ -57,7 +64,7 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
         from_events=False,
         code=rows["code"].to_numpy(writable=True),
         day=day.copy(),
-        known=rows.select(pl.max_horizontal("date", "known")).to_series().to_physical().to_numpy(writable=True),
+        known=rows["known"].to_physical().to_numpy(writable=True),
         minute=rows["minute"].to_numpy(writable=True),
         value=rows["value"].fill_null(np.nan).to_numpy(writable=True),
         start=np.searchsorted(key, packed(patient, before_any_day)),
@@ -65,6 +72,21 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
         admit=indexes["admit"].to_physical().to_numpy(writable=True),
         discharge=indexes["discharge"].to_physical().to_numpy(writable=True),
     )
+
+
+def _with_withdrawal_entries(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """As in a ledger, a result that was taken back is followed by an entry that says so, known from that day on."""
+    if not rows["withdrawn"].count():
+        return rows
+    rows = rows.filter((pl.col("withdrawn") > pl.col("known")).fill_null(True)).with_row_index("place")
+    codes = pl.Series([code for code, name in enumerate(names) if is_withdrawal(name)], dtype=pl.Int32)
+    withdrawn = rows.drop_nulls("withdrawn")
+    entries = withdrawn.with_columns(known="withdrawn", code=codes.gather(withdrawn["test"]))
+    return pl.concat([rows, entries]).sort("place", maintain_order=True)
+
+
+def is_withdrawal(name: str) -> bool:
+    return name.endswith(f":{WITHDRAWAL}")
 
 
 def _code_numbers(rows: pl.DataFrame, names: list[str]) -> pl.Series:
@@ -87,5 +109,6 @@ def words_of(results: Timeline) -> list[str]:
 
 def summarise(results: Timeline, definitions: Definitions) -> Summaries:
     windows = (definitions.latest_result_days, *definitions.earlier_level_days)
-    numbers, code = kernels.summaries(results.windows, tests_of(results), len(definitions.tests), windows)
+    withdraws = np.array([is_withdrawal(name) for name in results.names])
+    numbers, code = kernels.summaries(results.windows, tests_of(results), withdraws, len(definitions.tests), windows)
     return Summaries._make([*numbers, code])

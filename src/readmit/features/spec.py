@@ -1,5 +1,6 @@
 """What each feature is. The audit, `ignore`, the reasons and the report read this, and never guess from a name."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,7 +8,9 @@ from typing import Literal
 
 import polars as pl
 
+from readmit.codes.analytes import analyte_of
 from readmit.codes.charlson import Charlson
+from readmit.codes.units import Conversion, conversion, conversion_in_format_2
 
 Kind = Literal["number", "flag", "category", "code", "date"]
 Role = Literal["input", "comparison", "ignored", "identifying"]
@@ -42,6 +45,19 @@ class Feature:
 
 
 @dataclass(frozen=True)
+class BareRange:
+    """The values without a unit from `low` up to `high`, and the unit that they are in if that is known."""
+
+    low: float | None
+    high: float | None
+    unit: str | None = None
+
+    @property
+    def holds(self) -> pl.Expr:
+        return pl.col("value").is_between(self.low or -math.inf, self.high or math.inf, closed="left")
+
+
+@dataclass(frozen=True)
 class LabTest:
     """A common test or vital sign, in one unit. Values that cannot be converted to that are another test's.
 
@@ -52,6 +68,11 @@ class LabTest:
         bare_unit: That of a value without a unit, or None if there is no telling.
         is_alone: Whether no other test has its code.
         words: Its common results that are no plain number.
+        is_main: False for all but the most used test of an analyte.
+        other_units: Labels that do not convert to `unit`, but that these records use for the same scale.
+        bare_ranges: In place of `bare_unit`, where the values without a unit are on two scales.
+        possible: The lowest and the highest value that is believed, in `unit`.
+        has_format_2_units: Whether it converts only the spellings of units that models of format 2 knew.
     """
 
     name: str
@@ -66,6 +87,11 @@ class LabTest:
     has_numbers: bool = True
     is_positive: bool = True
     words: tuple[str, ...] = ()
+    is_main: bool = True
+    other_units: tuple[str, ...] = ()
+    bare_ranges: tuple[BareRange, ...] = ()
+    possible: tuple[float, float] | None = None
+    has_format_2_units: bool = True
 
     @property
     def codes(self) -> tuple[str, ...]:
@@ -76,6 +102,16 @@ class LabTest:
         """The features that it may have."""
         endings = ("days_ago", "mean", "lowest", "highest", "trend", "change", "result")
         return [self.name, *(f"{self.name}_{ending}" for ending in endings)]
+
+    def way_from(self, unit: str | None) -> Conversion | None:
+        """What turns a value in that unit into one of this test, or None if it is not this test's."""
+        if self.unit is None:  # Training named no unit. Where it had others, they are tests of their own.
+            return Conversion() if unit is None or self.is_alone else None
+        if (unit := unit or self.bare_unit) is None:
+            return None
+        convert = conversion_in_format_2 if self.has_format_2_units else conversion
+        ways = (convert(unit, own, analyte_of(self.analyte)) for own in (self.unit, *self.other_units))
+        return next(filter(None, ways), None)
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,16 @@ from typing import Any
 import polars as pl
 
 from readmit.codes import systems
+from readmit.codes.specimens import BLOOD, IN_SPECIMEN, specimen_meaning
+from readmit.codes.statuses import read_statuses, status_meaning
 from readmit.core import values
+from readmit.core.privacy import SMALLEST_GROUP
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, MEASUREMENTS
 from readmit.ingest.encounters import Encounters
 from readmit.ingest.events import note_unused, read_who_and_when
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
+from readmit.ingest.times_of_day import minutes_of, read_minutes
 
 NUMBER = r"^[-+−]?([\d.,]*\d|\d{1,3}([ ']\d{3})+([.,]\d+)?|\d+[.,])([eE][-+]?\d+)?$"
 PRESSURE = r"^(?<systolic>\d{2,3}) ?/ ?(?<diastolic>\d{2,3})(?: ?(?i:mm ?hg))?$"
@@ -22,10 +26,19 @@ FLAG = re.compile(
 )
 UNIT = re.compile(r"(?i)\S*/\S+|°?[cf]|[kmuµnp]?g|[mf]?l|[cm]?m|lbs?|in|sec|s|bpm|mmhg|kpa")
 LIMITS = {"<": BELOW_LIMIT, "≤": BELOW_LIMIT, ">": ABOVE_LIMIT, "≥": ABOVE_LIMIT}
+LIMIT_WORDS = {
+    "<": "less|below|under|up to|lt|&lt;=?|=<|kleiner|unter|weniger|inf([eé]rieure?|eriore?)?|moins|menor|menos|minore",
+    ">": "greater|more|above|over|gt|&gt;=?|=>|gr(ö|oe?)(ß|ss)er|über|mehr|groter|sup([eé]rieure?|eriore?)?|plus|"
+    "ma[yi]or|más|maggiore",
+}
+AFTER_LIMIT_WORDS = r"\.?( (than|or|equal|to|als|dan|ou|égale?|[aà]|de|di|que))* ?(?=-?\.?\d)"
+HL7_NUMBER = re.compile(r"([<>]?=?)\^(-?[\d.,]+)(\^.*)?")
+SPACED_THOUSANDS = re.compile(r"^[<>≤≥]?=? ?-?[1-9]\d{0,2}([ ']\d{3})+(?!\d)")
 NO_RESULT = re.compile(
     r"(test |specimen )?(cancel|pending|in (process|progress)|not (done|performed)|tnp|qns|see |hold\b).*"
 )
 NO_NUMBER = (-99999.0, -9999.0, -999.9, -999.0, 9999999.0)
+MORE_NINES = (-999999.0, 99999.0, 999999.0, 99999999.0)
 """Laboratory systems write these where the result is no number."""
 LONGEST_WORD, MOST_TITLES, LOWEST_SYSTOLIC = 40, 100_000, 40
 SYNONYMS = {
@@ -36,28 +49,96 @@ SYNONYMS = {
 
 
 @dataclass
+class _Use:
+    """How many rows have a title, and whose they are, up to as many patients as make a group."""
+
+    rows: int = 0
+    patients: set[str] = field(default_factory=set)
+
+
+@dataclass
 class MeasurementReader:
-    """Reads one batch after another, and keeps any title of a test as it goes by."""
+    """Reads one batch after another, and keeps the titles of tests as they go by.
+
+    `as_in_format_2` is for its models, which knew no specimen, status or time, and no limit in words.
+    """
 
     encounters: Encounters | None
-    titles: dict[str, str] = field(default_factory=dict)
+    as_in_format_2: bool = False
+    uses: dict[tuple[str, str], _Use] = field(default_factory=dict)
 
     def read(self, table: Table) -> pl.DataFrame:
         read_who_and_when(table, self.encounters)
+        if self.as_in_format_2:
+            table.drop([name for name in ("specimen", "status", "time") if name in table])
         _read_tests(table)
         note_unused(table)
-        _read_results(table)
+        _read_times(table)
+        _read_statuses(table)
+        _read_results(table, self.as_in_format_2)
+        _read_specimens(table)
         if "title" in table:
-            self._keep_titles(table)
-        date = pl.col("date").dt
-        table.cells = table.cells.with_columns(minute=date.hour().cast(pl.Int16) * 60 + date.minute())
-        return table.typed(MEASUREMENTS).select(*MEASUREMENTS)
+            self._count_titles(table)
+        return _without_unusable_rows(table)
 
-    def _keep_titles(self, table: Table) -> None:
-        rows = table.cells.select("system", "code", "title").drop_nulls("title")
-        for system, code, title in rows.unique().sort("title").head(MOST_TITLES).rows():
-            name = f"{system or ''}:{code}"
-            self.titles[name] = min(title, self.titles.get(name, title))
+    @property
+    def titles(self) -> dict[str, str]:
+        """By "system:code", the commonest title of those that enough patients have for it to be shown."""
+        rarest_first = sorted(self.uses.items(), key=lambda item: (-item[1].rows, item[0]), reverse=True)
+        return {name: title for (name, title), use in rarest_first if len(use.patients) >= SMALLEST_GROUP}
+
+    def _count_titles(self, table: Table) -> None:
+        by_title = table.cells.drop_nulls("title").group_by("system", "code", "title")
+        counts = by_title.agg(pl.len(), pl.col("patient_id").unique().head(SMALLEST_GROUP))
+        for system, code, title, rows, patients in counts.top_k(MOST_TITLES, by=["len", "title"]).rows():
+            key = (f"{system or ''}:{code}", title)
+            if key in self.uses or len(self.uses) < MOST_TITLES or len(patients) == SMALLEST_GROUP:
+                use = self.uses.setdefault(key, _Use())
+                use.rows += rows
+                use.patients.update(patients if len(use.patients) < SMALLEST_GROUP else ())
+
+
+def _read_times(table: Table) -> None:
+    minutes = minutes_of(table.cells["date"])
+    table.put(minute=read_minutes(table, "time").fill_null(minutes) if "time" in table else minutes)
+
+
+def _read_statuses(table: Table) -> None:
+    """Final says no more than a blank does, and is held as one."""
+    statuses = pl.repeat(None, table.cells.height, dtype=pl.Categorical, eager=True)
+    if "status" in table:
+        meaning = status_meaning(getattr(table.settings, "statuses", {}), of_results=True)
+        meant = read_statuses(table.cells["status"], meaning, table.where("status"), table.section)
+        table.log.note(f"{table.name}, corrections that replace any earlier result", int((meant == "corrected").sum()))
+        statuses = meant.replace("final", None).cast(pl.Categorical)
+    table.put(status=statuses)
+
+
+def _read_specimens(table: Table) -> None:
+    """Any specimen but blood becomes part of the test's code. One that is not known goes by its own words."""
+    if "specimen" not in table:
+        return
+    meaning = specimen_meaning(getattr(table.settings, "specimens", {}))
+
+    def other_than_blood(cell: Any) -> str | None:
+        written = values.lower(cell)
+        meant = written and (meaning(written) or written[:LONGEST_WORD]).lower()
+        return None if meant in (BLOOD, "serum", "plasma") else meant
+
+    specimen = values.per_value(table.cells["specimen"], other_than_blood)
+    if specimen.count():
+        code = pl.concat_str("code", specimen, separator=IN_SPECIMEN, ignore_nulls=True)
+        table.cells = table.cells.with_columns(code.cast(pl.Categorical))
+
+
+def _without_unusable_rows(table: Table) -> pl.DataFrame:
+    """Those that cancel or correct another are counted as left out, and yet passed on for what they withdraw."""
+    rows = table.typed(MEASUREMENTS).select(*MEASUREMENTS)
+    is_cancelled, is_corrected = (rows["status"].eq_missing(status) for status in ("cancelled", "corrected"))
+    has_no_result = rows["value"].is_null() & rows["word"].is_null()
+    table.leave_out(is_cancelled, "cancelled")
+    table.leave_out(has_no_result.filter(~is_cancelled), "no result")
+    return rows.filter(~has_no_result | is_cancelled | is_corrected)
 
 
 def _read_tests(table: Table) -> None:
@@ -81,14 +162,14 @@ def _code(cell: Any) -> str | None:
     return "NA" if str(cell).strip().upper() == "NA" else (values.clean(cell) or "").upper() or None
 
 
-def _read_results(table: Table) -> None:
+def _read_results(table: Table, as_in_format_2: bool) -> None:
     """Each result is a number, a word, or a number with the word that it is a limit."""
     if not table.cells["value"].dtype.is_numeric():
         _split_pressures(table)
-        _split_results(table)
+        _split_results(table, as_in_format_2)
     numbers = read_numbers(table, "value")
-    table.put(value=numbers.set((numbers.is_in(NO_NUMBER) | (numbers.abs() > 1e30)).fill_null(False), None))
-    table.leave_out(table.cells.select(pl.all_horizontal(pl.col("^(value|word)$").is_null())).to_series(), "no result")
+    markers = NO_NUMBER if as_in_format_2 else (*NO_NUMBER, *MORE_NINES)
+    table.put(value=numbers.set((numbers.is_in(markers) | (numbers.abs() > 1e30)).fill_null(False), None))
 
 
 def _split_pressures(table: Table) -> None:
@@ -109,16 +190,27 @@ def _split_pressures(table: Table) -> None:
     table.cells = pl.concat([table.cells.filter(~is_pressure), *(half.filter(is_pressure) for half in halves)])
 
 
-def _split_results(table: Table) -> None:
+def _split_results(table: Table, as_in_format_2: bool) -> None:
     """Leaves only numbers in `value`, and moves the rest to `word` and `unit`."""
     written = table.cells["value"]
     is_plain = written.str.contains(NUMBER).fill_null(False)
     others = values.distinct(written.filter(~is_plain))
     schema = {"written": pl.String, "value": pl.String, "word": pl.Categorical, "unit": pl.Categorical}
-    meanings = pl.DataFrame([(cell, *_parts(cell)) for cell in others], schema, orient="row")
+    parts = [(cell, *_parts(cell if as_in_format_2 else _in_signs(cell))) for cell in others]
+    meanings = pl.DataFrame(parts, schema, orient="row")
     read = written.to_frame("written").join(meanings, on="written", how="left", maintain_order="left")
     unit = read["unit"].fill_null(table.cells["unit"])
     table.put(value=written.zip_with(is_plain, read["value"]), word=read["word"], unit=unit)
+
+
+def _in_signs(cell: str) -> str:
+    """From "greater than 5 000" and HL7's ">^5000" to ">5000"."""
+    written = values.clean(cell) or ""
+    if structured := HL7_NUMBER.fullmatch(written):
+        written = "".join(structured.groups("")).replace("^", "").removeprefix("=")
+    for sign, words in LIMIT_WORDS.items():
+        written = re.sub(rf"(?i)^({words}){AFTER_LIMIT_WORDS}", sign, written)
+    return SPACED_THOUSANDS.sub(lambda number: re.sub("[ ']", "", number[0]), written)
 
 
 def _parts(cell: str) -> tuple[str | None, str | None, str | None]:

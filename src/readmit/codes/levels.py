@@ -1,0 +1,75 @@
+"""How low and how high the commonest tests and vital signs go.
+
+The ranges are this project's own, and wide on purpose: they tell slips and other units from illness, and are no
+reference ranges.
+"""
+
+import re
+from typing import NamedTuple
+
+from readmit.core.values import normalise_name
+
+Range = tuple[float, float]
+
+
+class Levels(NamedTuple):
+    """In the first of its customary `units`: what nearly all inpatients have, and what a living person can have."""
+
+    units: str
+    usual: Range
+    possible: Range
+
+
+LEVELS = {
+    "haemoglobin": Levels("g/dL g/L mmol/L", (6, 18), (1, 28)),
+    "sodium": Levels("mmol/L", (120, 155), (70, 260)),
+    "potassium": Levels("mmol/L", (2.7, 6.5), (0.5, 20)),
+    "chloride": Levels("mmol/L", (85, 120), (30, 220)),
+    "bicarbonate": Levels("mmol/L", (10, 42), (0.5, 100)),
+    "calcium": Levels("mg/dL mmol/L", (6.5, 12), (1, 35)),
+    "magnesium": Levels("mg/dL mmol/L", (1.2, 3), (0.1, 35)),
+    "phosphate": Levels("mg/dL mmol/L", (1.5, 8), (0.05, 70)),
+    "creatinine": Levels("mg/dL µmol/L", (0.3, 12), (0.03, 45)),
+    "ureanitrogen": Levels("mg/dL mmol/L", (5, 110), (0.3, 500)),
+    "urea": Levels("mmol/L mg/dL g/L", (1.8, 40), (0.1, 180)),
+    "uricacid": Levels("mg/dL µmol/L mmol/L", (2, 13), (0.05, 90)),
+    "glucose": Levels("mg/dL mmol/L g/L", (55, 450), (8, 3000)),
+    "hba1c": Levels("% mmol/mol", (4.3, 14), (2.2, 26)),
+    "lactate": Levels("mmol/L mg/dL", (0.5, 10), (0.05, 60)),
+    "bilirubin": Levels("mg/dL µmol/L", (0.15, 10), (0.005, 120)),
+    "albumin": Levels("g/dL g/L", (1.6, 5.2), (0.3, 9)),
+    "cholesterol": Levels("mg/dL mmol/L g/L", (70, 350), (10, 4000)),
+    "triglycerides": Levels("mg/dL mmol/L g/L", (35, 700), (4, 40_000)),
+    "whitecells": Levels("10*9/L /µL", (1, 40), (0.005, 1500)),
+    "platelets": Levels("10*9/L /µL", (20, 800), (0.2, 8000)),
+    "mchc": Levels("g/dL g/L mmol/L", (28, 37), (15, 60)),
+    "ha?e?matocrit|hct|45443": Levels("% L/L", (18, 55), (3, 90)),
+    "(body)?temp(eratur[ea]?)?|83105": Levels("Cel [degF]", (34, 41), (10, 47)),
+    "heartrate|pulse(rate)?|88674": Levels("/min", (40, 150), (0, 350)),
+    "resp(iratory)?rate|92791": Levels("/min", (8, 40), (0, 150)),
+    "spo2|oxygensaturation|594085": Levels("%", (80, 100), (0, 100)),
+    ".*systolic.*|84806": Levels("mm[Hg]", (80, 200), (0, 400)),
+    ".*diastolic.*|84624": Levels("mm[Hg]", (40, 120), (0, 370)),
+}
+"""By a pattern for a test's label or code, in lower case and without separators."""
+
+RISES = {
+    r"trop|\b(hs)?c?tn[it]|hcg|viral|\b[dr]na\b|copies|psa|afp|fetoprot|\bcea\b|\bca ?\d|thyr[eo]+globulin|calcitonin"
+    r"|\bpct\b|interleukin|\bil ?6|tit(re|er)|antibod|antigen|colon(y|ies)": 1e6,
+    r"\bcp?k|kinas|ferr?itin|bnp|natriuret|m[yi]oglobin|d ?dimer|transaminas|transferas|\b(a[ls]a?t|s?g[op]t|ldh?)\b"
+    r"|lipas|am[yi]las|crp|reactive|\btsh|prolactin|\bige\b": 1e4,
+}
+"""Tests that illness can take to so many times their usual level."""
+
+
+def levels_of(*names: str) -> Levels | None:
+    spellings = [normalise_name(name) for name in names]
+    return next(
+        (levels for pattern, levels in LEVELS.items() for each in spellings if re.fullmatch(pattern, each)), None
+    )
+
+
+def greatest_rise(label: str) -> float:
+    """1 for a test that is not known to have no ceiling."""
+    words = " ".join(map(normalise_name, re.findall(r"[^\W_]+", label)))
+    return next((rise for pattern, rise in RISES.items() if re.search(pattern, words)), 1)
