@@ -12,6 +12,7 @@ from pytest import approx
 import readmit
 from readmit import InputError
 from readmit.codes.analytes import analyte_of
+from readmit.codes.levels import LEVELS
 from readmit.codes.units import conversion
 from readmit.core.records import MEASUREMENTS
 from readmit.features.lab_tests import with_tests
@@ -75,6 +76,11 @@ def test_a_result_stands_until_what_replaces_it_is_known(tmp_path, versions, by_
     discharge, definitions = inputs.results.windows.discharge, inputs.spec.definitions
     as_of_each_day = [summarise(inputs.results.until(discharge + days), definitions) for days in (0, 1, 2)]
     assert [each.latest[0, 0] for each in as_of_each_day] == by_day
+
+
+def test_a_cancellation_without_a_day_of_its_own_holds_from_the_start(tmp_path):
+    versions = results("K", 7, status="F", known="2020-03-05"), results("K", 7, status="X")
+    assert first_patient(prepared(tmp_path, results("K", 3, date="2020-03-02"), *versions))["lab_potassium"] == 3
 
 
 def test_cancelled_results_are_counted_and_an_unknown_status_stops(tmp_path):
@@ -141,6 +147,12 @@ def test_spellings_of_units(unit, target, factor):
     assert (way and way.factor) == (factor and approx(factor, rel=1e-4))
 
 
+@pytest.mark.parametrize("name", LEVELS)
+def test_the_customary_units_of_a_test_convert_to_each_other(name):
+    first, *others = LEVELS[name].units.split()
+    assert all(conversion(first, other, analyte_of(name)) for other in others)
+
+
 def test_hba1c_follows_the_master_equation():
     assert conversion("mmol/mol", "%").of(53) == approx(7.0, abs=0.01)
 
@@ -181,9 +193,9 @@ def test_an_absurd_value_is_counted_and_an_extreme_one_stays(tmp_path, code, uni
 
 
 @pytest.mark.parametrize(("code", "usual", "factor"), [("Kreatinin", 1, 88.4), ("Hb", 12, 10), ("Ca", 9, 1 / 4.008)])
-@pytest.mark.parametrize("is_labelled", [False, True])
-def test_a_known_factor_brings_two_scales_together(tmp_path, code, usual, factor, is_labelled):
-    unit = ["g/dL" if code == "Hb" else "mg/dL", None, None] * 20 if is_labelled else None
+@pytest.mark.parametrize("labelled", [0, 1, 3])
+def test_a_known_factor_brings_two_scales_together(tmp_path, code, usual, factor, labelled):
+    unit = (["g/dL" if code == "Hb" else "mg/dL"] * labelled + [None] * (3 - labelled)) * 20
     data = prepared(tmp_path, results(code, usual * SPREAD * np.tile([1, 1, factor], 20), unit=unit))
     (name,) = names(data)
     assert data.table()[name].to_numpy() == approx(usual * SPREAD, rel=1e-3)
@@ -246,4 +258,4 @@ def test_names_of_analytes(code, title, name):
 def test_the_most_used_test_of_an_analyte_is_its_main_one(tmp_path):
     data = prepared(tmp_path, results("1", 9, IDS[:20], title="Hb"), results("2", 11, title="Hb"))
     tests = data.X.spec.definitions.tests
-    assert [(test.name, test.is_main) for test in tests] == [("lab_haemoglobin_1", False), ("lab_haemoglobin", True)]
+    assert [(test.name, test.is_main) for test in tests] == [("lab_haemoglobin", True), ("lab_haemoglobin_1", False)]

@@ -29,7 +29,7 @@ HAEMOGLOBIN = Analyte(
     16_114.5,
 )
 SODIUM = Analyte("Sodium", "2951-2 2947-0 50983 3019550", "na na+ sod natrium sodio natremie", 22.99, 1)
-MCHC = Analyte("MCHC", "786-4 28540-3 51249", "ccmh chcm")
+MCHC = Analyte("MCHC", "786-4 28540-3 51249", "ccmh chcm", HAEMOGLOBIN.molar_mass)
 ANALYTES = (
     HAEMOGLOBIN,
     SODIUM,

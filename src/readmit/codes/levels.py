@@ -43,15 +43,15 @@ LEVELS = {
     "whitecells": Levels("10*9/L /µL", (1, 40), (0.005, 1500)),
     "platelets": Levels("10*9/L /µL", (20, 800), (0.2, 8000)),
     "mchc": Levels("g/dL g/L mmol/L", (28, 37), (15, 60)),
-    "ha?e?matocrit|hct|45443": Levels("% L/L", (18, 55), (3, 90)),
-    "(body)?temp(eratur[ea]?)?|83105": Levels("Cel [degF]", (34, 41), (10, 47)),
-    "heartrate|pulse(rate)?|88674": Levels("/min", (40, 150), (0, 350)),
-    "resp(iratory)?rate|92791": Levels("/min", (8, 40), (0, 150)),
-    "spo2|oxygensaturation|594085": Levels("%", (80, 100), (0, 100)),
-    ".*systolic.*|84806": Levels("mm[Hg]", (80, 200), (0, 400)),
-    ".*diastolic.*|84624": Levels("mm[Hg]", (40, 120), (0, 370)),
+    "ha?e?matocrit|hct|4544-3": Levels("% L/L", (18, 55), (3, 90)),
+    "(body)?temp(eratur[ea]?)?|8310-5": Levels("Cel [degF]", (34, 41), (10, 47)),
+    "heartrate|pulse(rate)?|8867-4": Levels("/min", (40, 150), (0, 350)),
+    "resp(iratory)?rate|9279-1": Levels("/min", (8, 40), (0, 150)),
+    "spo2|oxygensaturation|59408-5": Levels("%", (80, 100), (0, 100)),
+    ".*systolic.*|8480-6": Levels("mm[Hg]", (80, 200), (0, 400)),
+    ".*diastolic.*|8462-4": Levels("mm[Hg]", (40, 120), (0, 370)),
 }
-"""By a pattern for a test's label or code, in lower case and without separators."""
+"""By a pattern for a test's label, in lower case and without separators, or for its code."""
 
 RISES = {
     r"trop|\b(hs)?c?tn[it]|hcg|viral|\b[dr]na\b|copies|psa|afp|fetoprot|\bcea\b|\bca ?\d|thyr[eo]+globulin|calcitonin"
@@ -62,11 +62,9 @@ RISES = {
 """Tests that illness can take to so many times their usual level."""
 
 
-def levels_of(*names: str) -> Levels | None:
-    spellings = [normalise_name(name) for name in names]
-    return next(
-        (levels for pattern, levels in LEVELS.items() for each in spellings if re.fullmatch(pattern, each)), None
-    )
+def levels_of(label: str, code: str) -> Levels | None:
+    names = (normalise_name(label), code.lower())
+    return next((levels for pattern, levels in LEVELS.items() for name in names if re.fullmatch(pattern, name)), None)
 
 
 def greatest_rise(label: str) -> float:

@@ -18,6 +18,7 @@ def with_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
     in_question = rows.join(rows.drop_nulls("status"), on=SAME_RESULT, how="semi", nulls_equal=True)
     versions = in_question.with_columns(
         known=KNOWN_ON,
+        is_undated=pl.col("known").is_null(),
         rank=pl.col("status").cast(pl.String).replace_strict(RANKS, default=FINAL),
         is_cancelled=pl.col("status").eq_missing("cancelled"),
     )
@@ -39,5 +40,5 @@ def _cancels() -> pl.Expr:
     repeats = pl.col("value").eq_missing(pl.col("value_other")) & pl.col("word").eq_missing(pl.col("word_other"))
     is_blank = pl.col("value_other").is_null() & pl.col("word_other").is_null()
     is_overtaken = (pl.col("rank") < FINAL) | (pl.col("known_other") > pl.col("known"))
-    came_after = pl.col("known_other") >= pl.col("known")
+    came_after = pl.col("is_undated_other") | (pl.col("known_other") >= pl.col("known"))
     return pl.col("is_cancelled_other") & came_after & (repeats | (is_blank & is_overtaken))

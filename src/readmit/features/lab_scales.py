@@ -1,4 +1,4 @@
-"""What the sizes of a test's values show: two scales where no unit is given, and the bounds of the possible."""
+"""What the sizes of a test's values show: two scales that no unit tells apart, and the bounds of the possible."""
 
 import math
 from itertools import permutations
@@ -38,9 +38,9 @@ def factor_proves(median: float, unit: str, other_median: float, other_unit: str
     return are_alike(way.of(median), other_median, within=float(np.clip(factor**0.25, SAME_SCALE, 2)))
 
 
-def two_scales(bare: pl.DataFrame, test: LabTest) -> tuple[BareRange, ...]:
-    """The lower and the upper range of values without a unit, or nothing if they are on one scale."""
-    positive = bare.filter(pl.col("value") > 0)
+def two_scales(numbers: pl.DataFrame, test: LabTest) -> tuple[BareRange, ...]:
+    """The lower and the upper range of these values, or nothing if they are on one scale."""
+    positive = numbers.filter(pl.col("value") > 0)
     values, patient = positive["value"].to_numpy().astype(float), positive["patient_id"].to_numpy()
     if not privacy.is_group(patient):
         return ()
@@ -98,12 +98,12 @@ def possible_range(test: LabTest, numbers: pl.DataFrame) -> Range | None:
 
 
 def _known_bounds(test: LabTest, levels: Levels, median: float) -> Range | None:
-    """In its own unit. If it has none, or one that its values belie, wide enough for any in which they are usual."""
+    """In its own unit, unless its values belie that. Without one, wide enough for any in which they are usual."""
     analyte, customary = analyte_of(test.analyte), levels.units.split()
-    if test.unit and not conversion(customary[0], test.unit, analyte):
-        return None
-    if test.unit and _is_within(median, bounds := _in_unit(levels.possible, levels, test.unit, analyte)):
-        return bounds
+    if test.unit:
+        converts = conversion(customary[0], test.unit, analyte)
+        bounds = _in_unit(levels.possible, levels, test.unit, analyte) if converts else None
+        return bounds if bounds and _is_within(median, bounds) else None
     likely = [unit for unit in customary if _is_within(median, _in_unit(levels.usual, levels, unit, analyte))]
     ends = [end for unit in likely for end in _in_unit(levels.possible, levels, unit, analyte)]
     return (min(ends), max(ends)) if ends else None

@@ -9,7 +9,7 @@ import polars as pl
 
 from readmit.codes.analytes import analyte_of
 from readmit.codes.specimens import code_and_specimen
-from readmit.codes.units import Conversion
+from readmit.codes.units import Conversion, spelling
 from readmit.core import privacy
 from readmit.core.records import Records
 from readmit.features.corrections import IS_A_RESULT, with_withdrawals
@@ -56,7 +56,8 @@ def common_tests(records: Records) -> tuple[LabTest, ...]:
     chosen = usage.filter(pl.col("patients") >= least).sort("months", "test", descending=[True, False])["test"]
     tests = _with_main_ones([_described(candidates[each], rows.filter(test=each)) for each in chosen.head(MOST_TESTS)])
     records.log.note("Tests that are too rare to learn from, or beyond the commonest", _unused(sample, tests))
-    return tuple(_named_apart(sorted(tests, key=lambda test: (test.label, test.code, test.unit or ""))))
+    in_order = sorted(tests, key=lambda test: (test.label, not test.is_main, test.code, test.unit or ""))
+    return tuple(_named_apart(in_order))
 
 
 def with_tests(rows: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:
@@ -95,7 +96,7 @@ def note_other_units(records: Records, tests: Sequence[LabTest]) -> None:
     )
     for column, text in (
         ("impossible", "Results not used, as their values are impossible"),
-        ("by_size", "Results without a unit that are on two scales, and were told apart by their size"),
+        ("by_size", "Results on two scales, which were told apart by their size"),
     ):
         worst = counts.filter(pl.col(column) > 0).sort(column, "test", descending=True)["test"].head(3)
         records.log.note(text, int(counts[column].sum()), tuple(tests[number].label for number in worst))
@@ -149,6 +150,8 @@ def _matches(kinds: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:
 
 def _matches_among(tests: dict[int, LabTest], unit: str | None, is_number: bool) -> list[_Match]:
     """The first test that can take such a row, or else one for each range of values without a unit."""
+    if unit and any(spelling(unit) in test.false_units for test in tests.values()):
+        unit = None
     if is_number and unit is None and any(test.bare_ranges for test in tests.values()):
         return [
             _Match(number, *(test.way_from(bare.unit) or Conversion()), bare.low, bare.high)
@@ -182,7 +185,7 @@ def _plain_test(rows: pl.DataFrame, titles: dict[str, str]) -> LabTest:
     label = analyte.name if analyte else title or _spelt_out(own_code)
     return LabTest(
         name="",
-        label=label if specimen in label.lower() else f"{label}, {specimen}",
+        label=f"{label}, {specimen}" if specimen and not label.lower().endswith(f" {specimen}") else label,
         system=system if names.height == 1 else None,
         code=code,
         analyte=analyte.name if analyte and not specimen else None,

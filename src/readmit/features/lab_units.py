@@ -1,6 +1,7 @@
 """From the results of one code to its tests: one for each group of units that can be brought to one scale."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,7 +35,10 @@ class _Unit:
 def tests_by_unit(rows: pl.DataFrame, plain: LabTest) -> list[LabTest]:
     """Each is `plain` in the commonest unit of its group."""
     numbers = rows.drop_nulls("value").select("patient_id", "value", pl.col("unit").cast(pl.String))
-    bare, units = numbers.filter(pl.col("unit").is_null()), _commonest_units(numbers.drop_nulls("unit"))
+    numbers = numbers.with_columns(spelling=values.per_value(numbers["unit"], spelling))
+    plain = replace(plain, false_units=_false_units(numbers, plain))
+    is_bare = pl.col("spelling").is_in(plain.false_units).fill_null(True)
+    bare, units = numbers.filter(is_bare), _commonest_units(numbers.filter(~is_bare))
     tests = _grouped(units, plain)
     if ranges := two_scales(bare, plain):
         for each in sorted(ranges, key=lambda each: -bare.filter(each.holds).height):
@@ -48,12 +52,20 @@ def tests_by_unit(rows: pl.DataFrame, plain: LabTest) -> list[LabTest]:
     return [replace(test, is_alone=len(tests) == 1) for test in tests]
 
 
+def _by_spelling(numbers: pl.DataFrame) -> Iterator[tuple[str, pl.DataFrame]]:
+    counts = numbers.drop_nulls("spelling").group_by("spelling").len()
+    commonest = counts.sort("len", "spelling", descending=[True, False])["spelling"].head(MOST_UNITS)
+    return ((each, numbers.filter(spelling=each)) for each in commonest)
+
+
+def _false_units(numbers: pl.DataFrame, plain: LabTest) -> tuple[str, ...]:
+    """A unit is believed, unless the test's known factor proves that some of its values are in another."""
+    return tuple(unit for unit, rows in _by_spelling(numbers) if any(each.unit for each in two_scales(rows, plain)))
+
+
 def _commonest_units(numbers: pl.DataFrame) -> list[_Unit]:
-    spelt = numbers.with_columns(spelling=values.per_value(numbers["unit"], spelling))
-    commonest = spelt.group_by("spelling").len().sort("len", "spelling", descending=[True, False])["spelling"]
     units = []
-    for each in commonest.head(MOST_UNITS):
-        rows = spelt.filter(spelling=each)
+    for each, rows in _by_spelling(numbers):
         name, *_ = *privacy.common_levels(rows["unit"], rows["patient_id"]), each or "{}"
         quartiles = np.quantile(rows["value"].to_numpy(), [0.25, 0.5, 0.75]).tolist()
         units.append(_Unit(name, tuple(quartiles), privacy.Count.of(rows["patient_id"]).is_group))

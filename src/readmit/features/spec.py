@@ -70,6 +70,7 @@ class LabTest:
         words: Its common results that are no plain number.
         is_main: False for all but the most used test of an analyte.
         other_units: Labels that do not convert to `unit`, but that these records use for the same scale.
+        false_units: The spellings of units that these records put on two scales, and that count as no unit.
         bare_ranges: In place of `bare_unit`, where the values without a unit are on two scales.
         possible: The lowest and the highest value that is believed, in `unit`.
         has_format_2_units: Whether it converts only the spellings of units that models of format 2 knew.
@@ -89,6 +90,7 @@ class LabTest:
     words: tuple[str, ...] = ()
     is_main: bool = True
     other_units: tuple[str, ...] = ()
+    false_units: tuple[str, ...] = ()
     bare_ranges: tuple[BareRange, ...] = ()
     possible: tuple[float, float] | None = None
     has_format_2_units: bool = True
