@@ -70,6 +70,7 @@ class Schema:
         reading: The settings that say where tables are and what their codes mean.
         cohort: The rules that make episodes and outcomes.
         events_as_written: Whether an event's system and code have no synonyms and hold no lists, as in format 1.
+        results_as_in_format_2: Whether a result has no specimen, status or time of its own, and fewer spellings.
         value_sets: CMS's lists, if the cohort's rules use them.
     """
 
@@ -78,6 +79,7 @@ class Schema:
     cohort: dict[str, Any] = field(default_factory=dict)
     events_as_written: bool = False
     value_sets: ValueSets | None = None
+    results_as_in_format_2: bool = False
 
     @property
     def is_one_table(self) -> bool:

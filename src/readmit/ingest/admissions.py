@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from readmit.codes import systems
+from readmit.codes import systems, words
 from readmit.codes.dispositions import NO_STAY, goes_to_a_unit, read_dispositions
 from readmit.codes.encounters import read_types, type_meaning
 from readmit.core import values
@@ -141,7 +141,8 @@ def _read_urgency(table: Table, settings: AdmissionsSettings) -> None:
 
     def types_in(name: str, yes: str) -> pl.Series:
         flags = {word: yes if is_yes else "no" for word, is_yes in values.FLAGS.items()}
-        return read_types(table.cells[name], type_meaning(flags | settings.types), table.where(name))
+        meaning = type_meaning(words.by_spelling(flags) | words.by_spelling(settings.types))
+        return read_types(table.cells[name], meaning, table.where(name))
 
     if "planned" in table:
         table.put(planned=types_in("planned", yes="elective") == "elective")

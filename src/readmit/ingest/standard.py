@@ -93,7 +93,7 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
         yield from batches_of(tables.events, reader.read)
 
     events, spilt_events = gathered(event_batches(), folder)
-    results = MeasurementReader(admissions.encounters)
+    results = MeasurementReader(admissions.encounters, as_in_format_2=bool(saved and saved.results_as_in_format_2))
     are_of_use = saved is None or saved.columns("measurements")
     measurements, spilt_results = gathered(batches_of(tables.measurements if are_of_use else (), results.read), folder)
     if any(ranked.height for ranked in reader.ranked):

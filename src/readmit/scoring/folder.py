@@ -18,7 +18,7 @@ from readmit.scoring.feed.profile import FeedProfile
 from readmit.scoring.migrations import MIGRATIONS
 from readmit.scoring.saved import SavedModel
 
-FORMAT, ID_LENGTH = 2, 12
+FORMAT, ID_LENGTH = 3, 12
 DESCRIPTION, CHECKSUMS = "model.json", "checksums.json"
 FITTED = ("model", "update", "baselines", "profile", "typical_curve")
 """The fields that hold arrays, and go through `models.storage`. The others are those of `About`."""

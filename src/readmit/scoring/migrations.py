@@ -90,7 +90,13 @@ def from_format_1(description: Json, files: dict[str, bytes]) -> Json:
     return {"format": 2, "about": about, "fitted": fitted}
 
 
-MIGRATIONS: dict[int, Callable[[Json, dict[str, bytes]], Json]] = {1: from_format_1}
+def from_format_2(description: Json, files: dict[str, bytes]) -> Json:
+    """Its tests lack some fields, whose defaults are what it did. It goes on reading results as it was trained to."""
+    description["about"]["schema"]["results_as_in_format_2"] = True
+    return description | {"format": 3}
+
+
+MIGRATIONS: dict[int, Callable[[Json, dict[str, bytes]], Json]] = {1: from_format_1, 2: from_format_2}
 
 
 def _plain(value: Any) -> Any:

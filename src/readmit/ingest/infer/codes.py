@@ -16,7 +16,7 @@ from readmit.ingest.infer.profiles import Profile
 
 BEYOND_CHANCE, UNLIKELY = 1e-4, 0.05
 FEW_CODES = 10
-A_CODE = re.compile(r"(?=\S*\d)[\w.*+†!:-]{3,12}([ ;|,].*)?")
+A_CODE = re.compile(r"""(?=\S*\d)[\w.*+†!:-]{3,12}([ ;|,'"].*)?""")
 KINDS = ("diagnoses", "procedures")
 
 

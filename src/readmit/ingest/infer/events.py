@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from readmit.codes import systems
+from readmit.codes import procedures, systems
 from readmit.core.settings import EventsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.infer import codes
@@ -80,9 +80,7 @@ def _are_procedures(draft: Draft, code: Profile) -> bool:
 
 def _choose_system(draft: Draft, settings: EventsSettings, code: Profile) -> None:
     def by_level(column: Profile) -> dict[str, str | None]:
-        """What the codes themselves show."""
-        its = (code.among((column.cells == level).fill_null(False)) for level in column.levels)
-        return dict(zip(column.levels, (codes.system_of(Profile("", each.written)) for each in its), strict=True))
+        return {level: _system_under(level, code.among(column.cells.eq_missing(level))) for level in column.levels}
 
     def as_system(column: Profile) -> Evidence:
         if not column.is_label:
@@ -97,7 +95,7 @@ def _choose_system(draft: Draft, settings: EventsSettings, code: Profile) -> Non
     if "codes" not in draft.found and (column := draft.choose("system", as_system, ask=False)):
         unknown = [level for level in column.levels if normalise_name(level) not in OWN_SYSTEMS]
         shown = by_level(column) if unknown else {}
-        named = {level: system for level in unknown if (system := systems.system_named_in(level) or shown[level])}
+        named = {level: system for level in unknown if (system := shown[level])}
         draft.found["systems"] = named | settings.systems
         return
     are_procedures = "procedures" in (settings.kind, draft.found.get("kind"))
@@ -107,6 +105,16 @@ def _choose_system(draft: Draft, settings: EventsSettings, code: Profile) -> Non
     elif code.filled:
         text = f"which system are the codes in '{code.header}' from: icd9, icd10, atc, visit, or one that you name?"
         draft.ask("system", text, examples=(code.example(),))
+
+
+def _system_under(name: str, code: Profile) -> str | None:
+    """That of the codes under a hospital's own `name` for their system, if the name or they themselves show it."""
+    if procedures.may_hold_procedures(name):
+        return None
+    is_named = systems.system_named_in(name) or mentions(name, "diagnoses", "procedures") or name.isdecimal()
+    if not is_named and code.distinct < codes.FEW_CODES:
+        return None
+    return codes.system_of(Profile("", code.written), name, are_procedures=mentions(name, "procedures"))
 
 
 def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across: bool) -> None:

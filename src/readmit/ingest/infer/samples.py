@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from readmit.ingest.parsing.database import Database
 
 SAMPLE_ROWS, MOST_TABLES = 200_000, 100
-EVERY_NAME = ["time", "event", *(name for section in COLUMNS for name in known_names(section, {}))]
+EVERY_NAME = {name: column for section in reversed(COLUMNS) for name, column in known_names(section, {}).items()}
 PLACE_SETTINGS = ("file", "sheet", "table", "query")
 
 Place = Mapping[str, Any]
@@ -93,7 +93,7 @@ class Sampler:
         for folder in filter(_holds_tables, sorted(self.path.iterdir())):
             whole = {"file": folder.name}
             apart = (place for file in table_files(folder) for place in _sheets(file, f"{folder.name}/{file.name}"))
-            places += apart if self.sample(whole).problem and folder.name.lower() not in COLUMNS else [whole]
+            places += apart if folder.name.lower() not in COLUMNS and self.sample(whole).problem else [whole]
         return places
 
     def sample(self, place: Place, settings: FileSettings | None = None, section: str = "") -> Sample:
