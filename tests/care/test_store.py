@@ -2,7 +2,9 @@ import os
 import sqlite3
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import httpx2
@@ -14,7 +16,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from databases import execute, load
 from helpers import tables_of
-from nurses import TOKEN, Nurse
+from nurses import PASSWORD, TOKEN, Nurse
 
 from readmit import InputError, api
 from readmit.care.audit import audit_trail
@@ -36,19 +38,34 @@ def test_the_migrations_build_the_tables_in_a_private_file(store_url):
     assert store.file.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_store_of_format_1_opens_whole(store_url, tmp_path):
+def test_a_store_that_0_2_0_wrote_opens_whole(store_url, tmp_path):
+    """Its server made it: a list before any trial, then a trial, four users, and every kind of call."""
     with closing(sqlite3.connect(tmp_path / "calls.sqlite")) as connection:
-        connection.executescript((Path(__file__).parents[1] / "formats" / "store-1.sql").read_text())
+        connection.executescript((Path(__file__).parents[1] / "formats/2/store.sql").read_text())
     with closing(Store(store_url)) as store:
-        [user], actions = list_users(store), audit_trail(store)["action"].to_list()
+        users, trail = list_users(store), audit_trail(store)
         with store.using() as connection:
-            calls = [(call.outcome, call.note, call.status) for call in every_call(connection)]
-            trial = find_trial(connection)
-            arms = {id: each.arm for id, each in assigned(connection, trial).items()}
-    assert (user.name, user.sites, has_password(user, "a password for tests")) == ("nurse1", ("north",), True)
-    assert calls == [("no_answer", "Wrong button.", "corrected"), ("reached", "Has her tablets.", "latest")]
-    assert actions == ["added the user nurse1", "recorded a call", "corrected call 1", "took"]
-    assert (trial.holdout, trial.size, arms) == (0.5, 2188, {"C3": "held_out"})
+            calls, trial = every_call(connection), find_trial(connection)
+            arms = Counter(each.arm for each in assigned(connection, trial).values())
+            listed_before = set(assigned(connection, None))
+    assert [(user.name, user.sites, has_password(user, PASSWORD)) for user in users] == [
+        ("ann", (), True),
+        ("bob", ("general",), True),
+        ("di@example.org", (), False),
+    ]
+    assert [(call.outcome, call.note, call.status, call.corrects) for call in calls] == [
+        ("no_answer", "Rang twice.", "earlier", None),
+        ("reached", "Has her tablets.", "latest", None),
+        ("call_back", "", "latest", None),
+        ("reached", "Wrong button.", "corrected", None),
+        ("declined", "", "latest", 4),
+        ("reached", "Wrong patient.", "corrected", None),
+        ("withdrawn", "", "withdrawn", 6),
+    ]
+    assert (calls[2].patient_id, calls[2].call_back_on) == ("P0000941", date(2027, 1, 4))
+    assert (trial.started, trial.holdout, trial.size, trial.top) == (date(2024, 12, 30), 0.5, 4287, 5)
+    assert (arms, listed_before) == ({"listed": 5, "held_out": 5}, {"P0000399", "P0001057"})
+    assert {"started trial 1", "removed the user cy", "corrected call 6", "took"} <= set(trail["action"])
 
 
 def test_a_store_of_a_later_release_of_other_records_or_of_another_program_is_left_alone(store_url, tmp_path):

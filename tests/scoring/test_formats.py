@@ -2,11 +2,13 @@
 
 import dataclasses
 import json
+from datetime import date
 from pathlib import Path
 
 import polars as pl
 import pytest
 from helpers import QUICK, score_all, stays, tables_of, write
+from polars.testing import assert_frame_equal
 from pytest import approx
 
 import readmit
@@ -20,9 +22,15 @@ from readmit.scoring.folder import About
 
 FORMATS = Path(__file__).parents[1] / "formats"
 MODELS = sorted(path.parent for path in FORMATS.rglob("model.json"))
+WITH_LATER_RISKS = [folder for folder in MODELS if (folder.parent / "risks-later.csv").exists()]
+LATER_DAY = date(2024, 6, 30)
 
 
-@pytest.mark.parametrize("folder", MODELS, ids=lambda path: path.relative_to(FORMATS).as_posix())
+def named(folder):
+    return folder.relative_to(FORMATS).as_posix()
+
+
+@pytest.mark.parametrize("folder", MODELS, ids=named)
 def test_a_released_model_gives_the_risks_that_it_gave_then(folder):
     """In risks.csv, a model's own column is for day 30, and one such as "cox 365" is for that day."""
     curves = readmit.load(folder).predict(next(folder.parent.glob("records*")))
@@ -30,6 +38,34 @@ def test_a_released_model_gives_the_risks_that_it_gave_then(folder):
     assert curves.risk(30) == approx(frozen[folder.name].to_numpy(), abs=1e-6)
     if f"{folder.name} 365" in frozen:
         assert curves.risk(365) == approx(frozen[f"{folder.name} 365"].to_numpy(), abs=1e-6)
+
+
+@pytest.mark.parametrize("folder", WITH_LATER_RISKS, ids=named)
+def test_a_released_model_gives_the_risks_as_of_a_later_day_that_it_gave_then(folder):
+    """Those with "daily" in their names have a daily update."""
+    curves = readmit.load(folder).predict(folder.parent / "records", as_of=LATER_DAY)
+    frozen = pl.read_csv(folder.parent / "risks-later.csv")
+    assert curves.rows["patient_id"].to_list() == frozen["patient_id"].to_list()
+    assert curves.risk(30) == approx(frozen[folder.name].to_numpy(), abs=1e-6)
+
+
+def test_a_model_of_an_extract_reads_it_without_its_settings_too(tmp_path):
+    frozen = FORMATS / "2/extract"
+    curves = readmit.load(frozen / "cox-daily").predict(write(tmp_path, **tables_of(frozen / "records")))
+    assert curves.risk(30) == approx(pl.read_csv(frozen / "risks.csv")["cox-daily"].to_numpy(), abs=1e-6)
+
+
+def test_the_settings_that_a_run_of_0_2_0_saved_give_the_cohort_that_they_gave_then():
+    cohort = readmit.prepare(FORMATS / "2/run/study.toml").table()
+    frozen = pl.read_csv(FORMATS / "2/run/cohort.csv", schema_overrides=cohort.schema)
+    assert_frame_equal(cohort, frozen)
+
+
+def test_a_model_of_format_2_can_be_validated_recalibrated_and_saved_again(hospital, tmp_path):
+    old = FORMATS / "2/every-class/cox-daily"
+    readmit.validate(old, hospital, tmp_path / "check", recalibrate=True)
+    assert readmit.load(tmp_path / "check").features == readmit.load(old).features
+    assert len(api.predict(tmp_path / "check", hospital, as_of=LATER_DAY)) > 100
 
 
 def test_a_model_of_format_1_can_be_validated_recalibrated_and_saved_again(hospital, tmp_path):
