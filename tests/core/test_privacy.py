@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import cohort, page_text, stays, subjects, tables_of, write
+from helpers import QUICK, cohort, page_text, stays, subjects, tables_of, write
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import readmit
 from readmit.core import privacy
@@ -64,6 +65,18 @@ def test_what_is_planted_in_a_few_patients_is_found_in_no_shareable_output(hospi
     assert "under 11 patients" in page_text(run.report)
 
 
+def test_the_title_of_one_patients_code_does_not_label_its_common_category(hospital, tmp_path):
+    tables = tables_of(hospital)
+    stay = tables["admissions"].head(1).select("patient_id", date="admit", system=pl.lit("icd10"), code=pl.lit("I50"))
+    titles = "system,code,title\nicd10,I50,zqxtitle\nicd10,J44,Our words for COPD"
+    records = write(
+        tmp_path, admissions=tables["admissions"], events=pl.concat([tables["events"], stay]), titles=titles
+    )
+    run = readmit.run(records, tmp_path / "run", models="gboost", folds=2, settings=QUICK)
+    assert b"zqx" not in shareable(run.folder)
+    assert run.model.saved.titles == {"icd10:J44": "Our words for COPD"}
+
+
 def test_a_small_table_keeps_to_the_rule_too(tmp_path):
     X, y = subjects(70)
     X = X.with_columns(group=pl.when(pl.int_range(70) < 3).then(pl.lit("zqxrare")).otherwise("group"))
@@ -73,6 +86,7 @@ def test_a_small_table_keeps_to_the_rule_too(tmp_path):
 
 
 ROWS = range(60)
+NINE_DIGITS = list(map(str, np.random.default_rng(0).integers(10**8, 10**9, 60)))
 SURNAMES = [
     "Smith",
     "Jones",
@@ -107,6 +121,17 @@ IDENTIFYING = {
     "x9": [f"her daughter will collect her on day {i % 30} if well" for i in ROWS],
     "x10": ["Dr Quill", "Dr Vexley"] * 30,
     "x11": [f"Zq{'abcdefgh'[i % 8]}{'aeiou'[i % 5]}lek" for i in ROWS],
+    "x12": [f"{number}A" for number in NINE_DIGITS],
+    "x13": [*NINE_DIGITS[1:], "none"],
+    "x14": [number if i % 3 == 0 else "unknown" for i, number in enumerate(NINE_DIGITS)],
+    "x15": [number if i % 2 else "0" for i, number in enumerate(NINE_DIGITS)],
+    "x16": [number if i % 6 == 0 else "999999999" for i, number in enumerate(NINE_DIGITS)],
+    "x17": [number[: 7 + i % 3] for i, number in enumerate(NINE_DIGITS)],
+    "x18": [NINE_DIGITS[i // 3] for i in ROWS],
+    "x19": [f"{number} ext" if i % 2 else number for i, number in enumerate(NINE_DIGITS)],
+    "x20": [f"XQ-{number[:4]}" if i % 2 else "self pay" for i, number in enumerate(NINE_DIGITS)],
+    "x21": [number[:6] for number in NINE_DIGITS],
+    "x22": [f"{number}.0" for number in NINE_DIGITS],
 }
 HARMLESS = {
     "ward_name": ["St Mary's", "4 West", "Nightingale"] * 20,
@@ -117,6 +142,11 @@ HARMLESS = {
     "age_band": ["18-49", "50-64", "65-79"] * 20,
     "drg": ["heart failure and shock with major complication", "simple pneumonia and pleurisy with complication"] * 30,
     "charges": [f"{1000 + 37.5 * i:.2f}" for i in ROWS],
+    "haemoglobin": [f"{9 + i / 10:.1f} g/dL" for i in ROWS],
+    "platelets": [150_000 + 3000 * i for i in ROWS],
+    "cost in rupiah": np.exp(stats.norm.ppf((np.arange(60) + 0.5) / 60, 16)).astype(int),
+    "condition": ["233604007", "42343007", "13645005"] * 20,
+    "physician_specialty": ["Internal Medicine", "General Surgery"] * 30,
 }
 
 
@@ -130,6 +160,29 @@ def test_names_addresses_contacts_and_free_text_are_never_features(tmp_path, tab
     tables[table] = tables[table].hstack(pl.DataFrame(IDENTIFYING | HARMLESS))
     assert set(cohort(tmp_path, **tables).columns) & {*IDENTIFYING, *HARMLESS} == set(HARMLESS)
     assert "x1" in cohort(tmp_path, settings={"features": {"keep": "x1"}}, **tables).columns
+
+
+def test_a_table_of_a_few_rows_keeps_its_honest_columns(tmp_path):
+    rows = ("A,01-01,01-05,4 West,141,1250.5,123456789A", "B,01-01,01-05,ICU,133,98000,987654321B")
+    columns = cohort(tmp_path, stays(*rows, columns="ward,sodium,charges,policy")).columns
+    assert {"ward", "sodium", "charges", "policy"} & set(columns) == {"ward", "sodium", "charges"}
+
+
+def test_names_in_a_large_table_are_no_category_though_the_commonest_are_shared(tmp_path):
+    X, y = subjects(5000)
+    rank = np.random.default_rng(0).zipf(1.15, 5000)
+    names = [str(each).translate(str.maketrans("0123456789", "abdeiklmor")).title() for each in rank]
+    table = write(tmp_path, trial=X.hstack(y).with_columns(x=pl.Series(names))) / "trial.csv"
+    assert readmit.prepare(table).X.table.columns == ["a", "b", "group"]
+
+
+def test_a_header_makes_labels_of_numbers_only_if_they_could_be_labels(tmp_path):
+    y, whole = subjects(300)[1], pl.int_range(300, eager=True) % 7 + 200
+    numbers = {"cd4": whole, "CD8": whole, "abs_CD19": whole, "drg_weight": whole, "blood_cd": whole / 150}
+    labels = {"WARD_CD": whole, "DRG": whole, "proc_cd_2": whole, "dx_code": whole + 0.25}
+    table = readmit.prepare(write(tmp_path, trial=pl.DataFrame(numbers | labels).hstack(y)) / "trial.csv").X.table
+    assert {name for name in table.columns if table[name].dtype == pl.String} == set(labels)
+    assert set(numbers) < set(table.columns)
 
 
 def test_a_patient_may_have_had_two_phone_numbers(tmp_path):

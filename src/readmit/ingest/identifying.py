@@ -1,21 +1,20 @@
 """Columns that say who a patient is, not how they are: ids, names, addresses, contact details and free text.
 
-A column is judged by its header and by its values. Either is enough.
+A feature is a number that is spread like a measurement, or a category that many patients share. Anything else is taken
+to identify, and so is a column whose header or values speak of a person.
 """
 
-import pkgutil
 import re
 import unicodedata
-from functools import cache
-from importlib import import_module
 
 import numpy as np
 import polars as pl
+from scipy.special import ndtri
 
 from readmit.core import privacy, values
-from readmit.core.values import normalise_name
+from readmit.core.arrays import Array
 from readmit.ingest.parsing.date_columns import holds_dates
-from readmit.ingest.parsing.number_columns import holds_numbers
+from readmit.ingest.parsing.number_columns import holds_numbers, holds_numbers_with_units
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -44,10 +43,11 @@ PERSONAL_WORDS = word_set(
 )
 PLACE_WORDS = word_set("latitude longitude lat lon lng")
 NAME_WORDS = word_set("name names nm nom nombre nome naam namn navn nimi")
+KINDS_OF_NAME = word_set("first last middle given family maiden full legal preferred display famille completo")
 PERSON_WORDS = word_set(
-    "pat patient pt person first last middle given family maiden full legal preferred display kin nok contact guardian "
-    "guarantor spouse mother father carer caregiver doctor physician attending provider prov consultant surgeon gp pcp "
-    "nurse paciente paziente patienten famille completo contacto medico medecin arzt signed firmada firmado"
+    "pat patient pt person kin nok contact guardian guarantor spouse mother father carer caregiver doctor physician "
+    "attending provider prov consultant surgeon gp pcp nurse paciente paziente patienten contacto medico medecin arzt "
+    "signed firmada firmado"
 )
 FREE_TEXT_WORDS = word_set(
     "note notes comment comments remark remarks narrative freetext bemerkung bemerkungen kommentar notiz commentaire "
@@ -67,15 +67,7 @@ PERSONAL_VALUE = re.compile(
     """,
     re.VERBOSE,
 )
-SAMPLE = 2000
-
-
-def named_as_id(name: str) -> bool:
-    return not ID_WORDS.isdisjoint(header_words(name)[-1:])
-
-
-def named_as_code(name: str) -> bool:
-    return named_as_id(name) or not CODE_WORDS.isdisjoint(header_words(name)[-1:])
+SAMPLE, FEW_VALUES, MANY_WORDS, MOST_PLACEHOLDERS = 2000, 10, 30, 3
 
 
 def identifies(cells: pl.Series, patient: pl.Series) -> bool:
@@ -84,54 +76,29 @@ def identifies(cells: pl.Series, patient: pl.Series) -> bool:
         return False
     # Each patient's value counts once: a second id differs from patient to patient, not from row to row.
     pairs = pl.DataFrame({"value": values.per_value(cells, values.lower), "patient": patient}).drop_nulls().unique()
-    column = pairs["value"].rename(cells.name)
+    column, header = pairs["value"], header_words(cells.name)
     if column.is_in(list(values.FLAGS)).all():
         return False
-    if named_as_id(column.name) and column.n_unique() > min(100, column.len() / 4):
+    is_named_as_id = not ID_WORDS.isdisjoint(header[-1:]) and column.n_unique() > min(100, column.len() / 4)
+    if is_named_as_id or mostly_personal(column):
         return True
-    if mostly_personal(column):
-        return True
-    return _numbers_identify(column) if holds_numbers(cells) else _text_identifies(column, pairs["patient"])
+    common = privacy.common_levels(column, pairs["patient"])
+    if holds_numbers(cells) or holds_numbers_with_units(cells):
+        numbers = _numbers(column.filter(~column.is_in(common[:MOST_PLACEHOLDERS])))
+        if _is_a_place_or_phone(header, _numbers(column.unique())):
+            return True
+        return not (_is_measured(header, numbers) or _is_shared(column, common))
+    return _speaks_of_people(header, cells, column) or not _is_shared(column, common)
 
 
-def _numbers_identify(column: pl.Series) -> bool:
-    header, numbers = set(header_words(column.name)), column.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
-    if header and header <= PLACE_WORDS | PERSON_WORDS and header & PLACE_WORDS:
-        return True
-    if not len(numbers) or (numbers != np.round(numbers)).any():
+def holds_labels(cells: pl.Series) -> bool:
+    """Whether header and values agree that these numbers are labels, whose order means nothing, as in WARD_CD."""
+    is_an_antigen = re.search(r"(?i)cd\d+\W*$|^cd[\W_]\d", cells.name)
+    if is_an_antigen or (ID_WORDS | CODE_WORDS).isdisjoint(header_words(cells.name)[-1:]):
         return False
-    is_postcode = normalise_name(column.name) in ("cp", "cap", "pc")
-    if (header & PERSONAL_WORDS or is_postcode) and np.median(
-        numbers
-    ) >= 1000:  # A postcode, but not a count of phone calls.
-        return True
-    if len(numbers) < column.len() or not _nearly_all_differ(column):
-        return False
-    # Measurements drawn from so narrow a range would often coincide. Long numbers of one width are codes.
-    low, high = np.quantile(numbers, [0.05, 0.95])
-    repeats, expected_repeats = column.len() - column.n_unique(), (0.9 * column.len()) ** 2 / (2 * (high - low + 1))
-    too_few_repeats = expected_repeats >= 7 and repeats <= expected_repeats / 10
-    one_width = numbers.min() >= 1e6 and len(f"{numbers.min():.0f}") == len(f"{numbers.max():.0f}")
-    return bool(header & ROW_NUMBER_WORDS or one_width or too_few_repeats)
-
-
-def _text_identifies(column: pl.Series, patient: pl.Series) -> bool:
-    header = set(header_words(column.name))
-    if header & PERSONAL_WORDS or (header & NAME_WORDS and (header <= NAME_WORDS or header & PERSON_WORDS)):
-        return True
-    if _nearly_all_differ(column):
-        return True
-    words_each = np.mean(column.str.count_matches(r"\S+").to_numpy())
-    if (header & FREE_TEXT_WORDS and words_each >= 2) or (words_each >= 6 and column.n_unique() >= column.len() / 4):
-        return True
-    spelt_like_names = column.str.contains(r"^\pL[\pL\pM .,'-]*$").sum() >= 0.8 * column.len()
-    return spelt_like_names and (
-        _mostly_rare(column, patient) or _mostly_known_names(column, bool(header & PERSON_WORDS))
-    )
-
-
-def _nearly_all_differ(column: pl.Series) -> bool:
-    return column.len() >= 20 and column.n_unique() >= 0.9 * column.len()
+    spelt = values.text(cells.unique()).drop_nulls()
+    fractions = spelt.filter(spelt.str.contains(r"[.,]\d*[1-9]"))
+    return fractions.str.contains(r"^\d{2,3}\.\d\d?$").all()  # As ICD-9 is written.
 
 
 def mostly_personal(column: pl.Series) -> bool:
@@ -140,38 +107,73 @@ def mostly_personal(column: pl.Series) -> bool:
     return is_personal.sum() >= sample.len() / 3
 
 
-def _mostly_rare(column: pl.Series, patient: pl.Series) -> bool:
-    """Many different words, most of them too rare for a model to use: names in a language that has no list here."""
-    return column.n_unique() >= 30 and column.is_in(privacy.common_levels(column, patient)).sum() < column.len() / 2
+def _speaks_of_people(header: list[str], cells: pl.Series, column: pl.Series) -> bool:
+    words, distinct = set(header), values.text(cells.unique()).drop_nulls()
+    is_a_name = words & NAME_WORDS and (words <= NAME_WORDS or words & (PERSON_WORDS | KINDS_OF_NAME))
+    words_each = column.str.count_matches(r"\S+").to_numpy().mean()
+    is_prose = (words & FREE_TEXT_WORDS and words_each >= 2) or (words_each >= 6 and distinct.len() >= column.len() / 4)
+    # Under "physician", Ann Lee is a name. Under any header, so is LEE, Ann.
+    is_of_a_person = not PERSON_WORDS.isdisjoint(header[-1:])
+    full_name = r"^\p{Lu}[\pL'.-]+(,? |,)\p{Lu}" if is_of_a_person else r"^\p{Lu}{3,}, ?\p{Lu}\p{Ll}+$"
+    holds_names = distinct.str.contains(full_name).sum() > distinct.len() / 2
+    return bool(words & PERSONAL_WORDS or is_a_name or is_prose or holds_names)
 
 
-def _mostly_known_names(column: pl.Series, of_a_person: bool) -> bool:
-    """A few categories can be names by chance (White, French, Urban), but most of a column's cannot.
+def _is_a_place_or_phone(header: list[str], numbers: Array) -> bool:
+    """A coordinate, a postcode or a phone number, but not a count of phone calls."""
+    words = set(header)
+    if words & PLACE_WORDS and words <= PLACE_WORDS | PERSON_WORDS:
+        return True
+    is_personal = bool(words & PERSONAL_WORDS) or "".join(header) in ("cp", "cap", "pc")
+    return is_personal and _are_whole(numbers) and bool(np.median(numbers) >= 1000)
 
-    Under a header that speaks of a person, even a few full names are enough.
-    """
-    distinct = column.unique().sort()
-    sample = distinct.gather_every(distinct.len() // SAMPLE + 1)
-    if of_a_person:
-        full_names = sum(len(words := value.split()) > 1 and not _names().isdisjoint(words) for value in sample)
-        if full_names > sample.len() / 2:
-            return True
-    if sample.len() < 4:
+
+def _is_measured(header: list[str], numbers: Array) -> bool:
+    """Whether numbers are spread as measurements are. Ids are whole, and are long or hardly ever coincide."""
+    if not _are_whole(numbers) or np.mean(numbers % 100 == 0) >= 0.9:
+        return True
+    count, distinct = len(numbers), np.unique(numbers)
+    low, median, high = np.quantile(distinct, [0.05, 0.5, 0.95])
+    all_differ = count >= 2 * FEW_VALUES and len(distinct) >= 0.9 * count
+    if not ROW_NUMBER_WORDS.isdisjoint(header) and (all_differ or median >= 1e5):
         return False
-    known = sum(all(word in _names() for word in re.findall(r"[^\W\d]{2,}", value) or [""]) for value in sample)
-    return known >= sample.len() * (0.6 if sample.len() >= 12 else 1)
+    expected_repeats = (0.9 * count) ** 2 / (2 * (high - low + 1))
+    if all_differ and expected_repeats >= 7 and count - len(distinct) <= expected_repeats / 10:
+        return False
+    has_one_width = len(f"{low:.0f}") == len(f"{high:.0f}")
+    if median >= 1e6:
+        return not has_one_width and _is_bell_shaped(np.log1p(distinct))
+    return median < 1e5 or not has_one_width or len(distinct) <= FEW_VALUES or _is_bell_shaped(np.log1p(distinct))
 
 
-@cache
-def _names() -> frozenset[str]:
-    """The common given and family names of about 70 countries, as Faker lists them."""
-    from faker.providers import person
+def _is_shared(column: pl.Series, common: list[str]) -> bool:
+    """Whether it is a category that many patients share. A placeholder such as "unknown" does not make it one."""
+    others = column.filter(~column.is_in(common[:MOST_PLACEHOLDERS]))
+    if others.str.contains(r"(\d\D?){7}").sum() > others.len() / 2:
+        return others.is_in(common).sum() >= others.len() / 2 or (bool(common) and others.n_unique() <= FEW_VALUES / 2)
+    if others.len() >= max(2 * FEW_VALUES, column.len() / 50) and others.n_unique() >= 0.9 * others.len():
+        return False
+    # Names are words too, and in a large table the commonest of them have many bearers.
+    could_be_names = column.n_unique() >= MANY_WORDS and column.str.contains(r"\d").sum() < column.len() / 5
+    least_share = 0.7 if could_be_names else 0.25
+    return column.n_unique() <= FEW_VALUES or column.is_in(common).sum() >= least_share * column.len()
 
-    providers = [
-        import_module(f"{person.__name__}.{each.name}").Provider for each in pkgutil.iter_modules(person.__path__)
-    ]
-    lists = [getattr(provider, kind) for provider in providers for kind in ("first_names", "last_names")]
-    return frozenset(name.lower() for names in lists if not isinstance(names, property) for name in names)
+
+def _numbers(column: pl.Series) -> Array:
+    """Without their signs, and without any unit or letter beside them."""
+    digits = column.str.extract(r"(\d[\d.,]*)").str.replace(",", ".").cast(pl.Float64, strict=False)
+    numbers = column.cast(pl.Float64, strict=False).fill_null(digits).abs()
+    return numbers.filter(numbers.is_finite()).to_numpy()
+
+
+def _are_whole(numbers: Array) -> bool:
+    return len(numbers) > 0 and bool(np.mean(numbers == np.round(numbers)) >= 0.95)
+
+
+def _is_bell_shaped(rising: Array) -> bool:
+    """By the correlation in a normal probability plot, which is 0.98 for evenly spread numbers."""
+    expected = ndtri((np.arange(len(rising)) + 0.5) / len(rising))
+    return len(rising) > 2 and bool(np.corrcoef(rising, expected)[0, 1] > 0.988)
 
 
 def header_words(header: str) -> list[str]:

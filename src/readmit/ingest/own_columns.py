@@ -10,7 +10,7 @@ from readmit.core.errors import InputError
 from readmit.core.schema import ColumnType, Role
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
-from readmit.ingest.identifying import identifies, named_as_code
+from readmit.ingest.identifying import holds_labels, identifies
 from readmit.ingest.parsing.date_columns import holds_dates, holds_day_numbers, read_dates
 from readmit.ingest.parsing.number_columns import holds_numbers, holds_numbers_with_units, read_measures
 from readmit.ingest.parsing.table import Table
@@ -108,8 +108,7 @@ def _role(table: Table, name: str, study: Study) -> Role:
     unused = table.saved is not None or _is_among(name, study.features.ignore)
     if unused and not _is_among(name, study.columns_looked_at):
         return "ignored"
-    is_measured = holds_day_numbers(table, name) or holds_numbers_with_units(cells)
-    if judged and not is_measured and identifies(cells, table.cells["patient_id"]):
+    if judged and not holds_day_numbers(table, name) and identifies(cells, table.cells["patient_id"]):
         return "identifying"
     if judged and table.section == "table" and holds_dates(cells):
         # There is no discharge to count it from, and as a plain number it gives the length of follow-up away.
@@ -129,7 +128,7 @@ def _type(table: Table, name: str, study: Study) -> ColumnType:
     if _is_among(name, study.features.numbers) or holds_numbers_with_units(cells):
         return "number"
     # A column such as ward_id or DRG holds labels, whose order means nothing.
-    return "number" if holds_numbers(cells) and not named_as_code(name) else "category"
+    return "number" if holds_numbers(cells) and not holds_labels(cells) else "category"
 
 
 def _looked_at(study: Study) -> list[str]:

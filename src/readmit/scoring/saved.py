@@ -13,6 +13,7 @@ from readmit.core.records import Records
 from readmit.core.schema import Schema
 from readmit.features.counts import code_shares
 from readmit.features.encoding import Encoding
+from readmit.features.ignored_codes import without_ignored_events
 from readmit.features.inputs import Inputs
 from readmit.features.spec import FeatureSpec, LabTest
 from readmit.features.where import columns_of
@@ -85,10 +86,10 @@ class SavedModel:
 def saved_model(trained: Trained, data: Dataset) -> SavedModel:
     study, spec, profile = data.study, data.X.spec, Encoding.fit(data.X)
     records = data.origin if isinstance(data.origin, Records) else None
-    titles = _common_titles(records.titles, data.X) if records else {}
+    titles = common_titles(records.titles, data.X) if records else {}
     schema = replace(data.origin.schema, cohort=study.cohort.model_dump(include=COHORT_RULES))
     weightiest = drivers(trained.model, profile, titles, data.X)
-    feed = FeedProfile.fit(records, study.cohort, data.X) if records else None
+    feed = FeedProfile.fit(without_ignored_events(records, spec), study.cohort, data.X) if records else None
     return SavedModel(
         trained.chosen,
         trained.model,
@@ -171,8 +172,12 @@ def _assumed(profile: Encoding, spec: FeatureSpec) -> dict[str, float | str]:
     }
 
 
-def _common_titles(titles: dict[str, str], inputs: Inputs) -> dict[str, str]:
-    """A table of titles may list just the codes in the records, and so would show that somebody had a rare one."""
-    common = set(inputs.coded.common_codes())
-    common |= {*map(token_of, common), *inputs.coded.common_tokens()}
+def common_titles(titles: dict[str, str], inputs: Inputs) -> dict[str, str]:
+    """A table of titles may come from the records' own rows, where a rare code's title is a few patients' text.
+
+    So a token such as I50 has its title only if it is a common code itself, or is nobody's code.
+    """
+    codes = set(inputs.coded.common_codes())
+    tokens = {*map(token_of, codes), *inputs.coded.common_tokens()}
+    common = codes | (tokens - set(inputs.coded.names))
     return {name: title for name, title in titles.items() if name in common}
