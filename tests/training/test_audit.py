@@ -1,7 +1,11 @@
+import re
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
-from helpers import subjects, write
+from helpers import QUICK, page_text, subjects, tables_of, write
+from pytest import approx
 
 import readmit
 from readmit import InputError
@@ -67,6 +71,84 @@ def test_the_run_stops_before_training_and_goes_on_once_told(hospital, cohort, t
     assert "x7" in readmit.load(tmp_path / "run").features
 
 
+def with_entries(hospital, folder, table, entries):
+    tables = tables_of(hospital)
+    tables[table] = pl.concat([tables[table], entries.cast(pl.String)], how="diagonal")
+    return write(folder, **tables)
+
+
+def coded(cohort, rows, system, code, day=DAY):
+    return cohort.filter(rows).select("patient_id", date=day, system=pl.lit(system), code=code)
+
+
+SOON, DIES, ROW = BACK & (TIME <= 30), pl.col("event") == 2, pl.int_range(pl.len())
+LEAKING_CODES = {
+    "quality:READMITTED": (SOON, "quality", pl.lit("READMITTED")),
+    "icd10:R99": (DIES, "icd10", pl.lit("R99")),
+    "icd10:R96": (DIES | (ROW % 400 == 0), "icd10", pl.lit("R96.0")),
+    "icd10:U50": (SOON & (ROW % 2 == 0), "icd10", pl.lit("U50.1"), pl.col("admit")),
+    "registry:DECEASED": (DIES, "registry", pl.lit("DECEASED"), pl.date(2019, 1, 1)),
+    "cause:*": (DIES, "cause", pl.format("C{}", ROW)),
+}
+
+
+@pytest.mark.parametrize("name", LEAKING_CODES)
+def test_a_code_that_gives_the_outcome_away_is_caught_and_can_be_ignored_or_kept(hospital, cohort, tmp_path, name):
+    records = with_entries(hospital, tmp_path, "events", coded(cohort, *LEAKING_CODES[name]))
+    with pytest.raises(InputError, match=f'"features.ignore={re.escape(name)}"'):
+        audit(readmit.prepare(records))
+    ignoring = readmit.prepare(records, {"features": {"ignore": name}})
+    assert audit(ignoring) == []
+    assert ignoring.X.coded.names == readmit.prepare(hospital).X.coded.names
+    [finding] = audit(readmit.prepare(records, {"features": {"keep": name}}))
+    assert finding.column == name
+
+
+def test_an_ignored_code_is_no_principal_diagnosis_either(hospital):
+    data = readmit.prepare(hospital, {"features": {"ignore": "I50"}})
+    assert "icd10:I50" in readmit.prepare(hospital).X.table["diagnosis"]
+    assert "icd10:I50" not in data.X.table["diagnosis"]
+    assert not any(name.startswith("icd10:I50") for name in data.X.coded.names)
+
+
+@pytest.mark.parametrize(
+    ("rows", "code"), [(DIES & (ROW % 2 == 0), "Z51.5"), ((DIES & (ROW % 3 > 0)) | (ROW % 200 == 0), "R64")]
+)
+def test_a_code_may_honestly_foretell_death(hospital, cohort, tmp_path, rows, code):
+    records = with_entries(hospital, tmp_path, "events", coded(cohort, rows, "icd10", pl.lit(code)))
+    assert audit(readmit.prepare(records)) == []
+
+
+def test_a_few_patients_who_return_every_month_do_not_incriminate_a_code(cohort, tmp_path):
+    months = pl.date_range(date(2020, 2, 1), date(2024, 10, 1), "1mo", eager=True).to_frame("admit")
+    often = pl.DataFrame({"patient_id": ["A", "B", "C"]}).join(months, how="cross")
+    often = often.with_columns(discharge=pl.col("admit") + pl.duration(days=2), diagnosis=pl.lit("D57.0"))
+    stays = pl.concat([cohort.select("patient_id", "admit", "discharge"), often], how="diagonal")
+    events = coded(cohort, ROW % 150 == 0, "icd10", pl.lit("D57.1"))
+    assert audit(readmit.prepare(write(tmp_path, admissions=stays, events=events))) == []
+
+
+@pytest.mark.parametrize("value", [SOON.cast(int), pl.when(SOON).then(1), pl.when(BACK).then(TIME).otherwise(0)])
+def test_a_test_that_gives_the_outcome_away_is_named_once_and_can_be_ignored_or_kept(hospital, cohort, tmp_path, value):
+    results = cohort.select("patient_id", date=DAY, code=pl.lit("QM7"), value=value).drop_nulls()
+    records = with_entries(hospital, tmp_path, "measurements", results)
+    with pytest.raises(InputError, match='"features.ignore=lab_qm7"'):
+        audit(readmit.prepare(records))
+    ignoring = readmit.prepare(records, {"features": {"ignore": "lab_qm7"}})
+    assert (audit(ignoring), [name for name in ignoring.X.table.columns if "qm7" in name]) == ([], [])
+    assert len(audit(readmit.prepare(records, {"features": {"keep": "QM7"}}))) == 1
+
+
+def test_a_model_does_without_an_ignored_code_whether_or_not_new_records_have_it(hospital, cohort, tmp_path):
+    records = with_entries(hospital, tmp_path / "records", "events", coded(cohort, SOON, "quality", pl.lit("BACK")))
+    settings = QUICK | {"features": {"ignore": "quality:BACK"}}
+    run = readmit.run(records, tmp_path / "run", models="cox", folds=2, settings=settings)
+    model, day = readmit.load(run.folder), date(2024, 6, 30)
+    assert model.predict(records, as_of=day).risk(30) == approx(model.predict(hospital, as_of=day).risk(30))
+    assert model.predict(records).risk(30) == approx(model.predict(hospital).risk(30))
+    assert "Left out by the settings: quality:BACK" in page_text(run.report)
+
+
 @pytest.mark.parametrize(("rows", "deaths"), [(300, False), (2000, True)])
 @pytest.mark.parametrize("seed", range(5))
 def test_strength_alone_raises_no_alarm(tmp_path, seed, rows, deaths):
@@ -112,6 +194,7 @@ def test_ids_and_row_numbers_never_become_features(tmp_path):
     [
         "hdhi",
         "mimic-iv-demo",
+        "desynpuf-all-claims",
         *(f"tables/{t}.csv" for t in ("gbsg2", "veteran", "metabric", "rotterdam-gbsg", "support")),
     ],
 )

@@ -13,6 +13,7 @@ from readmit.cohort import Cohort
 from readmit.core.records import Records
 from readmit.features.blocks import BLOCKS
 from readmit.features.blocks.base import Discharges
+from readmit.features.ignored_codes import without_ignored_diagnoses, without_ignored_events
 from readmit.features.inputs import Inputs
 from readmit.features.results import build_results
 from readmit.features.shards import JoinedTimeline
@@ -38,6 +39,7 @@ class _Computed(NamedTuple):
 
 def build_inputs(records: Records, cohort: Cohort, spec: FeatureSpec, workers: Workers = HERE) -> Inputs:
     """A row for each of the cohort's indexes. The ignored features that can be computed are among its columns."""
+    records, cohort = without_ignored_events(records, spec), without_ignored_diagnoses(cohort, spec)
     ids = cohort.indexes.select("patient_id")
     people = ids.join(records.patients, on="patient_id", how="left", maintain_order="left")
     is_used = {"events": "events" in spec.timeline_sources, "measurements": bool(spec.definitions.tests)}

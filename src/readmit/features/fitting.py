@@ -13,6 +13,7 @@ from readmit.core.settings import FeatureSettings
 from readmit.core.values import normalise_name
 from readmit.features.blocks import BLOCKS
 from readmit.features.blocks.own import kind_of
+from readmit.features.ignored_codes import codes_named, ignored_code
 from readmit.features.lab_tests import common_tests
 from readmit.features.spec import Definitions, Feature, FeatureSpec
 
@@ -27,9 +28,16 @@ def fit_spec(records: Records, settings: FeatureSettings) -> FeatureSpec:
     proposed = FeatureSpec(definitions=definitions)
     for block in BLOCKS.values():
         proposed = replace(proposed, features=(*proposed, *block.features(records, settings, proposed)))
-    ignored = _ignored(settings, proposed, records.schema)
+    meanings = _meanings(proposed, records.schema)
+    codes = {
+        name: codes_named(name, records)
+        for name in (*settings.ignore, *settings.keep)
+        if normalise_name(name) not in meanings
+    }
+    ignored = _ignored(settings, meanings, names_of_codes=[name for name in codes if codes[name]])
+    ignored_codes = sorted({code for name in settings.ignore for code in codes.get(name, ())})
     timeline_sources = [name for name in TIMELINE_SOURCES if name in records.contents() and name not in ignored]
-    spec = FeatureSpec(tuple(_without(proposed, ignored)), tuple(timeline_sources))
+    spec = FeatureSpec((*_without(proposed, ignored), *map(ignored_code, ignored_codes)), tuple(timeline_sources))
     in_use = tuple(test for test in tests if spec[test.name].role == "input")
     return replace(spec, definitions=replace(definitions, tests=in_use))
 
@@ -38,7 +46,8 @@ def fit_table_spec(subjects: Subjects, settings: FeatureSettings) -> FeatureSpec
     plain = FeatureSpec.of_table(subjects.features)
     kinds = {column.name: kind_of(column) for column in subjects.schema.columns("table") if column.type != "date"}
     features = [replace(feature, kind=kinds.get(feature.name, "number")) for feature in plain]
-    return FeatureSpec(tuple(_without(features, _ignored(settings, FeatureSpec(tuple(features)), subjects.schema))))
+    ignored = _ignored(settings, _meanings(FeatureSpec(tuple(features)), subjects.schema))
+    return FeatureSpec(tuple(_without(features, ignored)))
 
 
 def without_blank(spec: FeatureSpec, table: pl.DataFrame) -> FeatureSpec:
@@ -69,8 +78,8 @@ def _without(features: Iterable[Feature], ignored: Collection[str]) -> list[Feat
     return settled
 
 
-def _ignored(settings: FeatureSettings, spec: FeatureSpec, schema: Schema) -> set[str]:
-    """The features and columns that `ignore` names, by standard name or header. A name that is neither is an error."""
+def _meanings(spec: FeatureSpec, schema: Schema) -> dict[str, str]:
+    """Each feature and column, by the names that a setting may give it: its own, its header, or a test's code."""
     columns = [
         each
         for each in schema.columns("admissions", "patients", "weather", "table")
@@ -81,10 +90,15 @@ def _ignored(settings: FeatureSettings, spec: FeatureSpec, schema: Schema) -> se
         meaning = {normalise_name(column.header): column.name, normalise_name(column.name): column.name} | meaning
     for test in spec.definitions.tests:
         meaning = {"measurements": "measurements", normalise_name(test.code): test.name} | meaning
+    return meaning
+
+
+def _ignored(settings: FeatureSettings, meaning: dict[str, str], names_of_codes: Collection[str] = ()) -> set[str]:
+    """The features and columns that `ignore` names. A name that means nothing is an error."""
     for setting in ("ignore", "keep", "categories", "numbers"):
         for name in getattr(settings, setting):
-            if normalise_name(name) not in meaning:
+            if normalise_name(name) not in meaning and name not in names_of_codes:
                 raise InputError(
                     f"features.{setting} names '{name}', which is no feature. {nearest(name, meaning.values())}"
                 )
-    return {meaning[normalise_name(name)] for name in settings.ignore}
+    return {meaning[normalise_name(name)] for name in settings.ignore if name not in names_of_codes}

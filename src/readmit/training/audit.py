@@ -1,4 +1,4 @@
-"""The audit: nothing is trained on a column that gives the outcome away, or on an event flag that is inverted."""
+"""The audit: nothing is trained on a column, test or code that gives the outcome away, or on an inverted flag."""
 
 import re
 
@@ -10,23 +10,24 @@ from readmit.core.settings import Study, TableSettings
 from readmit.core.values import normalise_name
 from readmit.features.inputs import Inputs
 from readmit.training.dataset import Dataset
-from readmit.training.leaks import Finding, findings_in, not_ruled_on
+from readmit.training.leaks import Finding, findings_in, findings_in_codes, not_ruled_on
 
 
 def audit(data: Dataset) -> list[Finding]:
-    """Stop at any finding that the user has not ruled on. Returns those on columns listed under `features.keep`."""
+    """Stop at any finding that the user has not ruled on. Returns those that are listed under `features.keep`."""
     if not data.from_records:
         check_event_flag(data.outcome, data.study.table)
     return stop_at_leaks(data.X, data.outcome, data.study)
 
 
 def stop_at_leaks(inputs: Inputs, outcome: Outcome, study: Study) -> list[Finding]:
-    findings = findings_in(inputs, outcome, study.run.horizon)
+    horizon = study.run.horizon
+    findings = [*findings_in(inputs, outcome, horizon), *findings_in_codes(inputs, outcome, horizon)]
     if open_findings := not_ruled_on(findings, study):
         lines = "".join(f"\n  '{column}': {evidence}." for column, evidence in open_findings)
         names = ",".join([*study.features.ignore, *(finding.column for finding in open_findings)])
         raise InputError(
-            f"These columns seem to give the outcome away:{lines}\nList each under features.ignore, as in "
+            f"These seem to give the outcome away:{lines}\nList each under features.ignore, as in "
             f'--set "features.ignore={names}", or under features.keep if it really is known when the forecast is made. '
             "If one is the date of death, name it as death_date in its table's `columns` instead."
         )

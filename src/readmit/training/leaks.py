@@ -1,8 +1,9 @@
-"""Finding columns that carry the answer.
+"""Finding columns, tests and codes that carry the answer.
 
 Strength is no evidence: an honest column can rank patients as well as a leak does. Structure is.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,19 +13,27 @@ import polars as pl
 from scipy import stats
 
 from readmit.core import privacy
-from readmit.core.arrays import CENSORED, DIED, READMITTED, Array, Outcome
+from readmit.core.arrays import CENSORED, DIED, READMITTED, Array, Outcome, evenly_spaced
 from readmit.core.settings import Study
-from readmit.core.values import normalise_name
+from readmit.features.counts import DAYS_SINCE, IN_STAY, CodeCounts
+from readmit.features.documents import Vocabulary
+from readmit.features.ignored_codes import EVERY_CODE, spelling
 from readmit.features.inputs import Inputs
 from readmit.features.spec import Feature
+from readmit.features.timeline import STAY_MARKERS
 
 CHANCE = 1e-9
-MOST_LEVELS = 30
+MOST_LEVELS, MOST_TOKENS = 30, 1000
+SAMPLE_ROWS, SAMPLE_ROWS_A_PATIENT = 20_000, 5
 # A standard name is no guarantee. Disposition and diagnosis are spared: hospice does foretell death.
 AUDITED_BLOCKS, AUDITED_COLUMNS = ("own", "weather"), ("planned", "emergency", "site")
+FORETELLS_DEATH = re.compile(r"(?i)icd10:Z(51|66)|icd9:V(49|66)|palliat|hospice")
+"""Palliative care, and an order not to resuscitate."""
 
 
 class Finding(NamedTuple):
+    """`column` is the name by which the settings know a column, a test or a code."""
+
     column: str
     evidence: str
 
@@ -81,18 +90,84 @@ class Overlap(NamedTuple):
 
 
 def findings_in(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
-    targets = [target for target in _targets(outcome, horizon) if 0 < target.rows.sum() < len(inputs)]
-    return [
-        Finding(feature.name, evidence)
-        for feature in inputs.features
-        if feature.block in AUDITED_BLOCKS or feature.name in AUDITED_COLUMNS
-        if (evidence := _evidence(feature, inputs, outcome, targets))
-    ]
+    """Among the columns of the table, those of tests included."""
+    sample = _sample(inputs.patient)
+    return [*_in_columns(inputs, outcome, horizon), *_in_tests(inputs[sample], outcome.take(sample), horizon)]
+
+
+def findings_in_codes(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
+    """Among the tokens that models see. A whole system is named only if none of its tokens is."""
+    if inputs.timeline is None:
+        return []
+    sample = _sample(inputs.patient)
+    inputs, targets = inputs[sample], _possible_targets(outcome.take(sample), horizon)
+    but_for_death = [target for target in targets if not target.exact]
+    found: dict[str, str] = {}
+    for name, words, part in _parts_by_code(inputs):
+        system, code = name.split(":", 1)
+        is_explained = name in found or (code == EVERY_CODE and any(each.startswith(f"{system}:") for each in found))
+        if is_explained or name.startswith(STAY_MARKERS) or not privacy.is_group(inputs.patient[part]):
+            continue
+        if evidence := _level_evidence(words, part, but_for_death if FORETELLS_DEATH.search(name) else targets):
+            found[name] = evidence
+    return [Finding(name.replace(",", ""), evidence) for name, evidence in found.items()]
 
 
 def not_ruled_on(findings: list[Finding], study: Study) -> list[Finding]:
-    kept = set(map(normalise_name, study.features.keep))
-    return [finding for finding in findings if normalise_name(finding.column) not in kept]
+    """`keep` may name a code without its system, and a test without the "lab_" before it."""
+    kept = set(map(spelling, study.features.keep))
+
+    def is_kept(name: str) -> bool:
+        return not kept.isdisjoint(map(spelling, (name, name.partition(":")[2], name.removeprefix("lab_"))))
+
+    return [finding for finding in findings if not is_kept(finding.column)]
+
+
+def _sample(patient: Array) -> Array:
+    """The rows on which tests and codes are judged, since those are many.
+
+    They are from each patient's first discharges, or else a few who return every month would incriminate their drugs.
+    """
+    earlier_rows = pl.DataFrame({"patient": patient}).select(pl.int_range(pl.len()).over("patient")).to_series()
+    rows = np.flatnonzero(earlier_rows < SAMPLE_ROWS_A_PATIENT)
+    return rows[evenly_spaced(len(rows), SAMPLE_ROWS)]
+
+
+def _in_columns(inputs: Inputs, outcome: Outcome, horizon: float) -> Iterator[Finding]:
+    targets = _possible_targets(outcome, horizon)
+    for feature in inputs.features:
+        is_audited = feature.block in AUDITED_BLOCKS or feature.name in AUDITED_COLUMNS
+        if is_audited and (evidence := _evidence(feature, inputs, outcome, targets)):
+            yield Finding(feature.name, evidence)
+
+
+def _in_tests(inputs: Inputs, outcome: Outcome, horizon: float) -> Iterator[Finding]:
+    """A test is named once, for the first of its features that gives the outcome away."""
+    targets = _possible_targets(outcome, horizon)
+    for test in inputs.spec.definitions.tests:
+        for feature in (inputs.spec[name] for name in test.columns if name in inputs.table):
+            if evidence := _evidence(feature, inputs, outcome, targets):
+                yield Finding(test.name, evidence if feature.name == test.name else f"in {feature.name}, {evidence}")
+                break
+
+
+def _parts_by_code(inputs: Inputs) -> Iterator[tuple[str, str, Array]]:
+    """The rows that have each common token, from the narrowest window to the widest; then those with each system."""
+    timeline = inputs.coded
+    tokens = Vocabulary.fit(timeline, min_count=1, most=MOST_TOKENS)
+    systems = sorted({name.partition(":")[0] for name in timeline.names})
+    by_token, by_system = CodeCounts(tokens, systems).tally(timeline)
+    nights = timeline.windows.discharge - timeline.windows.admit
+    for token, days_since in zip(tokens.code_tokens, by_token[:, :, DAYS_SINCE].T.copy(), strict=True):
+        yield token, "where it is dated on the day of the discharge", days_since == 0
+        yield token, "where it is dated in the stay", days_since <= nights
+        yield token, "where the patient has had it", days_since >= 0
+    for system, in_stay in zip(systems, by_system[:, :, IN_STAY].T, strict=True):
+        yield f"{system}:{EVERY_CODE}", "where the stay has any code of this system", in_stay > 0
+
+
+def _possible_targets(outcome: Outcome, horizon: float) -> list[Target]:
+    return [target for target in _targets(outcome, horizon) if target.rows.any() and not target.rows.all()]
 
 
 def _targets(outcome: Outcome, horizon: float) -> Iterator[Target]:
@@ -116,11 +191,17 @@ def _evidence(feature: Feature, inputs: Inputs, outcome: Outcome, targets: list[
     if column.dtype.is_numeric() and (evidence := _follows_time(column, outcome)):
         return evidence
     for words, part in _parts(column, inputs.patient):
-        for target in targets:
-            overlap = Overlap.of(part, target.rows)
-            if overlap.both and _level_gives_away(overlap, target):
-                return overlap.evidence(words, target.words)
+        if evidence := _level_evidence(words, part, targets):
+            return evidence
     return _pure_end(column.cast(float).to_numpy(), targets) if column.dtype.is_numeric() else None
+
+
+def _level_evidence(words: str, part: Array, targets: list[Target]) -> str | None:
+    for target in targets:
+        overlap = Overlap.of(part, target.rows)
+        if overlap.both and _level_gives_away(overlap, target):
+            return overlap.evidence(words, target.words)
+    return None
 
 
 def _follows_time(column: pl.Series, outcome: Outcome) -> str | None:
@@ -164,7 +245,8 @@ def _level_gives_away(overlap: Overlap, target: Target) -> bool:
         least_cover = 0.2
     one_outcome = overlap.purity >= least_purity and overlap.cover >= least_cover
     share_of_other_rows = (overlap.part - overlap.both) / (overlap.rows - overlap.target)
-    the_outcome_again = not target.exact and overlap.cover - share_of_other_rows >= 0.85
+    nearly_pure = not target.exact or (is_rare and overlap.purity >= 0.9)
+    the_outcome_again = nearly_pure and overlap.cover - share_of_other_rows >= 0.85
     return (one_outcome or the_outcome_again) and overlap.beyond_chance
 
 
