@@ -30,7 +30,7 @@ nav:
       - guides/vendor.md
       - impact.md
       - guides/privacy-office.md
-  - Your records: [records.md, exports.md, measurements.md, formats.md, cohort.md, cms.md, audit.md]
+  - Your records: [records.md, exports.md, check.md, measurements.md, formats.md, cohort.md, cms.md, audit.md]
   - In use: [calls.md, daily.md, feed.md, serving.md, rates.md, scale.md]
   - Reference: [commands.md, settings.md, python.md, api.md, models.md, report.md, metrics.md, privacy.md, glossary.md]
   - Evidence: [results.md, performance.md, replication.md]

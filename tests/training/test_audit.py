@@ -132,7 +132,7 @@ def test_a_few_patients_who_return_every_month_do_not_incriminate_a_code(cohort,
 def test_a_test_that_gives_the_outcome_away_is_named_once_and_can_be_ignored_or_kept(hospital, cohort, tmp_path, value):
     results = cohort.select("patient_id", date=DAY, code=pl.lit("QM7"), value=value).drop_nulls()
     records = with_entries(hospital, tmp_path, "measurements", results)
-    with pytest.raises(InputError, match='"features.ignore=lab_qm7"'):
+    with pytest.raises(InputError, match='ignore=lab_qm7"'):
         audit(readmit.prepare(records))
     ignoring = readmit.prepare(records, {"features": {"ignore": "lab_qm7"}})
     assert (audit(ignoring), [name for name in ignoring.X.table.columns if "qm7" in name]) == ([], [])

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from readmit.api.check import check  # noqa: F401  # At once, or its module would take the name.
+
 _HOMES = {
     "records": ("init", "prepare", "write_cohort", "explain_patient"),
     "simulating": ("simulate",),

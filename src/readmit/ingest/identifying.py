@@ -83,12 +83,12 @@ def identifies(cells: pl.Series, patient: pl.Series) -> bool:
     if is_named_as_id or mostly_personal(column):
         return True
     common = privacy.common_levels(column, pairs["patient"])
+    beyond_placeholders = column.filter(~column.is_in(common[:MOST_PLACEHOLDERS]))  # Such as "unknown", or 999999999.
+    is_shared = _is_shared(column, beyond_placeholders, common)
     if holds_numbers(cells) or holds_numbers_with_units(cells):
-        numbers = _numbers(column.filter(~column.is_in(common[:MOST_PLACEHOLDERS])))
-        if _is_a_place_or_phone(header, _numbers(column.unique())):
-            return True
-        return not (_is_measured(header, numbers) or _is_shared(column, common))
-    return _speaks_of_people(header, cells, column) or not _is_shared(column, common)
+        is_a_feature = _is_measured(header, _numbers(beyond_placeholders)) or is_shared
+        return _is_a_place_or_phone(header, _numbers(column.unique())) or not is_a_feature
+    return _speaks_of_people(header, cells, column) or not is_shared
 
 
 def holds_labels(cells: pl.Series) -> bool:
@@ -143,13 +143,13 @@ def _is_measured(header: list[str], numbers: Array) -> bool:
     has_one_width = len(f"{low:.0f}") == len(f"{high:.0f}")
     if median >= 1e6:
         return not has_one_width and _is_bell_shaped(np.log1p(distinct))
-    return median < 1e5 or not has_one_width or len(distinct) <= FEW_VALUES or _is_bell_shaped(np.log1p(distinct))
+    has_six_digits = median >= 1e5 and has_one_width and len(distinct) > FEW_VALUES
+    return not has_six_digits or _is_bell_shaped(np.log1p(distinct))
 
 
-def _is_shared(column: pl.Series, common: list[str]) -> bool:
-    """Whether it is a category that many patients share. A placeholder such as "unknown" does not make it one."""
-    others = column.filter(~column.is_in(common[:MOST_PLACEHOLDERS]))
-    if others.str.contains(r"(\d\D?){7}").sum() > others.len() / 2:
+def _is_shared(column: pl.Series, others: pl.Series, common: list[str]) -> bool:
+    """Whether it is a category that many patients share. The `others` are its values beyond any placeholders."""
+    if others.str.contains(r"(\d\D?){7}").sum() > others.len() / 2:  # Long numbers
         return others.is_in(common).sum() >= others.len() / 2 or (bool(common) and others.n_unique() <= FEW_VALUES / 2)
     if others.len() >= max(2 * FEW_VALUES, column.len() / 50) and others.n_unique() >= 0.9 * others.len():
         return False

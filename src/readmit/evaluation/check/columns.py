@@ -1,0 +1,124 @@
+"""Each table's columns: what they were read as, on what evidence, and what they hold."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from readmit.core.records import Records, Subjects
+from readmit.core.schema import Column, TableSchema
+from readmit.evaluation.check.distributions import Distribution, as_written, distribution_of
+
+OF_THE_FORMAT, OF_THE_USER = "The format's own column.", "By its header and values."
+LEFT_OUT = {"identifying": "left out as identifying", "ignored": "ignored"}
+EXAMPLES = 2
+
+
+class ColumnView(NamedTuple):
+    """`examples` are as written. So is the `distribution`, of the table's first rows, unless it `is_as_read`."""
+
+    header: str
+    reading: str
+    evidence: str
+    is_used: bool
+    examples: Sequence[str]
+    distribution: Distribution | None
+    is_as_read: bool
+
+
+class TableView(NamedTuple):
+    name: str
+    use: str
+    evidence: str
+    columns: list[ColumnView]
+
+
+def inferred_tables(readings: Sequence[Any], read: Records | None) -> list[TableView]:
+    """From the inference's reading of each table, and from the records if they could be `read`."""
+    return [_inferred(table, read) for table in readings]
+
+
+def known_tables(read: Records | Subjects) -> list[TableView]:
+    """For a source that needs no inference. Tables that became one, such as the events, are shown as one."""
+    views = []
+    for section in dict.fromkeys(table.section for table in read.schema.tables):
+        names = dict.fromkeys(table.name for table in read.schema.tables if table.section == section)
+        columns, rows = {column.name: column for column in read.schema.columns(section)}, _rows_of(section, read)
+        shown = [
+            _view(column.header, column, _usual_evidence(column), None, _as_read(column, rows))
+            for column in columns.values()
+        ]
+        views.append(TableView(", ".join(names), section, "", shown))
+    return views
+
+
+def _inferred(table: Any, read: Records | None) -> TableView:
+    tables = [each for each in read.schema.tables if each.section == table.use] if read else []
+    schema = max(tables, key=lambda each: _likeness(each, table), default=TableSchema(table.use, table.name))
+    # Where several tables became one, its values are no longer this table's.
+    rows = _rows_of(table.use, read) if read and len(tables) == 1 else None
+    return TableView(table.name, table.use, table.evidence, list(_inferred_columns(table, schema, rows)))
+
+
+def _inferred_columns(table: Any, schema: TableSchema, rows: pl.DataFrame | None) -> Iterator[ColumnView]:
+    columns = {column.header: column for column in schema.columns}
+    for cells in table.sample:
+        column = columns.get(cells.name)
+        readings = [reading for reading in table.readings if reading.column == cells.name]
+        evidence = " ".join(each.evidence for each in readings) or (OF_THE_USER if column else "")
+        view = _view(cells.name, column, evidence, cells, _as_read(column, rows) if column else None)
+        meanings = ", ".join(reading.meaning for reading in readings)
+        yield view._replace(reading=meanings, is_used=True) if readings else view
+
+
+def _likeness(schema: TableSchema, table: Any) -> tuple[int, bool]:
+    headers = {column.header for column in schema.columns}
+    return len(headers.intersection(table.sample.columns)), table.name.lower().startswith(schema.name.lower())
+
+
+def _view(
+    header: str, column: Column | None, evidence: str, cells: pl.Series | None, typed: pl.Series | None
+) -> ColumnView:
+    """The values of an identifying column are of no help, and are not shown."""
+    is_used = column is not None and column.role not in LEFT_OUT
+    if column and column.role == "identifying":
+        cells = None
+    examples = [] if cells is None else _examples(cells)
+    distribution = None
+    if typed is not None:
+        distribution = distribution_of(typed)
+    elif cells is not None:
+        distribution = as_written(cells)
+    return ColumnView(header, _reading(column), evidence, is_used, examples, distribution, typed is not None)
+
+
+def _reading(column: Column | None) -> str:
+    if column is None:
+        return "not used"
+    if column.role == "feature":
+        return f"feature: {column.type}" + (f" in {column.unit}" if column.unit else "")
+    return column.name if column.role == "standard" else LEFT_OUT.get(column.role, column.role)
+
+
+def _usual_evidence(column: Column) -> str:
+    return OF_THE_USER if column.role in ("feature", *LEFT_OUT) else OF_THE_FORMAT
+
+
+def _examples(cells: pl.Series) -> list[str]:
+    spelt = (str(cell).strip() for cell in cells.drop_nulls().head(100).to_list())
+    return list(dict.fromkeys(filter(None, spelt)))[:EXAMPLES]
+
+
+def _rows_of(section: str, read: Records | Subjects) -> pl.DataFrame | None:
+    if isinstance(read, Subjects):
+        return read.table
+    if section in read.streams:
+        return read.streams[section].collect()
+    return {"admissions": read.admissions, "patients": read.patients, "weather": read.weather}.get(section)
+
+
+def _as_read(column: Column, rows: pl.DataFrame | None) -> pl.Series | None:
+    if rows is None or column.name not in rows.columns:
+        return None
+    typed = rows[column.name]
+    return typed.cast(pl.String) if typed.dtype == pl.Categorical else typed

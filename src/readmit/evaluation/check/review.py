@@ -1,0 +1,97 @@
+"""Reading the data as every command does, and keeping whatever can be shown if that stops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from readmit.cohort.attrition import Step, attrition
+from readmit.core.arrays import READMITTED
+from readmit.core.errors import InputError
+from readmit.core.log import Log
+from readmit.core.records import Records, Subjects
+from readmit.core.settings import Data, Layer, Study
+from readmit.evaluation.check.columns import TableView, inferred_tables, known_tables
+from readmit.evaluation.check.contents import SystemView, TestView, commonest_codes, commonest_tests
+from readmit.evaluation.check.months import Periods, by_period, followed
+from readmit.evaluation.check.timelines import History, a_few_histories
+from readmit.features.fitting import fit_spec
+from readmit.features.lab_tests import note_other_units
+from readmit.ingest.source import find_source
+from readmit.training.dataset import followed_cohort, from_subjects, with_shift_settled
+
+SAMPLE_PATIENTS = 20_000
+
+
+@dataclass
+class Check:
+    """It is filled in step by step, and `error` says why it went no further.
+
+    Attributes:
+        questions: The inference's open ones.
+        rate: The share of the followed discharges that were readmitted by the horizon, or of a table's rows.
+        sampled_patients: How many the codes and tests are described from, if that is not everybody.
+    """
+
+    study: Study = field(default_factory=Study)
+    error: InputError | None = None
+    questions: Sequence[Any] = ()
+    tables: list[TableView] = field(default_factory=list)
+    log: Log = field(default_factory=Log)
+    is_one_table: bool = False
+    patients: int | None = None
+    attrition: list[Step] = field(default_factory=list)
+    rate: float | None = None
+    sampled_patients: int | None = None
+    tests: list[TestView] = field(default_factory=list)
+    systems: list[SystemView] = field(default_factory=list)
+    periods: Periods | None = None
+    histories: list[History] = field(default_factory=list)
+
+
+def review_reading(data: Data, settings: Layer | None, scratch: Path) -> Check:
+    check = Check()
+    try:
+        source = find_source(data, settings)
+        check.study = source.study
+        if inference := getattr(source, "inference", None):
+            check.questions, check.tables = inference.questions, inferred_tables(inference.tables, None)
+        if source.is_one_table():
+            _add_subjects(check, source.subjects())
+        else:
+            _add_records(check, source.records(scratch), inference.tables if inference else None)
+    except InputError as error:
+        check.error = error
+    return check
+
+
+def _add_subjects(check: Check, subjects: Subjects) -> None:
+    check.is_one_table, check.log, check.tables = True, subjects.log, known_tables(subjects)
+    data = from_subjects(subjects, check.study)
+    check.patients, check.attrition = data.patients, data.attrition
+    check.rate = float((data.outcome.event == READMITTED).mean())
+
+
+def _add_records(check: Check, records: Records, readings: Sequence[Any] | None) -> None:
+    ids = records.admissions["patient_id"].unique().sort()
+    check.log, check.patients, sample = records.log, ids.len(), records
+    if ids.len() > SAMPLE_PATIENTS:
+        sampled = ids.gather_every(ids.len() // SAMPLE_PATIENTS + 1)
+        check.sampled_patients, sample = sampled.len(), records.only(sampled)
+    with_fewer_entries = replace(records, events=sample.events, measurements=sample.measurements)
+    check.tables = inferred_tables(readings, with_fewer_entries) if readings else known_tables(with_fewer_entries)
+    check.systems, check.periods = commonest_codes(sample), by_period(records)
+
+    check.study = with_shift_settled(check.study, records)
+    spec, horizon = fit_spec(records, check.study.features), check.study.run.horizon
+    note_other_units(records, spec.definitions.tests)
+    check.tests = commonest_tests(sample, spec.definitions.tests)
+
+    cohort = followed_cohort(records, check.study, spec)
+    outcomes = followed(cohort, horizon)
+    check.attrition = attrition(cohort, records.rows_set_aside)
+    check.rate = outcomes.select(pl.col("is_case").mean()).item()
+    check.periods = check.periods and check.periods.with_rates(outcomes)
+    check.histories = a_few_histories(records, cohort, horizon)
