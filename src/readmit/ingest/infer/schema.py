@@ -14,7 +14,7 @@ from readmit.core import privacy, values
 from readmit.core.schema import Column, ColumnType, Role, Schema, TableSchema
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
-from readmit.ingest.identifying import identifies, named_as_code
+from readmit.ingest.identifying import holds_labels, identifies
 from readmit.ingest.infer.codes import system_of
 from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.names import DATES, OFTEN_OWN, spoken_for, standard_headers
@@ -144,8 +144,7 @@ def _role(table: Table, name: str, study: Study) -> Role:
     unused = table.saved is not None or _is_among(name, study.features.ignore)
     if unused and not _is_among(name, study.columns_looked_at):
         return "ignored"
-    is_measured = _holds_day_numbers(table, name) or numbers.holds_numbers_with_units(cells)
-    if judged and not is_measured and identifies(cells, table.cells["patient_id"]):
+    if judged and not _holds_day_numbers(table, name) and identifies(cells, table.cells["patient_id"]):
         return "identifying"
     if judged and table.section == "table" and holds_dates(cells):
         # There is no discharge to count it from, and as a plain number it gives the length of follow-up away.
@@ -164,7 +163,7 @@ def _type(table: Table, name: str, study: Study) -> ColumnType:
         return "date"
     if _is_among(name, study.features.numbers) or numbers.holds_numbers_with_units(cells):
         return "number"
-    return "number" if numbers.holds_numbers(cells) and not named_as_code(name) else "category"
+    return "number" if numbers.holds_numbers(cells) and not holds_labels(cells) else "category"
 
 
 def _dates(table: Table, names: list[str]) -> list[Column]:
