@@ -39,7 +39,8 @@ WORDS = (
     ("transfer", "federal (health ?care |health )?(facility|hospital|hc)|admitted as an inpatient to this"),
     ("facility", r"^facility$|snf\b|icf\b|ltac|skilled|long term|reha|intermediate care|(sub|post) ?acute|swing bed"),
     ("facility", "(nursing|care|rest|veterans|group) (home|facility)|assisted living|custodial|residential|psych"),
-    ("facility", "pflegeheim|ehpad|alternat(e|iv)e? care site|another type of (health ?care )?institution"),
+    ("facility", r"pflegeheim|ehpad|socio ?sanitari|verpleeghuis|verzorgingshuis|rsa\b"),
+    ("facility", "alternat(e|iv)e? care site|another type of (health ?care )?institution"),
     ("transfer", "^transfer(red)?$|acute (transfer|care|hospital)|cancer center|verlegung|verlegt|transfert|traslado"),
     ("transfer", "(short term|general|another|other|cancer|children s|federal|access) (general )?hospital"),
     ("home", "^routine( discharge| home)*$|self ?care|(own|patient s|return|sent) home|law enforcement"),
@@ -86,6 +87,25 @@ SYSTEMS: dict[str, dict[str, tuple[int, ...]]] = {
         "died": (79,),
         STILL_IN: (98,),
         UNKNOWN: (99,),
+    },
+    "sgb5": {  # Germany's Entlassungsgrund by § 301 SGB V: its first two digits.
+        "home": (1, 2, 3, 14, 19, 20, 28),
+        "facility": (9, 10, 13, 30),
+        "hospice": (11,),
+        "against_advice": (4, 15),
+        "transfer": (6, 8, 12, 16, 17, 18, 22, 23, 29),
+        "died": (7,),
+        STILL_IN: (5, 24, 25, 26, 27),
+        UNKNOWN: (21,),
+    },
+    "pmsi": {"home": (8,), "facility": (6,), "transfer": (0, 7), "died": (9,)},  # France's mode de sortie.
+    "cmbd": {  # Spain's tipo de alta.
+        "home": (1,),
+        "facility": (5,),
+        "against_advice": (3,),
+        "transfer": (2,),
+        "died": (4,),
+        UNKNOWN: (8, 9),
     },
 }
 Lists = Sequence[str | Mapping[str, str]]

@@ -25,7 +25,10 @@ WORDS = (
     ("preliminary", "prelim|registered|interim|provis|partial|pending|in (process|progress|lab)|unverified"),
     ("preliminary", "vorlaufig|vorbefund|voorlopig"),
     ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|discharged|admitted|arrived"),
-    ("final", "endgultig|endbefund|abgeschlossen|freigegeben|aktiv|definiti|termine|cerrad|activo|actif|confirmed"),
+    (
+        "final",
+        "endgultig|endbefund|abgeschlossen|freigegeben|aktiv|definiti|termine|clos|cerrad|activo|actif|confirmed",
+    ),
 )
 
 

@@ -20,9 +20,8 @@ Layer = Mapping[str, Any]
 Device = Literal["auto", "cpu", "cuda"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Disposition = Literal["home", "home_care", "facility", "hospice", "against_advice", "transfer", "absent", "died"]
-Dispositions = (
-    Literal["ub04", "dad", "dad2018", "nhs"] | dict[str, Disposition | Literal["still_in_hospital", "unknown"]]
-)
+DispositionList = Literal["ub04", "dad", "dad2018", "nhs", "sgb5", "pmsi", "cmbd"]
+Dispositions = DispositionList | dict[str, Disposition | Literal["still_in_hospital", "unknown"]]
 EncounterClass = Literal["inpatient", "observation", "emergency", "outpatient"]
 AdmissionType = Literal["emergency", "elective", "other"]
 Status = Literal["final", "corrected", "preliminary", "cancelled"]

@@ -42,7 +42,11 @@ class EventReader:
             table.leave_out(statuses_of(table) == "cancelled", "cancelled")
         if settings.principal and "rank" in table:
             marked = words.spelling(settings.principal)
-            table.put(rank=values.per_value(table.cells["rank"], lambda cell: "1" if words.spelling(str(cell)) == marked else None))
+            table.put(
+                rank=values.per_value(
+                    table.cells["rank"], lambda cell: "1" if words.spelling(str(cell)) == marked else None
+                )
+            )
         self._read_codes(table, settings)
         if self.encounters and "rank" in table and "encounter_id" in table:
             self.ranked.append(_ranked_diagnoses(table, self.encounters))
@@ -71,7 +75,11 @@ class EventReader:
             whole_file = settings.system or table.column("code").code_system or "icd"
             table.put(system=pl.repeat(whole_file, table.cells.height, eager=True))
         elif own := words.by_spelling(settings.systems):
-            table.put(system=values.per_value(table.cells["system"], lambda name: own.get(words.spelling(str(name)), str(name))))
+            table.put(
+                system=values.per_value(
+                    table.cells["system"], lambda name: own.get(words.spelling(str(name)), str(name))
+                )
+            )
         system = systems.read_systems(table.cells["system"], pl.Categorical)
         table.count_unreadable(system.is_null(), "system", "no system", "Name each code's system, such as icd10.")
         table.put(system=system)

@@ -8,10 +8,9 @@ from readmit.codes import membership, procedures, systems
 from readmit.core import values
 from readmit.core.errors import listed
 from readmit.core.value_sets import PROCEDURES
-from readmit.ingest.infer import headers
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import ADMIT, PRINCIPAL, SECONDARY, has_any, mentions, says
+from readmit.ingest.infer.headers import ADMIT, ANOTHER_TIME_OR_PERSON, PRINCIPAL, SECONDARY, has_any, mentions, says
 from readmit.ingest.infer.profiles import Profile
 
 BEYOND_CHANCE, UNLIKELY = 1e-4, 0.05
@@ -64,15 +63,20 @@ def system_of(column: Profile, table_name: str = "", are_procedures: bool = Fals
 def code_columns(columns: list[Profile]) -> CodeColumns:
     """Of those that a table has across its rows."""
     found, families = CodeColumns([], [], []), dict[str, list[Profile]]()
-    for column in columns:
+    for column in (each for each in columns if _could_be_codes(each) or not each.filled):
         families.setdefault(re.sub(r"\d+", "", column.header), []).append(column)
     for family in families.values():
         family.sort(key=_number_in)
-        kinds = [_kind_of(column) for column in family]
+        has_fellows = sum(as_diagnoses(column).fit >= Fit.SUGGEST for column in family) >= 3
+        kinds = [_kind_of(column, has_fellows) for column in family]
+        earlier = None
         for column, kind in zip(family, kinds, strict=True):
             # The later columns of a family have too few codes to prove anything.
-            is_like_the_first = kinds[0] in KINDS and (not column.filled or _judged(column, kinds[0]).fit)
-            if kind := kinds[0] if is_like_the_first else kind:
+            if kind in KINDS:
+                earlier = kind
+            elif earlier and (not column.filled or _is_among(column, earlier)):
+                kind = earlier
+            if kind:
                 getattr(found, kind).append(column)
     found.diagnoses.sort(key=lambda column: (not is_principal(column), has_any(column.header, SECONDARY | ADMIT)))
     return found
@@ -100,7 +104,7 @@ def note_codes(draft: Draft, found: CodeColumns) -> None:
         draft.ask("codes", text, (*KINDS, "other"), values=tuple(doubtful), examples=examples)
 
 
-def _kind_of(column: Profile) -> str | None:
+def _kind_of(column: Profile, has_fellows: bool) -> str | None:
     header, could_be = column.header, _could_be_codes(column)
     if says(header, "procedures"):
         return "procedures" if could_be or not column.filled else None
@@ -109,13 +113,20 @@ def _kind_of(column: Profile) -> str | None:
         return "diagnoses"
     if mentions(header, "procedures") and could_be:
         return "procedures" if as_procedures(column).fit == Fit.PROVE else "doubtful"
-    is_full = column.filled >= 0.5 * column.cells.len()
-    if not headers.names_another_thing(header):
+    if not has_any(header, ANOTHER_TIME_OR_PERSON):
         if as_procedures(column).fit == Fit.PROVE:
             return "procedures"
-        if of_diagnoses >= (Fit.SUGGEST if mentions(header, "diagnoses") else Fit.PROVE) and is_full:
+        if mentions(header, "diagnoses") and of_diagnoses >= Fit.SUGGEST:
+            return "diagnoses"
+        # A cause of death, or the diagnosis of a return, is on few of the rows, and has no fellows.
+        if of_diagnoses == Fit.PROVE and (has_fellows or column.filled >= 0.5 * column.cells.len()):
             return "diagnoses"
     return "doubtful" if of_diagnoses >= Fit.SUGGEST else None
+
+
+def _is_among(column: Profile, kind: str) -> bool:
+    among = membership.among_procedures if kind == "procedures" else membership.among_diagnoses
+    return among(column.levels).share >= 0.9 and (column.distinct < FEW_CODES or _judged(column, kind).fit > Fit.ALLOW)
 
 
 def _judged(column: Profile, kind: str | None) -> Evidence:

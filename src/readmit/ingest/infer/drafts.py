@@ -215,8 +215,9 @@ class Draft:
             is_usual = normalise_name(column.header) in usual
             heard = Said.USUAL_NAME if is_usual else max(said(column.header, thing) for thing in things)
             evidence = judge(column) if column.filled else ALLOWED._replace(weight=-1)
-            if heard == Said.NOTHING and names_another_thing(column.header):  # So its values must be the plainer.
-                evidence = evidence._replace(fit=max(Fit(max(evidence.fit - 1, 0)), min(evidence.fit, Fit.ALLOW)))
+            is_another = heard == Said.NOTHING and name != "code" and names_another_thing(column.header)
+            if is_another and evidence.fit > Fit.ALLOW:  # So its values must be the plainer.
+                evidence = evidence._replace(fit=Fit(evidence.fit - 1))
             return Candidate(column, heard, evidence)
 
         def order(each: Candidate) -> tuple[float, ...]:

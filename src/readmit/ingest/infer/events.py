@@ -10,9 +10,9 @@ from readmit.core.values import normalise_name
 from readmit.ingest.infer import codes
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import PRINCIPAL, has_any, mentions, says
+from readmit.ingest.infer.headers import PRINCIPAL, has_any, mentions, names_another_thing, says
 from readmit.ingest.infer.labels import is_yes_or_no, yes_or_no
-from readmit.ingest.infer.links import choose_dates, choose_keys
+from readmit.ingest.infer.links import choose_dates, choose_keys, is_in_the_records
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile
 from readmit.ingest.infer.stays import Stays
 from readmit.ingest.infer.versions import choose_status
@@ -28,7 +28,7 @@ def read_events(draft: Draft, stays: Stays, across: list[Profile] | None = None)
     choose_keys(draft, stays)
     choose_status(draft)
     if (settings.kind or draft.found.get("kind")) == "ed_visits":
-        draft.choose("date", _as_arrival, "admit", "start", "date", needed=True)
+        draft.choose("date", lambda column: _as_arrival(column, draft, stays), "admit", "start", "date", needed=True)
         return
     choose_dates(draft, stays)
     if across := [draft.named(header, "Correct events.codes.") for header in settings.codes or ()] or across:
@@ -47,8 +47,14 @@ def as_event_code(column: Profile) -> Evidence:
     return max(judge(column) for judge in (codes.as_drugs, codes.as_diagnoses, codes.as_procedures))
 
 
-def _as_arrival(column: Profile) -> Evidence:
-    return Evidence(Fit.SUGGEST, "it holds dates") if column.is_date else CONTRADICTED
+def _as_arrival(column: Profile, draft: Draft, stays: Stays) -> Evidence:
+    dates = [
+        each for each in draft.sample.dates if is_in_the_records(each, stays) and not names_another_thing(each.header)
+    ]
+    if column not in dates:
+        return CONTRADICTED
+    is_first = all((other.days < column.days).sum() <= 0.02 * column.filled for other in dates)
+    return Evidence(Fit.PROVE, "no other date of its row comes before it") if is_first else ALLOWED
 
 
 def _as_code(column: Profile) -> Evidence:
@@ -129,7 +135,7 @@ def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across
         return sorted(counts.filter(pl.col("count") >= 0.8 * rows["encounter"].n_unique())["level"])
 
     def marks(column: Profile) -> list[str]:
-        if has_any(column.header, PRINCIPAL) and is_yes_or_no(column):
+        if is_yes_or_no(column) and (has_any(column.header, PRINCIPAL) or not names_another_thing(column.header)):
             return [level for level in column.levels if yes_or_no(level)]
         return [level for level in column.levels if MARKS_THE_PRINCIPAL.match(level)]
 

@@ -48,7 +48,7 @@ DEATH = words(
     "exitus muerte deces morte decesso decessi obito overlijden"
 )
 DIAGNOSIS = words(
-    "dx diag diagn dgns diagnosis diagnoses diagnose diagnosen diagnostic diagnostics diagnostico diagnosticos "
+    "dx diag diags diagn dgns diagnosis diagnoses diagnose diagnosen diagnostic diagnostics diagnostico diagnosticos "
     "diagnosi icd cie cim cid pdx sdx odx dp das dr hd nd condition conditions problem problems"
 )
 PRINCIPAL = words("principal principale princ prin prncpl primary prim primaire main haupt hoofd pdx dp hd responsible")
@@ -81,16 +81,19 @@ WITHDRAWN = words(
 )
 ORDER = words("order ordered ordering request requested anforderung auftrag peticion solicitud demande richiesta")
 
-ANOTHER_THING = words(
-    "next prev previous prior last first expected estimated exp anticipated predicted target ready appt appointment "
-    "follow followup termin cita rdv bill billing billed invoice rechnung factura facture facturation faktura paid "
-    "payment charge charges cost costs payer payor insurance insurer coverage versicherung financial marital source "
-    "origin origen procedencia provenance herkomst referral referring icu ward unit bed room station transfer "
-    "letter summary readmit readmission cause mother guarantor doctor physician attending gp practice specialty "
-    "service dept department drg weight height los length duration days count total registered registration created "
-    "extract extracted export load loaded admin poa range ref reference low high normal abnormal abn interpretation "
-    "panel battery profile group dose smoking decision address contacts staff nachste proxima prochain geplant "
-    "geplante geplantes prevista previsto prevue verwachte abrechnung"
+ANOTHER_TIME_OR_PERSON = words(
+    "next prev previous prior last first readmit readmission return cause mother family guarantor expected estimated "
+    "exp est anticipated predicted target ready nachste nachster proxima prochain geplant geplante geplantes prevista "
+    "previsto prevue verwachte"
+)
+ANOTHER_THING = ANOTHER_TIME_OR_PERSON | words(
+    "appt appointment appointments follow followup termin cita rdv bill billing billed invoice rechnung abrechnung "
+    "factura facturacion facture facturation faktura paid payment charge charges cost costs tariff transactions payer "
+    "payor insurance insurer coverage versicherung financial marital source origin origen procedencia provenance "
+    "herkomst referral referring icu ward unit bed room station transfer letter summary doctor physician attending gp "
+    "practice specialty service dept department drg weight height los length duration days count total registered "
+    "registration created extracted exported load loaded admin poa range ref reference low high normal abnormal abn "
+    "interpretation panel battery profile group dose smoking decision address contacts staff"
 )
 """A header with one of these names something else, as NEXT_APPT_DATE and EXPECTED_DISCHARGE do."""
 
@@ -173,7 +176,9 @@ PHRASES: dict[str, list[Phrase]] = {
     "ordered": [_phrase(ORDER, may=MOMENT | TEST | DRUG)],
     "known": [
         _phrase(RESULT, MOMENT, may=TEST),
-        _phrase("known coded coding entered reported verified validation freigabe validacion kodier", may=MOMENT),
+        _phrase(
+            "known coded coding entered reported verified authorised validation freigabe validacion kodier", may=MOMENT
+        ),
     ],
     "time": [_phrase(CLOCK, may=RESULT | SPECIMEN | TEST | words("collection collected taken abnahme entnahme"))],
     "test": [_phrase(TEST, may=LABEL | ID | words("raw"))],
@@ -192,9 +197,10 @@ PHRASES: dict[str, list[Phrase]] = {
         _phrase("update updated updt modified changed geandert anderung modificacion maj", may=MOMENT | words("last")),
         _phrase("current latest", may=YES_NO | words("record row version")),
     ],
+    "triage": [_phrase("triage triaje acuity esi ccmu manchester", may=LABEL | words("level score stufe nivel"))],
     # These are for the names of tables.
     "stays": [_phrase(ADMIT | DISCHARGE | words("encounters stays spells falle faelle altas sejours opnames apc"))],
-    "ed_visits": [_phrase(EMERGENCY | words("ed er ae ecds notaufnahme seh soccorso"), may=words("visits"))],
+    "ed_visits": [_phrase(EMERGENCY | words("ed er ae ecds notaufnahme rpu seh soccorso"), may=words("visits"))],
     "results": [_phrase(RESULT | words("lab labs laboratory labor laboratorio biologie pathology vitals chemistry"))],
     "people": [_phrase("patients patient patienten pacientes pazienti person people demographics stammdaten")],
 }

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from readmit.core.values import normalise_name
-from readmit.ingest.identifying import mostly_personal
+from readmit.ingest.identifying import PERSONAL_WORDS, mostly_personal
 from readmit.ingest.infer.codes import as_diagnoses
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import has_any, says
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
 from readmit.ingest.infer.samples import Sample
 
@@ -104,7 +105,11 @@ def _highest(ids: pl.Series) -> int:
 
 
 def _is_something_else(column: Profile) -> bool:
-    return mostly_personal(pl.Series(column.levels)) or as_diagnoses(column).fit == Fit.PROVE
+    """Such as a phone number or a postcode, which each patient has one of too."""
+    if says(column.header, "patient_id"):
+        return False
+    is_personal = has_any(column.header, PERSONAL_WORDS) or mostly_personal(pl.Series(column.levels))
+    return is_personal or as_diagnoses(column).fit == Fit.PROVE
 
 
 def _goes_with(column: Profile, id: Profile) -> bool:

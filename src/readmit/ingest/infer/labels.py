@@ -18,6 +18,12 @@ CHANCE, ENOUGH_STAYS = 1e-4, 15
 OTHER_WORDS_FOR_YES = {"j": True, "ja": True, "s": True, "si": True, "sim": True, "o": True, "oui": True, "x": True}
 OTHER_WORDS_FOR_YES |= {"nein": False, "non": False, "nee": False, "nao": False}
 NIGHTS = (pl.col("discharge") - pl.col("admit")).dt.total_days()
+IS_BACK = pl.col("discharge") < pl.col("admit").max().over("patient")
+HEADERS_OF_LISTS = {
+    "sgb5": frozenset({"entlassung", "entlass", "entl"}),
+    "pmsi": frozenset({"sortie"}),
+    "cmbd": frozenset({"alta", "alt"}),
+}
 ARE_VISITS = (pl.col("overnight") <= 0.35) & (pl.col("two_nights") <= 0.03)
 ARE_STAYS = pl.col("overnight") >= 0.7
 
@@ -86,7 +92,7 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
     final = _final_values(of_stays, stays)
     if not all(map(meaning, of_stays.levels)):
         fitting = [] if lists else [name for name in SYSTEMS if all(map(disposition_meaning([name]), of_stays.levels))]
-        if proved := _proved_list(of_stays, fitting, final):
+        if proved := _proved_list(of_stays, fitting, stays):
             draft.found["dispositions"], meaning = proved, disposition_meaning([proved])
         else:
             remarks = dict.fromkeys(final, ", and nobody comes back after it")
@@ -145,20 +151,28 @@ def _as_disposition(column: Profile, meaning: words.Meaning, stays: pl.DataFrame
 
 def _final_values(column: Profile, stays: pl.DataFrame) -> list[str]:
     """Those after which a patient is never seen again, beyond chance. Such is a death."""
-    is_back = pl.col("discharge") < pl.col("admit").max().over("patient")
-    rows = stays.select(level=column.cells, back=is_back).drop_nulls()
+    rows = stays.select(level=column.cells, back=IS_BACK).drop_nulls()
     levels = rows.group_by("level").agg(rows=pl.len(), back=pl.col("back").sum())
     never_back_by_chance = (1 - pl.col("back").sum() / pl.col("rows").sum()) ** pl.col("rows")
     is_final = (pl.col("back") <= pl.col("rows") / 100) & (never_back_by_chance < CHANCE)
     return sorted(levels.filter(is_final, pl.col("rows") < rows.height / 4)["level"])
 
 
-def _proved_list(column: Profile, fitting: list[str], final: list[str]) -> str | None:
-    """The only one that has all the codes, if most patients go home by it, and its dead are those never seen again."""
-    if len(fitting) != 1 or column.distinct < 4:
-        return None
-    meaning = disposition_meaning(fitting)
-    return fitting[0] if meaning(column.levels[0]) == "home" and "died" in map(meaning, final) else None
+def _proved_list(column: Profile, fitting: list[str], stays: pl.DataFrame) -> str | None:
+    """The only one by which most patients go home, some die, and the dead are not seen again.
+
+    A hospital's own numbers may fit a short list by chance, so those need a header in their language.
+    """
+
+    def is_proved(name: str) -> bool:
+        meanings = column.meanings(disposition_meaning([name]))
+        dead = stays.select(IS_BACK).to_series().filter(meanings == "died")
+        is_its_header = name not in HEADERS_OF_LISTS or has_any(column.header, HEADERS_OF_LISTS[name])
+        goes_home = meanings.mode().to_list() == ["home"]
+        return is_its_header and goes_home and dead.len() >= 3 and dead.sum() <= dead.len() / 50
+
+    proved = [name for name in fitting if column.distinct >= 3 and is_proved(name)]
+    return proved[0] if len(proved) == 1 else None
 
 
 def _ask_where_the_deaths_are(draft: Draft, chosen: Profile, with_deaths: list[Profile]) -> None:

@@ -39,12 +39,9 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
 
     Copies of its encounter's dates, and the date of an order, serve only if it has no other.
     """
-    has_encounter, first_day = "encounter_id" in draft.columns, stays.rows["admit"].min()
-
-    def is_in_the_records(column: Profile) -> bool:
-        return column.is_date and ((first_day - column.days).dt.total_days() < LONG_BEFORE_DAYS).mean() > 0.5  # type: ignore[operator]
-
-    dates = [each for each in draft.free if is_in_the_records(each) and not says(each.header, "version", "death_date")]
+    has_encounter = "encounter_id" in draft.columns
+    dates = [each for each in draft.free if is_in_the_records(each, stays)]
+    dates = [each for each in dates if not says(each.header, "version", "death_date")]
     dates = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
     of_the_stay = [each for each in dates if says(each.header, "admit", "discharge")]
     ordered = [each for each in dates if says(each.header, "ordered")]
@@ -68,7 +65,16 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
         draft.choose("known", lambda column: _as_known(column, date) if column in own else CONTRADICTED)
 
 
+def is_in_the_records(column: Profile, stays: Stays) -> bool:
+    """As against a date of birth."""
+    if not column.is_date:
+        return False
+    days_before = (stays.rows["admit"].min() - column.days).dt.total_days()
+    return (days_before < LONG_BEFORE_DAYS).sum() > days_before.count() / 2
+
+
 def _as_known(column: Profile, date: Profile) -> Evidence:
     delay = (column.days - date.days).dt.total_days().drop_nulls()
-    is_soon_after = delay.is_between(0, 30).sum() >= 0.97 * delay.len() and (delay > 0).any()
-    return Evidence(Fit.SUGGEST, f"it is soon after '{date.header}'") if is_soon_after else CONTRADICTED
+    if delay.is_between(0, 30).sum() < 0.97 * delay.len() or not (delay > 0).any():
+        return CONTRADICTED
+    return Evidence(Fit.SUGGEST, f"it is soon after '{date.header}'")

@@ -14,7 +14,7 @@ from readmit.core.settings import MeasurementsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import mentions, names_another_thing, says, words_in
+from readmit.ingest.infer.headers import mentions, says, words_in
 from readmit.ingest.infer.links import choose_dates, choose_keys
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, is_worded
 from readmit.ingest.infer.samples import Sample
@@ -54,7 +54,7 @@ def as_units(column: Profile) -> Evidence:
 
 def tests_across(sample: Sample, columns: list[Profile]) -> list[Profile]:
     """Those of these columns that each hold a test, if the table has a column for each."""
-    numbers = [each for each in columns if each.is_number and not names_another_thing(each.header)]
+    numbers = [each for each in columns if each.is_number]
     numbers = [each for each in numbers if not says(each.header, "age", "patient_id", "encounter_id", "time", "value")]
     numbers = [each for each in numbers if not (each.is_id and each.distinct > max(500, 0.9 * each.filled))]
     numbers = [each for each in numbers if words_in(each.header)[-1:] not in (("id",), ("nr",), ("no",), ("number",))]
@@ -137,18 +137,20 @@ def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile |
         finer = (each for each in could_be if each.distinct > column.distinct)
         return any(_tells_apart(each, results.with_columns(test=column.text, unit=None)) for each in finer)
 
-    tests = [each for each in could_be if not is_a_panel(each) and not _is_a_name_of(each, who)]
+    tests = [each for each in could_be if not is_a_panel(each) and not _is_one_patients(each, who)]
 
     def judged(column: Profile) -> Evidence:
         if column not in tests:
             return ALLOWED if not tests and not column.is_date else CONTRADICTED
-        return ALLOWED if column in named or set(tests) & set(named) else as_tests(column)
+        is_a_title = any(is_fixed_for(column.text, each.text) for each in tests if each in named)
+        return ALLOWED if is_a_title else as_tests(column)
 
     return draft.choose("code", judged, "test", "code")
 
 
-def _is_a_name_of(column: Profile, who: Profile) -> bool:
-    return column.distinct >= ENOUGH_ROWS and who.distinct < who.filled / 2 and is_fixed_for(column.cells, who.cells)
+def _is_one_patients(column: Profile, who: Profile) -> bool:
+    """Whether each of its values is, as a name or the number of a sample is. Many patients have each test."""
+    return column.distinct >= ENOUGH_ROWS and is_fixed_for(who.cells, column.cells)
 
 
 def _as_title(column: Profile, test: Profile) -> Evidence:

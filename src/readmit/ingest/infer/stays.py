@@ -106,11 +106,11 @@ def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | 
         return None
     draft.choose("encounter_id", lambda column: keys.as_encounter_id(column, patient, dates, sample, others), ask=False)
 
+    choose_status(draft)
     rows = dates.with_columns(patient=patient.cells)
     rows = rows.with_columns(is_stay=labels.choose_class(draft, settings, rows, study))
     labels.choose_urgency(draft, settings, rows)
     rows = rows.with_columns(disposition=labels.choose_disposition(draft, settings, rows))
-    choose_status(draft)
     choose_version(draft, rows)
     draft.choose("site", _as_site)
     stays = Stays(draft, patient, rows)

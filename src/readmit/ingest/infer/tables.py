@@ -11,7 +11,7 @@ from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.events import as_event_code
 from readmit.ingest.infer.findings import Fit
 from readmit.ingest.infer.headers import mentions, names_another_thing, says
-from readmit.ingest.infer.links import choose_keys
+from readmit.ingest.infer.links import choose_keys, is_in_the_records
 from readmit.ingest.infer.people import choose_people
 from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.infer.samples import Sample
@@ -50,6 +50,8 @@ def use_of(sample: Sample, stays: Stays) -> Use:
         return use
     if mentions(sample.title, *OF_USE) or any(says(each.header, "code", "value", "disposition") for each in columns):
         return Use("events", "it has these patients' rows, under names that speak of their care", is_proved=False)
+    if patient and _has_days_of_its_own(sample, patient, stays):
+        return Use("ed_visits", "it has these patients on days that are in none of their encounters", is_proved=False)
     return Use("skip", "it has no codes, results, stays or deaths")
 
 
@@ -98,15 +100,22 @@ def _of_stays(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
         for first, second in named or date_pairs(sample)
         if not says(second.header, "known") and not says(first.header, "ordered")
     ]
-    is_of_the_ed = mentions(sample.title, "ed_visits") and bool(sample.dates)
-    if is_of_the_ed and all(_overnight(rows) < 0.5 for rows in spans):
-        return Use("ed_visits", "its name says so, and its rows hardly last a night")
+    is_of_the_ed = mentions(sample.title, "ed_visits") or any(mentions(header, "triage") for header in sample.columns)
+    if is_of_the_ed and sample.dates and all(_overnight(rows) < 0.5 for rows in spans):
+        return Use("ed_visits", "its names say so, and its rows hardly last a night")
     is_of_something_else = mentions(sample.title, "drugs", "results") or any(
         says(header, "drugs", "value") or codes.as_drugs(column).fit for header, column in sample.columns.items()
     )
     if spans and not is_of_something_else and not any(_lie_within(rows, stays) for rows in spans):
         return Use("admissions", "it has patients and two dates that are days apart, so it may hold returns", False)
     return None
+
+
+def _has_days_of_its_own(sample: Sample, patient: Profile, stays: Stays) -> bool:
+    """As a table of visits has. One of bills or appointments has too, and says so."""
+    dates = [each for each in sample.dates if is_in_the_records(each, stays) and not names_another_thing(each.header)]
+    days = (pl.DataFrame({"patient": patient.cells, "admit": each.days}).drop_nulls() for each in dates[:1])
+    return not names_another_thing(sample.title) and any(not _lie_within(rows, stays) for rows in days)
 
 
 def _lie_within(rows: pl.DataFrame, stays: Stays) -> bool:

@@ -4,6 +4,7 @@ from typing import get_args
 
 import polars as pl
 
+from readmit.codes.dispositions import disposition_meaning
 from readmit.codes.statuses import status_meaning
 from readmit.core.settings import Status
 from readmit.ingest.corrections import outdated
@@ -11,10 +12,10 @@ from readmit.ingest.infer.drafts import Draft, Judge
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import says
 from readmit.ingest.infer.labels import is_yes_or_no, yes_or_no
-from readmit.ingest.infer.profiles import Profile
+from readmit.ingest.infer.profiles import Profile, is_worded
 from readmit.ingest.parsing.files import FILE
 
-FEW_ROWS, FEW_OF_THE_STAYS = 2, 0.01
+FEW_ROWS, FEW_OF_THE_STAYS, FEW_STATUSES = 2, 0.01, 8
 
 
 def choose_status(draft: Draft, also: Judge = lambda column: ALLOWED) -> None:
@@ -27,12 +28,16 @@ def choose_status(draft: Draft, also: Judge = lambda column: ALLOWED) -> None:
             return ALLOWED if is_yes_or_no(column) else Evidence(Fit.CONTRADICT, "it is no flag of yes and no")
         if not column.is_label:
             return CONTRADICTED
-        statuses, changes = column.in_words(meaning), {"cancelled", "corrected"}
-        if "final" in statuses and statuses & changes and column.meanings(meaning).count() >= 0.9 * column.filled:
+        changes = {meaning(level) for level in column.levels if is_worded(level)} & {"cancelled", "corrected"}
+        statuses = set(map(meaning, column.levels))
+        if changes and "final" in statuses and column.meanings(meaning).count() >= 0.9 * column.filled:
             return Evidence(Fit.PROVE, "it holds statuses", 1)
-        in_letters = {meaning(level) for level in column.levels}
-        if statuses & changes or (of_results and None not in in_letters and {"final"} < in_letters):
+        if (changes and column.distinct <= FEW_STATUSES) or (None not in statuses and {"final"} < statuses):
             return Evidence(Fit.SUGGEST, "it has a value for a row that is cancelled or corrected", 1)
+        if draft.section == "admissions" and column.in_words(disposition_meaning([])) & {"home", "died"}:
+            return CONTRADICTED
+        if draft.section == "admissions" and not any(map(is_worded, column.levels)) and column.distinct > 3:
+            return CONTRADICTED  # Codes under "Status" are more likely dispositions.
         is_constant = column.distinct == 1 and column.filled == draft.sample.rows
         return CONTRADICTED if is_constant and not meaning(column.levels[0]) else also(column)
 
@@ -43,8 +48,11 @@ def choose_status(draft: Draft, also: Judge = lambda column: ALLOWED) -> None:
         draft.found["statuses"] = {
             each: "cancelled" if yes_or_no(each) else "final" for each in (*yes, *no, *column.levels)
         }
-    else:
-        draft.ask_meanings("statuses", column, meaning, get_args(Status))
+        return
+    if column.filled and not meaning(usual := column.levels[0]) and column.counts["count"][0] > 0.6 * column.filled:
+        draft.found["statuses"] = {usual: "final"} | draft.given.statuses  # Whatever most rows have, they stand.
+        meaning = status_meaning(draft.found["statuses"], of_results)
+    draft.ask_meanings("statuses", column, meaning, get_args(Status))
 
 
 def choose_version(draft: Draft, rows: pl.DataFrame) -> None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from readmit.codes import words
-from readmit.codes.dispositions import STILL_IN, UNIT, UNKNOWN, Lists, disposition_meaning, is_a_unit
+from readmit.codes.dispositions import UNIT, UNKNOWN, Lists, disposition_meaning, is_a_unit
 from readmit.codes.encounters import class_meaning, type_meaning
 from readmit.codes.specimens import specimen_meaning
 from readmit.codes.systems import system_named_in
@@ -38,19 +38,6 @@ DISPOSITIONS = {
     "exp": "died",
     "oth": UNKNOWN,
 }
-# The first two digits of the Entlassungsgrund, by § 301 SGB V.
-GERMAN_DISPOSITIONS = words.by_code(
-    {
-        "home": "01 02 03 14 19 20 28",
-        "facility": "09 10 13 30",
-        "hospice": "11",
-        "against_advice": "04 15",
-        "transfer": "06 08 12 16 17 18 22 23 29",
-        "died": "07",
-        STILL_IN: "05 24 25 26 27",
-        UNKNOWN: "21",
-    }
-)
 PRIORITIES = {
     "EM": "emergency",
     "UR": "emergency",
@@ -201,5 +188,5 @@ def _disposition(system: str, written: str, own: Lists) -> str | None:
     if any(name in system.lower() for name in NUBC):
         lists = ["ub04", *own]
     elif "Entlassungsgrund" in system:
-        lists, written = [GERMAN_DISPOSITIONS, *(each for each in own if not isinstance(each, str))], written[:2]
+        lists, written = ["sgb5", *(each for each in own if not isinstance(each, str))], written[:2]
     return UNIT if is_a_unit(written, lists) else disposition_meaning(lists)(written)
