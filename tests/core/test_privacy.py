@@ -131,7 +131,9 @@ IDENTIFYING = {
     "x19": [f"{number} ext" if i % 2 else number for i, number in enumerate(NINE_DIGITS)],
     "x20": [f"XQ-{number[:4]}" if i % 2 else "self pay" for i, number in enumerate(NINE_DIGITS)],
     "x21": [number[:6] for number in NINE_DIGITS],
-    "x22": [f"{number}.0" for number in NINE_DIGITS],
+    "x22": [f"{int(number):.4E}" for number in NINE_DIGITS],
+    "x23": [f"{number[:2]} {number[2:6]} {number[6:]}" for number in NINE_DIGITS],
+    "x24": [f"{number}.0" for number in NINE_DIGITS],
 }
 HARMLESS = {
     "ward_name": ["St Mary's", "4 West", "Nightingale"] * 20,

@@ -109,6 +109,9 @@ def test_an_ignored_code_is_no_principal_diagnosis_either(hospital):
     assert "icd10:I50" in readmit.prepare(hospital).X.table["diagnosis"]
     assert "icd10:I50" not in data.X.table["diagnosis"]
     assert not any(name.startswith("icd10:I50") for name in data.X.coded.names)
+    of_the_heart = {"cohort": {"where": "diagnosis LIKE 'I50%'"}}
+    ignoring = readmit.prepare(hospital, of_the_heart | {"features": {"ignore": "I50"}})
+    assert len(ignoring.X) == len(readmit.prepare(hospital, of_the_heart).X)
 
 
 @pytest.mark.parametrize(

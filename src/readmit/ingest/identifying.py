@@ -67,7 +67,7 @@ PERSONAL_VALUE = re.compile(
     """,
     re.VERBOSE,
 )
-SAMPLE, FEW_VALUES, MANY_WORDS, MOST_PLACEHOLDERS = 2000, 10, 30, 3
+SAMPLE, FEW_VALUES, MANY_VALUES, MANY_PATIENTS, MOST_PLACEHOLDERS = 2000, 10, 30, 20, 3
 
 
 def identifies(cells: pl.Series, patient: pl.Series) -> bool:
@@ -130,39 +130,39 @@ def _is_a_place_or_phone(header: list[str], numbers: Array) -> bool:
 
 def _is_measured(header: list[str], numbers: Array) -> bool:
     """Whether numbers are spread as measurements are. Ids are whole, and are long or hardly ever coincide."""
-    if not _are_whole(numbers) or np.mean(numbers % 100 == 0) >= 0.9:
+    if not _are_whole(numbers):
         return True
-    count, distinct = len(numbers), np.unique(numbers)
-    low, median, high = np.quantile(distinct, [0.05, 0.5, 0.95])
-    all_differ = count >= 2 * FEW_VALUES and len(distinct) >= 0.9 * count
-    if not ROW_NUMBER_WORDS.isdisjoint(header) and (all_differ or median >= 1e5):
-        return False
+    count, distinct = len(numbers), len(np.unique(numbers))
+    low, median, high = np.quantile(np.unique(numbers), [0.05, 0.5, 0.95])
     expected_repeats = (0.9 * count) ** 2 / (2 * (high - low + 1))
-    if all_differ and expected_repeats >= 7 and count - len(distinct) <= expected_repeats / 10:
+    hardly_coincide = expected_repeats >= 7 and count - distinct <= expected_repeats / 10
+    all_differ, is_numbered = distinct >= max(MANY_PATIENTS, 0.9 * count), not ROW_NUMBER_WORDS.isdisjoint(header)
+    if (all_differ and (hardly_coincide or is_numbered)) or (is_numbered and median >= 1e5):
         return False
-    has_one_width = len(f"{low:.0f}") == len(f"{high:.0f}")
-    if median >= 1e6:
-        return not has_one_width and _is_bell_shaped(np.log1p(distinct))
-    has_six_digits = median >= 1e5 and has_one_width and len(distinct) > FEW_VALUES
-    return not has_six_digits or _is_bell_shaped(np.log1p(distinct))
+    has_one_width, are_rounded = len(f"{low:.0f}") == len(f"{high:.0f}"), np.mean(numbers % 100 == 0) >= 0.9
+    is_long = median >= 1e6 or (median >= 1e5 and has_one_width and distinct > FEW_VALUES)
+    could_be_an_amount = median < 1e6 or not has_one_width
+    return not is_long or (are_rounded and median < 1e8) or (could_be_an_amount and _is_bell_shaped(numbers))
 
 
 def _is_shared(column: pl.Series, others: pl.Series, common: list[str]) -> bool:
     """Whether it is a category that many patients share. The `others` are its values beyond any placeholders."""
     if others.str.contains(r"(\d\D?){7}").sum() > others.len() / 2:  # Long numbers
-        return others.is_in(common).sum() >= others.len() / 2 or (bool(common) and others.n_unique() <= FEW_VALUES / 2)
-    if others.len() >= max(2 * FEW_VALUES, column.len() / 50) and others.n_unique() >= 0.9 * others.len():
+        are_few = others.n_unique() <= min(FEW_VALUES, others.len() / 2 + len(common))
+        return are_few or others.is_in(common).sum() >= others.len() / 2
+    if others.len() >= max(MANY_PATIENTS, column.len() / 50) and others.n_unique() >= 0.9 * others.len():
         return False
-    # Names are words too, and in a large table the commonest of them have many bearers.
-    could_be_names = column.n_unique() >= MANY_WORDS and column.str.contains(r"\d").sum() < column.len() / 5
-    least_share = 0.7 if could_be_names else 0.25
-    return column.n_unique() <= FEW_VALUES or column.is_in(common).sum() >= least_share * column.len()
+    could_be_names = column.str.contains(r"\d").sum() < column.len() / 5
+    if column.n_unique() <= (FEW_VALUES if could_be_names else MANY_VALUES):
+        return True
+    least_share = 0.7 if could_be_names and column.n_unique() >= MANY_VALUES else 0.25  # Many bear the commonest names.
+    return column.is_in(common).sum() >= least_share * column.len()
 
 
 def _numbers(column: pl.Series) -> Array:
     """Without their signs, and without any unit or letter beside them."""
-    digits = column.str.extract(r"(\d[\d.,]*)").str.replace(",", ".").cast(pl.Float64, strict=False)
-    numbers = column.cast(pl.Float64, strict=False).fill_null(digits).abs()
+    digits = column.str.replace_all("[ ']", "").str.extract(r"(\d[\d.,]*(?:e\+\d+)?)").str.replace(",", ".")
+    numbers = digits.cast(pl.Float64, strict=False)
     return numbers.filter(numbers.is_finite()).to_numpy()
 
 
@@ -170,10 +170,11 @@ def _are_whole(numbers: Array) -> bool:
     return len(numbers) > 0 and bool(np.mean(numbers == np.round(numbers)) >= 0.95)
 
 
-def _is_bell_shaped(rising: Array) -> bool:
-    """By the correlation in a normal probability plot, which is 0.98 for evenly spread numbers."""
-    expected = ndtri((np.arange(len(rising)) + 0.5) / len(rising))
-    return len(rising) > 2 and bool(np.corrcoef(rising, expected)[0, 1] > 0.988)
+def _is_bell_shaped(numbers: Array) -> bool:
+    """As they are, or as logs. It goes by the correlation in a normal probability plot: 0.98 for an even spread."""
+    rising, expected = np.sort(numbers), ndtri((np.arange(len(numbers)) + 0.5) / len(numbers))
+    varies = len(np.unique(numbers)) > FEW_VALUES
+    return varies and any(np.corrcoef(each, expected)[0, 1] > 0.988 for each in (rising, np.log1p(rising)))
 
 
 def header_words(header: str) -> list[str]:

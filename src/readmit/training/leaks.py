@@ -91,8 +91,11 @@ class Overlap(NamedTuple):
 
 def findings_in(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
     """Among the columns of the table, those of tests included."""
-    sample = _sample(inputs.patient)
-    return [*_in_columns(inputs, outcome, horizon), *_in_tests(inputs[sample], outcome.take(sample), horizon)]
+    findings = list(_in_columns(inputs, outcome, horizon))
+    if inputs.measurement_columns:
+        sample = _sample(inputs.patient)
+        findings += _in_tests(inputs[sample], outcome.take(sample), horizon)
+    return findings
 
 
 def findings_in_codes(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:

@@ -57,7 +57,10 @@ def _inferred(table: Any, read: Records | None) -> TableView:
     schema = max(tables, key=lambda each: _likeness(each, table), default=TableSchema(table.use, table.name))
     # Where several tables became one, its values are no longer this table's.
     rows = _rows_of(table.use, read) if read and len(tables) == 1 else None
-    return TableView(table.name, table.use, table.evidence, list(_inferred_columns(table, schema, rows)))
+    columns = list(_inferred_columns(table, schema, rows))
+    if read is None and table.use in ("admissions", "patients"):  # Any of the rest may yet be a feature.
+        columns = [each if each.is_used else each._replace(reading="not settled yet") for each in columns]
+    return TableView(table.name, table.use, table.evidence, columns)
 
 
 def _inferred_columns(table: Any, schema: TableSchema, rows: pl.DataFrame | None) -> Iterator[ColumnView]:
