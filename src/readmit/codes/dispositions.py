@@ -24,17 +24,18 @@ UNIT_CODES = ("62", "65", "90", "93")
 
 DEATH = (
     "(dead|death|died|deceased|expired|expiry|funeral|morgue|mortuary|"
-    r"verstorben|tod|deces|decede|exitus|fallecid.|obito)\b"
+    r"verstorben|tod|deces|decede|exitus|fallecid.|obito|overleden|decedut.|decesso)\b"
 )
 SENT = "^(discharged? )?(transferred )?(to )?"
 WORDS = (
     (STILL_IN, "still (a patient|patient|in)"),
     ("died", DEATH),
     ("against_advice", r"against|[dl]?ama\b|self discharge|gegen arztlich|contre avis|alta voluntaria"),
+    ("against_advice", "tegen advies|dimissione volontaria"),
     ("absent", "abscond|elope|awol|absent"),
     ("hospice", "hospice|hospiz"),
     ("home_care", f"home ?health|{SENT}home ?(care|iv|(with|w) (?!(a )?plan|self|family|spouse|parent))"),
-    ("home_care", "hospitali[sz]a.* domicil"),
+    ("home_care", "hospitali[sz]a.* domicil|thuiszorg|assistenza domiciliare"),
     ("home", rf"{SENT}(home|court|self ?care)\b|^(usual|temporary) place of residence"),
     ("transfer", "federal (health ?care |health )?(facility|hospital|hc)|admitted as an inpatient to this"),
     ("facility", r"^facility$|snf\b|icf\b|ltac|skilled|long term|reha|intermediate care|(sub|post) ?acute|swing bed"),
@@ -42,13 +43,14 @@ WORDS = (
     ("facility", r"pflegeheim|ehpad|socio ?sanitari|verpleeghuis|verzorgingshuis|rsa\b"),
     ("facility", "alternat(e|iv)e? care site|another type of (health ?care )?institution"),
     ("transfer", "^transfer(red)?$|acute (transfer|care|hospital)|cancer center|verlegung|verlegt|transfert|traslado"),
+    ("transfer", "ander ziekenhuis|overplaatsing|trasferi"),
     ("transfer", "(short term|general|another|other|cancer|children s|federal|access) (general )?hospital"),
     ("home", "^routine( discharge| home)*$|self ?care|(own|patient s|return|sent) home|law enforcement"),
-    ("home", "nach hause|domicil"),
+    ("home", "nach hause|domicil|(naar |t)huis$|eigen woonomgeving"),
     (UNKNOWN, "^unknown$"),
 )
 
-SYSTEMS: dict[str, dict[str, tuple[int, ...]]] = {
+SYSTEMS: dict[str, dict[str, tuple[int | str, ...]]] = {
     "ub04": {
         "home": (1, 21, 81, 87),
         "home_care": (6, 86),
@@ -107,6 +109,23 @@ SYSTEMS: dict[str, dict[str, tuple[int, ...]]] = {
         "died": (4,),
         UNKNOWN: (8, 9),
     },
+    "pcornet": {
+        "home": ("ho",),
+        "home_care": ("hh",),
+        "facility": ("af", "al", "nh", "rh", "rs", "sn"),
+        "hospice": ("hs",),
+        "against_advice": ("am",),
+        "transfer": ("ip",),
+        "absent": ("aw",),
+        "died": ("ex",),
+        STILL_IN: ("sh",),
+        UNKNOWN: ("ni", "un", "ot"),
+    },
+}
+# The data set of § 21 KHEntgG adds a digit, for whether the patient is fit for work.
+SYSTEMS["p21"] = {
+    name: tuple(f"{code}{fit_for_work}" for code in codes for fit_for_work in (1, 2, 9))
+    for name, codes in SYSTEMS["sgb5"].items()
 }
 Lists = Sequence[str | Mapping[str, str]]
 """Names of `SYSTEMS`, and tables of the user's own. A later one overrides an earlier one."""

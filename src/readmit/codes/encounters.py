@@ -42,6 +42,11 @@ TYPE_CODES = {
     "other": "31 32 81 82 83",
     "unknown": "98 99",
 }
+TYPE_CODES_BY_HEADER = {
+    "aufnahmeanlass": {"emergency": "n", "elective": "e z", "other": "r v a g b"},
+    "tiping": {"emergency": "1", "elective": "2"},
+}
+"""Those of Germany's § 21 KHEntgG and Spain's CMBD, which mean this only under those data sets' own names."""
 
 
 def class_meaning(own: Mapping[str, str]) -> words.Meaning:

@@ -22,7 +22,7 @@ WORDS = (
         "corrected",
         "correct|amend|append|addend|modif|edited|revised|korri|korrektur|geandert|corrig|correg|corrett|gecorrigeerd",
     ),
-    ("preliminary", "prelim|registered|interim|provis|partial|pending|in (process|progress|lab)|unverified"),
+    ("preliminary", "prelim|registered|interim|provis|partial|pending|in (process|progress|lab)|unverified|unauth"),
     ("preliminary", "vorlaufig|vorbefund|voorlopig"),
     ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|discharged|admitted|arrived"),
     (

@@ -77,7 +77,9 @@ def _spelt(cell: Any, spelling: str) -> str | None:
     code = _without_title(cell) if spelling else (values.clean(cell) or "").upper()
     if spelling == "icd9" and re.match(r"\d\d?\.", code):
         code = code.partition(".")[0].zfill(3) + code.partition(".")[2]  # A spreadsheet drops the zero of 038.9.
-    return (re.sub(r"[. +*†-]", "", code) if spelling else code) or None
+    if spelling:
+        code = re.sub(r"^([A-Z]\d\d)X$", r"\1", re.sub(r"[. +*†-]", "", code))  # HES fills I10 up with an X.
+    return code or None
 
 
 def _without_title(cell: Any) -> str:

@@ -140,7 +140,7 @@ def _is_measured(header: list[str], numbers: Array) -> bool:
     if (all_differ and (hardly_coincide or is_numbered)) or (is_numbered and median >= 1e5):
         return False
     has_one_width, are_rounded = len(f"{low:.0f}") == len(f"{high:.0f}"), np.mean(numbers % 100 == 0) >= 0.9
-    is_long = median >= 1e6 or (median >= 1e5 and has_one_width and distinct > FEW_VALUES)
+    is_long = median >= 1e6 or (median >= 1e4 and has_one_width and distinct > FEW_VALUES)
     could_be_an_amount = median < 1e6 or not has_one_width
     return not is_long or (are_rounded and median < 1e8) or (could_be_an_amount and _is_bell_shaped(numbers))
 

@@ -126,7 +126,8 @@ def _kind_of(column: Profile, has_fellows: bool) -> str | None:
 
 def _is_among(column: Profile, kind: str) -> bool:
     among = membership.among_procedures if kind == "procedures" else membership.among_diagnoses
-    return among(column.levels).share >= 0.9 and (column.distinct < FEW_CODES or _judged(column, kind).fit > Fit.ALLOW)
+    are_few_with_letters = column.distinct < FEW_CODES and not column.is_number
+    return among(column.levels).share >= 0.9 and (are_few_with_letters or _judged(column, kind).fit > Fit.ALLOW)
 
 
 def _judged(column: Profile, kind: str | None) -> Evidence:

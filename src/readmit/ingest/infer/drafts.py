@@ -5,6 +5,7 @@ be nothing else. Where two columns qualify, or values suggest what nothing prove
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 from readmit.codes import words
 from readmit.core import sql
 from readmit.core.errors import AmbiguousError, InputError, listed
+from readmit.core.schema import Column
 from readmit.core.settings import FileSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.findings import ALLOWED, Evidence, Fit, Question, Reading, TableReading
@@ -125,6 +127,8 @@ class Draft:
             return self.take(name, standard, "It has the standard name")
         every = self._candidates(name, judge, things or (name,))
         best = _best(every)
+        if name == "patient_id":  # Of two ids for one patient, the one that is named so, or that other tables use.
+            best.sort(key=lambda each: (each.said >= Said.SAYS, each.evidence.weight), reverse=True)
         if best and (not ask or self._is_settled(name, best, every)):
             return self.take(name, best[0].column, _in_words(best[0]))
         doubtful = [each for each in every if each.is_proved or _raises_doubt(each)]
@@ -164,29 +168,30 @@ class Draft:
             examples = tuple(f"{value}: {counts[value]:,} rows{remarks.get(value, '')}" for value in asked)
             self.ask(setting, text, choices, values=asked, examples=examples, lists=lists)
 
-    def ask_spellings(self, day_numbers: str | None) -> None:
+    def _ask_spellings(self) -> None:
         """Where dates or numbers can be read in two ways. The converters say what else is wrong with them."""
-        table = self.sample.table
-        table.section, table.settings, table.day_numbers = self.section, self.given, day_numbers
-        standard = {name: column for name, column in self.columns.items() if name in (*DATES, "value")}
-        own = self.free if self.section in ("admissions", "patients") else []
-        dates = date_columns(table, [column.header for name, column in standard.items() if name != "value"])
-        numbers = [each for each in (*standard.values(), *own) if each.cells.str.contains(EITHER_MARK).any()]
-        checks = [lambda header=header: date_order(table, header, dates) for header in dates]
-        checks += [
-            lambda each=each: decimal_marks(table, each.header, each.written) for each in numbers if each.is_number
-        ]
-        for check in checks:
+        own = {each.header: each for each in self.free if self.section in ("admissions", "patients")}
+        used = own | {name: column for name, column in self.columns.items() if name in (*DATES, "value")}
+        dated = [name for name, column in used.items() if name in DATES or column.is_date]
+        numbers = [name for name, each in used.items() if each.cells.str.contains(EITHER_MARK).any() and each.is_number]
+        table = copy(self.sample.table)
+        table.section, table.settings = self.section, self.given
+        table.read_as = {name: Column(name, column.header, type=None) for name, column in used.items()}
+        table.put(**{name: used[name].written for name in (*dated, *numbers)})
+        dates = date_columns(table, dated)
+        for name in (*dated, *numbers):
             try:
-                check()
+                date_order(table, name, dates) if name in dates else decimal_marks(table, name, used[name].written)
             except AmbiguousError as error:
                 if not any(question.setting == error.name for question in self.questions):
                     self.ask(error.name, error.problem.removeprefix(f"In {table.name}, "), error.choices)
+                    self.questions.insert(0, self.questions.pop())  # Other questions may go with its answer.
             except InputError:
                 continue
 
     def finished(self) -> TableReading:
         """A column that has a usual name, and was not taken for what that says, is ruled out in so many words."""
+        self._ask_spellings()
         usual = candidates(self.section, [column.header for column in self.free])
         asked = {question.setting for question in self.questions}
         absent = [name for name in usual if usual[name] and name not in self.columns and f"columns.{name}" not in asked]

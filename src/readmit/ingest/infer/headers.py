@@ -88,7 +88,7 @@ ANOTHER_TIME_OR_PERSON = words(
 )
 ANOTHER_THING = ANOTHER_TIME_OR_PERSON | words(
     "appt appointment appointments follow followup termin cita rdv bill billing billed invoice rechnung abrechnung "
-    "factura facturacion facture facturation faktura paid payment charge charges cost costs tariff transactions payer "
+    "factura facturacion facture facturen factuur facturation faktura paid payment charge charges cost costs tariff transactions payer "
     "payor insurance insurer coverage versicherung financial marital source origin origen procedencia provenance "
     "herkomst referral referring icu ward unit bed room station transfer letter summary doctor physician attending gp "
     "practice specialty service dept department drg weight height los length duration days count total registered "
@@ -126,12 +126,19 @@ PHRASES: dict[str, list[Phrase]] = {
     "discharge": [_phrase(DISCHARGE, may=MOMENT)],
     "start": [_phrase("start begin beginn from debut inicio inizio von arrival ankunft llegada", may=MOMENT)],
     "end": [_phrase("end stop thru ende fin fine bis depart departure einde", may=MOMENT)],
-    "patient_id": [_phrase(PATIENT, may=ID | words("clinica hes token unique enterprise pseudo anon study"))],
+    "patient_id": [
+        _phrase(PATIENT, may=ID | words("clinica hes token unique enterprise local pseudo anon study")),
+        _phrase("study pseudo anon", ID),
+    ],
     "encounter_id": [_phrase(ENCOUNTER | ADMIT, may=ID), _phrase("kh", "internes", "kennzeichen")],
     "birth_date": [_phrase("birth dob born geburt geb nacimiento nac naissance nais nascita geboorte", may=MOMENT)],
     "death_date": [_phrase(DEATH, may=MOMENT)],
     "sex": [_phrase("sex gender geschlecht sexo sexe sesso geslacht genero", may=LABEL | words("admin legal"))],
-    "age": [_phrase("age alter edad eta idade leeftijd", may=ADMIT | DISCHARGE | words("years yrs jahren anos start"))],
+    "age": [
+        _phrase(
+            "age alter edad eta idade leeftijd", may=ADMIT | DISCHARGE | WHEN | words("years yrs jahren anos start")
+        )
+    ],
     "site": [
         _phrase("site facility campus centro standort krankenhaus etablissement ospedale ziekenhuis", may=LABEL | ID),
         _phrase("hospital hopital hosp klinikum locatie presidio finess procode sitetret", may=LABEL | ID),
@@ -148,7 +155,9 @@ PHRASES: dict[str, list[Phrase]] = {
     "planned": [_phrase("planned elective elektiv programado programme programmato", may=ADMIT | YES_NO)],
     "disposition": [
         _phrase("disposition dispo disp dest destination destino bestemming", may=DISCHARGE | LABEL),
-        _phrase(DISCHARGE, KIND | words("status stus to location outcome grund motivo circunstancia"), may=LABEL),
+        _phrase(
+            DISCHARGE, KIND | words("status stus to location outcome category grund motivo circunstancia"), may=LABEL
+        ),
     ],
     "diagnoses": [_phrase(DIAGNOSIS, may=OF_CODES)],
     "procedures": [_phrase(PROCEDURE, may=OF_CODES | DIAGNOSIS)],
@@ -194,14 +203,22 @@ PHRASES: dict[str, list[Phrase]] = {
     "withdrawn": [_phrase(WITHDRAWN, may=YES_NO | words("record row"))],
     "version": [
         _phrase("version vers revision rev versione versie", may=ID | words("record row satz")),
-        _phrase("update updated updt modified changed geandert anderung modificacion maj", may=MOMENT | words("last")),
+        _phrase(
+            "update updated updt modified changed geandert anderung modificacion maj mutatie",
+            may=MOMENT | words("last"),
+        ),
         _phrase("current latest", may=YES_NO | words("record row version")),
+    ],
+    "vital_signs": [
+        _phrase("pulse puls pouls pulso pols hr temp temperature temperatur temperatura sbp dbp bp systolic spo")
     ],
     "triage": [_phrase("triage triaje acuity esi ccmu manchester", may=LABEL | words("level score stufe nivel"))],
     # These are for the names of tables.
     "stays": [_phrase(ADMIT | DISCHARGE | words("encounters stays spells falle faelle altas sejours opnames apc"))],
     "ed_visits": [_phrase(EMERGENCY | words("ed er ae ecds notaufnahme rpu seh soccorso"), may=words("visits"))],
-    "results": [_phrase(RESULT | words("lab labs laboratory labor laboratorio biologie pathology vitals chemistry"))],
+    "results": [
+        _phrase(RESULT | words("lab labs laboratory labor laboratorio biologie pathology chemistry vitals constantes"))
+    ],
     "people": [_phrase("patients patient patienten pacientes pazienti person people demographics stammdaten")],
 }
 VOCABULARY = JOINING.union(

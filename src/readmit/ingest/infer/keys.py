@@ -108,7 +108,8 @@ def _is_something_else(column: Profile) -> bool:
     """Such as a phone number or a postcode, which each patient has one of too."""
     if says(column.header, "patient_id"):
         return False
-    is_personal = has_any(column.header, PERSONAL_WORDS) or mostly_personal(pl.Series(column.levels))
+    is_personal = has_any(column.header, PERSONAL_WORDS)
+    is_personal |= not column.levels[0].isdecimal() and mostly_personal(pl.Series(column.levels))
     return is_personal or as_diagnoses(column).fit == Fit.PROVE
 
 

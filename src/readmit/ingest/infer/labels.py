@@ -6,12 +6,13 @@ import polars as pl
 
 from readmit.codes import words
 from readmit.codes.dispositions import SYSTEMS, disposition_meaning
-from readmit.codes.encounters import class_meaning, type_meaning
+from readmit.codes.encounters import TYPE_CODES_BY_HEADER, class_meaning, type_meaning
 from readmit.core import values
 from readmit.core.settings import AdmissionsSettings, AdmissionType, Disposition, EncounterClass, Study, one_or_more
+from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import EMERGENCY, YES_NO, has_any
+from readmit.ingest.infer.headers import DISCHARGE, EMERGENCY, YES_NO, has_any, names_another_thing
 from readmit.ingest.infer.profiles import Profile, is_worded
 
 CHANCE, ENOUGH_STAYS = 1e-4, 15
@@ -19,8 +20,10 @@ OTHER_WORDS_FOR_YES = {"j": True, "ja": True, "s": True, "si": True, "sim": True
 OTHER_WORDS_FOR_YES |= {"nein": False, "non": False, "nee": False, "nao": False}
 NIGHTS = (pl.col("discharge") - pl.col("admit")).dt.total_days()
 IS_BACK = pl.col("discharge") < pl.col("admit").max().over("patient")
+LISTS = {name: disposition_meaning([name]) for name in SYSTEMS}
 HEADERS_OF_LISTS = {
     "sgb5": frozenset({"entlassung", "entlass", "entl"}),
+    "p21": frozenset({"entlassung", "entlass", "entl"}),
     "pmsi": frozenset({"sortie"}),
     "cmbd": frozenset({"alta", "alt"}),
 }
@@ -75,7 +78,10 @@ def choose_urgency(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFram
         own = {level: "emergency" if yes else "other" for level, yes in others.items()}
         draft.found["types"] = own | settings.types
     else:
-        draft.ask_meanings("types", column, meaning, get_args(AdmissionType))
+        published = words.by_code(TYPE_CODES_BY_HEADER.get(normalise_name(column.header), {}))
+        is_published = set(map(words.spelling, column.levels)) <= published.keys()
+        draft.found["types"] = (published if is_published else {}) | settings.types
+        draft.ask_meanings("types", column, type_meaning(draft.found["types"]), get_args(AdmissionType))
 
 
 def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFrame) -> pl.Series:
@@ -91,7 +97,7 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
     of_stays = column.among(rows["is_stay"])
     final = _final_values(of_stays, stays)
     if not all(map(meaning, of_stays.levels)):
-        fitting = [] if lists else [name for name in SYSTEMS if all(map(disposition_meaning([name]), of_stays.levels))]
+        fitting = [] if lists else _lists_with_all(of_stays)
         if proved := _proved_list(of_stays, fitting, stays):
             draft.found["dispositions"], meaning = proved, disposition_meaning([proved])
         else:
@@ -146,6 +152,10 @@ def _as_disposition(column: Profile, meaning: words.Meaning, stays: pl.DataFrame
         return Evidence(Fit.SUGGEST, "it has a word for death", 1)
     if column.is_label and _final_values(column, stays):
         return Evidence(Fit.SUGGEST, "after one of its values nobody comes back", 1)
+    if column.is_label and _proved_list(column, _lists_with_all(column), stays):
+        return Evidence(Fit.SUGGEST, "its codes are those of a published list of dispositions", 1)
+    if column.is_label and has_any(column.header, DISCHARGE) and not names_another_thing(column.header):
+        return Evidence(Fit.SUGGEST, "its name speaks of the discharge") if 2 < column.distinct <= 15 else ALLOWED
     return Evidence(Fit.SUGGEST, "it holds places that patients go to") if {"home"} < in_words else ALLOWED
 
 
@@ -158,6 +168,10 @@ def _final_values(column: Profile, stays: pl.DataFrame) -> list[str]:
     return sorted(levels.filter(is_final, pl.col("rows") < rows.height / 4)["level"])
 
 
+def _lists_with_all(column: Profile) -> list[str]:
+    return [name for name, meaning in LISTS.items() if all(map(meaning, column.levels))]
+
+
 def _proved_list(column: Profile, fitting: list[str], stays: pl.DataFrame) -> str | None:
     """The only one by which most patients go home, some die, and the dead are not seen again.
 
@@ -165,7 +179,7 @@ def _proved_list(column: Profile, fitting: list[str], stays: pl.DataFrame) -> st
     """
 
     def is_proved(name: str) -> bool:
-        meanings = column.meanings(disposition_meaning([name]))
+        meanings = column.meanings(LISTS[name])
         dead = stays.select(IS_BACK).to_series().filter(meanings == "died")
         is_its_header = name not in HEADERS_OF_LISTS or has_any(column.header, HEADERS_OF_LISTS[name])
         goes_home = meanings.mode().to_list() == ["home"]

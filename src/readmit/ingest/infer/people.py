@@ -6,7 +6,7 @@ from readmit.codes import words
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import has_any, mentions
-from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, MOST_LABELS, Profile, is_fixed_for
 from readmit.ingest.patients import SEXES
 
 SEX_WORDS = words.by_code(
@@ -25,14 +25,16 @@ def choose_people(draft: Draft, patient: Profile, lives: pl.DataFrame) -> None:
     draft.choose("birth_date", lambda column: _as_birth(column, theirs))
     draft.choose("death_date", lambda column: _as_death(column, theirs, lives.height, is_of_deaths))
     draft.choose("followed_until", lambda column: ALLOWED if column.is_date else CONTRADICTED)
-    draft.choose("age", _as_age, ask=False)
+    draft.choose("age", lambda column: _as_age(column, patient, draft.columns.get("admit")), ask=False)
     if sex := draft.choose("sex", lambda column: _as_sex(column, patient), ask=False):
         _name_sexes(draft, sex)
 
 
 def _as_birth(column: Profile, theirs: pl.DataFrame) -> Evidence:
-    if not column.is_date or not is_fixed_for(column.days, theirs["patient"]):
+    if not column.is_date:
         return CONTRADICTED
+    if not is_fixed_for(column.days, theirs["patient"]):
+        return Evidence(Fit.CONTRADICT, "patients have several of it")
     age = (theirs["first"] - column.days).dt.total_days().drop_nulls()
     if age.len() < ENOUGH_ROWS or (age > 365).sum() < age.len() / 3:
         return ALLOWED
@@ -43,8 +45,10 @@ def _as_birth(column: Profile, theirs: pl.DataFrame) -> Evidence:
 def _as_death(column: Profile, theirs: pl.DataFrame, patients: int, is_of_deaths: bool) -> Evidence:
     """Any date that only some patients have, and that is their last, could be a death. An appointment is one too."""
     if not column.is_date:
-        return CONTRADICTED
+        is_unreadable = column.distinct > MOST_LABELS and not column.is_number
+        return Evidence(Fit.CONTRADICT, "its dates cannot be read" * is_unreadable)
     rows = theirs.with_columns(day=column.days).drop_nulls(["day", "last"]).unique(["patient", "day"])
+    rows = rows.filter(pl.col("day") < pl.col("last").max().dt.offset_by("10y"))  # Or it stands for a blank.
     before_a_stay = rows.filter(pl.col("day") < pl.col("last")).height
     if before_a_stay > max(2, 0.1 * rows.height) or not is_fixed_for(column.days, theirs["patient"]):
         return Evidence(Fit.CONTRADICT, "patients have stays after it, or several of it")
@@ -59,9 +63,19 @@ def _as_death(column: Profile, theirs: pl.DataFrame, patients: int, is_of_deaths
     return Evidence(Fit.SUGGEST, "only some patients have it, and no stay comes after it")
 
 
-def _as_age(column: Profile) -> Evidence:
+def _as_age(column: Profile, patient: Profile, admit: Profile | None) -> Evidence:
+    """It rises by one each year."""
     ages = column.cells.str.extract(r"(?i)^(\d+)([.,]\d+)?\s*(\+|y|yrs?|years?)?$").cast(pl.Float64)
-    return ALLOWED if (ages <= 125).sum() >= 0.8 * column.filled else CONTRADICTED
+    if (ages <= 125).sum() < 0.8 * column.filled:
+        return CONTRADICTED
+    if admit is None or column.distinct < 10:
+        return ALLOWED
+    rows = pl.DataFrame(
+        {"patient": patient.cells, "age": ages, "year": admit.days.cast(pl.Int64) / 365.25}
+    ).drop_nulls()
+    rises = rows.sort("year").group_by("patient").agg(pl.all().last() - pl.all().first()).filter(pl.col("year") > 1.5)
+    keeps_pace = rises.filter((pl.col("age") - pl.col("year")).abs() < 1.01).height >= max(10, 0.9 * rises.height)
+    return Evidence(Fit.PROVE, "it rises by one in each year of a patient's life") if keeps_pace else ALLOWED
 
 
 def _as_sex(column: Profile, patient: Profile) -> Evidence:

@@ -21,6 +21,7 @@ ENOUGH_ROWS = 30
 class Profile:
     header: str
     written: pl.Series
+    day_numbers: str = "excel"
 
     @cached_property
     def text(self) -> pl.Series:
@@ -60,20 +61,25 @@ class Profile:
     @cached_property
     def is_id(self) -> bool:
         """Whether it nearly always holds one word, which has a digit and is no measure."""
-        is_shaped = self.cells.str.contains(r"^\S*\d\S*$") & ~self.cells.str.contains(r"^-?\d*[.,]\d+$")
+        is_shaped = self.cells.str.contains(r"^[^\s:]*\d[^\s:]*$|^urn:") & ~self.cells.str.contains(r"^-?\d*[.,]\d+$")
         return is_shaped.sum() >= 0.98 * self.filled > 0 and not self.is_date
 
     @cached_property
     def is_date(self) -> bool:
         """Numbers of days are dates only under a header that says so."""
         is_named = has_any(self.header, MOMENT) or says(self.header, "admit", "discharge", "birth_date", "death_date")
-        return bool(self.filled and (is_named or holds_dates(self.written))) and self.days.count() > self.filled / 4
+        if not (self.filled and (is_named or holds_dates(self.written))):
+            return False
+        return self.days.count() > self._dates.unreadable().sum()
 
     @cached_property
     def days(self) -> pl.Series:
-        dates = DateColumn.of(self.written)
-        order, *_ = (*dates.orders(), "dmy")
-        return dates.read(order).dt.date()
+        order, *_ = (*self._dates.orders(), "dmy")
+        return self._dates.read(order).dt.date()
+
+    @cached_property
+    def _dates(self) -> DateColumn:
+        return DateColumn.of(self.written, day_numbers=self.day_numbers)
 
     @cached_property
     def numbers(self) -> pl.Series:
@@ -97,7 +103,7 @@ class Profile:
         return set(values.distinct(meanings)) if meanings.count() >= 0.6 * self.filled else set()
 
     def among(self, rows: pl.Series) -> "Profile":
-        return Profile(self.header, self.written.filter(rows))
+        return Profile(self.header, self.written.filter(rows), self.day_numbers)
 
     def example(self) -> str:
         return f"{self.header}: {listed([level[:30] for level in self.levels[:4]]) or 'blank'}"

@@ -14,10 +14,9 @@ from readmit.core.settings import MeasurementsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import mentions, says, words_in
+from readmit.ingest.infer.headers import ID, ORDER, has_any, mentions, says, words_in
 from readmit.ingest.infer.links import choose_dates, choose_keys
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, is_worded
-from readmit.ingest.infer.samples import Sample
 from readmit.ingest.infer.stays import Stays
 from readmit.ingest.infer.versions import choose_status
 from readmit.ingest.names import COLUMNS
@@ -52,15 +51,22 @@ def as_units(column: Profile) -> Evidence:
     return Evidence(Fit.PROVE, "it holds units") if is_proved else ALLOWED
 
 
-def tests_across(sample: Sample, columns: list[Profile]) -> list[Profile]:
-    """Those of these columns that each hold a test, if the table has a column for each."""
-    numbers = [each for each in columns if each.is_number]
-    numbers = [each for each in numbers if not says(each.header, "age", "patient_id", "encounter_id", "time", "value")]
-    numbers = [each for each in numbers if not (each.is_id and each.distinct > max(500, 0.9 * each.filled))]
-    numbers = [each for each in numbers if words_in(each.header)[-1:] not in (("id",), ("nr",), ("no",), ("number",))]
-    well_known = sum(bool(analyte_of(test_named_in(column.header))) for column in numbers)
-    is_long = any(says(column.header, "value") for column in columns)
-    return numbers if not is_long and (well_known >= 2 or (well_known and mentions(sample.title, "results"))) else []
+def tests_across(columns: list[Profile]) -> list[Profile]:
+    """Those of these columns that could each hold a test, in a table without a column of results."""
+    if any(says(column.header, "value") and not column.is_date for column in columns):
+        return []
+    return [column for column in columns if _is_measured(column)]
+
+
+def is_well_known(header: str) -> bool:
+    return bool(analyte_of(test_named_in(header))) or mentions(header, "vital_signs")
+
+
+def _is_measured(column: Profile) -> bool:
+    if not column.is_number or says(column.header, "age", "time") or column.header.startswith(("unnamed", "Unnamed")):
+        return False
+    is_named_as_id = has_any(column.header, ID | ORDER) and not is_well_known(column.header)
+    return not is_named_as_id and (column.numbers.abs() < 1e6).all()
 
 
 def read_results(draft: Draft, stays: Stays) -> None:
@@ -70,7 +76,9 @@ def read_results(draft: Draft, stays: Stays) -> None:
     choose_dates(draft, stays)
     _choose_time(draft)
     given = [draft.named(header, "Correct measurements.tests.") for header in settings.tests or ()]
-    if across := given or ([] if "value" in draft.columns else tests_across(draft.sample, draft.free)):
+    is_long = "value" in draft.columns or any(as_tests(column).fit == Fit.PROVE for column in draft.free)
+    across = given or ([] if is_long else tests_across(draft.free))
+    if given or len(across) > 1 or any(is_well_known(column.header) for column in across):
         draft.found["tests"] = [column.header for column in across]
         for column in across:
             draft.note(column, "test", "It holds numbers, in a table with a column for each test")
@@ -132,6 +140,9 @@ def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile |
     few = [each for each in full if each.distinct <= max(ENOUGH_ROWS, draft.sample.rows / 5)]
     named = [each for each in few if normalise_name(each.header) in usual or says(each.header, "test", "code")]
     could_be = [*named, *(each for each in few if each not in named and as_tests(each).fit == Fit.PROVE)]
+    if by_results := not could_be:
+        unnamed = (each for each in few if not each.is_number and not _is_a_flag(each))
+        could_be = [each for each in unnamed if _tells_apart(each, results.with_columns(test=0, unit=None))]
 
     def is_a_panel(column: Profile) -> bool:
         finer = (each for each in could_be if each.distinct > column.distinct)
@@ -142,6 +153,8 @@ def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile |
     def judged(column: Profile) -> Evidence:
         if column not in tests:
             return ALLOWED if not tests and not column.is_date else CONTRADICTED
+        if by_results:
+            return Evidence(Fit.PROVE, "the results under its values lie apart")
         is_a_title = any(is_fixed_for(column.text, each.text) for each in tests if each in named)
         return ALLOWED if is_a_title else as_tests(column)
 

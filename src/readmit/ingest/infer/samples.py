@@ -61,7 +61,8 @@ class Sample:
 
     @cached_property
     def columns(self) -> dict[str, Profile]:
-        return {header: Profile(header, self.table.cells[header]) for header in self.table.columns}
+        counted_from = self.table.day_numbers or "excel"
+        return {header: Profile(header, self.table.cells[header], counted_from) for header in self.table.columns}
 
     @cached_property
     def dates(self) -> list[Profile]:
@@ -79,6 +80,7 @@ class Sampler:
     path: Path
     database: "Database | None" = None
     frames: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    day_numbers: str | None = None
     _samples: dict[str, Sample] = field(default_factory=dict)
 
     def places(self) -> list[Place]:
@@ -99,7 +101,7 @@ class Sampler:
     def sample(self, place: Place, settings: FileSettings | None = None, section: str = "") -> Sample:
         """With the `settings` of its `section`, if it is known, it has the rows that will be used."""
         settings = settings or FileSettings()
-        key = repr((place, settings.where, section if settings.where else ""))
+        key = repr((place, self.day_numbers, settings.where, section if settings.where else ""))
         if key not in self._samples:
             self._samples[key] = self._read(place, settings, section)
         return self._samples[key]
@@ -130,6 +132,7 @@ class Sampler:
                 filtered(table, settings.where, Log())
         except InputError as error:
             return self.unread(place, error)
+        table.day_numbers = self.day_numbers
         table.numbers_are_typed |= "file" not in place
         table.rename({header: header for header in table.columns[:1]})
         table.set_aside_totals(None)

@@ -46,6 +46,8 @@ Answers = Mapping[str, Mapping[str, Any]]
 
 
 def infer(sampler: Sampler, study: Study, answers: Answers | None = None) -> Inference:
+    answered = (each["day_numbers"] for each in (answers or {}).values() if "day_numbers" in each)
+    sampler.day_numbers = next(answered, study.admissions.day_numbers)
     return _Reader(sampler, study, answers or {}).inference()
 
 
@@ -86,7 +88,7 @@ class _Reader:
         if stays and (more := self._more_admissions(main, stays)):
             stays, draft = self._stays(more, evidence, beside)
         tables = [] if stays is None else list(self._other_tables(stays))
-        tables.insert(0, self._finished(draft))
+        tables.insert(0, draft.finished())
         tables += [_unused(sample, "The settings say so") for sample in self.skipped]
         return Inference(self._settled(tables), tuple(tables))
 
@@ -258,7 +260,7 @@ class _Reader:
             _read_patients(draft, stays)
         elif section == "weather":
             _read_weather(draft)
-        yield self._finished(draft)
+        yield draft.finished()
 
     def _events(self, draft: Draft, stays: Stays, is_listed: bool) -> Iterator[TableReading]:
         """One table may give several kinds: visits to the ED, and diagnoses and procedures across its rows."""
@@ -276,11 +278,11 @@ class _Reader:
             kinds = []
         if is_of_visits or not kinds:
             read_events(draft, stays)
-            yield self._finished(draft)
+            yield draft.finished()
         for columns in kinds:
             part = self._draft("events", draft.sample, given.model_copy(update={"kind": None}), draft.evidence)
             read_events(part, stays, columns)
-            yield self._finished(part)
+            yield part.finished()
 
     def _diagnoses_of_the_admissions(self, stays: Stays) -> Iterator[TableReading]:
         """The table is read twice: for its stays without the columns that differ within one, and for its codes."""
@@ -299,7 +301,7 @@ class _Reader:
             *(each.header for each in theirs.free if stays.varies_within_a_stay(each)),
         ]
         theirs.readings = [reading for reading in theirs.readings if reading.column != code.header]
-        yield self._finished(draft)
+        yield draft.finished()
 
     def _draft(
         self, section: str, sample: Sample, settings: FileSettings, evidence: str, answered: bool = True
@@ -314,11 +316,6 @@ class _Reader:
                 given[name] = {**given.get(name, {}), **answer} if isinstance(answer, Mapping) else answer
         taken = spoken_for(self.study.features) if section in ("admissions", "patients") else ()
         return Draft(section, sample, validated(SETTINGS[section], given), evidence, taken, answers.get("codes_in", {}))
-
-    def _finished(self, draft: Draft) -> TableReading:
-        answered = (each["day_numbers"] for each in self.answers.values() if "day_numbers" in each)
-        draft.ask_spellings(next(answered, self.study.admissions.day_numbers))
-        return draft.finished()
 
     def _settled(self, tables: list[TableReading]) -> Study:
         sections: dict[str, Any] = {}

@@ -19,7 +19,7 @@ from readmit.ingest.infer.stays import Stays, date_pairs
 from readmit.ingest.names import candidates
 from readmit.ingest.unread import is_own_output
 
-OF_USE = ("diagnoses", "procedures", "drugs", "results", "ed_visits", "death_date", "people", "stays")
+OF_USE = ("diagnoses", "procedures", "drugs", "results", "ed_visits", "death_date", "people")
 
 
 class Use(NamedTuple):
@@ -41,7 +41,7 @@ def use_of(sample: Sample, stays: Stays) -> Use:
     patient, columns = draft.columns.get("patient_id"), draft.free
     is_dated = bool(sample.dates) or "encounter_id" in draft.columns
     use = (
-        (patient and _of_stays(sample, patient, stays))
+        (patient and _of_stays(draft, patient, stays))
         or (is_dated and _of_results(sample, columns))
         or (patient and "encounter_id" not in draft.columns and _of_people(sample, patient, stays))
         or _of_codes(sample, columns, is_dated)
@@ -50,6 +50,9 @@ def use_of(sample: Sample, stays: Stays) -> Use:
         return use
     if mentions(sample.title, *OF_USE) or any(says(each.header, "code", "value", "disposition") for each in columns):
         return Use("events", "it has these patients' rows, under names that speak of their care", is_proved=False)
+    measured = [each for each in results.tests_across(columns) if not names_another_thing(each.header)]
+    if sample.dates and any(each.distinct > 10 for each in measured) and not names_another_thing(sample.title):
+        return Use("measurements", "it has dated numbers, which may be results", is_proved=False)
     if patient and _has_days_of_its_own(sample, patient, stays):
         return Use("ed_visits", "it has these patients on days that are in none of their encounters", is_proved=False)
     return Use("skip", "it has no codes, results, stays or deaths")
@@ -91,8 +94,9 @@ def _unlinked(sample: Sample) -> Use:
     return Use("skip", "no column has the ids of the admissions")
 
 
-def _of_stays(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
+def _of_stays(draft: Draft, patient: Profile, stays: Stays) -> Use | None:
     """Rows that lie within the admissions' own, as moves between wards do, are no further stays."""
+    sample, encounter = draft.sample, draft.columns.get("encounter_id")
     usual = candidates("admissions", sample.columns)
     named = [(sample.columns[a], sample.columns[b]) for a in usual["admit"] for b in usual["discharge"]]
     spans = [
@@ -106,6 +110,10 @@ def _of_stays(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
     is_of_something_else = mentions(sample.title, "drugs", "results") or any(
         says(header, "drugs", "value") or codes.as_drugs(column).fit for header, column in sample.columns.items()
     )
+    if encounter and stays.encounter:
+        is_of_something_else |= (
+            encounter.cells.is_in(stays.encounter.counts["level"].implode()).sum() >= 0.98 * sample.rows
+        )
     if spans and not is_of_something_else and not any(_lie_within(rows, stays) for rows in spans):
         return Use("admissions", "it has patients and two dates that are days apart, so it may hold returns", False)
     return None
@@ -127,8 +135,10 @@ def _lie_within(rows: pl.DataFrame, stays: Stays) -> bool:
 
 
 def _of_results(sample: Sample, columns: list[Profile]) -> Use | None:
-    if sample.dates and results.tests_across(sample, columns):
-        return Use("measurements", "it has a column for each of several well-known tests")
+    across = results.tests_across(columns) if sample.dates else []
+    well_known = sum(results.is_well_known(column.header) for column in across)
+    if well_known > 1 or (across and mentions(sample.title, "results")):
+        return Use("measurements", "it has a column for each test, under names that say so")
     are_drugs = mentions(sample.title, "drugs") or any(says(column.header, "drugs") for column in columns)
     has_values = any(says(column.header, "value") and not column.is_date for column in columns)
     has_numbers = has_values or any(column.is_number for column in columns)

@@ -7,7 +7,7 @@ import polars as pl
 from readmit.codes.dispositions import disposition_meaning
 from readmit.codes.statuses import status_meaning
 from readmit.core.settings import Status
-from readmit.ingest.corrections import outdated
+from readmit.ingest.corrections import ENCOUNTER, outdated
 from readmit.ingest.infer.drafts import Draft, Judge
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import says
@@ -69,13 +69,13 @@ def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
         version=pl.lit(None, pl.Int64),
         file=draft.sample.table.cells[FILE],
     ).cast({"admit": pl.Datetime, "discharge": pl.Datetime})
-    contradicted = pl.concat(outdated(each) for each in rows.partition_by("file")).sum()
+    contradicted = sum(map(_contradicted, rows.partition_by("file")))
     in_conflict = outdated(rows).alias("outdated").to_frame().select(pl.first().any().over(encounter.cells)).to_series()
 
     def judged(column: Profile) -> Evidence:
         if not (column.is_date or column.is_number or is_yes_or_no(column)):
             return CONTRADICTED
-        return _as_version(column, encounter, in_conflict, rows["discharge"]) if contradicted else ALLOWED
+        return _as_version(column, encounter, in_conflict, rows) if contradicted else ALLOWED
 
     asked = len(draft.questions)
     is_settled = draft.choose("version", judged) or "version" in draft.given.columns or len(draft.questions) > asked
@@ -89,13 +89,23 @@ def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
         draft.ask("columns.version", text, [*(column.header for column in choices), ""], examples=examples)
 
 
-def _as_version(column: Profile, encounter: Profile, in_conflict: pl.Series, discharge: pl.Series) -> Evidence:
+def _contradicted(rows: pl.DataFrame) -> int:
+    """The outdated rows, but for those that only end sooner: as parts of one stay they would come to the same."""
+    rows = rows.with_columns(outdated=outdated(rows))
+    admit, discharge = (pl.col(name).filter(~pl.col("outdated")) for name in ("admit", "discharge"))
+    ends_sooner = (pl.col("admit") == admit.min().over(ENCOUNTER)) & (
+        pl.col("discharge") < discharge.max().over(ENCOUNTER)
+    )
+    return rows.filter("outdated").height and rows.filter("outdated", ~ends_sooner.fill_null(False)).height
+
+
+def _as_version(column: Profile, encounter: Profile, in_conflict: pl.Series, stays: pl.DataFrame) -> Evidence:
     """It differs within each encounter that is in conflict. Elsewhere it is one number, or a time after the stay."""
     rows = pl.DataFrame({"encounter": encounter.cells, "value": column.cells})
     differs = rows.filter(in_conflict).group_by("encounter").agg(pl.col("value").n_unique() > 1)["value"]
     if differs.sum() < 0.9 * differs.len():
         return ALLOWED
-    elsewhere = column.among(~in_conflict)
+    elsewhere, discharge = column.among(~in_conflict & stays["is_stay"]), stays["discharge"]
     if column.is_date:
         fits = (column.days >= discharge.dt.date()).sum() >= 0.9 * min(column.filled, discharge.count())
     else:

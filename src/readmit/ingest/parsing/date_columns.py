@@ -11,7 +11,7 @@ from readmit.core.errors import AmbiguousError, InputError, listed
 from readmit.ingest.parsing.dates import DAY_ZERO, ORDERS, DateColumn
 from readmit.ingest.parsing.table import Table
 
-DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d|^\d{7,8}(\d{4}|\.0|$)")
+DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d|\d[A-Za-z]{3}\d|^[A-Za-z]{3,9}\.? \d|^\d{7,8}(\d{4}|\.0|[ T]|$)")
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 SAMPLE = 500
 
@@ -102,6 +102,7 @@ def _proved_order(table: Table, name: str, columns: Mapping[str, DateColumn]) ->
         )
     if dates.undecided(orders):  # A column that is in doubt follows the other date columns of its table.
         orders = [order for order in orders if all(order in other.orders() for other in columns.values())] or orders
+        orders = [order for order in orders if order in {each.date_order for each in table.read_as.values()}] or orders
     if example := dates.undecided(orders):
         choices = listed(f'"{order}"' for order in orders)
         raise AmbiguousError(

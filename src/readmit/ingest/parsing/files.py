@@ -182,6 +182,7 @@ def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
     encoding = _encoding(path)
     with io.TextIOWrapper(open_bytes(path), encoding, newline="") as text:
         lines = list(islice(iter(lambda: text.readline(BLOCK_BYTES), ""), HEADER_ROWS))
+    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
     candidates = [
         (cells, separator, reader.line_num)
         for separator in ",;\t|"
