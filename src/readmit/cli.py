@@ -106,6 +106,14 @@ def init(
 
 
 @app.command()
+def check(data: Data, out: Annotated[Path, Option(help="The folder to write.")], overrides: Set = None) -> None:
+    """Write one page on how the records were read. It holds patient data."""
+    from readmit import api
+
+    print(f"How the records were read: {api.check(data, out, _settings(overrides))}")
+
+
+@app.command()
 def cohort(
     data: Data,
     out: Annotated[Path | None, Option(help="The file to write: .csv or .parquet.")] = None,

@@ -35,7 +35,7 @@ WORDS = (
     ("absent", "abscond|elope|awol|absent"),
     ("hospice", "hospice|hospiz"),
     ("home_care", f"home ?health|{SENT}home ?(care|iv|(with|w) (?!(a )?plan|self|family|spouse|parent))"),
-    ("home_care", "hospitali[sz]a.* domicil|thuiszorg|assistenza domiciliare"),
+    ("home_care", "(hospitali[sz]a|interna|aten|ass?ist|soins).* domicil|thuiszorg"),
     ("home", rf"{SENT}(home|court|self ?care)\b|^(usual|temporary) place of residence"),
     ("transfer", "federal (health ?care |health )?(facility|hospital|hc)|admitted as an inpatient to this"),
     ("facility", r"^facility$|snf\b|icf\b|ltac|skilled|long term|reha|intermediate care|(sub|post) ?acute|swing bed"),

@@ -31,7 +31,7 @@ TYPE_WORDS = (
     ("unknown", "unknown|not (known|available|applicable)|unavailable"),
     ("other", f"{NOT}(emergen|urgen)|other than in an emergency"),
     ("emergency", f"{NOT}(ele[ck]t|plan|schedul|geplant|program|routine)|emergen|urgen|trauma|notfall|spoed"),
-    ("elective", "ele[ck]ti|planned|scheduled|routine|booked|waiting list|surgical same day|geplant|programm?[ae]"),
+    ("elective", "ele[ck]?ti|planned|scheduled|routine|booked|waiting list|surgical same day|geplant|programm?[ae]"),
     ("elective", "einweisung"),
     ("other", "newborn|birth|born|matern|obstetric|labou?r|ante ?partum|post ?partum|transfer|other"),
 )

@@ -10,6 +10,7 @@ import polars as pl
 from readmit.codes import systems
 from readmit.core import values
 from readmit.core.errors import InputError
+from readmit.core.privacy import SMALLEST_GROUP
 from readmit.core.records import CODED, EVENTS, PATIENTS, Records
 from readmit.core.schema import Column, Schema
 from readmit.core.settings import FileSettings, Layer, Study, merged
@@ -184,4 +185,7 @@ def _titles(table: Table, study: Study) -> dict[str, str]:
     system = systems.read_systems(table.cells["system"])
     names = system.fill_null("") + ":" + systems.read_codes(table.cells["code"], system)
     titles = pl.DataFrame({"name": names, "title": values.text(table.cells["title"])})
-    return dict(titles.drop_nulls().sort("title").rows())
+    # Of several, one that few rows have may be a note on a patient.
+    counts = titles.drop_nulls().group_by("name", "title").len()
+    usable = counts.filter((pl.len().over("name") == 1) | (pl.col("len") >= SMALLEST_GROUP))
+    return dict(usable.sort("len", "title")["name", "title"].rows())

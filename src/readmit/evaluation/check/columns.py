@@ -1,13 +1,14 @@
 """Each table's columns: what they were read as, on what evidence, and what they hold."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Column, TableSchema
 from readmit.evaluation.check.distributions import Distribution, as_written, distribution_of
+from readmit.ingest.infer.findings import TableReading
 
 OF_THE_FORMAT, OF_THE_USER = "The format's own column.", "By its header and values."
 LEFT_OUT = {"identifying": "left out as identifying", "ignored": "ignored"}
@@ -33,7 +34,7 @@ class TableView(NamedTuple):
     columns: list[ColumnView]
 
 
-def inferred_tables(readings: Sequence[Any], read: Records | None) -> list[TableView]:
+def inferred_tables(readings: Sequence[TableReading], read: Records | None) -> list[TableView]:
     """From the inference's reading of each table, and from the records if they could be `read`."""
     return [_inferred(table, read) for table in readings]
 
@@ -52,7 +53,7 @@ def known_tables(read: Records | Subjects) -> list[TableView]:
     return views
 
 
-def _inferred(table: Any, read: Records | None) -> TableView:
+def _inferred(table: TableReading, read: Records | None) -> TableView:
     tables = [each for each in read.schema.tables if each.section == table.use] if read else []
     schema = max(tables, key=lambda each: _likeness(each, table), default=TableSchema(table.use, table.name))
     # Where several tables became one, its values are no longer this table's.
@@ -63,7 +64,7 @@ def _inferred(table: Any, read: Records | None) -> TableView:
     return TableView(table.name, table.use, table.evidence, columns)
 
 
-def _inferred_columns(table: Any, schema: TableSchema, rows: pl.DataFrame | None) -> Iterator[ColumnView]:
+def _inferred_columns(table: TableReading, schema: TableSchema, rows: pl.DataFrame | None) -> Iterator[ColumnView]:
     columns = {column.header: column for column in schema.columns}
     for cells in table.sample:
         column = columns.get(cells.name)
@@ -74,7 +75,7 @@ def _inferred_columns(table: Any, schema: TableSchema, rows: pl.DataFrame | None
         yield view._replace(reading=meanings, is_used=True) if readings else view
 
 
-def _likeness(schema: TableSchema, table: Any) -> tuple[int, bool]:
+def _likeness(schema: TableSchema, table: TableReading) -> tuple[int, bool]:
     headers = {column.header for column in schema.columns}
     return len(headers.intersection(table.sample.columns)), table.name.lower().startswith(schema.name.lower())
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -19,6 +18,7 @@ from readmit.evaluation.check.months import Periods, by_period, followed
 from readmit.evaluation.check.timelines import History, a_few_histories
 from readmit.features.fitting import fit_spec
 from readmit.features.lab_tests import note_other_units
+from readmit.ingest.infer.findings import Question, TableReading
 from readmit.ingest.source import find_source
 from readmit.training.dataset import followed_cohort, from_subjects, with_shift_settled
 
@@ -37,7 +37,7 @@ class Check:
 
     study: Study = field(default_factory=Study)
     error: InputError | None = None
-    questions: Sequence[Any] = ()
+    questions: Sequence[Question] = ()
     tables: list[TableView] = field(default_factory=list)
     log: Log = field(default_factory=Log)
     is_one_table: bool = False
@@ -56,7 +56,7 @@ def review_reading(data: Data, settings: Layer | None, scratch: Path) -> Check:
     try:
         source = find_source(data, settings)
         check.study = source.study
-        if inference := getattr(source, "inference", None):
+        if inference := source.inference:
             check.questions, check.tables = inference.questions, inferred_tables(inference.tables, None)
         if source.is_one_table():
             _add_subjects(check, source.subjects())
@@ -74,7 +74,7 @@ def _add_subjects(check: Check, subjects: Subjects) -> None:
     check.rate = float((data.outcome.event == READMITTED).mean())
 
 
-def _add_records(check: Check, records: Records, readings: Sequence[Any] | None) -> None:
+def _add_records(check: Check, records: Records, readings: Sequence[TableReading] | None) -> None:
     ids = records.admissions["patient_id"].unique().sort()
     check.log, check.patients, sample = records.log, ids.len(), records
     if ids.len() > SAMPLE_PATIENTS:

@@ -66,7 +66,7 @@ def code_columns(columns: list[Profile]) -> CodeColumns:
     for column in (each for each in columns if _could_be_codes(each) or not each.filled):
         families.setdefault(re.sub(r"\d+", "", column.header), []).append(column)
     for family in families.values():
-        family.sort(key=_number_in)
+        family.sort(key=number_in)
         has_fellows = sum(as_diagnoses(column).fit >= Fit.SUGGEST for column in family) >= 3
         kinds = [_kind_of(column, has_fellows) for column in family]
         earlier = None
@@ -89,7 +89,7 @@ def is_principal(column: Profile) -> bool:
 def is_the_first(column: Profile, diagnoses: list[Profile]) -> bool:
     """Whether it stands first among diagnoses that are not said to be secondary ones: as DX1 does, or an only one."""
     others = [each for each in diagnoses if not has_any(each.header, SECONDARY | ADMIT)]
-    return others[:1] == [column] and (len(others) == 1 or _number_in(column) < _number_in(others[1]))
+    return others[:1] == [column] and (len(others) == 1 or number_in(column) < number_in(others[1]))
 
 
 def note_codes(draft: Draft, found: CodeColumns) -> None:
@@ -109,7 +109,7 @@ def _kind_of(column: Profile, has_fellows: bool) -> str | None:
     if says(header, "procedures"):
         return "procedures" if could_be or not column.filled else None
     of_diagnoses = as_diagnoses(column).fit
-    if says(header, "diagnoses") and (of_diagnoses or not column.filled or (could_be and _number_in(column))):
+    if says(header, "diagnoses") and (of_diagnoses or not column.filled or (could_be and number_in(column))):
         return "diagnoses"
     if mentions(header, "procedures") and could_be:
         return "procedures" if as_procedures(column).fit == Fit.PROVE else "doubtful"
@@ -169,7 +169,7 @@ def _has_the_other_revision(column: Profile, revision: str) -> bool:
     return bool(set(systems.icd_systems(column.counts["level"], usual=revision).drop_nulls()) - {revision})
 
 
-def _number_in(column: Profile) -> int:
+def number_in(column: Profile) -> int:
     """From DX2 and DIAG_4_02, but not from ICD10."""
-    numbers = re.findall(r"\d+", re.sub(r"(?i)(icd|cie|cim|i)[-_ ]?(10|9)", "", column.header))
+    numbers = re.findall(r"\d+", re.sub(r"(?i)(icd|cie|cim|cid|i)[-_ ]?(10|9)", "", column.header))
     return int(numbers[-1][:9]) if numbers else 0

@@ -109,6 +109,12 @@ class Draft:
         self.note(column, name, evidence)
         return column
 
+    def leave_out(self, columns: list[Profile]) -> None:
+        headers = [column.header for column in columns]
+        self.found["unused"] = [*self.given.unused, *headers]
+        self.columns = {name: column for name, column in self.columns.items() if column not in columns}
+        self.readings = [reading for reading in self.readings if reading.column not in headers]
+
     def note(self, column: Profile, meaning: str, evidence: str) -> None:
         self.readings.append(Reading(column.header, meaning, evidence))
 

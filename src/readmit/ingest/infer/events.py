@@ -13,7 +13,7 @@ from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import PRINCIPAL, has_any, mentions, names_another_thing, says
 from readmit.ingest.infer.labels import is_yes_or_no, yes_or_no
 from readmit.ingest.infer.links import choose_dates, choose_keys, is_in_the_records
-from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
 from readmit.ingest.infer.stays import Stays
 from readmit.ingest.infer.versions import choose_status
 
@@ -33,7 +33,9 @@ def read_events(draft: Draft, stays: Stays, across: list[Profile] | None = None)
     choose_dates(draft, stays)
     if across := [draft.named(header, "Correct events.codes.") for header in settings.codes or ()] or across:
         code = _read_across(draft, across)
-    elif not (code := draft.choose("code", _as_code, "code", "diagnoses", "procedures", "drugs")):
+    elif not (
+        code := draft.choose("code", lambda column: _as_code(column, draft), "code", "diagnoses", "procedures", "drugs")
+    ):
         return
     if not settings.kind and _are_procedures(draft, code):
         draft.found["kind"] = "procedures"
@@ -57,12 +59,15 @@ def _as_arrival(column: Profile, draft: Draft, stays: Stays) -> Evidence:
     return Evidence(Fit.PROVE, "no other date of its row comes before it") if is_first else ALLOWED
 
 
-def _as_code(column: Profile) -> Evidence:
+def _as_code(column: Profile, draft: Draft) -> Evidence:
     """A name serves for a code, where there is none."""
     if column.is_date or (column.distinct == column.filled > 10 * ENOUGH_ROWS):
         return CONTRADICTED
     evidence = as_event_code(column)
-    return evidence._replace(weight=1) if evidence.fit else ALLOWED
+    if evidence.fit:
+        return evidence._replace(weight=1)
+    coded = (each for each in draft.free if as_event_code(each).fit == Fit.PROVE and each.filled >= column.filled)
+    return CONTRADICTED if any(is_fixed_for(column.cells, each.cells) for each in coded) else ALLOWED
 
 
 def _read_across(draft: Draft, across: list[Profile]) -> Profile:

@@ -11,6 +11,8 @@ from readmit.ingest.identifying import header_words, word_set
 
 LONGEST_WORD, SHORTEST_STEM = 40, 6
 words = word_set
+SHORT_PARTS = words("dt tm cd nm nr no id dx px yn in of at de")
+"""Other words of two letters are part of too many by chance."""
 
 JOINING = words(
     "of on at in is by de del du des di da do la le les el the van der am im s d hosp hospital actual adt period "
@@ -131,7 +133,9 @@ PHRASES: dict[str, list[Phrase]] = {
         _phrase("study pseudo anon", ID),
     ],
     "encounter_id": [_phrase(ENCOUNTER | ADMIT, may=ID), _phrase("kh", "internes", "kennzeichen")],
-    "birth_date": [_phrase("birth dob born geburt geb nacimiento nac naissance nais nascita geboorte", may=MOMENT)],
+    "birth_date": [
+        _phrase("birth dob born geburt geb nacimiento nac naissance nais nasc nascita geboorte", may=MOMENT)
+    ],
     "death_date": [_phrase(DEATH, may=MOMENT)],
     "sex": [_phrase("sex gender geschlecht sexo sexe sesso geslacht genero", may=LABEL | words("admin legal"))],
     "age": [
@@ -149,7 +153,7 @@ PHRASES: dict[str, list[Phrase]] = {
     ],
     "emergency": [
         _phrase(EMERGENCY, may=ADMIT | YES_NO),
-        _phrase(ADMIT, KIND | words("anlass priority caracter"), may=LABEL),
+        _phrase(ADMIT, KIND | words("anlass priority caracter category cat"), may=LABEL),
         _phrase("priority urgency dringlichkeit urgentie", may=LABEL),
     ],
     "planned": [_phrase("planned elective elektiv programado programme programmato", may=ADMIT | YES_NO)],
@@ -261,7 +265,8 @@ def _parts(word: str) -> tuple[str, ...]:
         return (word,)
     for length in range(len(word) - 2, 1, -1):
         start, rest = word[:length], word[length:]
-        if start in VOCABULARY and (others := _parts(rest) or (rest[0] in "sn" and _parts(rest[1:]))):
+        others = _parts(rest) or (_parts(rest[1:]) if rest[0] in "sn" else ())  # German joins words with s or n.
+        if start in VOCABULARY and others and all(len(part) > 2 or part in SHORT_PARTS for part in (start, *others)):
             return start, *others
     return ()
 
@@ -280,4 +285,5 @@ def _said_by(phrase: Phrase, header: tuple[str, ...]) -> Said:
         return Said.SAYS
     if not ANOTHER_THING.isdisjoint(set(header) - allowed) or not all(map(is_mentioned, phrase.needs)):
         return Said.NOTHING
-    return Said.ENDS_WITH if len(header) > 2 and is_the_phrase(header[-2:]) else Said.MENTIONS
+    endings = (header[start:] for start in range(1, len(header) - 1))
+    return Said.ENDS_WITH if any(map(is_the_phrase, endings)) else Said.MENTIONS

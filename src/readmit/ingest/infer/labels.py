@@ -12,10 +12,10 @@ from readmit.core.settings import AdmissionsSettings, AdmissionType, Disposition
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import DISCHARGE, EMERGENCY, YES_NO, has_any, names_another_thing
+from readmit.ingest.infer.headers import ADMIT, DISCHARGE, EMERGENCY, YES_NO, has_any, names_another_thing
 from readmit.ingest.infer.profiles import Profile, is_worded
 
-CHANCE, ENOUGH_STAYS = 1e-4, 15
+CHANCE, ENOUGH_STAYS, FEW_TYPES, FEW_DISPOSITIONS = 1e-4, 15, 4, 15
 OTHER_WORDS_FOR_YES = {"j": True, "ja": True, "s": True, "si": True, "sim": True, "o": True, "oui": True, "x": True}
 OTHER_WORDS_FOR_YES |= {"nein": False, "non": False, "nee": False, "nao": False}
 NIGHTS = (pl.col("discharge") - pl.col("admit")).dt.total_days()
@@ -66,8 +66,12 @@ def choose_urgency(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFram
     def as_type(column: Profile) -> Evidence:
         if not (column := column.among(rows["is_stay"])).is_label:
             return CONTRADICTED if column.filled else ALLOWED
-        is_worded = column.in_words(meaning) >= {"emergency", "elective"}
-        return Evidence(Fit.PROVE, "it holds types of admission") if is_worded else ALLOWED
+        if column.in_words(meaning) >= {"emergency", "elective"}:
+            return Evidence(Fit.PROVE, "it holds types of admission")
+        has_a_type = any(meaning(level) in ("emergency", "elective") for level in column.levels if is_worded(level))
+        if 1 < column.distinct <= FEW_TYPES and (has_a_type or has_any(column.header, ADMIT)):
+            return Evidence(Fit.SUGGEST, "its name or one of its values speaks of the admission")
+        return ALLOWED
 
     draft.choose("planned", lambda column: ALLOWED if _is_plain_flag(column) else CONTRADICTED, ask=False)
     if not (column := draft.choose("emergency", as_type)):
@@ -117,8 +121,9 @@ def _as_class(column: Profile, meaning: words.Meaning, rows: pl.DataFrame) -> Ev
         return CONTRADICTED
     if len(in_words := column.in_words(meaning)) > 1 and "inpatient" in in_words:
         return Evidence(Fit.PROVE, "it holds classes of encounter")
-    if column.distinct == 1 or (rows.select(NIGHTS).to_series() - column.numbers).n_unique() <= 3 < column.distinct:
-        return ALLOWED  # The length of stay itself.
+    is_the_length = column.is_number and (rows.select(NIGHTS).to_series() - column.numbers).n_unique() <= 3
+    if column.distinct == 1 or (is_the_length and column.distinct > 3):
+        return ALLOWED
     levels = _nights_by_level(column, rows)
     visits, stays = levels.filter(ARE_VISITS), levels.filter(ARE_STAYS)
     if visits["rows"].sum() < max(ENOUGH_STAYS, 0.03 * rows.height) or stays["rows"].sum() < 10:
@@ -150,13 +155,44 @@ def _as_disposition(column: Profile, meaning: words.Meaning, stays: pl.DataFrame
         return Evidence(Fit.PROVE, "it holds dispositions, among them death", 1)
     if "died" in map(meaning, column.levels):
         return Evidence(Fit.SUGGEST, "it has a word for death", 1)
-    if column.is_label and _final_values(column, stays):
+    if not column.is_label:
+        return ALLOWED
+    if _final_values(column, stays):
         return Evidence(Fit.SUGGEST, "after one of its values nobody comes back", 1)
-    if column.is_label and _proved_list(column, _lists_with_all(column), stays):
+    if _proved_list(column, _lists_with_all(column), stays):
         return Evidence(Fit.SUGGEST, "its codes are those of a published list of dispositions", 1)
-    if column.is_label and has_any(column.header, DISCHARGE) and not names_another_thing(column.header):
-        return Evidence(Fit.SUGGEST, "its name speaks of the discharge") if 2 < column.distinct <= 15 else ALLOWED
-    return Evidence(Fit.SUGGEST, "it holds places that patients go to") if {"home"} < in_words else ALLOWED
+    if {"home"} < in_words:
+        return Evidence(Fit.SUGGEST, "it holds places that patients go to")
+    if not 2 < column.distinct <= FEW_DISPOSITIONS or names_another_thing(column.header):
+        return ALLOWED
+    if has_any(column.header, DISCHARGE):
+        return Evidence(Fit.SUGGEST, "its name speaks of the discharge")
+    return (
+        Evidence(Fit.SUGGEST, "after one of its values a stay follows at once")
+        if _marks_transfers(column, stays)
+        else ALLOWED
+    )
+
+
+def _marks_transfers(column: Profile, stays: pl.DataFrame) -> bool:
+    """Whether one of its values is on the stays that another follows at once, and on few others."""
+    next_admit = pl.col("admit").shift(-1).over("patient", order_by=["admit", "discharge"])
+    is_followed = (next_admit - pl.col("discharge")).dt.total_days().is_between(0, 1).fill_null(False)
+    levels = stays.select(level=column.cells, followed=is_followed).group_by("level").agg(pl.len(), pl.sum("followed"))
+    is_mostly_followed = (pl.col("followed") >= 5) & (pl.col("followed") >= 0.7 * pl.col("len"))
+    return not levels.filter(is_mostly_followed, pl.col("len") < stays.height / 4).is_empty()
+
+
+def as_never_happening(column: Profile, rows: pl.DataFrame) -> Evidence:
+    """Stays that were booked and then cancelled never last a night."""
+    stays = rows.filter("is_stay")
+    if not 1 < column.distinct <= FEW_TYPES or stays.height < 10 * ENOUGH_STAYS:
+        return ALLOWED
+    levels = _nights_by_level(column.among(rows["is_stay"]), stays)
+    never = levels.filter(pl.col("overnight") == 0, pl.col("rows") >= 5)
+    if never.height and levels.filter(ARE_STAYS)["rows"].sum() == levels["rows"].sum() - never["rows"].sum():
+        return Evidence(Fit.SUGGEST, f"no stay with the value {never['level'][0]} lasts a night")
+    return ALLOWED
 
 
 def _final_values(column: Profile, stays: pl.DataFrame) -> list[str]:

@@ -1,5 +1,7 @@
 """Whose each row of events or results is, and when it was."""
 
+from collections.abc import Mapping
+
 from readmit.ingest.infer import keys
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
@@ -43,14 +45,15 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     dates = [each for each in draft.free if is_in_the_records(each, stays)]
     dates = [each for each in dates if not says(each.header, "version", "death_date")]
     dates = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
-    of_the_stay = [each for each in dates if says(each.header, "admit", "discharge")]
+    theirs = {stays.draft.columns[name].header: name for name in ("admit", "discharge") if name in stays.draft.columns}
+    of_the_stay = [each for each in dates if _is_of_the_stay(each, theirs, stays)]
     ordered = [each for each in dates if says(each.header, "ordered")]
     known = [each for each in dates if says(each.header, "known")]
     own = [each for each in dates if each not in (*of_the_stay, *ordered, *known) and not says(each.header, "end")]
     if "date" in draft.columns or own or (has_encounter and draft.section == "events"):
         draft.choose("known", lambda column: ALLOWED if column in known else CONTRADICTED, ask=False)
         known = []
-    ends = [each for each in of_the_stay if says(each.header, "discharge")]
+    ends = [each for each in of_the_stay if theirs.get(each.header) == "discharge" or says(each.header, "discharge")]
     fitting = own or known or ordered or ([] if has_encounter else ends or of_the_stay)
 
     def as_date(column: Profile) -> Evidence:
@@ -71,6 +74,13 @@ def is_in_the_records(column: Profile, stays: Stays) -> bool:
         return False
     days_before = (stays.rows["admit"].min() - column.days).dt.total_days()
     return (days_before < LONG_BEFORE_DAYS).sum() > days_before.count() / 2
+
+
+def _is_of_the_stay(column: Profile, headers: Mapping[str, str], stays: Stays) -> bool:
+    """A header such as "start" may be that of the admissions, and yet be a drug's own. Then it has other days too."""
+    if name := headers.get(column.header):
+        return column.days.is_in(stays.rows[name].implode()).sum() == column.days.count()
+    return says(column.header, "admit", "discharge")
 
 
 def _as_known(column: Profile, date: Profile) -> Evidence:

@@ -179,6 +179,8 @@ def _choose_specimen(draft: Draft, settings: MeasurementsSettings, results: pl.D
     def judged(column: Profile) -> Evidence:
         if column.is_date or column.distinct > max(ENOUGH_ROWS, column.filled / 5) or _is_a_flag(column):
             return CONTRADICTED
+        if column.is_number and not (column.is_label and column.is_id):
+            return CONTRADICTED
         if {BLOOD} < column.in_words(meaning):
             return Evidence(Fit.PROVE, "it holds specimens")
         if _tells_apart(column, results):

@@ -193,7 +193,7 @@ def _number(table: Table, name: str, cells: pl.Series) -> Column:
 
 def _measure(table: Table, name: str) -> Column:
     """A column of the user's own may hold yes and no, a unit in each cell, and markers such as -999."""
-    unit = next(iter(numbers.units_in(table.cells[name])), None)
+    unit = numbers.usual_unit(table.cells[name])
     cells = numbers.without_units(table.cells[name]) if unit else table.cells[name]
     read = numbers.as_numbers(table, name, cells)
     markers = numbers.blank_markers(read)

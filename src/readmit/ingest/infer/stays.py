@@ -41,15 +41,16 @@ class Stays:
     @property
     def line_by_line(self) -> bool:
         """Whether each stay has a row for each of its diagnoses, as a join of the two tables has."""
-        diagnosis, columns = self.draft.columns.get("diagnosis"), self.draft.columns
-        if (
-            not diagnosis
-            or self.draft.found.get("diagnoses")
-            or "version" in columns
-            or "diagnosis" in self.draft.given.columns
-        ):
+        draft = self.draft
+        diagnosis = draft.columns.get("diagnosis")
+        if not diagnosis or "version" in draft.columns or "diagnosis" in draft.given.columns:
             return False
-        return self._stay.n_unique() < 0.8 * self.rows.height and self.varies_within_a_stay(diagnosis)
+        varying = [
+            each
+            for each in (diagnosis, *map(draft.named, draft.found.get("diagnoses", ())))
+            if self.varies_within_a_stay(each)
+        ]
+        return self._stay.n_unique() < 0.8 * self.rows.height and varying == [diagnosis]
 
     def varies_within_a_stay(self, column: Profile) -> bool:
         return not is_fixed_for(column.cells, self._stay)
@@ -111,6 +112,8 @@ def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | 
     rows = rows.with_columns(is_stay=labels.choose_class(draft, settings, rows, study))
     labels.choose_urgency(draft, settings, rows)
     rows = rows.with_columns(disposition=labels.choose_disposition(draft, settings, rows))
+    if "status" not in draft.columns and not draft.questions:
+        choose_status(draft, also=lambda column: labels.as_never_happening(column, rows))
     choose_version(draft, rows)
     draft.choose("site", _as_site)
     stays = Stays(draft, patient, rows)
@@ -186,7 +189,7 @@ def _choose_principal(draft: Draft, found: codes.CodeColumns) -> Profile | None:
     """Where it is the first of several such as DX1 to DX25, it stays among those."""
     possible = [each for each in found.diagnoses if not has_any(each.header, SECONDARY | ADMIT) and each.filled]
     is_numbered = len(possible) > 1 and codes.is_the_first(possible[0], possible)
-    is_numbered |= len(possible) == 1 and possible[0].header[-1].isdigit() and not codes.is_principal(possible[0])
+    is_numbered |= len(possible) == 1 and codes.number_in(possible[0]) > 0 and not codes.is_principal(possible[0])
 
     def judged(column: Profile) -> Evidence:
         if column not in possible:

@@ -21,7 +21,6 @@ from readmit.ingest.infer import codes, samples
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.events import read_events
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, SECTIONS, Answer, Inference, Question, TableReading
-from readmit.ingest.infer.headers import mentions
 from readmit.ingest.infer.links import choose_keys
 from readmit.ingest.infer.people import choose_people
 from readmit.ingest.infer.results import read_results
@@ -287,7 +286,7 @@ class _Reader:
     def _diagnoses_of_the_admissions(self, stays: Stays) -> Iterator[TableReading]:
         """The table is read twice: for its stays without the columns that differ within one, and for its codes."""
         theirs = stays.draft
-        code = theirs.columns.pop("diagnosis")
+        code = theirs.columns["diagnosis"]
         names = {"patient_id": "patient_id", "encounter_id": "encounter_id", "date": "discharge", "status": "status"}
         columns = {name: theirs.columns[its].header for name, its in names.items() if its in theirs.columns}
         if stays.encounter:
@@ -296,11 +295,7 @@ class _Reader:
         settings = EventsSettings(**spelling, columns={"date": "", "known": "", **columns, "code": code.header})
         draft = self._draft("events", theirs.sample, settings, "Each stay has a row for each of its diagnoses", False)
         read_events(draft, stays)
-        theirs.found["unused"] = [
-            code.header,
-            *(each.header for each in theirs.free if stays.varies_within_a_stay(each)),
-        ]
-        theirs.readings = [reading for reading in theirs.readings if reading.column != code.header]
+        theirs.leave_out([code, *filter(stays.varies_within_a_stay, theirs.free)])
         yield draft.finished()
 
     def _draft(
@@ -334,12 +329,15 @@ class _Reader:
 
 
 def _read_patients(draft: Draft, stays: Stays) -> None:
-    """What else a table of deaths says, such as the cause, is no feature."""
+    """What else a table of deaths says, such as the cause, is no feature: only the dead would have it."""
     choose_keys(draft, stays)
     if patient := draft.columns.get("patient_id"):
         choose_people(draft, patient, stays.lives)
-    if mentions(draft.sample.title, "death_date") and not draft.questions:
-        draft.found["unused"] = [*draft.given.unused, *(column.header for column in draft.free)]
+    died = draft.columns.get("death_date")
+    are_all_dead = died and died.days.count() >= 0.95 * draft.sample.rows and died.distinct > draft.sample.rows / 4
+    if are_all_dead and draft.sample.rows < stays.lives.height and not draft.questions:
+        kept = {"patient_id", "death_date", *draft.given.columns}
+        draft.leave_out([*draft.free, *(column for name, column in draft.columns.items() if name not in kept)])
 
 
 def _read_weather(draft: Draft) -> None:

@@ -160,10 +160,13 @@ def _of_people(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
     draft = Draft("patients", sample, FileSettings())
     draft.take("patient_id", patient, "")
     choose_people(draft, patient, stays.lives)
-    if len(draft.columns) > 1 or draft.questions or mentions(sample.title, "people"):
+    if len(draft.columns) > 1 or mentions(sample.title, "people"):
         return Use("patients", "it has a row for each patient, with their birth, sex or death")
     if any(as_event_code(column).fit >= Fit.SUGGEST or says(column.header, "code") for column in draft.free):
-        return None
+        may_be_deaths = any(question.setting == "columns.death_date" for question in draft.questions)
+        return Use("patients", "it has a row for each patient, who may have died", False) if may_be_deaths else None
+    if draft.questions:
+        return Use("patients", "it has a row for each patient, with what may be their birth or death")
     if names_another_thing(sample.title) or mentions(sample.title, *OF_USE):
         return None
     return Use("patients", "it has a row for each patient, and its columns may be features", is_proved=False)

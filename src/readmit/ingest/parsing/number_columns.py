@@ -8,6 +8,7 @@ import polars as pl
 
 from readmit.core import values
 from readmit.core.errors import AmbiguousError, InputError, listed
+from readmit.core.privacy import SMALLEST_GROUP
 from readmit.ingest.parsing.table import Table
 
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -74,6 +75,15 @@ def units_in(cells: pl.Series) -> list[str]:
     if cells.dtype != pl.String:
         return []
     return sorted(values.distinct(cells.str.extract(WITH_UNIT, 2).str.to_lowercase()))
+
+
+def usual_unit(cells: pl.Series) -> str | None:
+    """The commonest, unless it is a remark on a few rows."""
+    if cells.dtype != pl.String:
+        return None
+    units = cells.str.extract(WITH_UNIT, 2).str.to_lowercase().drop_nulls()
+    unit = units.mode().sort().first()
+    return str(unit) if unit and (units == unit).sum() >= min(SMALLEST_GROUP, values.text(cells).count() / 2) else None
 
 
 def holds_numbers_with_units(cells: pl.Series) -> bool:
