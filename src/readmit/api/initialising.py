@@ -8,9 +8,10 @@ from readmit.core.settings import SIMULATED, Study
 from readmit.core.values import normalise_name
 from readmit.ingest.formats import fhir, omop
 from readmit.ingest.infer import toml
+from readmit.ingest.infer.answers import Answers, with_answer
 from readmit.ingest.infer.findings import Answer, Inference, Question
 from readmit.ingest.infer.samples import Sampler
-from readmit.ingest.infer.study import Answers, infer, with_answer
+from readmit.ingest.infer.study import infer
 from readmit.ingest.parsing.urls import from_folder, without_password
 from readmit.ingest.source import Source, find_source, format_of
 from readmit.runtime.outputs import new_file

@@ -24,14 +24,14 @@ UNIT_CODES = ("62", "65", "90", "93")
 
 DEATH = (
     "(dead|death|died|deceased|expired|expiry|funeral|morgue|mortuary|"
-    r"verstorben|tod|deces|decede|exitus|fallecid.|obito|overleden|decedut.|decesso)\b"
+    r"verstorben|tod|deces|decede|exitus|fallecid.|obito|overleden|decedut.|decesso|avliden)\b"
 )
 SENT = "^(discharged? )?(transferred )?(to )?"
 WORDS = (
     (STILL_IN, "still (a patient|patient|in)"),
     ("died", DEATH),
     ("against_advice", r"against|[dl]?ama\b|self discharge|gegen arztlich|contre avis|alta voluntaria"),
-    ("against_advice", "tegen advies|dimissione volontaria"),
+    ("against_advice", "tegen advies|dimissione volontaria|alta a pedido"),
     ("absent", "abscond|elope|awol|absent"),
     ("hospice", "hospice|hospiz"),
     ("home_care", f"home ?health|{SENT}home ?(care|iv|(with|w) (?!(a )?plan|self|family|spouse|parent))"),
@@ -40,13 +40,16 @@ WORDS = (
     ("transfer", "federal (health ?care |health )?(facility|hospital|hc)|admitted as an inpatient to this"),
     ("facility", r"^facility$|snf\b|icf\b|ltac|skilled|long term|reha|intermediate care|(sub|post) ?acute|swing bed"),
     ("facility", "(nursing|care|rest|veterans|group) (home|facility)|assisted living|custodial|residential|psych"),
-    ("facility", r"pflegeheim|ehpad|socio ?sanitari|verpleeghuis|verzorgingshuis|rsa\b"),
+    (
+        "facility",
+        r"pflegeheim|ehpad|socio ?sanitari|verpleeghuis|verzorgingshuis|casa de repouso|sarskilt boende|rsa\b",
+    ),
     ("facility", "alternat(e|iv)e? care site|another type of (health ?care )?institution"),
     ("transfer", "^transfer(red)?$|acute (transfer|care|hospital)|cancer center|verlegung|verlegt|transfert|traslado"),
-    ("transfer", "ander ziekenhuis|overplaatsing|trasferi"),
+    ("transfer", "ander ziekenhuis|overplaatsing|trasferi|outro hospital|annat sjukhus"),
     ("transfer", "(short term|general|another|other|cancer|children s|federal|access) (general )?hospital"),
     ("home", "^routine( discharge| home)*$|self ?care|(own|patient s|return|sent) home|law enforcement"),
-    ("home", "nach hause|domicil|(naar |t)huis$|eigen woonomgeving"),
+    ("home", "nach hause|domicil|(naar |t)huis$|eigen woonomgeving|para casa$|till hemmet"),
     (UNKNOWN, "^unknown$"),
 )
 

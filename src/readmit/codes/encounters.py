@@ -13,7 +13,7 @@ from readmit.core.settings import AdmissionType, EncounterClass
 CLASS_CODES = {
     "inpatient": "i ip inp imp acute nonac",
     "observation": "obs obsenc os ss",
-    "emergency": "e ed er ae a&e emer",
+    "emergency": "e ed er ae a&e emer seh",
     "outpatient": "o op opd amb av dc p r prenc hh vr fld",
 }
 KINDS_OF_STAY = "surgery|surgical|ordinary|emergency|elective|direct|urgent|hospital|acute|maternity|medical|same day"
@@ -21,18 +21,19 @@ CLASS_WORDS = (
     ("observation", "observa|beobachtung|osservazione|uhcd"),
     ("outpatient", "pre ?(admi|reg)|(?<!same )day ?(case|patient|admi|hosp)|regular (day|night)|de jour|teilstation"),
     ("inpatient", f"in ?patient|^(({KINDS_OF_STAY}) )*admi(ssion|t)( procedure)?$|^newborn$|mother and baby"),
-    ("emergency", "emergenc|accident|notfall|notaufnahme|urgenc|pronto soccorso|spoed"),
+    ("emergency", "emergenc|accident|notfall|notaufnahme|urgenc|pronto soc|spoed|akutbesok|akutmottag"),
     ("outpatient", r"out ?patient|day surgery|ambula|clinic\b|office|recurring|series|specimen|home health|wellness"),
-    ("outpatient", "tele(phone|health|medicine)|virtual|urgent ?care|consult|externe|poliklini"),
-    ("inpatient", "^(voll)?station|^hospitali[sz]a|^interna[cm]|^ricover|^opname|^klinisch"),
+    ("outpatient", "tele(phone|health|medicine)|virtual|urgent ?care|consult|externe|poliklini|oppenvard"),
+    ("inpatient", "^(voll)?station|^hospitali[sz]a|^interna[cm]|^ricover|^opname|^klinisch|^slutenvard"),
 )
 NOT = "(non|not|no|un|nicht|nao) ?"
 TYPE_WORDS = (
     ("unknown", "unknown|not (known|available|applicable)|unavailable"),
     ("other", f"{NOT}(emergen|urgen)|other than in an emergency"),
     ("emergency", f"{NOT}(ele[ck]t|plan|schedul|geplant|program|routine)|emergen|urgen|trauma|notfall|spoed"),
+    ("emergency", "a[ck]u+t+$"),
     ("elective", "ele[ck]?ti|planned|scheduled|routine|booked|waiting list|surgical same day|geplant|programm?[ae]"),
-    ("elective", "einweisung"),
+    ("elective", "einweisung|gepland|planerad|planlagt|eletiv"),
     ("other", "newborn|birth|born|matern|obstetric|labou?r|ante ?partum|post ?partum|transfer|other"),
 )
 # The NHS's methods of admission, which have two characters and so cannot be taken for another list's.
@@ -45,8 +46,9 @@ TYPE_CODES = {
 TYPE_CODES_BY_HEADER = {
     "aufnahmeanlass": {"emergency": "n", "elective": "e z", "other": "r v a g b"},
     "tiping": {"emergency": "1", "elective": "2"},
+    "admitcat": {"emergency": "u", "elective": "l", "other": "n r s"},
 }
-"""Those of Germany's § 21 KHEntgG and Spain's CMBD, which mean this only under those data sets' own names."""
+"""Those of Germany's § 21 KHEntgG, Spain's CMBD and Canada's DAD, which mean this only under their own names."""
 
 
 def class_meaning(own: Mapping[str, str]) -> words.Meaning:

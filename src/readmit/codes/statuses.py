@@ -13,22 +13,17 @@ HL7_RESULT_CODES = {"final": "f unknown", "corrected": "c", "preliminary": "p r 
 """For results alone. Of an encounter, C could be "completed" or "cancelled"."""
 
 WORDS = (
-    (
-        "cancelled",
-        "cancel|void|delet|(in )?error|erroneous|withdrawn|retract|reject|invalid|no ?show|ruled out|refuted",
-    ),
-    ("cancelled", "storn|geloscht|abgesagt|ann?ul|supprim|eliminad|borrad|rechazad|geannuleerd|vervallen"),
-    (
-        "corrected",
-        "correct|amend|append|addend|modif|edited|revised|korri|korrektur|geandert|corrig|correg|corrett|gecorrigeerd",
-    ),
+    ("cancelled", "cancel|void|delet|(in )?error|erroneous|withdrawn|retract|reject|invalid"),
+    ("cancelled", "no ?show|ruled out|refuted"),
+    ("cancelled", "storn|geloscht|abgesagt|ann?ul|supprim|eliminad|borrad|rechazad|geannuleerd|vervallen|makuler"),
+    ("corrected", "correct|amend|append|addend|modif|edited|revised"),
+    ("corrected", "korri|korrektur|geandert|corrig|correg|corrett|gecorrigeerd|re[ct]?tifica"),
     ("preliminary", "prelim|registered|interim|provis|partial|pending|in (process|progress|lab)|unverified|unauth"),
-    ("preliminary", "vorlaufig|vorbefund|voorlopig"),
-    ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|discharged|admitted|arrived"),
-    (
-        "final",
-        "endgultig|endbefund|abgeschlossen|freigegeben|aktiv|definiti|termine|clos|cerrad|activo|actif|confirmed",
-    ),
+    ("preliminary", "vorlaufig|vorbefund|voorlopig|provvis|parcial"),
+    ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|confirmed"),
+    ("final", "discharged|admitted|arrived"),
+    ("final", "endgultig|endbefund|abgeschlossen|freigegeben|aktiv|definiti|termine|clos|cerrad|activo|actif"),
+    ("final", "liberado|chiuso"),
 )
 
 

@@ -17,7 +17,7 @@ from readmit.features.counts import SHARES_SAMPLE, code_shares
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.metrics.intervals import Estimate
-from readmit.scoring.saved import SavedModel
+from readmit.scoring.saved import SavedModel, common_titles
 from readmit.scoring.score import Scores
 from readmit.training.dataset import Dataset
 
@@ -129,13 +129,14 @@ def shifted_codes(scores: Scores, inputs: Inputs) -> list[Shift]:
     if inputs.timeline is None:
         return []
     then, now = scores.saved.code_shares, code_shares(inputs)
-    titles, rows = token_titles(inputs.timeline.common_codes(), scores.titles), min(len(inputs), SHARES_SAMPLE)
+    own = common_titles(scores.titles, inputs)
+    titles, rows = token_titles(inputs.timeline.common_codes(), own), min(len(inputs), SHARES_SAMPLE)
     unlisted_then, unlisted_now = (float(np.quantile([0, *side.values()], 0.1)) for side in (then, now))
     shifts = []
     for token in sorted({*then, *now}):
         before = then[token] if token in then else min(now[token], unlisted_then)
         size = _share_shift(before, now.get(token, min(before, max(unlisted_now, privacy.SMALLEST_GROUP / rows))))
-        words = titles.get(token) or title(token, scores.titles)
+        words = titles.get(token) or title(token, own)
         shifts.append(Shift(words, then.get(token, np.nan), now.get(token, np.nan), True, size))
     return _largest(shifts)
 

@@ -54,7 +54,7 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
     is_the_latest = (pl.col("version") == pl.col("version").max().over("part")).fill_null(True)
     latest = repeated.filter(is_the_latest)
     places = pl.concat([repeated.filter(~is_the_latest)["place"], _withdrawn(latest), _contradicted(latest)])
-    return pl.int_range(rows.height, dtype=places.dtype, eager=True).is_in(places.implode())
+    return pl.int_range(rows.height, eager=True).cast(places.dtype).is_in(places.implode())
 
 
 def _starts_a_part() -> pl.Expr:

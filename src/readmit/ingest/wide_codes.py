@@ -22,7 +22,7 @@ SECONDARY = re.compile(r"(?i)second|other|additional|comorb|neben|assoc")
 
 
 def code_columns(table: Table, settings: AdmissionsSettings, spoken_for: Collection[str]) -> dict[Kind, list[str]]:
-    """The columns of each kind of code, in order: as the settings name them, as in training, or by their usual names."""
+    """The columns of each kind, in order: as the settings name them, as in training, or by their usual names."""
     columns = {}
     for kind in KINDS:
         if (named := getattr(settings, kind)) is not None:

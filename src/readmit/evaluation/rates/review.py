@@ -115,7 +115,7 @@ def review_rates(counted: Discharges, records: Records) -> RatesReview:
         names.len(),
         _groups(names, group, counted, standardised),
         _trend(discharge, counted, standardised.expected_risk) if counted.cohort.end else [],
-        _causes(counted.cause.filter(case), patient[case], records.titles),
+        _causes(counted.cause.filter(case), patient[case], _common_titles(records)),
         flow(counted.attrition),
         [note.text for note in records.log.notes],
     )
@@ -164,6 +164,18 @@ def _trend(discharge: pl.Series, counted: Discharges, expected_risk: Array) -> l
         name = first if first == last else f"{first} to {last}"
         periods.append(Period(name, len(rows), counted.case[rows].mean(), expected_risk[rows].mean()))
     return periods
+
+
+def _common_titles(records: Records) -> dict[str, str]:
+    """A table of titles may come from the records' own rows, where a rare code's title is a few patients' text."""
+    if not records.titles:
+        return {}
+    stays = records.admissions.lazy().select("patient_id", system="diagnosis_system", code="diagnosis")
+    rows = [stays] if records.events is None else [stays, records.events]
+    coded = pl.concat(each.select("patient_id", name=pl.concat_str("system", "code", separator=":")) for each in rows)
+    patients = coded.group_by("name").agg(pl.col("patient_id").n_unique()).collect()
+    rare = set(patients.filter(~privacy.are_groups(patients["patient_id"].to_numpy()))["name"])
+    return {name: words for name, words in records.titles.items() if name not in rare}
 
 
 def _causes(diagnosis: pl.Series, patient: Array, titles: dict[str, str]) -> list[Cause]:

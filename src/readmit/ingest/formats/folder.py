@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 
 def read(path: Path, study: Study, database: "Database | None" = None) -> Tables:
     """`path` is a folder, or a lone file. That is the admissions, and no other is looked for beside it."""
-    log = Log()
+    log, skip = Log(), {name.lower() for name in study.skip}
 
     def tables(section: str, settings: Sequence[FileSettings]) -> Iterator[Table]:
         for each in settings:
             if database and not each.file:
-                opened = _from_database(section, database, each, log)
+                opened = _from_database(section, database, each, skip, log)
             elif path.is_dir():
-                opened = _from_folder(section, path, each, log)
+                opened = _from_folder(section, path, each, skip, log)
             elif section == "admissions":
                 opened = open_files(section, [path], each, log)
             else:
@@ -93,13 +93,14 @@ def named_files(section: str, folder: Path, settings: FileSettings, log: Log) ->
     return open_files(section, paths, settings, log) if paths else None
 
 
-def _from_folder(section: str, folder: Path, settings: FileSettings, log: Log) -> Table | None:
+def _from_folder(section: str, folder: Path, settings: FileSettings, skip: set[str], log: Log) -> Table | None:
     if settings.file:
         return named_files(section, folder, settings, log)
     if settings.query:
         raise InputError(f"{section}.query needs a database. Give its URL as `data`, or filter a file with `where`.")
     present = table_files(folder) + sorted(path for path in folder.iterdir() if path.is_dir())
     paths = [path for path in present if stem(path) == (settings.table or section).lower()]
+    paths = [path for path in paths if path.name.lower() not in skip]
     if len(paths) > 1:
         raise InputError(
             f"{folder} holds {listed(path.name for path in paths)}. Keep one, or name it in {section}.file."
@@ -107,7 +108,11 @@ def _from_folder(section: str, folder: Path, settings: FileSettings, log: Log) -
     return open_files(section, paths, settings, log) if paths else None
 
 
-def _from_database(section: str, database: "Database", settings: FileSettings, log: Log) -> Table | None:
+def _from_database(
+    section: str, database: "Database", settings: FileSettings, skip: set[str], log: Log
+) -> Table | None:
+    if section in skip and not (settings.query or settings.table):
+        return None
     if settings.query and settings.table:
         raise InputError(f"[{section}] has both a query and a table. Give one.")
     if settings.query:

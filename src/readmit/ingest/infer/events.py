@@ -32,10 +32,10 @@ def read_events(draft: Draft, stays: Stays, across: list[Profile] | None = None)
         return
     choose_dates(draft, stays)
     if across := [draft.named(header, "Correct events.codes.") for header in settings.codes or ()] or across:
-        code = _read_across(draft, across)
-    elif not (
-        code := draft.choose("code", lambda column: _as_code(column, draft), "code", "diagnoses", "procedures", "drugs")
-    ):
+        code: Profile | None = _read_across(draft, across)
+    else:
+        code = draft.choose("code", lambda column: _as_code(column, draft), "code", "diagnoses", "procedures", "drugs")
+    if not code:
         return
     if not settings.kind and _are_procedures(draft, code):
         draft.found["kind"] = "procedures"

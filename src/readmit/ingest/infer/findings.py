@@ -87,7 +87,10 @@ class Question:
     def remedy(self) -> str:
         if self.setting == "use":
             named = ", ".join(f"{setting} = {quoted(value)}" for setting, value in self.place.items())
-            return f"To use it, give {named} under [{self.section}]. If not, put {self.lines()[0]} at the top."
+            to_use = (
+                "add it to admissions.file" if self.section == "admissions" else f"add [[{self.section}]] with {named}"
+            )
+            return f"To use it, {to_use}. If not, put {self.lines()[0]} at the top."
         between = " and " if self.values and not self.lists else " or "
         return f"Set {between.join(f'{self.section}.{line}' for line in self.lines()[:6])}."
 
@@ -122,7 +125,7 @@ class Inference:
     def require_answers(self) -> None:
         if not self.questions:
             return
-        lines = ["The records leave this open. `readmit init` asks at a terminal, or answer in study.toml:"]
+        lines = ["The records leave this open. Answer in study.toml, or let `readmit init` ask and write that:"]
         for question in self.questions:
             lines += [f"- {question}", *(f"    {example}" for example in question.examples), f"  {question.remedy()}"]
         raise InputError("\n".join(lines))

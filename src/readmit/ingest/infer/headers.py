@@ -15,27 +15,30 @@ SHORT_PARTS = words("dt tm cd nm nr no id dx px yn in of at de")
 """Other words of two letters are part of too many by chance."""
 
 JOINING = words(
-    "of on at in is by de del du des di da do la le les el the van der am im s d hosp hospital actual adt period "
-    "pat patient pt bene clm claim nch enc encntr encounter visit spell stay ip inpatient hospitalization "
-    "hospitalisation provider fall sejour episodio hsp acct"
+    "of on at in is by de del du des di da do la le les el the van der am im s d hosp hospital actual adt period pat "
+    "patient pt bene clm claim nch enc encntr encounter visit spell stay ip inpatient hospitalization hospitalisation "
+    "provider fall sejour episodio hsp acct"
 )
-WHEN = words("date dt dtm dttm dat datum datetime ts timestamp fecha fec fe data instant day tag dato jour")
+WHEN = words(
+    "date dt dtm dttm dat datum datetime ts timestamp fecha fec fe data instant day tag dato jour dag tidpunkt"
+)
 CLOCK = words("time tm zeit zeitpunkt uhrzeit hora ora heure tijd")
 LABEL = words(
-    "code codes cd c kode cod codigo codice schlussel name nm desc descr description text txt display label title "
-    "cat category libelle lib nom nombre nome naam bezeichnung bez descripcion descrizione omschrijving list concept"
+    "code codes cd c kode cod codigo codice schlussel name nm desc descr description text txt display label title cat "
+    "category libelle lib nom nombre nome naam bezeichnung bez descripcion descrizione omschrijving list concept"
 )
 ID = words("id ident identifier identifiant key sk no nr num nbr number nummer numero n code cd cod codigo codice")
 YES_NO = words("yn flag flg ind indicator kz kennzeichen")
-KIND = words("type typ tipo tip art soort mode method meth modalita")
+KIND = words("type typ tipo tip art tp soort mode method meth modalita")
 
 ADMIT = words(
     "adm admi admit admitted admission admissions admsn admitting aufnahme aufn ingreso ing admision entree entrada "
-    "admissao internacao opname ricovero ammissione inskrivning eintritt przyjecia"
+    "admissao internacao opname ricovero ammissione inskrivning indatum indlaeggelse innleggelse inter eintritt "
+    "przyjecia"
 )
 DISCHARGE = words(
     "dis disc disch dischg dsch dschg dschrg discharge discharged discharges dc separation entlassung entlass entl "
-    "alta alt egreso sortie saida ontslag dimissione utskrivning austritt wypisu"
+    "alta alt egreso sortie saida ontslag dimissione utskrivning utdatum udskrivning utskriving austritt wypisu"
 )
 PATIENT = words(
     "patient pat pt patienten paciente paziente person personne subject member bene beneficiary client mrn nhc ipp "
@@ -47,21 +50,23 @@ ENCOUNTER = words(
 )
 DEATH = words(
     "death deaths dod deceased died dead mortality tod todes sterbe verstorben defuncion defunciones fallecimiento "
-    "exitus muerte deces morte decesso decessi obito overlijden"
+    "exitus muerte deces morte decesso decessi obito obitos overlijden overledenen dodsdat avlidna dethdate"
 )
 DIAGNOSIS = words(
     "dx diag diags diagn dgns diagnosis diagnoses diagnose diagnosen diagnostic diagnostics diagnostico diagnosticos "
-    "diagnosi icd cie cim cid pdx sdx odx dp das dr hd nd condition conditions problem problems"
+    "diagnosi icd cie cim cid pdx sdx odx dp das dr hd nd hdia bidiagnoser condition conditions problem problems"
 )
-PRINCIPAL = words("principal principale princ prin prncpl primary prim primaire main haupt hoofd pdx dp hd responsible")
+PRINCIPAL = words(
+    "principal principale princ prin prncpl primary prim primaire main haupt hoofd huvud hdia pdx dp hd responsible"
+)
 SECONDARY = words(
-    "secondary sec sdx odx other others oth additional add comorbid neben nd secundario secundarios secondaire associe "
-    "associes das dr secondaria secondarie neven"
+    "secondary sec sdx odx other others oth additional add comorbid neben nd secundario secundarios secondaire "
+    "associe associes das dr secondaria secondarie neven bidiagnoser"
 )
 PROCEDURE = words(
     "pr px proc prcdr procedure procedures procedimiento procedimientos procedura prozedur prozeduren oper opertn "
     "operation operations ops opcs ccam acte actes intervention intervento interventi verrichting verrichtingen cpt "
-    "hcpcs pcs cci surgery"
+    "hcpcs pcs cci surgery atgard atgarder"
 )
 DRUG = words(
     "drug drugs med meds medication medications medicine medicines rx prescription prescriptions prescribing pharmacy "
@@ -73,8 +78,8 @@ TEST = words(
     "untersuchung bestimmung prueba determinacion analisis analyse examen esame bepaling exame vital event"
 )
 RESULT = words(
-    "result results resulted value val wert messwert ergebnis befund resultado resultados valor resultat resultats "
-    "valeur risultato valore uitslag waarde"
+    "result results resulted rslt value val wert messwert ergebnis befund resultado resultados valor resultat "
+    "resultats valeur risultato valore uitslag waarde"
 )
 SPECIMEN = words("specimen specimn spec sample fluid material probe proben muestra prelevement campione materiaal")
 EMERGENCY = words("emergency emergent emerg urgent notfall urgente urgence urgences urgencias spoed")
@@ -86,16 +91,16 @@ ORDER = words("order ordered ordering request requested anforderung auftrag peti
 ANOTHER_TIME_OR_PERSON = words(
     "next prev previous prior last first readmit readmission return cause mother family guarantor expected estimated "
     "exp est anticipated predicted target ready nachste nachster proxima prochain geplant geplante geplantes prevista "
-    "previsto prevue verwachte"
+    "previsto prevue verwachte planerad retorno"
 )
 ANOTHER_THING = ANOTHER_TIME_OR_PERSON | words(
     "appt appointment appointments follow followup termin cita rdv bill billing billed invoice rechnung abrechnung "
-    "factura facturacion facture facturen factuur facturation faktura paid payment charge charges cost costs tariff transactions payer "
-    "payor insurance insurer coverage versicherung financial marital source origin origen procedencia provenance "
-    "herkomst referral referring icu ward unit bed room station transfer letter summary doctor physician attending gp "
-    "practice specialty service dept department drg weight height los length duration days count total registered "
-    "registration created extracted exported load loaded admin poa range ref reference low high normal abnormal abn "
-    "interpretation panel battery profile group dose smoking decision address contacts staff"
+    "factura facturacion facture facturen factuur facturation faktura paid payment charge charges cost costs tariff "
+    "transactions payer payor insurance insurer coverage versicherung financial marital source origin origen "
+    "procedencia provenance herkomst referral referring icu ward unit bed room station transfer letter summary doctor "
+    "physician attending gp practice specialty service dept department drg weight height los length duration days "
+    "count total registered registration created extracted exported load loaded admin poa range ref reference low "
+    "high normal abnormal abn interpretation panel battery profile group dose smoking decision address contacts staff"
 )
 """A header with one of these names something else, as NEXT_APPT_DATE and EXPECTED_DISCHARGE do."""
 
@@ -134,10 +139,16 @@ PHRASES: dict[str, list[Phrase]] = {
     ],
     "encounter_id": [_phrase(ENCOUNTER | ADMIT, may=ID), _phrase("kh", "internes", "kennzeichen")],
     "birth_date": [
-        _phrase("birth dob born geburt geb nacimiento nac naissance nais nasc nascita geboorte", may=MOMENT)
+        _phrase(
+            "birth dob born geburt geb nacimiento nac naissance nais nasc nascita geboorte fodelse foddat", may=MOMENT
+        )
     ],
     "death_date": [_phrase(DEATH, may=MOMENT)],
-    "sex": [_phrase("sex gender geschlecht sexo sexe sesso geslacht genero", may=LABEL | words("admin legal"))],
+    "sex": [
+        _phrase(
+            "sex gender geschlecht sexo sexe sesso geslacht genero kon kjonn plec", may=LABEL | words("admin legal")
+        )
+    ],
     "age": [
         _phrase(
             "age alter edad eta idade leeftijd", may=ADMIT | DISCHARGE | WHEN | words("years yrs jahren anos start")
@@ -148,17 +159,17 @@ PHRASES: dict[str, list[Phrase]] = {
         _phrase("hospital hopital hosp klinikum locatie presidio finess procode sitetret", may=LABEL | ID),
     ],
     "class": [
-        _phrase("class classe klasse classification setting ambito regime", may=LABEL | words("base")),
-        _phrase(ENCOUNTER | PATIENT | words("behandlung zorg atencion"), KIND, may=LABEL),
+        _phrase("class classe klasse classification setting ambito regime vardform", may=LABEL | words("base")),
+        _phrase(ENCOUNTER | PATIENT | words("behandlung zorg atencion atendimento"), KIND, may=LABEL),
     ],
     "emergency": [
         _phrase(EMERGENCY, may=ADMIT | YES_NO),
-        _phrase(ADMIT, KIND | words("anlass priority caracter category cat"), may=LABEL),
+        _phrase(ADMIT, KIND | words("anlass priority caracter carater category cat"), may=LABEL),
         _phrase("priority urgency dringlichkeit urgentie", may=LABEL),
     ],
     "planned": [_phrase("planned elective elektiv programado programme programmato", may=ADMIT | YES_NO)],
     "disposition": [
-        _phrase("disposition dispo disp dest destination destino bestemming", may=DISCHARGE | LABEL),
+        _phrase("disposition dispo disp dest destination destino bestemming utsatt", may=DISCHARGE | LABEL),
         _phrase(
             DISCHARGE, KIND | words("status stus to location outcome category grund motivo circunstancia"), may=LABEL
         ),
@@ -182,7 +193,8 @@ PHRASES: dict[str, list[Phrase]] = {
             may=DIAGNOSIS | PROCEDURE | DRUG | TEST | SPECIMEN | words("service start fill dispense performed taken"),
         ),
         _phrase(
-            "collection collected collect drawn abnahme entnahme extraccion toma prelievo afname prelevement",
+            "collection collected collect drawn abnahme entnahme extraccion toma prelievo afname prelevement "
+            "provtagning coleta",
             may=MOMENT | SPECIMEN | TEST,
         ),
     ],
@@ -190,7 +202,9 @@ PHRASES: dict[str, list[Phrase]] = {
     "known": [
         _phrase(RESULT, MOMENT, may=TEST),
         _phrase(
-            "known coded coding entered reported verified authorised validation freigabe validacion kodier", may=MOMENT
+            "known coded coding entered reported verified vrfy authorised validation freigabe validacion kodier "
+            "referto svar liberacao",
+            may=MOMENT | TEST,
         ),
     ],
     "time": [_phrase(CLOCK, may=RESULT | SPECIMEN | TEST | words("collection collected taken abnahme entnahme"))],
@@ -200,7 +214,7 @@ PHRASES: dict[str, list[Phrase]] = {
     "specimen": [_phrase(SPECIMEN, may=LABEL | KIND | TEST | words("source"))],
     "status": [
         _phrase(
-            "status state estado statut etat stato",
+            "status state estado statut etat stato situacao",
             may=LABEL | RESULT | TEST | ORDER | DIAGNOSIS | words("record row verification satz"),
         )
     ],

@@ -12,8 +12,8 @@ from readmit.core.settings import AdmissionsSettings, AdmissionType, Disposition
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import ADMIT, DISCHARGE, EMERGENCY, YES_NO, has_any, names_another_thing
-from readmit.ingest.infer.profiles import Profile, is_worded
+from readmit.ingest.infer.headers import ADMIT, DISCHARGE, EMERGENCY, YES_NO, has_any, mentions, names_another_thing
+from readmit.ingest.infer.profiles import Profile, is_fixed_for, is_worded
 
 CHANCE, ENOUGH_STAYS, FEW_TYPES, FEW_DISPOSITIONS = 1e-4, 15, 4, 15
 OTHER_WORDS_FOR_YES = {"j": True, "ja": True, "s": True, "si": True, "sim": True, "o": True, "oui": True, "x": True}
@@ -71,7 +71,7 @@ def choose_urgency(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFram
         has_a_type = any(meaning(level) in ("emergency", "elective") for level in column.levels if is_worded(level))
         if 1 < column.distinct <= FEW_TYPES and (has_a_type or has_any(column.header, ADMIT)):
             return Evidence(Fit.SUGGEST, "its name or one of its values speaks of the admission")
-        return ALLOWED
+        return _as_unknown_codes(column, draft, rows.filter("is_stay"), most=FEW_TYPES)
 
     draft.choose("planned", lambda column: ALLOWED if _is_plain_flag(column) else CONTRADICTED, ask=False)
     if not (column := draft.choose("emergency", as_type)):
@@ -94,7 +94,11 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
     meaning = disposition_meaning(lists)
 
     def judged(column: Profile) -> Evidence:
-        return _as_disposition(column.among(rows["is_stay"]), meaning, stays)
+        column = column.among(rows["is_stay"])
+        evidence = _as_disposition(column, meaning, stays)
+        if evidence == ALLOWED and column.distinct > 2:
+            return _as_unknown_codes(column, draft, stays, most=FEW_DISPOSITIONS)
+        return evidence
 
     if not (column := draft.choose("disposition", judged)):
         return pl.repeat(None, rows.height, dtype=pl.String, eager=True)
@@ -111,6 +115,16 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
     elif "died" not in map(meaning, of_stays.levels) and "disposition" not in settings.columns:
         _ask_where_the_deaths_are(draft, column, [each for each in draft.free if judged(each).weight > 0])
     return column.meanings(meaning)
+
+
+def _as_unknown_codes(column: Profile, draft: Draft, stays: pl.DataFrame, most: int) -> Evidence:
+    """Where not even the header of the admission's date is understood, no header rules a column of codes out."""
+    if mentions(draft.columns["admit"].header, "admit", "start") or names_another_thing(column.header):
+        return ALLOWED
+    are_codes = 1 < column.distinct <= most and not any(map(is_worded, column.levels))
+    if are_codes and column.filled >= 0.9 * stays.height and not is_fixed_for(column.cells, stays["patient"]):
+        return Evidence(Fit.SUGGEST, "it has a few codes, which differ between a patient's stays")
+    return ALLOWED
 
 
 def _as_class(column: Profile, meaning: words.Meaning, rows: pl.DataFrame) -> Evidence:
@@ -161,17 +175,15 @@ def _as_disposition(column: Profile, meaning: words.Meaning, stays: pl.DataFrame
         return Evidence(Fit.SUGGEST, "after one of its values nobody comes back", 1)
     if _proved_list(column, _lists_with_all(column), stays):
         return Evidence(Fit.SUGGEST, "its codes are those of a published list of dispositions", 1)
-    if {"home"} < in_words:
+    if {"home"} < in_words and not has_any(column.header, ADMIT):
         return Evidence(Fit.SUGGEST, "it holds places that patients go to")
     if not 2 < column.distinct <= FEW_DISPOSITIONS or names_another_thing(column.header):
         return ALLOWED
     if has_any(column.header, DISCHARGE):
         return Evidence(Fit.SUGGEST, "its name speaks of the discharge")
-    return (
-        Evidence(Fit.SUGGEST, "after one of its values a stay follows at once")
-        if _marks_transfers(column, stays)
-        else ALLOWED
-    )
+    if _marks_transfers(column, stays):
+        return Evidence(Fit.SUGGEST, "after one of its values a stay follows at once")
+    return ALLOWED
 
 
 def _marks_transfers(column: Profile, stays: pl.DataFrame) -> bool:
@@ -190,7 +202,7 @@ def as_never_happening(column: Profile, rows: pl.DataFrame) -> Evidence:
         return ALLOWED
     levels = _nights_by_level(column.among(rows["is_stay"]), stays)
     never = levels.filter(pl.col("overnight") == 0, pl.col("rows") >= 5)
-    if never.height and levels.filter(ARE_STAYS)["rows"].sum() == levels["rows"].sum() - never["rows"].sum():
+    if never.height and never.height + levels.filter(ARE_STAYS).height == levels.height:
         return Evidence(Fit.SUGGEST, f"no stay with the value {never['level'][0]} lasts a night")
     return ALLOWED
 

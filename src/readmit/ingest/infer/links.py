@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import polars as pl
+
 from readmit.ingest.infer import keys
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
@@ -39,7 +41,7 @@ def choose_keys(draft: Draft, stays: Stays, needed: bool = True) -> bool:
 def choose_dates(draft: Draft, stays: Stays) -> None:
     """A row has the date of what happened, and may have that on which it became known.
 
-    Copies of its encounter's dates, and the date of an order, serve only if it has no other.
+    Copies of its encounter's dates, the date of an order, and an end serve only if it has no other.
     """
     has_encounter = "encounter_id" in draft.columns
     dates = [each for each in draft.free if is_in_the_records(each, stays)]
@@ -49,7 +51,8 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     of_the_stay = [each for each in dates if _is_of_the_stay(each, theirs, stays)]
     ordered = [each for each in dates if says(each.header, "ordered")]
     known = [each for each in dates if says(each.header, "known")]
-    own = [each for each in dates if each not in (*of_the_stay, *ordered, *known) and not says(each.header, "end")]
+    own = [each for each in dates if each not in (*of_the_stay, *ordered, *known)]
+    own = [each for each in own if not says(each.header, "end")] or own
     if "date" in draft.columns or own or (has_encounter and draft.section == "events"):
         draft.choose("known", lambda column: ALLOWED if column in known else CONTRADICTED, ask=False)
         known = []
@@ -72,8 +75,8 @@ def is_in_the_records(column: Profile, stays: Stays) -> bool:
     """As against a date of birth."""
     if not column.is_date:
         return False
-    days_before = (stays.rows["admit"].min() - column.days).dt.total_days()
-    return (days_before < LONG_BEFORE_DAYS).sum() > days_before.count() / 2
+    long_before = stays.rows.select(pl.col("admit").min() - pl.duration(days=LONG_BEFORE_DAYS)).item()
+    return long_before is not None and (column.days > long_before).sum() > column.days.count() / 2
 
 
 def _is_of_the_stay(column: Profile, headers: Mapping[str, str], stays: Stays) -> bool:

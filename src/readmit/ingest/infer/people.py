@@ -9,12 +9,9 @@ from readmit.ingest.infer.headers import has_any, mentions
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, MOST_LABELS, Profile, is_fixed_for
 from readmit.ingest.patients import SEXES
 
-SEX_WORDS = words.by_code(
-    {
-        "F": "f w v k female woman weiblich frau mujer femenino femme feminin femmina femminile donna vrouw feminino",
-        "M": "m h male man mann mannlich maennlich hombre varon masculino homme masculin maschio maschile uomo",
-    }
-)
+FEMALE = "f w v k female woman weiblich frau mujer femenino femme feminin femmina femminile donna vrouw feminino"
+MALE = "m h male man mann mannlich maennlich hombre varon masculino homme masculin maschio maschile uomo"
+SEX_WORDS = words.by_code({"F": f"{FEMALE} kvinna kvinne kvinde kobieta", "M": f"{MALE} mand mezczyzna"})
 ADULT_DAYS = 30 * 365
 
 

@@ -93,7 +93,8 @@ class Profile:
 
     def meanings(self, meaning: words.Meaning) -> pl.Series:
         """Of a column of labels."""
-        return self.cells.replace_strict({each: meaning(each) for each in self.levels}, default=None, return_dtype=str)
+        meanings = {level: meaning(level) for level in self.levels}
+        return self.cells.replace_strict(meanings, default=None, return_dtype=pl.String)
 
     def in_words(self, meaning: words.Meaning) -> set[str]:
         """Its meanings, if most rows have a known wording. A number or a letter could mean anything."""

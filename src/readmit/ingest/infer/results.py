@@ -126,11 +126,9 @@ def _as_value(column: Profile, draft: Draft) -> Evidence:
         varies = rows.select("test", "value").n_unique() > 4 * rows["test"].n_unique()
         if varies and within is not None and within < 0.5:
             return Evidence(Fit.PROVE, "its numbers go with the test, and vary within it", column.filled)
-    return (
-        Evidence(Fit.SUGGEST, "it holds numbers", column.filled)
-        if not column.is_id
-        else ALLOWED._replace(weight=column.filled)
-    )
+    if column.is_id:
+        return ALLOWED._replace(weight=column.filled)
+    return Evidence(Fit.SUGGEST, "it holds numbers", column.filled)
 
 
 def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile | None:

@@ -75,7 +75,7 @@ class Sample:
 
 @dataclass
 class Sampler:
-    """Where the tables are: in `frames`, in a `database`, or at `path`. Each is sampled once, however often asked for."""
+    """Where the tables are: in `frames`, in a `database`, or at `path`. Each is sampled only once."""
 
     path: Path
     database: "Database | None" = None

@@ -29,7 +29,7 @@ NEAR_DAYS = 3650
 
 
 def with_standard_columns(table: Table, study: Study, saved: Schema | None) -> Table:
-    """The table under the standard names, and with its standard columns to follow. A long one goes by its first batch."""
+    """The table under the standard names, with how to read those columns. A long one goes by its first batch."""
     chosen = getattr(table.settings, "columns", {})
     table.saved = saved_table(table, saved)
     table.day_numbers = study.admissions.day_numbers

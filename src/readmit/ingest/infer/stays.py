@@ -45,11 +45,8 @@ class Stays:
         diagnosis = draft.columns.get("diagnosis")
         if not diagnosis or "version" in draft.columns or "diagnosis" in draft.given.columns:
             return False
-        varying = [
-            each
-            for each in (diagnosis, *map(draft.named, draft.found.get("diagnoses", ())))
-            if self.varies_within_a_stay(each)
-        ]
+        diagnoses = [diagnosis, *map(draft.named, draft.found.get("diagnoses", ()))]
+        varying = list(filter(self.varies_within_a_stay, diagnoses))
         return self._stay.n_unique() < 0.8 * self.rows.height and varying == [diagnosis]
 
     def varies_within_a_stay(self, column: Profile) -> bool:
@@ -177,11 +174,8 @@ def _choose_codes(draft: Draft, settings: AdmissionsSettings) -> None:
     codes.note_codes(draft, found._replace(doubtful=[each for each in found.doubtful if each is not principal]))
     if not found.doubtful:
         draft.found |= {kind: [column.header for column in getattr(found, kind)] for kind in codes.KINDS}
-    if (
-        "diagnosis" not in draft.columns
-        and found.diagnoses
-        and not codes.is_the_first(found.diagnoses[0], found.diagnoses)
-    ):
+    are_all_secondary = found.diagnoses and not codes.is_the_first(found.diagnoses[0], found.diagnoses)
+    if are_all_secondary and "diagnosis" not in draft.columns:
         draft.found["columns"] = {"diagnosis": ""}
 
 

@@ -9,7 +9,7 @@ from readmit.ingest.formats.weather import temperature_columns
 from readmit.ingest.infer import codes, results
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.events import as_event_code
-from readmit.ingest.infer.findings import Fit
+from readmit.ingest.infer.findings import SECTIONS, Fit
 from readmit.ingest.infer.headers import mentions, names_another_thing, says
 from readmit.ingest.infer.links import choose_keys, is_in_the_records
 from readmit.ingest.infer.people import choose_people
@@ -28,6 +28,10 @@ class Use(NamedTuple):
     name: str
     evidence: str
     is_proved: bool = True
+
+    @property
+    def section(self) -> str:
+        return SECTIONS.get(self.name, self.name)
 
 
 def use_of(sample: Sample, stays: Stays) -> Use:
@@ -86,9 +90,9 @@ def _unlinked(sample: Sample) -> Use:
     if all(candidates("titles", sample.columns).values()):
         return Use("titles", "it has the standard columns of titles")
     repeating = [each for each in sample.columns.values() if each.distinct < 0.8 * each.filled]
-    if any(Fit.PROVE in (as_event_code(each).fit, results.as_tests(each).fit) for each in repeating):
-        if sample.dates or mentions(sample.title, *OF_USE):
-            return Use("events", "it has codes or tests, but no column has the ids of the admissions", is_proved=False)
+    has_codes = any(Fit.PROVE in (as_event_code(each).fit, results.as_tests(each).fit) for each in repeating)
+    if has_codes and (sample.dates or mentions(sample.title, *OF_USE)):
+        return Use("events", "it has codes or tests, but no column has the ids of the admissions", is_proved=False)
     if date_pairs(sample) and not names_another_thing(sample.title):
         return Use("admissions", "it has two dates that are days apart, as stays do", is_proved=False)
     return Use("skip", "no column has the ids of the admissions")
@@ -102,12 +106,12 @@ def _of_stays(draft: Draft, patient: Profile, stays: Stays) -> Use | None:
     spans = [
         pl.DataFrame({"patient": patient.cells, "admit": first.days, "discharge": second.days}).drop_nulls("admit")
         for first, second in named or date_pairs(sample)
-        if not says(second.header, "known") and not says(first.header, "ordered")
+        if not says(second.header, "known") and not says(first.header, "ordered", "death_date")
     ]
     is_of_the_ed = mentions(sample.title, "ed_visits") or any(mentions(header, "triage") for header in sample.columns)
     if is_of_the_ed and sample.dates and all(_overnight(rows) < 0.5 for rows in spans):
         return Use("ed_visits", "its names say so, and its rows hardly last a night")
-    is_of_something_else = mentions(sample.title, "drugs", "results") or any(
+    is_of_something_else = mentions(sample.title, "drugs", "results", "death_date") or any(
         says(header, "drugs", "value") or codes.as_drugs(column).fit for header, column in sample.columns.items()
     )
     if encounter and stays.encounter:

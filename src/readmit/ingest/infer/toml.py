@@ -55,7 +55,7 @@ def _section(table: TableReading) -> Iterator[str]:
         yield from _question(question)
     read = {reading.column for reading in table.readings} | set(table.settings.get("unused", ()))
     if own := [header for header in table.sample.columns if header not in read]:
-        are = "Features, unless identifying. Put any not known at discharge in features.ignore"
+        are = "Your own columns. `readmit check` shows which are features"
         yield _comment(f"{are if table.use in ('admissions', 'patients') else 'Not used'}: {listed(own, 30)}")
 
 

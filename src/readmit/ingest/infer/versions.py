@@ -79,7 +79,7 @@ def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
 
     asked = len(draft.questions)
     is_settled = draft.choose("version", judged) or "version" in draft.given.columns or len(draft.questions) > asked
-    if not is_settled and contradicted > max(FEW_ROWS, FEW_OF_THE_STAYS * rows["is_stay"].sum()):
+    if not is_settled and contradicted > max(FEW_ROWS, FEW_OF_THE_STAYS * rows.filter("is_stay").height):
         text = (
             f"{contradicted:,} rows give other dates or another disposition than a later row with the same "
             f"'{encounter.header}'. Which column says which is the latest? With none, the later row stands."
@@ -96,7 +96,7 @@ def _contradicted(rows: pl.DataFrame) -> int:
     ends_sooner = (pl.col("admit") == admit.min().over(ENCOUNTER)) & (
         pl.col("discharge") < discharge.max().over(ENCOUNTER)
     )
-    return rows.filter("outdated").height and rows.filter("outdated", ~ends_sooner.fill_null(False)).height
+    return rows.filter("outdated", ~ends_sooner.fill_null(False)).height
 
 
 def _as_version(column: Profile, encounter: Profile, in_conflict: pl.Series, stays: pl.DataFrame) -> Evidence:

@@ -1,4 +1,4 @@
-"""A table's columns of dates, in the order of day and month that the settings or the schema give, or the dates prove."""
+"""A table's columns of dates, in the order of day and month that is given, or that the dates prove."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence

@@ -60,14 +60,14 @@ class DateColumn:
             moment = pl.first().cast(pl.Datetime("us"))
             real = moment.dt.year().is_between(YEARS[0], YEARS[-1]) & (moment.dt.date() != date(1900, 1, 1))
             return cls(cells.to_frame().select(pl.when(real).then(moment)).to_series())
-        cells, stamps = _without_clock(cells)
+        cells, clocked = _without_clock(cells)
         written = ((cell, clean(cell)) for cell in distinct(cells))
         days = {cell: day for cell, day in written if day and not _PLACEHOLDER.fullmatch(day)}
         in_order = sorted(set(days.values()))
         # Alone, 1950 is a year and no date; among serial numbers, it is a day in 1905.
         serials = serials or any(re.fullmatch(r"\d{5}([.,]\d+)?", day) for day in in_order)
         counted_from = day_numbers if serials or day_numbers == "sas" else None
-        return cls(cells, stamps, days, {day: _readings(day, counted_from) for day in in_order}, serials)
+        return cls(cells, clocked, days, {day: _readings(day, counted_from) for day in in_order}, serials)
 
     def orders(self) -> list[str]:
         """The orders that can read every date that any order can."""
