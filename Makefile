@@ -49,6 +49,7 @@ bench: install
 	$(BIN)/python benchmarks/care_team.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading.py
+	$(BIN)/python benchmarks/exports.py
 	$(BIN)/python benchmarks/feed_alarms.py
 	$(BIN)/python benchmarks/daily.py
 	$(BIN)/python benchmarks/rates.py
