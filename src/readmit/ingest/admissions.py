@@ -15,7 +15,15 @@ from readmit.core.schema import Column
 from readmit.core.settings import AdmissionsSettings, FileSettings, Study, one_or_more
 from readmit.ingest.contacts import contacts_in
 from readmit.ingest.corrections import apply_corrections
-from readmit.ingest.encounters import IS_STAY, Encounters, classes_in, deaths_at_visits, mark_stays, visit_events
+from readmit.ingest.encounters import (
+    IS_STAY,
+    Encounters,
+    classes_in,
+    date_earlier_episodes,
+    deaths_at_visits,
+    mark_stays,
+    visit_events,
+)
 from readmit.ingest.ids import check_files_agree
 from readmit.ingest.infer.schema import other_columns
 from readmit.ingest.names import spoken_for
@@ -55,6 +63,7 @@ def read_admissions(table: Table, study: Study) -> Admissions:
     own_columns_of_stays = _read_encounters(table, settings, study)
     check_files_agree(table)
     apply_corrections(table, settings)
+    date_earlier_episodes(table)
     if table.has_standard("class"):
         table.follow([replace(table.column("class"), type="category", categories=classes_in(table, study))])
 

@@ -36,6 +36,13 @@ def mark_stays(table: Table, settings: AdmissionsSettings, study: Study) -> None
     )
 
 
+def date_earlier_episodes(table: Table) -> None:
+    """Of a stay's several rows, only the last may have the discharge, as in HES. The others' codes belong to it too."""
+    if table.cells.select(CODED_ON.has_nulls()).item():
+        of_the_stay = CODED_ON.max().over("patient_id", "admit", IS_STAY)
+        table.cells = table.cells.with_columns(CODED_ON.fill_null(of_the_stay))
+
+
 def classes_in(table: Table, study: Study) -> tuple[str, ...]:
     """Those in use, of which one at least must be a stay."""
     in_use = sorted(values.distinct(table.cells["class"]))

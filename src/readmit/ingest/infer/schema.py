@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from readmit.codes import systems
-from readmit.core import privacy, values
+from readmit.core import privacy, sql, values
 from readmit.core.schema import Column, ColumnType, Role, Schema, TableSchema
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
@@ -142,7 +142,9 @@ def _role(table: Table, name: str, study: Study) -> Role:
         return "identifying"
     cells, judged = table.cells[name], "patient_id" in table and not _is_among(name, study.features.keep)
     unused = table.saved is not None or _is_among(name, study.features.ignore)
-    if unused and not _is_among(name, study.columns_looked_at):
+    where = table.settings.where  # One that names people must not be saved.
+    looked_at = [*study.columns_looked_at, *(sql.columns_in(where, f"{table.section}.where") if where else ())]
+    if unused and not _is_among(name, looked_at):
         return "ignored"
     if judged and not _holds_day_numbers(table, name) and identifies(cells, table.cells["patient_id"]):
         return "identifying"

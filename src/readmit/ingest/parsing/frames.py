@@ -30,15 +30,29 @@ def as_polars(frame: Any, name: str) -> pl.DataFrame:
     if in_the_index := [level for level in frame.index.names if level and level not in frame.columns]:
         frame = frame.reset_index(in_the_index)
     headers = checked_names(Path(name), list(map(str, frame.columns)))
-    # A column of objects may mix numbers, dates and words, as a file's can.
-    columns = (column.astype("string") if column.dtype == object else column for _, column in frame.items())
+    columns = (_plain(column) for _, column in frame.items())
     return pl.DataFrame([pl.Series(header, column) for header, column in zip(headers, columns, strict=True)])
+
+
+def _plain(column: Any) -> Any:
+    """A pandas column as numbers, local times or text, which is all that a file could hold."""
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
+    if column.dtype == "category":
+        return column if _are_numbered(column) else column.cat.rename_categories(str)
+    if getattr(column.dtype, "tz", None):
+        return column.dt.tz_localize(None)
+    return column.astype("string") if column.dtype.kind == "O" else column
+
+
+def _are_numbered(categories: Any) -> bool:
+    return categories.cat.categories.dtype.kind in ("i", "u", "f")
 
 
 def numbered_categories(frames: Iterable[Any]) -> list[str]:
     """The columns that pandas knows to be categories, although their labels are numbers."""
     columns = (column for frame in frames if hasattr(frame, "iloc") for _, column in frame.items())
-    return [str(each.name) for each in columns if each.dtype == "category" and each.cat.categories.dtype.kind in "iuf"]
+    return [str(each.name) for each in columns if each.dtype == "category" and _are_numbered(each)]
 
 
 def frame_parts(name: str, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
