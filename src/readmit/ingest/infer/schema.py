@@ -142,7 +142,7 @@ def _role(table: Table, name: str, study: Study) -> Role:
         return "identifying"
     cells, judged = table.cells[name], "patient_id" in table and not _is_among(name, study.features.keep)
     unused = table.saved is not None or _is_among(name, study.features.ignore)
-    where = table.settings.where  # One that names people must not be saved.
+    where = getattr(table.settings, "where", None)  # One that names people must not be saved.
     looked_at = [*study.columns_looked_at, *(sql.columns_in(where, f"{table.section}.where") if where else ())]
     if unused and not _is_among(name, looked_at):
         return "ignored"
