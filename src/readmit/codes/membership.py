@@ -73,25 +73,20 @@ def _chance_of(hits: int, chances: list[np.floating]) -> float:
 
 
 def _is_diagnosis(code: str) -> bool:
-    if ICD9.fullmatch(code) and code in _with_categories("icd9"):
+    if ICD9.fullmatch(code) and cms.is_listed(code, "icd9"):
         return True
     if not ICD10.fullmatch(code):
         return False
-    if code in _with_categories("icd10"):
+    if cms.is_listed(code, "icd10"):
         return True
     of_who = code[:4].removesuffix("X")
-    return len(code) <= LONGEST_NATIONAL_CODE and (of_who in _with_categories("icd10") or of_who in _who_codes())
+    return len(code) <= LONGEST_NATIONAL_CODE and (cms.is_listed(of_who, "icd10") or of_who in _who_codes())
 
 
 def _is_procedure(code: str) -> bool:
     if len(code) == 7:
-        return code in cms.titles_of("icd10pcs")
-    return code.isdecimal() and code in _with_categories("icd9proc")
-
-
-@cache
-def _with_categories(system: str) -> frozenset[str]:
-    return frozenset(code[:length] for code in cms.titles_of(system) for length in range(3, len(code) + 1))
+        return cms.is_listed(code, "icd10pcs")
+    return code.isdecimal() and cms.is_listed(code, "icd9proc")
 
 
 @cache

@@ -21,7 +21,7 @@ from readmit.ingest.infer.headers import Said, names_another_thing, said
 from readmit.ingest.infer.profiles import Profile, is_worded, say_the_same
 from readmit.ingest.infer.samples import Sample
 from readmit.ingest.names import COLUMNS, DATES, FIRST_SERVES, OFTEN_OWN, REQUIRED, candidates, check_standard
-from readmit.ingest.parsing.date_columns import date_columns, date_order
+from readmit.ingest.parsing.date_columns import date_order
 from readmit.ingest.parsing.number_columns import decimal_marks
 
 MOST_CHOICES, MOST_MEANINGS = 12, 100
@@ -184,7 +184,7 @@ class Draft:
         table.section, table.settings = self.section, self.given
         table.read_as = {name: Column(name, column.header, type=None) for name, column in used.items()}
         table.put(**{name: used[name].written for name in (*dated, *numbers)})
-        dates = date_columns(table, dated)
+        dates = {name: used[name].dates for name in dated}
         for name in (*dated, *numbers):
             try:
                 date_order(table, name, dates) if name in dates else decimal_marks(table, name, used[name].written)

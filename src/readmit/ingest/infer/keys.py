@@ -71,7 +71,7 @@ def as_reference(column: Profile, key: Profile, has_another_key: bool = False) -
 
     Where ids count up from 1, any small number is among them. A column must then reach as high as they do.
     """
-    shared = _shared(column, key)
+    shared = column.shared_with(key)
     if shared.is_empty():  # Without another key, the converter shows how the two are spelt.
         return CONTRADICTED if has_another_key or not column.is_id else ALLOWED
     share = shared.len() / min(column.distinct, key.distinct)
@@ -93,11 +93,6 @@ def reference_to(key: Profile, child: Sample, parent: Sample) -> Profile | None:
     judged = [(as_reference(column, key), column) for column in free]
     evidence, column = max(judged, key=lambda each: (each[0].fit, each[0].weight), default=(ALLOWED, None))
     return column if evidence.fit == Fit.PROVE else None
-
-
-def _shared(column: Profile, key: Profile) -> pl.Series:
-    ours = column.counts["level"]
-    return ours.filter(ours.is_in(key.counts["level"].implode()))
 
 
 def _highest(ids: pl.Series) -> int:

@@ -1,6 +1,6 @@
 """What a column holds, whatever it is called."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
@@ -22,11 +22,14 @@ class Profile:
     header: str
     written: pl.Series
     day_numbers: str = "excel"
+    _shared: dict["Profile", pl.Series] = field(default_factory=dict, repr=False)
 
     @cached_property
     def text(self) -> pl.Series:
         """With a spreadsheet's 7.0 as 7, and null for an empty cell."""
-        text = self.written.cast(pl.String).str.strip_chars().str.replace(r"^(\d+)\.0$", "${1}")
+        text = self.written.cast(pl.String).str.strip_chars()
+        if text.str.ends_with(".0").any():
+            text = text.str.replace(r"^(\d+)\.0$", "${1}")
         return text.replace("", None)
 
     @cached_property
@@ -70,15 +73,15 @@ class Profile:
         is_named = has_any(self.header, MOMENT) or says(self.header, "admit", "discharge", "birth_date", "death_date")
         if not (self.filled and (is_named or holds_dates(self.written))):
             return False
-        return self.days.count() > self._dates.unreadable().sum()
+        return self.days.count() > self.dates.unreadable().sum()
 
     @cached_property
     def days(self) -> pl.Series:
-        order, *_ = (*self._dates.orders(), "dmy")
-        return self._dates.read(order).dt.date()
+        order, *_ = (*self.dates.orders(), "dmy")
+        return self.dates.read(order).dt.date()
 
     @cached_property
-    def _dates(self) -> DateColumn:
+    def dates(self) -> DateColumn:
         return DateColumn.of(self.written, day_numbers=self.day_numbers)
 
     @cached_property
@@ -102,6 +105,13 @@ class Profile:
             return set()
         meanings = self.meanings(lambda level: meaning(level) if is_worded(level) else None)
         return set(values.distinct(meanings)) if meanings.count() >= 0.6 * self.filled else set()
+
+    def shared_with(self, other: "Profile") -> pl.Series:
+        """The values that both have."""
+        if other not in self._shared:
+            fewer, more = sorted((self.counts["level"], other.counts["level"]), key=len)
+            self._shared[other] = more.filter(more.is_in(fewer.implode()))
+        return self._shared[other]
 
     def among(self, rows: pl.Series) -> "Profile":
         return Profile(self.header, self.written.filter(rows), self.day_numbers)
