@@ -12,13 +12,17 @@ from readmit.core.settings import Status
 HL7_RESULT_CODES = {"final": "f unknown", "corrected": "c", "preliminary": "p r s i", "cancelled": "x d w"}
 """For results alone. Of an encounter, C could be "completed" or "cancelled"."""
 
+OF_RESULTS = (("preliminary", "pending"),)
+OF_ENCOUNTERS = (("cancelled", "pre ?(admi|reg)|planned|booked|scheduled|waiting list"),)
+"""These have not taken place. "Pending" alone may be said of an admission or of its coding, so it is not known."""
+
 WORDS = (
     ("cancelled", "cancel|void|delet|(in )?error|erroneous|withdrawn|retract|reject|invalid"),
     ("cancelled", "no ?show|ruled out|refuted"),
     ("cancelled", "storn|geloscht|abgesagt|ann?ul|supprim|eliminad|borrad|rechazad|geannuleerd|vervallen|makuler"),
     ("corrected", "correct|amend|append|addend|modif|edited|revised"),
     ("corrected", "korri|korrektur|geandert|corrig|correg|corrett|gecorrigeerd|re[ct]?tifica"),
-    ("preliminary", "prelim|registered|interim|provis|partial|pending|in (process|progress|lab)|unverified|unauth"),
+    ("preliminary", "prelim|registered|interim|provis|partial|in (process|progress|lab)|unverified|unauth"),
     ("preliminary", "vorlaufig|vorbefund|voorlopig|provvis|parcial"),
     ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|confirmed"),
     ("final", "discharged|admitted|arrived"),
@@ -28,8 +32,8 @@ WORDS = (
 
 
 def status_meaning(own: Mapping[str, str], of_results: bool) -> words.Meaning:
-    codes = words.by_code(HL7_RESULT_CODES) if of_results else {}
-    return words.meaning_by(codes | words.by_spelling(own), WORDS)
+    codes, wordings = (HL7_RESULT_CODES, (*WORDS, *OF_RESULTS)) if of_results else ({}, (*OF_ENCOUNTERS, *WORDS))
+    return words.meaning_by(words.by_code(codes) | words.by_spelling(own), wordings)
 
 
 def read_statuses(cells: pl.Series, meaning: words.Meaning, where: str, section: str) -> pl.Series:

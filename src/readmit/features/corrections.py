@@ -21,9 +21,12 @@ def with_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
         is_undated=pl.col("known").is_null(),
         rank=pl.col("status").cast(pl.String).replace_strict(RANKS, default=FINAL),
         is_cancelled=pl.col("status").eq_missing("cancelled"),
+        is_alone=pl.len().over(*SAME_RESULT, "unit") == 1,
     )
     later = versions.drop("row").unique()
     pairs = versions.lazy().join(later.lazy(), on=SAME_RESULT, nulls_equal=True, suffix="_other")
+    # One draw may give a share and a count under one name. A row in a unit of its own may correct the unit.
+    pairs = pairs.filter(pl.col("unit").eq_missing(pl.col("unit_other")) | pl.col("is_alone_other"))
     withdrawals = pairs.filter(_cancels() | _replaces()).group_by("row").agg(withdrawn=pl.col("known_other").min())
     return rows.filter(IS_A_RESULT).join(withdrawals.collect(), on="row", how="left").drop("row")
 

@@ -5,6 +5,8 @@ import polars as pl
 from readmit.codes import words
 from readmit.codes.dispositions import STILL_IN, disposition_meaning
 from readmit.codes.statuses import read_statuses, status_meaning
+from readmit.core import values
+from readmit.core.errors import InputError
 from readmit.core.records import ADMIT, DISCHARGE
 from readmit.core.settings import AdmissionsSettings, one_or_more
 from readmit.ingest.encounters import IS_STAY
@@ -26,14 +28,27 @@ def apply_corrections(table: Table, settings: AdmissionsSettings) -> None:
     """Leaves the encounters that stand."""
     if table.has_standard("status"):
         table.put(status=statuses_of(table))
-    if table.has_standard("version") and holds_dates(table.cells["version"]):
-        read_dates(table, ["version"])
-    elif table.has_standard("version"):
-        table.put(version=read_numbers(table, "version"))
+    if table.has_standard("version"):
+        _read_versions(table)
     if "encounter_id" in table:
         table.set_aside(outdated(_facts(table, settings)), "the encounter was sent again")
     if table.has_standard("status"):
         table.leave_out(table.cells["status"] == "cancelled", "cancelled")
+
+
+def _read_versions(table: Table) -> None:
+    """Times of update, flags, or numbers such as 2 and v2."""
+    if holds_dates(table.cells["version"]):
+        read_dates(table, ["version"])
+        return
+    table.put(version=values.text(table.cells["version"]).str.replace(r"^\p{L}+[. ]*(\d)", "${1}"))
+    versions = read_numbers(table, "version")
+    if unreadable := values.distinct(table.cells["version"].filter(versions.is_null())):
+        raise InputError(
+            f"In {table.where('version')}, '{unreadable[0]}' is neither a number nor a time of update.",
+            'If the column does not say which row is the latest, set admissions.columns.version = "".',
+        )
+    table.put(version=versions)
 
 
 def outdated(rows: pl.DataFrame) -> pl.Series:
@@ -51,10 +66,17 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
     if repeated.is_empty():
         return pl.repeat(False, rows.height, eager=True)
     repeated = repeated.with_columns(part=_starts_a_part().cum_sum())
-    is_the_latest = (pl.col("version") == pl.col("version").max().over("part")).fill_null(True)
+    # A visit and the stay that it led to may share their id. One replaces the other only if they have the same dates.
+    is_the_latest = _is_the_latest_of("part", IS_STAY) & _is_the_latest_of("part", ADMIT, DISCHARGE)
     latest = repeated.filter(is_the_latest)
-    places = pl.concat([repeated.filter(~is_the_latest)["place"], _withdrawn(latest), _contradicted(latest)])
+    withdrawn = _withdrawn(latest)
+    contradicted = _contradicted(latest.filter(~pl.col("place").is_in(withdrawn.implode())))
+    places = pl.concat([repeated.filter(~is_the_latest)["place"], withdrawn, contradicted])
     return pl.int_range(rows.height, eager=True).cast(places.dtype).is_in(places.implode())
+
+
+def _is_the_latest_of(*group: str | pl.Expr) -> pl.Expr:
+    return (pl.col("version") == pl.col("version").max().over(*group)).fill_null(True)
 
 
 def _starts_a_part() -> pl.Expr:
@@ -65,14 +87,25 @@ def _starts_a_part() -> pl.Expr:
 
 
 def _withdrawn(rows: pl.DataFrame) -> pl.Series:
-    """A cancelled row withdraws the one that it repeats."""
-    is_cancelled = pl.col("status").eq_missing("cancelled")
-    return rows.filter(~is_cancelled, is_cancelled.any().over("part", ADMIT, DISCHARGE))["place"]
+    """A cancelled row withdraws the rows before it that it repeats, for which it need not give the discharge.
+
+    If there are none, the file is in some other order, and it withdraws those after it, unless they are corrections.
+    """
+    place, is_cancelled = pl.col("place"), pl.col("status").eq_missing("cancelled")
+    repeats = ("part", IS_STAY, ADMIT, DISCHARGE)
+    cancellation = place.filter(is_cancelled).max().over(*repeats)
+    without_an_end = place.filter(is_cancelled, DISCHARGE.is_null()).max().over("part", IS_STAY, ADMIT)
+    comes_before = place < pl.max_horizontal(cancellation, without_an_end)
+    is_out_of_order = cancellation < place.filter(~is_cancelled).min().over(*repeats)
+    is_withdrawn = comes_before | (is_out_of_order & pl.col("status").ne_missing("corrected"))
+    return rows.filter(~is_cancelled, is_withdrawn)["place"]
 
 
 def _contradicted(rows: pl.DataFrame) -> pl.Series:
-    """A bill that closed with the patient still in, or a row of a transfer, gives no end of the encounter."""
-    goes_on = pl.col("disposition").is_in([STILL_IN, "transfer"]).fill_null(False)
+    """An interim bill, a transfer, and a first episode that ends on the day of admission do not end the encounter."""
+    is_a_first_day = (DISCHARGE.dt.date() == ADMIT.dt.date()) & (DISCHARGE.max().over("part", ADMIT) > DISCHARGE)
+    is_a_first_day &= pl.col("status").ne_missing("corrected")
+    goes_on = (pl.col("disposition").is_in([STILL_IN, "transfer"]) | is_a_first_day).fill_null(False)
     stays = rows.filter(IS_STAY, pl.col("status").ne_missing("cancelled"), ~goes_on)
     stays = stays.sort("part", DISCHARGE.is_not_null(), pl.col("status").eq_missing("corrected"), "place")
 

@@ -20,9 +20,9 @@ from readmit.ingest.formats.subjects import read_subjects
 from readmit.ingest.names import COLUMNS, REQUIRED, candidates, known_names
 from readmit.ingest.parsing import urls
 from readmit.ingest.parsing.files import first_rows, sheets_of
-from readmit.ingest.parsing.frames import as_polars, named_frames, numbered_categories
+from readmit.ingest.parsing.frames import TABLES, as_polars, named_frames, numbered_categories
 from readmit.ingest.standard import Tables, to_records
-from readmit.ingest.unread import account_for_unread
+from readmit.ingest.unread import account_for_unread, with_other_dates
 
 if TYPE_CHECKING:
     from readmit.ingest.infer.findings import Inference
@@ -103,7 +103,7 @@ class Source:
                 return to_records(self._in_database(connected), self.study, self.saved, scratch)
         records = to_records(self._in_files(), self.study, self.saved, scratch)
         if self.path.is_dir():
-            account_for_unread(self.path, self.study, records.log, may_hold_stays=not (self.format or self.inference))
+            account_for_unread(self.path, self.study, records.log, may_hold_more=not (self.format or self.inference))
         return records
 
     @property
@@ -200,17 +200,23 @@ def _place_and_settings(data: str | PathLike) -> tuple[Path, Layer]:
 def _still_fitting(reading: Layer, place: Path | None) -> dict[str, Any]:
     """Training's settings for reading, as far as they suit the records at this place, or in frames.
 
+    A file with a year or a date in its name stands for those with others.
     A table whose file is not here is looked for under its standard name. If training had several files of that kind,
     the settings of none of them can be taken for it.
     """
     lone_file = reading.get("admissions", {}).get("file") if place and place.is_file() else None
+    skip = reading.get("skip", ())
 
     def fitting(section: dict[str, Any]) -> dict[str, Any] | None:
         files = one_or_more(section.get("file"))
         if place and lone_file and section.get("file") == lone_file:
             has_its_sheets = set(one_or_more(section.get("sheet"))) <= set(sheets_of(place))
             return section | {"file": place.name} if has_its_sheets else None
-        return section if place and all((place / name).exists() for name in files) else None
+        if not files:
+            return section if place or section.get("table") in TABLES else None
+        here = [with_other_dates(place, name, skip) for name in files] if place else [[]]
+        names = list(dict.fromkeys(name for some in here for name in some))
+        return section | {"file": section["file"] if names == files else names} if all(here) else None
 
     def unplaced(section: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in section.items() if name not in ("file", "sheet")}

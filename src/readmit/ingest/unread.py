@@ -1,6 +1,8 @@
 """The files and sheets of a folder that nothing has read."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from readmit.core.errors import InputError
@@ -10,41 +12,66 @@ from readmit.core.values import normalise_name
 from readmit.ingest.names import REQUIRED, candidates, known_names
 from readmit.ingest.parsing.files import first_rows, label, sheets_of, table_files
 
+A_DATE = re.compile(r"(\d\d[-_.]){0,2}\d{4,}([-_.T ]?(\d{2,}|[Qq]\d))*")
 OWN_OUTPUTS = ({"time", "event", "lengthofstay"}, {"rank", "dayshome"}, {"blankinputs"}, {"rank", "dayssincedischarge"})
 """A cohort, a worklist or predictions that were written into the folder have these columns."""
 
 
-def account_for_unread(folder: Path, study: Study, log: Log, may_hold_stays: bool) -> None:
-    """Lists them in the log. Where one `may_hold_stays` and has the columns for that, it stops the command."""
+def account_for_unread(folder: Path, study: Study, log: Log, may_hold_more: bool) -> None:
+    """Lists them in the log. Where one `may_hold_more` of a table that is read, it stops the command."""
+    tables = {label(file.name, sheet): (file, sheet) for file, sheet in _tables_in(folder)}
+    read = [name for name in tables if name in log.rows_read]
     skipped = {name.lower() for name in study.skip}
-    for file, sheet in _tables_in(folder):
-        name = label(file.name, sheet)
-        if name in log.rows_read:
+
+    @cache
+    def headers(name: str) -> frozenset[str]:
+        return _headers(*tables[name], study)
+
+    for name, (file, sheet) in tables.items():
+        if name in read:
             continue
         log.rows_read[name] = None
-        if may_hold_stays and skipped.isdisjoint([name.lower(), file.name.lower()]) and _has_stays(file, sheet, study):
+        if not may_hold_more or not skipped.isdisjoint([name.lower(), file.name.lower()]) or not headers(name):
+            continue
+        if_not = f'If not, put skip = ["{name}"] at the top of study.toml.'
+        setting = "sheet" if sheet else "file"
+        if _has_stays(headers(name), study):
             raise InputError(
                 f"{name} is not read, but has the columns of admissions, so it may hold returns.",
-                f"If it does, add it to admissions.{'sheet' if sheet else 'file'}, which takes a list. "
-                f'If not, put skip = ["{name}"] at the top of study.toml.',
+                f"If it does, add it to admissions.{setting}, which takes a list. {if_not}",
             )
+        if alike := next((other for other in read if headers(other) == headers(name)), None):
+            raise InputError(
+                f"{name} is not read, but has the columns of {alike}, so it may hold more of that table.",
+                f"If it does, add it to that table's `{setting}`, which takes a list. {if_not}",
+            )
+
+
+def with_other_dates(folder: Path, name: str, skip: Collection[str]) -> list[str]:
+    """The files whose names differ from this one at most in a year or a date, as next year's and tonight's do."""
+    if not A_DATE.search(Path(name).name):
+        return [name] if (folder / name).exists() else []
+    within, undated = Path(name).parent, A_DATE.sub("0000", Path(name).name)
+    alike = [each.name for each in sorted((folder / within).glob("*")) if A_DATE.sub("0000", each.name) == undated]
+    return [other for each in alike if (other := (within / each).as_posix()) not in skip]
 
 
 def _tables_in(folder: Path) -> Iterator[tuple[Path, str | None]]:
     return ((file, sheet) for file in table_files(folder) for sheet in sheets_of(file))
 
 
-def _has_stays(file: Path, sheet: str | None, study: Study) -> bool:
-    chosen = study.admissions.columns
+def _headers(file: Path, sheet: str | None, study: Study) -> frozenset[str]:
+    """There are none for what readmit wrote."""
     try:
-        rows = first_rows(file, known_names("admissions", chosen), sheet)
+        rows = first_rows(file, known_names("admissions", study.admissions.columns), sheet)
     except InputError:  # A folder holds all sorts of things that are no table.
-        return False
-    headers, matches = set(map(normalise_name, rows.columns)), candidates("admissions", rows.columns)
-    has_columns = all(
-        matches[name] or normalise_name(chosen.get(name, name)) in headers for name in REQUIRED["admissions"]
-    )
-    return has_columns and not is_own_output(rows.columns)
+        return frozenset()
+    return frozenset(() if is_own_output(rows.columns) else map(normalise_name, rows.columns))
+
+
+def _has_stays(headers: Collection[str], study: Study) -> bool:
+    chosen, matches = study.admissions.columns, candidates("admissions", headers)
+    return all(matches[name] or normalise_name(chosen.get(name, name)) in headers for name in REQUIRED["admissions"])
 
 
 def is_own_output(columns: Iterable[str]) -> bool:

@@ -51,14 +51,16 @@ def read(path: Path, study: Study, database: "Database | None" = None) -> Tables
 
 
 def read_frames(frames: dict[str, pl.DataFrame], study: Study) -> Tables:
-    """Each is read with the first settings of its section."""
+    """Each is read with the settings that name it as their table, or else with the first of its section."""
     log = Log()
 
     def tables(section: str, settings: Sequence[FileSettings]) -> Iterator[Table]:
-        if section in frames:
-            opened = _opened(section, section, frame_parts(section, frames[section]), settings[0], log)
-            opened.numbers_are_typed = True
-            yield opened
+        named = [(each.table, each) for each in settings if each.table and each.table in frames]
+        for name, each in named or [(section, settings[0])]:
+            if name in frames:
+                opened = _opened(section, name, frame_parts(name, frames[name]), each, log)
+                opened.numbers_are_typed = True
+                yield opened
 
     return _with_the_others(next(tables("admissions", [study.admissions])), tables, study)
 

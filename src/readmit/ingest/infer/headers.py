@@ -116,14 +116,18 @@ class Said(IntEnum):
 
 
 class Phrase(NamedTuple):
-    """A header that has a word from each group of `needs`, and none but those, joining words and what it `may` have."""
+    """A header that has a word from each group of `needs`, and none but those, joining words and what it `may` have.
+
+    One that is `exact` is not said by a header that has more: a claim's status is not the row's.
+    """
 
     needs: tuple[frozenset[str], ...]
     may: frozenset[str] = frozenset()
+    exact: bool = False
 
 
-def _phrase(*needs: str | frozenset[str], may: frozenset[str] = frozenset()) -> Phrase:
-    return Phrase(tuple(words(each) if isinstance(each, str) else each for each in needs), may)
+def _phrase(*needs: str | frozenset[str], may: frozenset[str] = frozenset(), exact: bool = False) -> Phrase:
+    return Phrase(tuple(words(each) if isinstance(each, str) else each for each in needs), may, exact)
 
 
 MOMENT = WHEN | CLOCK
@@ -216,6 +220,7 @@ PHRASES: dict[str, list[Phrase]] = {
         _phrase(
             "status state estado statut etat stato situacao",
             may=LABEL | RESULT | TEST | ORDER | DIAGNOSIS | words("record row verification satz"),
+            exact=True,
         )
     ],
     "withdrawn": [_phrase(WITHDRAWN, may=YES_NO | words("record row"))],
@@ -297,6 +302,8 @@ def _said_by(phrase: Phrase, header: tuple[str, ...]) -> Said:
 
     if is_the_phrase(header):
         return Said.SAYS
+    if phrase.exact:
+        return Said.NOTHING
     if not ANOTHER_THING.isdisjoint(set(header) - allowed) or not all(map(is_mentioned, phrase.needs)):
         return Said.NOTHING
     endings = (header[start:] for start in range(1, len(header) - 1))

@@ -101,7 +101,9 @@ class Inventory:
         return place
 
     def _settings_of(self, section: str) -> list[FileSettings]:
-        return one_or_more(getattr(self.study, section)) or [SETTINGS[section]()]
+        """A data frame is read with the first of its section's."""
+        given = one_or_more(getattr(self.study, section)) or [SETTINGS[section]()]
+        return given[:1] if self.sampler.frames else given
 
     def _add(self, section: str, place: Place, settings: FileSettings) -> None:
         sample = self.sampler.unread(place) if section in NOT_SAMPLED else self.readable(place, settings, section)

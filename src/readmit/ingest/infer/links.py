@@ -63,7 +63,7 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
         if column not in fitting:
             return ALLOWED if column.is_date and not fitting and not has_encounter else CONTRADICTED
         if all(say_the_same(column, other) for other in fitting):
-            return Evidence(Fit.PROVE, "it is the only date of its kind", column.cells.str.contains(":").any())
+            return Evidence(Fit.PROVE, "it is the only date of its kind", column.has_times)
         return Evidence(Fit.SUGGEST, "it holds dates within the records' years")
 
     date = draft.choose("date", as_date, "date", "start", needed=not has_encounter)

@@ -77,8 +77,17 @@ class Profile:
 
     @cached_property
     def days(self) -> pl.Series:
+        return self._moments.dt.date()
+
+    @property
+    def has_times(self) -> bool:
+        """A database writes a bare date with midnight after it."""
+        return self._moments.dt.time().drop_nulls().n_unique() > 1
+
+    @cached_property
+    def _moments(self) -> pl.Series:
         order, *_ = (*self.dates.orders(), "dmy")
-        return self.dates.read(order).dt.date()
+        return self.dates.read(order)
 
     @cached_property
     def dates(self) -> DateColumn:

@@ -14,11 +14,12 @@ from readmit.core.settings import MeasurementsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import ID, ORDER, has_any, mentions, says, words_in
+from readmit.ingest.infer.headers import ID, ORDER, has_any, mentions, names_another_thing, says, words, words_in
 from readmit.ingest.infer.links import choose_dates, choose_keys
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, is_worded
 from readmit.ingest.infer.stays import Stays
 from readmit.ingest.infer.versions import choose_status
+from readmit.ingest.measurements import PRESSURE, SYNONYMS
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.reshaping import test_named_in
 
@@ -29,6 +30,9 @@ A_FLAG = re.compile(
     r"(?i)[hlna]{1,2}|\W+|(very |crit\w* |panic )?(high|low|hoch|niedrig|alto|bajo|haut|bas|hoog|laag|basso|erhoht)|"
     r"(ab|a)?norma\w+|crit\w+|panic|erniedrigt|eleve"
 )
+RESULT_IN_WORDS = f"{PRESSURE}|(?i)^({SYNONYMS['positive']}|{SYNONYMS['negative']})$"
+OF_THE_BODY = words("weight height count total high low")
+"""Elsewhere these name something else."""
 FAR_APART, CERTAIN_Z = 0.35, 4.5
 """Of a level's results against the test's others: how far from a half their AUC is, and by how many errors."""
 
@@ -63,10 +67,13 @@ def is_well_known(header: str) -> bool:
 
 
 def _is_measured(column: Profile) -> bool:
-    if not column.is_number or says(column.header, "age", "time") or column.header.startswith(("unnamed", "Unnamed")):
+    if says(column.header, "age", "time") or column.header.startswith(("unnamed", "Unnamed")):
         return False
-    is_named_as_id = has_any(column.header, ID | ORDER) and not is_well_known(column.header)
-    return not is_named_as_id and (column.numbers.abs() < 1e6).all()
+    if not is_well_known(column.header) and (has_any(column.header, ID | ORDER) or names_another_thing(column.header)):
+        return has_any(column.header, OF_THE_BODY) and column.is_number
+    if column.is_number:
+        return (column.numbers.abs() < 1e6).all()
+    return column.cells.str.contains(RESULT_IN_WORDS).sum() >= 0.5 * column.filled > 0 and not column.is_date
 
 
 def read_results(draft: Draft, stays: Stays) -> None:
@@ -75,18 +82,23 @@ def read_results(draft: Draft, stays: Stays) -> None:
     choose_keys(draft, stays)
     choose_dates(draft, stays)
     _choose_time(draft)
+    who = draft.columns.get("patient_id") or draft.columns.get("encounter_id")
     given = [draft.named(header, "Correct measurements.tests.") for header in settings.tests or ()]
     is_long = "value" in draft.columns or any(as_tests(column).fit == Fit.PROVE for column in draft.free)
     across = given or ([] if is_long else tests_across(draft.free))
     if given or len(across) > 1 or any(is_well_known(column.header) for column in across):
         draft.found["tests"] = [column.header for column in across]
         for column in across:
-            draft.note(column, "test", "It holds numbers, in a table with a column for each test")
+            draft.note(column, "test", "It holds results, in a table with a column for each test")
         choose_status(draft)
+        fullest = max(across, key=lambda column: column.numbers.count())
+        if who:
+            results = pl.DataFrame({"who": who.cells, "value": fullest.numbers})
+            _choose_specimen(draft, settings, results.with_columns(test=pl.lit(fullest.header), unit=None))
         return
     value = draft.choose("value", lambda column: _as_value(column, draft))
     unit = draft.choose("unit", as_units, ask=False)
-    if not value or not (who := draft.columns.get("patient_id") or draft.columns.get("encounter_id")):
+    if not value or not who:
         return
     results = pl.DataFrame({"who": who.cells, "value": value.numbers}).with_columns(unit=unit.cells if unit else None)
     if not (test := _choose_test(draft, results, who)):
@@ -100,7 +112,7 @@ def read_results(draft: Draft, stays: Stays) -> None:
 
 def _choose_time(draft: Draft) -> None:
     """Of several, the one that is named like the date."""
-    if not (date := draft.columns.get("date")) or date.cells.str.contains(":").any():
+    if not (date := draft.columns.get("date")) or date.has_times:
         draft.found["columns"] = {"time": ""} if draft.sample.table.find("time") else {}
         return
 

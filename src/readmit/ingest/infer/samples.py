@@ -56,6 +56,10 @@ class Sample:
         return self.table.cells.height
 
     @property
+    def is_cut_off(self) -> bool:
+        return self.rows > 0.99 * SAMPLE_ROWS
+
+    @property
     def written(self) -> pl.DataFrame:
         return self.table.cells.drop(FILE, ROW)
 

@@ -5,6 +5,7 @@ The admissions are found and read first, since every other table is judged by it
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -185,8 +186,6 @@ class _Reader:
         sections: dict[str, Any] = {}
         for table in (table for table in tables if table.use != "skip"):
             settings = dict(table.settings)
-            if self.tables.sampler.frames:  # A frame is found by its section alone.
-                settings.pop("table", None)
             if table.use in ("admissions", "titles"):
                 sections[table.use] = settings
             else:
@@ -207,11 +206,14 @@ def _codes_across(draft: Draft, stays: Stays) -> list[list[Profile]]:
 def _read_patients(draft: Draft, stays: Stays) -> None:
     """What else a table of deaths says, such as the cause, is no feature: only the dead would have it."""
     choose_keys(draft, stays)
-    if patient := draft.columns.get("patient_id"):
-        choose_people(draft, patient, stays.lives)
-    died = draft.columns.get("death_date")
-    are_all_dead = died and died.days.count() >= 0.95 * draft.sample.rows and died.distinct > draft.sample.rows / 4
-    if are_all_dead and draft.sample.rows < stays.lives.height and not draft.questions:
+    if not (patient := draft.columns.get("patient_id")):
+        return
+    choose_people(draft, patient, stays.lives)
+    if not (died := draft.columns.get("death_date")) or draft.questions:
+        return
+    have_died = died.days <= date.today()
+    has_the_others_too = patient.shared_with(stays.patient).len() >= 0.9 * stays.lives.height
+    if have_died.sum() >= 0.95 * draft.sample.rows and not has_the_others_too:
         kept = {"patient_id", "death_date", *draft.given.columns}
         draft.leave_out([*draft.free, *(column for name, column in draft.columns.items() if name not in kept)])
 

@@ -49,6 +49,7 @@ def use_of(sample: Sample, stays: Stays) -> Use:
         or (is_dated and _of_results(sample, columns))
         or (patient and "encounter_id" not in draft.columns and _of_people(sample, patient, stays))
         or _of_codes(sample, columns, is_dated)
+        or _of_lives(sample)
     )
     if use:
         return use
@@ -95,7 +96,15 @@ def _unlinked(sample: Sample) -> Use:
         return Use("events", "it has codes or tests, but no column has the ids of the admissions", is_proved=False)
     if date_pairs(sample) and not names_another_thing(sample.title):
         return Use("admissions", "it has two dates that are days apart, as stays do", is_proved=False)
-    return Use("skip", "no column has the ids of the admissions")
+    if sample.is_cut_off and not names_another_thing(sample.title):
+        return Use("patients", "the ids of the admissions may come after its first rows", is_proved=False)
+    return _of_lives(sample) or Use("skip", "no column has the ids of the admissions")
+
+
+def _of_lives(sample: Sample) -> Use | None:
+    if any(says(column.header, "death_date") for column in sample.dates):
+        return Use("patients", "it has dates of death", is_proved=False)
+    return None
 
 
 def _of_stays(draft: Draft, patient: Profile, stays: Stays) -> Use | None:

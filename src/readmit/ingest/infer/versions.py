@@ -30,8 +30,16 @@ def choose_status(draft: Draft, also: Judge = lambda column: ALLOWED) -> None:
             return CONTRADICTED
         changes = {meaning(level) for level in column.levels if is_worded(level)} & {"cancelled", "corrected"}
         statuses = set(map(meaning, column.levels))
+        # A stay's row may have the status of its claim, its coding or its letter, in the very same words.
+        may_be_anothers = draft.section == "admissions" and not says(column.header, "status")
         if changes and "final" in statuses and column.meanings(meaning).count() >= 0.9 * column.filled:
-            return Evidence(Fit.PROVE, "it holds statuses", 1)
+            return Evidence(Fit.SUGGEST if may_be_anothers else Fit.PROVE, "it holds statuses", 1)
+        is_usually_unknown = is_worded(column.levels[0]) and not meaning(column.levels[0])
+        if is_usually_unknown and says(column.header, "status") and column.distinct > 1:
+            is_the_disposition = column.in_words(disposition_meaning([])) & {"home", "died"}
+            return (
+                CONTRADICTED if is_the_disposition else Evidence(Fit.CONTRADICT, "its usual value is no known status")
+            )
         if (changes and column.distinct <= FEW_STATUSES) or (None not in statuses and {"final"} < statuses):
             return Evidence(Fit.SUGGEST, "it has a value for a row that is cancelled or corrected", 1)
         if draft.section == "admissions" and column.in_words(disposition_meaning([])) & {"home", "died"}:
@@ -49,7 +57,8 @@ def choose_status(draft: Draft, also: Judge = lambda column: ALLOWED) -> None:
             each: "cancelled" if yes_or_no(each) else "final" for each in (*yes, *no, *column.levels)
         }
         return
-    if column.filled and not meaning(usual := column.levels[0]) and column.counts["count"][0] > 0.6 * column.filled:
+    usual = next(iter(column.levels), "")
+    if usual and not meaning(usual) and column.counts["count"][0] > 0.6 * column.filled:
         draft.found["statuses"] = {usual: "final"} | draft.given.statuses  # Whatever most rows have, they stand.
         meaning = status_meaning(draft.found["statuses"], of_results)
     draft.ask_meanings("statuses", column, meaning, get_args(Status))
