@@ -84,7 +84,7 @@ def test_the_order_of_day_and_month_holds_for_later_batches(tmp_path, little_mem
 
 def test_batches_that_disagree_on_that_order_are_refused(tmp_path, little_memory):
     little_memory(batch=2, held=2)
-    with pytest.raises(InputError, match=r"01/25/2020.*different orders"):
+    with pytest.raises(InputError, match=r"01/25/2020 is not written day first"):
         with_dates(tmp_path, *["25/01/2020"] * 4, *["01/25/2020"] * 2)
 
 

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import readmit
 from readmit import InputError, api
-from readmit.ingest.source import find_source
+from readmit.ingest.source import locate
 
 END = {"cohort": {"end": "2020-12-31"}}
 VISITS = stays(
@@ -64,7 +64,7 @@ def test_the_usual_words_for_a_class(tmp_path, written, is_stay):
 
 def test_an_unknown_class_is_asked_about(tmp_path):
     admissions = stays("A,03-01,03-05,101", "A,03-10,03-10,103", columns="class")
-    with pytest.raises(InputError, match=r"101, 103.*admissions\.classes"):
+    with pytest.raises(InputError, match=r"(?s)101, 103.*admissions\.classes"):
         cohort(tmp_path, admissions)
     assert (
         cohort(tmp_path, admissions, {"admissions": {"classes": {"101": "inpatient", "103": "emergency"}}}).height == 1
@@ -95,7 +95,7 @@ def test_the_usual_words_for_a_disposition(tmp_path, written, meaning):
 
 
 def test_a_negated_disposition_is_not_guessed(tmp_path):
-    with pytest.raises(InputError, match="unknown: Not expired"):
+    with pytest.raises(InputError, match="values Not expired of 'disposition' mean"):
         cohort(tmp_path, stays("A,03-01,03-05,Not expired", columns="disposition"))
 
 
@@ -126,16 +126,16 @@ def test_a_list_of_codes_in_one_cell(tmp_path, cell):
 @pytest.mark.parametrize(
     ("where", "kept"),
     [
-        ("\"Record State\" <> 'void'", "AC"),
-        ('"record state" IS NULL OR ward >= 10', "BCD"),
+        ("\"Paid By\" <> 'self'", "AC"),
+        ('"paid by" IS NULL OR ward >= 10', "BCD"),
         ("ward IN ('9', '100')", "ACD"),
         ("seen >= '2020-02-01'", "BC"),
     ],
 )
 def test_where_reads_text_numbers_and_dates(tmp_path, where, kept):
-    rows = ["final,9,25/01/2020", "void,10,03/02/2020", "final,100,01/03/2020", ",9,02/01/2020"]
+    rows = ["state,9,25/01/2020", "self,10,03/02/2020", "state,100,01/03/2020", ",9,02/01/2020"]
     admissions = stays(
-        *(f"{id},03-01,03-05,{row}" for id, row in zip("ABCD", rows, strict=True)), columns="Record State,ward,seen"
+        *(f"{id},03-01,03-05,{row}" for id, row in zip("ABCD", rows, strict=True)), columns="Paid By,ward,seen"
     )
     assert (
         "".join(cohort(tmp_path, admissions, {"admissions": {"where": where, "date_order": "dmy"}})["patient_id"])
@@ -249,7 +249,7 @@ def test_no_code_from_after_the_discharge_reaches_a_stay(tmp_path):
     ],
 )
 def test_no_spelling_of_a_password_is_kept(url, shown):
-    assert find_source(url.replace("{}", PASSWORD)).study.data == shown
+    assert locate(url.replace("{}", PASSWORD)).study.data == shown
 
 
 def test_a_patient_with_no_list_in_any_cell_scores_the_same_alone(hospital, tmp_path):

@@ -30,7 +30,7 @@ def test_every_row_of_every_file_is_accounted_for(tmp_path):
 
 def test_unread_stays_stop_the_command_until_they_are_added_or_skipped(tmp_path):
     folder = write(tmp_path, admissions=stays("A,03-01,03-05"), more="MRN,Adm Date,Dis Date\nA,2020-03-15,2020-03-18")
-    with pytest.raises(InputError, match=r"more\.csv is not read"):
+    with pytest.raises(InputError, match=r"more\.csv: what is this table.*may hold returns"):
         readmit.prepare(folder, END)
     assert readmit.prepare(folder, END | {"skip": "more.csv"}).y["time"].to_list() == [301]
     both = END | {"admissions": {"file": ["admissions.csv", "more.csv"]}}
@@ -44,7 +44,7 @@ def test_a_sheet_for_each_year(tmp_path):
             sheet = book.add_worksheet(name)
             sheet.write_row(0, 0, ["patient_id", "admit", "discharge"])
             sheet.write_row(1, 0, row)
-    with pytest.raises(InputError, match="sheet 2020 is not read"):
+    with pytest.raises(InputError, match=r"sheet 2020: what is this table.*may hold returns"):
         readmit.prepare(tmp_path, END | {"admissions": {"sheet": "2019"}})
     readmit.api.init(tmp_path)
     assert readmit.prepare(tmp_path, END).y["time"][0] == 10

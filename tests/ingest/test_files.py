@@ -91,10 +91,10 @@ def test_sizes_past_the_limits_are_refused(tmp_path, monkeypatch):
 
 
 def test_a_few_words_leave_a_column_numeric_and_are_counted(tmp_path):
-    labs = [*range(1, 21), "EMPTY", "<0.01"]
+    labs = [*range(1, 9), *range(4, 16), "EMPTY", "<0.01"]
     write(tmp_path, admissions=stays(*(f"P{i:02},01-01,01-05,{lab}" for i, lab in enumerate(labs)), columns="troponin"))
     data = readmit.prepare(tmp_path, END)
-    assert data.X.table["troponin"].to_list()[-3:] == [20, None, 0.01]
+    assert data.X.table["troponin"].to_list()[-3:] == [15, None, 0.01]
     notes = " ".join(map(str, data.log.notes))
     assert "words read as blank: 1 (EMPTY)" in notes
     assert "limits read as their number: 1 (<0.01)" in notes
@@ -118,9 +118,12 @@ def test_the_three_systems_of_dispositions(tmp_path, system, code, indexes):
     assert cohort(tmp_path, admissions, {"admissions": {"dispositions": system}}).height == 1 + indexes
 
 
-@pytest.mark.parametrize("name", ["events", "patients"])
-def test_zeros_lost_from_one_tables_ids_stop_the_command(tmp_path, name):
-    other = pl.DataFrame({"patient_id": ["7", "123"], "date": "2020-01-01", "system": "icd10", "code": "I50"})
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [("events", {"date": "2020-01-01", "system": "icd10", "code": "I50"}), ("patients", {"sex": "F"})],
+)
+def test_zeros_lost_from_one_tables_ids_stop_the_command(tmp_path, name, columns):
+    other = pl.DataFrame({"patient_id": ["7", "123"], **columns})
     with pytest.raises(InputError, match=rf"admissions\.csv \('007'\) and {name}\.csv \('7'\)"):
         cohort(tmp_path, stays("007,01-01,01-05", "123,01-01,01-05"), **{name: other})
 
@@ -134,5 +137,5 @@ def test_events_whose_ids_mostly_match_nobody_stop_the_command(tmp_path):
 
 
 def test_deaths_under_an_unknown_heading_are_not_taken_for_discharges(tmp_path):
-    with pytest.raises(InputError, match=r"admissions\.columns\.disposition"):
-        cohort(tmp_path, stays("A,01-01,01-05,Home", "B,01-01,01-05,Expired", columns="Went"))
+    table = cohort(tmp_path, stays("A,01-01,01-05,Home", "B,01-01,01-05,Expired", columns="Went"))
+    assert table["patient_id", "disposition"].rows() == [("A", "home")]

@@ -23,7 +23,7 @@ def test_an_export_reaches_a_right_cohort_after_its_questions(tmp_path, command)
     toml = tmp_path / "study.toml"
     text = toml.read_text()
     assert 'columns.patient_id = "MRN"' in text
-    assert '# Not used, as it looks like none of the standard tables: "staff.csv"' in text
+    assert "# Not used: staff.csv." in text
     for line in ('date_order = "dmy"', 'dispositions = "ub04"', "end = 2023"):
         text = text.replace(f"# {line}", line)
     toml.write_text(text)
@@ -61,8 +61,20 @@ def hospital_in_codes(folder):
     return write(folder / "coded", fälle=pl.concat([stays, visits]).with_row_index("p", 7_000_000))
 
 
-def test_values_find_the_columns_and_leave_only_the_meaning_of_codes(tmp_path):
-    path, questions = api.init(hospital_in_codes(tmp_path))
+def test_values_find_the_columns_and_leave_only_the_codes_to_ask_about(tmp_path):
+    answers = {
+        "columns.class": "t",
+        "classes": {"K1": "inpatient", "K2": "outpatient"},
+        "columns.disposition": "u",
+        "dispositions": {"X1": "home", "X2": "transfer", "X7": "died"},
+    }
+    asked = {}
+
+    def ask(question):
+        asked[question.setting] = question
+        return answers[question.setting]
+
+    path, questions = api.init(hospital_in_codes(tmp_path), ask)
     admissions = tomllib.loads(path.read_text(encoding="utf-8"))["admissions"]
     assert admissions["columns"] == {
         "admit": "s",
@@ -71,8 +83,9 @@ def test_values_find_the_columns_and_leave_only_the_meaning_of_codes(tmp_path):
         "class": "t",
         "disposition": "u",
     }
-    assert (admissions["classes"], len(questions)) == ({"K1": "inpatient"}, 2)
-    assert '# dispositions."X7" = "died"' in path.read_text(encoding="utf-8")
+    assert (admissions["classes"], questions) == (answers["classes"], [])
+    assert (asked["columns.class"].choices, asked["columns.disposition"].choices) == (("t", ""), ("u", ""))
+    assert [each[:2] for each in asked["dispositions"].examples if "nobody comes back" in each] == ["X7"]
 
 
 def test_a_table_without_dates_cannot_give_a_time(tmp_path, command):
@@ -94,7 +107,7 @@ def test_tables_that_each_have_their_own_id_and_dates_beside_the_stays(hospital,
         dx=stays.select(fall="id", kode="diagnosis")[[0, 0, *range(stays.height)]].with_row_index("id", 1),
         who=tables["patients"].select(id=person, a="birth_date", b="death_date"),
     )
-    path, questions = api.init(tmp_path)
+    path, questions = api.init(tmp_path, lambda question: {"columns.death_date": "b"}[question.setting])
     study = tomllib.loads(path.read_text(encoding="utf-8"))
     assert questions == []
     assert study["admissions"]["columns"] == {

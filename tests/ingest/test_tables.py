@@ -18,7 +18,7 @@ MANY = [f"P{i},01-01,01-05" for i in range(200)]
 )
 def test_the_order_of_day_and_month_is_never_guessed(tmp_path, dates, message):
     admissions = pl.DataFrame({"patient_id": ["A", "B"], "admit": dates, "discharge": dates})
-    with pytest.raises(InputError, match=rf"column 'admit'.*{message}.*admissions\.date_order"):
+    with pytest.raises(InputError, match=rf"(?s)column 'admit'.*{message}.*admissions\.date_order"):
         cohort(tmp_path, admissions)
 
 
@@ -74,7 +74,9 @@ def test_more_than_one_percent_unreadable_stops(tmp_path):
         cohort(tmp_path, stays(*MANY, *(f"Q{i},soon,01-05" for i in range(3))))
 
 
-@pytest.mark.parametrize(("value", "message"), [("moon", "unknown: moon"), ("07", "ub04, dad, dad2018")])
+@pytest.mark.parametrize(
+    ("value", "message"), [("moon", "values moon of 'disposition' mean"), ("07", '"ub04" or .*"dad"')]
+)
 def test_an_unknown_disposition_stops(tmp_path, value, message):
     with pytest.raises(InputError, match=message):
         cohort(tmp_path, stays(f"A,01-01,01-05,{value}", columns="disposition"))

@@ -14,7 +14,7 @@ from pytest import approx
 import readmit
 from readmit import api, models
 from readmit.core.schema import Column, Schema, TableSchema
-from readmit.features.spec import Definitions, Feature, FeatureSpec, LabTest
+from readmit.features.spec import BareRange, Definitions, Feature, FeatureSpec, LabTest
 from readmit.models.storage import PARTS, part_class
 from readmit.scoring.drivers import Driver
 from readmit.scoring.feed.profile import FeedProfile
@@ -90,7 +90,8 @@ def test_the_layout_of_the_current_format_is_the_declared_one():
         return [field.name for field in dataclasses.fields(cls)]
 
     classes = [getattr(models, name) for name in models.__all__ if name[0].isupper() and name != "PRESETS"]
-    plain = (About, Schema, TableSchema, Column, FeatureSpec, Feature, Definitions, LabTest, Driver, FeedProfile)
+    plain = [About, Schema, TableSchema, Column, Driver, FeedProfile]
+    plain += [FeatureSpec, Feature, Definitions, LabTest, BareRange]
     layout = {cls.__name__: [*field_names(cls), *cls.saved_state()] for cls in classes}
     layout |= {cls.__name__: field_names(cls) for cls in (*map(part_class, PARTS), *plain)}
     declared = json.loads((FORMATS / "layout.json").read_text())

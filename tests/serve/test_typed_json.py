@@ -1,0 +1,50 @@
+"""JSON has types and no stray lines, so nothing in it is cleaned away as it would be in a file."""
+
+import pytest
+from pytest import approx
+from requests_of import as_tables, client_of
+
+
+@pytest.fixture(scope="module")
+def client(finished_run):
+    return client_of(finished_run.model.saved)
+
+
+@pytest.fixture(scope="module")
+def tables(hospital):
+    return as_tables(hospital, "P0000001")
+
+
+def with_cells(tables, **cells):
+    return {
+        name: [row | {column: cell for column, cell in cells.items() if column in row} for row in rows]
+        for name, rows in tables.items()
+    }
+
+
+def scored(client, tables):
+    answer = client.post("/api/score", json=tables)
+    assert answer.status_code == 200, answer.text
+    return answer.json()["predictions"]
+
+
+def risks(predictions):
+    return [each["risk"]["30"] for each in predictions]
+
+
+@pytest.mark.parametrize("patient", ["Total", "patient_id", "3 rows", 7, 2**60 + 1])
+def test_any_id_is_a_patients_and_comes_back_as_it_was_sent(client, tables, patient):
+    predictions = scored(client, with_cells(tables, patient_id=patient))
+    assert {each["patient_id"] for each in predictions} == {str(patient)}
+    assert risks(predictions) == approx(risks(scored(client, tables)))
+
+
+def test_a_number_with_three_decimals_has_no_mark_of_thousands(client, tables):
+    three_decimals, four = (scored(client, with_cells(tables, creatinine=value)) for value in (1.125, 1.1251))
+    assert risks(three_decimals) == approx(risks(four), abs=1e-4)
+
+
+def test_true_and_false_are_1_and_0(client, tables):
+    as_booleans = scored(client, with_cells(tables, emergency=False, planned=True, lives_alone=True))
+    as_numbers = scored(client, with_cells(tables, emergency=0, planned=1, lives_alone=1))
+    assert risks(as_booleans) == approx(risks(as_numbers))
