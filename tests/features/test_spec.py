@@ -11,7 +11,7 @@ from helpers import cohort, every_token, stays, write
 import readmit
 
 END = {"cohort": {"end": "2020-12-31"}}
-STAY = stays("A,03-01,03-04,1,facility,I50.9,61", columns="Adm Type,disposition,diagnosis,age")
+STAY = stays("A,03-01,03-04,Emergency,facility,I50.9,61", columns="Adm Type,disposition,diagnosis,age")
 EVENTS = "patient_id,date,system,code\nA,2020-02-01,icd10,N18.4\nA,2020-01-10,visit,ED"
 
 
@@ -27,7 +27,7 @@ EVENTS = "patient_id,date,system,code\nA,2020-02-01,icd10,N18.4\nA,2020-01-10,vi
     ],
 )
 def test_an_ignored_column_leaves_lace_and_the_documents(tmp_path, ignored, lace, gone):
-    settings = END | {"admissions": {"columns": {"emergency": "Adm Type"}}, "features": {"ignore": ignored}}
+    settings = END | {"features": {"ignore": ignored}}
     inputs = readmit.prepare(write(tmp_path, admissions=STAY, events=EVENTS), settings).X
     tokens = {"admission:EMERGENCY", "icd10:I50", "discharge:FACILITY"}
     assert inputs.table["lace"].item() == lace

@@ -37,7 +37,8 @@ def test_a_seed_gives_the_same_files_again(tmp_path):
         ("patients", pl.col("birth_date") - pl.duration(days=800), "age differs"),
         ("patients", pl.col("sex").replace({"F": "M", "M": "F"}), "sex differs"),
         ("events", pl.col("date") - pl.duration(days=1), "diagnoses are lost"),
-        ("measurements", pl.col("code").replace("K", "NA"), "lab_sodium is lost or differs"),
+        ("measurements", pl.col("code").replace("K", "NA"), "lab_potassium is lost"),
+        ("measurements", pl.col("value").replace("140", "141"), "lab_sodium is lost or differs"),
     ],
 )
 def test_the_judge_sees_a_misreading(table, mistake, fault):

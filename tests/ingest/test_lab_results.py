@@ -87,7 +87,7 @@ def test_cancelled_results_are_counted_and_an_unknown_status_stops(tmp_path):
     data = prepared(tmp_path, results("K", 4), results("K", 9, IDS[:3], status="Storniert"))
     assert ("left out (cancelled)", 3) in data.log.accounts()["fate", "rows"].rows()
     with pytest.raises(InputError, match=r"measurements\.statuses"):
-        prepared(tmp_path, results("K", 4, status="Z9"))
+        prepared(tmp_path, results("K", 4, status="final"), results("K", 9, IDS[:3], status="Z9"))
 
 
 @pytest.mark.parametrize(
