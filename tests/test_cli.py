@@ -18,8 +18,8 @@ def test_help_imports_nothing_heavy():
 @pytest.mark.parametrize(
     ("admissions", "options", "message"),
     [
-        (None, [], "no admissions table"),
-        ("patient_id,admit,dischrage\nA,2020-01-01,2020-01-02", [], "no column 'discharge'. Did you mean 'dischrage'?"),
+        (None, [], "Nothing here looks like admissions"),
+        ("patient_id,admit,dischrage\nA,2020-01-01,2020-01-02", [], 'admissions.columns.discharge = "dischrage"'),
         ("patient_id,admit,discharge", [], "no rows"),
         (stays("A,01-01,01-05"), [], "cohort is empty"),
         (FEW, [], "too few for 5 folds"),

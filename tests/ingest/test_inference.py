@@ -120,6 +120,12 @@ def test_init_asks_one_question_at_a_time_and_keeps_the_answers(tmp_path):
     assert outcomes(readmit.prepare(tmp_path, END).table()) == [("A", "02-03", 27, 1)]
 
 
+def test_dates_that_too_few_rows_suggest_are_asked_about(tmp_path):
+    rows = "patient_id,a,b,c\nA,2020-03-01,2020-03-05,K1\nA,2020-04-01,2020-04-03,K2"
+    with pytest.raises(InputError, match=r'admissions\.columns\.admit = "a"'):
+        cohort(tmp_path, rows)
+
+
 def test_an_answer_that_is_no_choice_is_refused_and_nothing_is_written(tmp_path):
     with pytest.raises(InputError, match=r"'soon' is no answer.*dmy"):
         api.init(write(tmp_path, admissions=EITHER_ORDER), ask=lambda question: "soon")

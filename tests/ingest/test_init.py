@@ -65,6 +65,7 @@ def test_values_find_the_columns_and_leave_only_the_codes_to_ask_about(tmp_path)
     answers = {
         "columns.class": "t",
         "classes": {"K1": "inpatient", "K2": "outpatient"},
+        "columns.emergency": "",
         "columns.disposition": "u",
         "dispositions": {"X1": "home", "X2": "transfer", "X7": "died"},
     }
@@ -76,7 +77,7 @@ def test_values_find_the_columns_and_leave_only_the_codes_to_ask_about(tmp_path)
 
     path, questions = api.init(hospital_in_codes(tmp_path), ask)
     admissions = tomllib.loads(path.read_text(encoding="utf-8"))["admissions"]
-    assert admissions["columns"] == {
+    assert {name: header for name, header in admissions["columns"].items() if header} == {
         "admit": "s",
         "discharge": "r",
         "patient_id": "q",
