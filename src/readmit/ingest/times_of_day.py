@@ -34,6 +34,12 @@ def read_minutes(table: Table, name: str) -> pl.Series:
     return minutes
 
 
+def are_times(cells: list[str]) -> bool:
+    """Whether nearly all can be read as that, as any number up to 59 can."""
+    written = pl.DataFrame({"written": cells}, schema={"written": pl.String})
+    return written.select(_minutes(pl.col("written").str.to_lowercase()).count()).item() >= 0.9 * len(cells)
+
+
 def minutes_of(times: pl.Series) -> pl.Series:
     return times.dt.hour().cast(pl.Int16) * 60 + times.dt.minute()
 

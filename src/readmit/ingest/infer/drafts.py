@@ -220,6 +220,8 @@ class Draft:
         ruled_on = {*self.spoken_for, *map(normalise_name, self._in_where if name == "status" else ())}
         free = [each for each in self.free if normalise_name(each.header) not in ruled_on]
         free = self.free if name in REQUIRED[self.section] else free
+        theirs = [self._under_the_standard_name(other) for other in COLUMNS[self.section] if other != name]
+        free = [each for each in free if each not in theirs]
         usual = list(map(normalise_name, [name, *COLUMNS[self.section][name]]))
 
         def candidate(column: Profile) -> Candidate:

@@ -119,7 +119,8 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
 
 def _as_unknown_codes(column: Profile, draft: Draft, stays: pl.DataFrame, most: int) -> Evidence:
     """Where not even the header of the admission's date is understood, no header rules a column of codes out."""
-    if mentions(draft.columns["admit"].header, "admit", "start") or names_another_thing(column.header):
+    admit = draft.columns.get("admit")
+    if not admit or mentions(admit.header, "admit", "start") or names_another_thing(column.header):
         return ALLOWED
     are_codes = 1 < column.distinct <= most and not any(map(is_worded, column.levels))
     if are_codes and column.filled >= 0.9 * stays.height and not is_fixed_for(column.cells, stays["patient"]):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from readmit.core.values import normalise_name
 from readmit.ingest.infer import keys
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
@@ -45,6 +46,8 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     """
     has_encounter = "encounter_id" in draft.columns
     dates = [each for each in draft.free if is_in_the_records(each, stays)]
+    if "date" in draft.sample.layout:  # Then `time` gives only the time of day, even if it has the date again.
+        dates = [each for each in dates if normalise_name(each.header) != "time"]
     dates = [each for each in dates if not says(each.header, "version", "death_date")]
     dates = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
     theirs = {stays.draft.columns[name].header: name for name in ("admit", "discharge") if name in stays.draft.columns}

@@ -22,9 +22,10 @@ from readmit.ingest.infer.versions import choose_status
 from readmit.ingest.measurements import PRESSURE, SYNONYMS
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.reshaping import test_named_in
+from readmit.ingest.times_of_day import are_times
 
 LOINC = r"^\d{1,6}-\d$"
-A_UNIT = r"(?i)/|%|^(mm ?hg|°?[cf]|k?g|fl|pg|s|sec|bpm|kpa)$"
+A_UNIT = r"(?i)/|%|^(mm ?hg|°[cf]|k?g|fl|pg|s|sec|bpm|kpa)$"
 A_CLOCK = r"(?i)^(1899-12-3\d |1900-01-0\d )?\d\d?[:h]\d\d(:[\d.]+)? ?([ap]m)?$"
 A_FLAG = re.compile(
     r"(?i)[hlna]{1,2}|\W+|(very |crit\w* |panic )?(high|low|hoch|niedrig|alto|bajo|haut|bas|hoog|laag|basso|erhoht)|"
@@ -120,8 +121,9 @@ def _choose_time(draft: Draft) -> None:
         weight = len(set(words_in(column.header)) & set(words_in(date.header)))
         if column.cells.str.contains(A_CLOCK).sum() >= 0.9 * column.filled:
             return Evidence(Fit.PROVE, "it holds times of day", weight)
-        is_hhmm = column.cells.str.contains(r"^([01]?\d|2[0-3])?[0-5]?\d([0-5]\d)?$").all()
-        return ALLOWED._replace(weight=weight) if is_hhmm else CONTRADICTED
+        if normalise_name(column.header) == "time" or (not column.is_date and are_times(column.levels)):
+            return ALLOWED._replace(weight=weight)
+        return CONTRADICTED
 
     draft.choose("time", judged, ask=False)
 

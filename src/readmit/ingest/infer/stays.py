@@ -107,8 +107,8 @@ def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | 
     choose_status(draft)
     rows = dates.with_columns(patient=patient.cells)
     rows = rows.with_columns(is_stay=labels.choose_class(draft, settings, rows, study))
-    labels.choose_urgency(draft, settings, rows)
     rows = rows.with_columns(disposition=labels.choose_disposition(draft, settings, rows))
+    labels.choose_urgency(draft, settings, rows)
     if "status" not in draft.columns and not draft.questions:
         choose_status(draft, also=lambda column: labels.as_never_happening(column, rows))
     choose_version(draft, rows)

@@ -71,7 +71,8 @@ class _Reader:
         usable = [each for each in others if each.rows and not is_own_output(each.columns)]
         usable = [each for each in usable if self._use_given_to(each) in (None, "admissions")]
         possible = {each: likeness for each in usable if (likeness := likeness_to_stays(each))}
-        if not possible and len(others) == 1 and self.tables.sampler.path.is_file() and not others[0].problem:
+        is_a_lone_table = len(others) == 1 and self.tables.sampler.path.is_file() and not others[0].problem
+        if not possible and is_a_lone_table and (others[0].dates or not others[0].rows):
             possible = {others[0]: ()}
         if not possible:
             raise InputError(_why_no_admissions(others))

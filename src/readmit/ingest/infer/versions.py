@@ -37,9 +37,7 @@ def choose_status(draft: Draft, also: Judge = lambda column: ALLOWED) -> None:
         is_usually_unknown = is_worded(column.levels[0]) and not meaning(column.levels[0])
         if is_usually_unknown and says(column.header, "status") and column.distinct > 1:
             is_the_disposition = column.in_words(disposition_meaning([])) & {"home", "died"}
-            return (
-                CONTRADICTED if is_the_disposition else Evidence(Fit.CONTRADICT, "its usual value is no known status")
-            )
+            return CONTRADICTED if is_the_disposition else Evidence(Fit.CONTRADICT, "its usual value is unknown")
         if (changes and column.distinct <= FEW_STATUSES) or (None not in statuses and {"final"} < statuses):
             return Evidence(Fit.SUGGEST, "it has a value for a row that is cancelled or corrected", 1)
         if draft.section == "admissions" and column.in_words(disposition_meaning([])) & {"home", "died"}:
@@ -82,7 +80,8 @@ def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
     in_conflict = outdated(rows).alias("outdated").to_frame().select(pl.first().any().over(encounter.cells)).to_series()
 
     def judged(column: Profile) -> Evidence:
-        if not (column.is_date or column.is_number or is_yes_or_no(column)):
+        is_numbered = column.is_number or column.cells.str.contains(r"(?i)^(v|ver|version|rev)[. ]*\d+$").all()
+        if not (column.is_date or is_numbered or is_yes_or_no(column)):
             return CONTRADICTED
         return _as_version(column, encounter, in_conflict, rows) if contradicted else ALLOWED
 
@@ -100,6 +99,7 @@ def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
 
 def _contradicted(rows: pl.DataFrame) -> int:
     """The outdated rows, but for those that only end sooner: as parts of one stay they would come to the same."""
+    rows = rows.filter(~pl.col("status").eq_missing("cancelled").any().over(ENCOUNTER))  # Their status says it.
     rows = rows.with_columns(outdated=outdated(rows))
     admit, discharge = (pl.col(name).filter(~pl.col("outdated")) for name in ("admit", "discharge"))
     ends_sooner = (pl.col("admit") == admit.min().over(ENCOUNTER)) & (

@@ -192,6 +192,8 @@ def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
     if not candidates:
         raise InputError(f"{path} is empty. Export it again.")
     header, separator, above = max(candidates, key=lambda each: _likeness_to_a_header(each[0], known))
+    if _likeness_to_a_header(header, known) <= 0:  # No row is of names, so the separator is the one that splits most.
+        header, separator, above = max(candidates, key=lambda each: len(each[0]))
     names = _names_in_header(path, header)
 
     footnotes: list[tuple[int, str]] = []
