@@ -11,6 +11,7 @@ from readmit.core.records import ADMIT, DISCHARGE
 from readmit.core.settings import AdmissionsSettings, one_or_more
 from readmit.ingest.encounters import IS_STAY
 from readmit.ingest.parsing.date_columns import holds_dates, read_dates
+from readmit.ingest.parsing.dates import ORDERS, DateColumn
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
 
@@ -20,8 +21,14 @@ LONGEST_CORRECTION = pl.duration(days=90)
 
 
 def statuses_of(table: Table) -> pl.Series:
-    meaning = status_meaning(table.settings.statuses, of_results=False)  # type: ignore[union-attr]
-    return read_statuses(table.cells["status"], meaning, table.where("status"), table.section)
+    """A column of dates has those on which rows were cancelled."""
+    cells = table.cells["status"]
+    if holds_dates(cells):
+        dates = DateColumn.of(cells)
+        is_dated = dates.read(ORDERS[0]).is_not_null() | dates.read(ORDERS[1]).is_not_null()
+        return is_dated.replace_strict({True: "cancelled", False: "final"})
+    meaning = status_meaning(getattr(table.settings, "statuses", {}), of_results=table.section == "measurements")
+    return read_statuses(cells, meaning, table.where("status"), table.section)
 
 
 def apply_corrections(table: Table, settings: AdmissionsSettings) -> None:
@@ -32,6 +39,8 @@ def apply_corrections(table: Table, settings: AdmissionsSettings) -> None:
         _read_versions(table)
     if "encounter_id" in table:
         table.set_aside(outdated(_facts(table, settings)), "the encounter was sent again")
+    if "encounter_id" in table and table.has_standard("version"):
+        table.set_aside(_under_the_wrong_patient(table.cells), "the encounter was sent again for another patient")
     if table.has_standard("status"):
         table.leave_out(table.cells["status"] == "cancelled", "cancelled")
 
@@ -73,6 +82,15 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
     contradicted = _contradicted(latest.filter(~pl.col("place").is_in(withdrawn.implode())))
     places = pl.concat([repeated.filter(~is_the_latest)["place"], withdrawn, contradicted])
     return pl.int_range(rows.height, eager=True).cast(places.dtype).is_in(places.implode())
+
+
+def _under_the_wrong_patient(rows: pl.DataFrame) -> pl.Series:
+    """Where each patient's encounters are numbered from 1, a shared id means nothing."""
+    ids_are_unique = pl.col("encounter_id").n_unique() >= 0.8 * pl.struct(ENCOUNTER).n_unique()
+    theirs = pl.col("version").max().over(*ENCOUNTER, ADMIT, IS_STAY)
+    is_outdated = theirs < pl.col("version").max().over("encounter_id", ADMIT, IS_STAY)
+    is_outdated &= pl.col("encounter_id").is_not_null() & ids_are_unique
+    return rows.select(is_outdated.fill_null(False)).to_series()
 
 
 def _is_the_latest_of(*group: str | pl.Expr) -> pl.Expr:

@@ -8,10 +8,10 @@ import polars as pl
 
 from readmit.codes import systems
 from readmit.codes.specimens import BLOOD, IN_SPECIMEN, specimen_meaning
-from readmit.codes.statuses import read_statuses, status_meaning
 from readmit.core import values
 from readmit.core.privacy import SMALLEST_GROUP
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, MEASUREMENTS
+from readmit.ingest.corrections import statuses_of
 from readmit.ingest.encounters import Encounters
 from readmit.ingest.events import note_unused, read_who_and_when
 from readmit.ingest.parsing.number_columns import read_numbers
@@ -107,8 +107,7 @@ def _read_statuses(table: Table) -> None:
     """Final says no more than a blank does, and is held as one."""
     statuses = pl.repeat(None, table.cells.height, dtype=pl.Categorical, eager=True)
     if "status" in table:
-        meaning = status_meaning(getattr(table.settings, "statuses", {}), of_results=True)
-        meant = read_statuses(table.cells["status"], meaning, table.where("status"), table.section)
+        meant = statuses_of(table)
         table.log.note(f"{table.name}, corrections that replace any earlier result", int((meant == "corrected").sum()))
         statuses = meant.replace("final", None).cast(pl.Categorical)
     table.put(status=statuses)

@@ -122,7 +122,7 @@ def _rows_of(section: str, read: Records | Subjects) -> pl.DataFrame | None:
 
 
 def _as_read(column: Column, rows: pl.DataFrame | None) -> pl.Series | None:
-    if rows is None or column.name not in rows.columns:
+    if rows is None or column.name not in rows.columns or column.name == "encounter_id":  # Few tables keep that.
         return None
     typed = rows[column.name]
     return typed.cast(pl.String) if typed.dtype == pl.Categorical else typed

@@ -57,6 +57,8 @@ class Candidate(NamedTuple):
     @property
     def is_proved(self) -> bool:
         fit = self.evidence.fit
+        if self.evidence.doubted:
+            return False
         if self.said == Said.NOTHING:
             return fit == Fit.PROVE
         return fit >= (Fit.ALLOW if self.said >= Said.ENDS_WITH else Fit.SUGGEST)

@@ -14,8 +14,8 @@ from readmit.ingest.infer.headers import PRINCIPAL, has_any, mentions, names_ano
 from readmit.ingest.infer.labels import is_yes_or_no, yes_or_no
 from readmit.ingest.infer.links import choose_dates, choose_keys, is_in_the_records
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
+from readmit.ingest.infer.statuses import choose_status
 from readmit.ingest.infer.stays import Stays
-from readmit.ingest.infer.versions import choose_status
 
 MARKS_THE_PRINCIPAL = re.compile(r"(?i)(p|h|m|hd|dp|pdx)$|princ|prim|main|haupt|hoofd|most resp")
 OWN_SYSTEMS = {*systems.SYSTEMS, *systems.EITHER_ICD}

@@ -10,7 +10,7 @@ import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.settings import Study
-from readmit.ingest.infer.samples import names_of
+from readmit.ingest.infer.samples import names_of, standard_name_of
 
 Answer = str | Mapping[str, str]
 SECTIONS = {"procedures": "events", "ed_visits": "events"}
@@ -27,11 +27,12 @@ class Fit(IntEnum):
 
 
 class Evidence(NamedTuple):
-    """`weight` chooses among columns that fit equally well."""
+    """`weight` chooses among columns that fit equally well. What is `doubted` is asked about, whatever its header."""
 
     fit: Fit
     words: str = ""
     weight: float = 0
+    doubted: bool = False
 
 
 CONTRADICTED, ALLOWED = Evidence(Fit.CONTRADICT), Evidence(Fit.ALLOW)
@@ -85,14 +86,20 @@ class Question:
         return [f"{self.setting} = {quoted(choice)}" for choice in self.choices or ["..."]]
 
     def remedy(self) -> str:
+        named = " and ".join(f"{setting} = {quoted(value)}" for setting, value in self.place.items())
         if self.setting == "use":
-            named = ", ".join(f"{setting} = {quoted(value)}" for setting, value in self.place.items())
-            to_use = (
-                "add it to admissions.file" if self.section == "admissions" else f"add [[{self.section}]] with {named}"
-            )
-            return f"To use it, {to_use}. If not, put {self.lines()[0]} at the top."
+            return f"{self._how_to_use(named)} Put {self.lines()[0]} at the top if it is not wanted.".strip()
         between = " and " if self.values and not self.lists else " or "
-        return f"Set {between.join(f'{self.section}.{line}' for line in self.lines()[:6])}."
+        if self.section == "admissions" or standard_name_of(self.place):
+            return f"Set {between.join(f'{self.section}.{line}' for line in self.lines()[:6])}."
+        return f"Under [[{self.section}]] with {named}, set {between.join(self.lines()[:6])}."
+
+    def _how_to_use(self, named: str) -> str:
+        if self.section != "admissions":
+            return f"To use it, add [[{self.section}]] with {named}." * (self.section != "skip")
+        if "table" in self.place:
+            return "To use it, join it to the admissions in admissions.query."
+        return f"To use it, add it to admissions.{'sheet' if 'sheet' in self.place else 'file'}."
 
     def __str__(self) -> str:
         return f"In {self.table}: {self.text}"

@@ -84,7 +84,8 @@ RESULT = words(
 SPECIMEN = words("specimen specimn spec sample fluid material probe proben muestra prelevement campione materiaal")
 EMERGENCY = words("emergency emergent emerg urgent notfall urgente urgence urgences urgencias spoed")
 WITHDRAWN = words(
-    "cancelled canceled cancel void voided deleted storno storniert geloscht anulado annule annullato geannuleerd"
+    "cancelled canceled cancel cancellation cancellations void voided deleted delete deletion deletions storn storno "
+    "storniert stornierte geloscht anulado anulados annule annules annullato annullati geannuleerd"
 )
 ORDER = words("order ordered ordering request requested anforderung auftrag peticion solicitud demande richiesta")
 
@@ -99,8 +100,9 @@ ANOTHER_THING = ANOTHER_TIME_OR_PERSON | words(
     "transactions payer payor insurance insurer coverage versicherung financial marital source origin origen "
     "procedencia provenance herkomst referral referring icu ward unit bed room station transfer letter summary doctor "
     "physician attending gp practice specialty service dept department drg weight height los length duration days "
-    "count total registered registration created extracted exported load loaded admin poa range ref reference low "
-    "high normal abnormal abn interpretation panel battery profile group dose smoking decision address contacts staff"
+    "count total registered registration created extract extracted export exported load loaded admin poa range ref "
+    "reference low high normal abnormal abn interpretation panel battery profile group dose smoking decision "
+    "address contacts staff"
 )
 """A header with one of these names something else, as NEXT_APPT_DATE and EXPECTED_DISCHARGE do."""
 
@@ -218,12 +220,13 @@ PHRASES: dict[str, list[Phrase]] = {
     "specimen": [_phrase(SPECIMEN, may=LABEL | KIND | TEST | words("source"))],
     "status": [
         _phrase(
-            "status state estado statut etat stato situacao",
+            "status state estado statut etat stato situacao certainty sicherheit",
             may=LABEL | RESULT | TEST | ORDER | DIAGNOSIS | words("record row verification satz"),
             exact=True,
         )
     ],
-    "withdrawn": [_phrase(WITHDRAWN, may=YES_NO | words("record row"))],
+    "withdrawn": [_phrase(WITHDRAWN, may=YES_NO | MOMENT | words("record row"))],
+    "standing": [_phrase("valid active gultig gueltig aktiv valido activo actif", may=YES_NO | words("record row"))],
     "version": [
         _phrase("version vers revision rev versione versie", may=ID | words("record row satz")),
         _phrase(
@@ -242,6 +245,7 @@ PHRASES: dict[str, list[Phrase]] = {
     "results": [
         _phrase(RESULT | words("lab labs laboratory labor laboratorio biologie pathology chemistry vitals constantes"))
     ],
+    "corrections": [_phrase(WITHDRAWN | words("merges"))],
     "people": [_phrase("patients patient patienten pacientes pazienti person people demographics stammdaten")],
 }
 VOCABULARY = JOINING.union(

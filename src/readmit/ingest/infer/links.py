@@ -8,11 +8,12 @@ from readmit.core.values import normalise_name
 from readmit.ingest.infer import keys
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import names_another_thing, says
+from readmit.ingest.infer.headers import Said, names_another_thing, said, says
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, say_the_same
 from readmit.ingest.infer.stays import Stays
 
 LONG_BEFORE_DAYS = 10 * 365
+NEAR = pl.duration(days=60)
 
 
 def choose_keys(draft: Draft, stays: Stays, needed: bool = True) -> bool:
@@ -48,7 +49,8 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     dates = [each for each in draft.free if is_in_the_records(each, stays)]
     if "date" in draft.sample.layout:  # Then `time` gives only the time of day, even if it has the date again.
         dates = [each for each in dates if normalise_name(each.header) != "time"]
-    dates = [each for each in dates if not says(each.header, "version", "death_date")]
+    dates = [each for each in dates if not says(each.header, "version", "withdrawn", "death_date")]
+    dates = [each for each in dates if not _is_of_the_extract(each, stays)]
     dates = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
     theirs = {stays.draft.columns[name].header: name for name in ("admit", "discharge") if name in stays.draft.columns}
     of_the_stay = [each for each in dates if _is_of_the_stay(each, theirs, stays)]
@@ -65,6 +67,9 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     def as_date(column: Profile) -> Evidence:
         if column not in fitting:
             return ALLOWED if column.is_date and not fitting and not has_encounter else CONTRADICTED
+        if has_encounter and not _goes_with_its_encounter(column, draft, stays):
+            is_named = said(column.header, "date") >= Said.SAYS
+            return Evidence(Fit.SUGGEST, "it is often far from its row's encounter", doubted=not is_named)
         if all(say_the_same(column, other) for other in fitting):
             return Evidence(Fit.PROVE, "it is the only date of its kind", column.has_times)
         return Evidence(Fit.SUGGEST, "it holds dates within the records' years")
@@ -80,6 +85,22 @@ def is_in_the_records(column: Profile, stays: Stays) -> bool:
         return False
     long_before = stays.rows.select(pl.col("admit").min() - pl.duration(days=LONG_BEFORE_DAYS)).item()
     return long_before is not None and (column.days > long_before).sum() > column.days.count() / 2
+
+
+def _is_of_the_extract(column: Profile, stays: Stays) -> bool:
+    """Rows of many months' encounters do not all happen on one day."""
+    is_one_day = column.filled >= ENOUGH_ROWS and column.days.drop_nulls().n_unique() == 1
+    return is_one_day and stays.rows["admit"].n_unique() >= ENOUGH_ROWS and normalise_name(column.header) != "date"
+
+
+def _goes_with_its_encounter(column: Profile, draft: Draft, stays: Stays) -> bool:
+    if not stays.encounter:
+        return True
+    spans = stays.rows.select("admit", end=pl.coalesce("discharge", "admit"), encounter=stays.encounter.cells)
+    spans = spans.group_by("encounter").agg(pl.min("admit"), pl.max("end"))
+    rows = pl.DataFrame({"encounter": draft.columns["encounter_id"].cells, "day": column.days})
+    rows = rows.drop_nulls().join(spans, on="encounter")
+    return rows.filter(pl.col("day").is_between(pl.col("admit") - NEAR, pl.col("end") + NEAR)).height >= 0.8 * len(rows)
 
 
 def _is_of_the_stay(column: Profile, headers: Mapping[str, str], stays: Stays) -> bool:

@@ -16,7 +16,9 @@ ADULT_DAYS = 30 * 365
 
 
 def choose_people(draft: Draft, patient: Profile, lives: pl.DataFrame) -> None:
-    """`lives` has each `patient`'s `first` and `last` admission, and the day on which they `died` in hospital."""
+    """`lives` has each `patient`'s `first` and `last` admission, the day they last `left`, and any on which they `died`
+    in hospital.
+    """
     theirs = patient.cells.to_frame("patient").join(lives, on="patient", how="left", maintain_order="left")
     is_of_deaths = mentions(draft.sample.title, "death_date")
     draft.choose("birth_date", lambda column: _as_birth(column, theirs))
@@ -49,6 +51,8 @@ def _as_death(column: Profile, theirs: pl.DataFrame, patients: int, is_of_deaths
     before_a_stay = rows.filter(pl.col("day") < pl.col("last")).height
     if before_a_stay > max(2, 0.1 * rows.height) or not is_fixed_for(column.days, theirs["patient"]):
         return Evidence(Fit.CONTRADICT, "patients have stays after it, or several of it")
+    if rows.filter(pl.col("day") == pl.col("left"), pl.col("died").is_null()).height > max(10, patients / 2):
+        return Evidence(Fit.CONTRADICT, "for most patients it is the day of their last discharge")
     if is_of_deaths:
         return Evidence(Fit.PROVE, "the table is of deaths, and no stay comes after it")
     in_hospital = rows.drop_nulls("died")

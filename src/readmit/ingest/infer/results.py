@@ -17,8 +17,8 @@ from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import ID, ORDER, has_any, mentions, names_another_thing, says, words, words_in
 from readmit.ingest.infer.links import choose_dates, choose_keys
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, is_worded
+from readmit.ingest.infer.statuses import choose_status
 from readmit.ingest.infer.stays import Stays
-from readmit.ingest.infer.versions import choose_status
 from readmit.ingest.measurements import PRESSURE, SYNONYMS
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.reshaping import test_named_in

@@ -171,8 +171,9 @@ def name_of(place: Place) -> str:
 
 def standard_name_of(place: Place) -> str | None:
     """The section that a table is named after, if it is."""
-    name = place.get("sheet") or place.get("table") or stem(Path(place["file"]))
-    return name.lower() if name.lower() in COLUMNS and "/" not in place.get("file", "") else None
+    file = next(iter(one_or_more(place.get("file"))), "")
+    name = str(place.get("sheet") or place.get("table") or stem(Path(file))).lower()
+    return name if name in COLUMNS and "/" not in file else None
 
 
 def covers(named: Place, place: Place) -> bool:

@@ -17,6 +17,7 @@ from readmit.core.values import normalise_name
 from readmit.ingest.identifying import holds_labels, identifies
 from readmit.ingest.infer.codes import system_of
 from readmit.ingest.infer.profiles import Profile
+from readmit.ingest.infer.statuses import refuse_new_statuses
 from readmit.ingest.names import DATES, OFTEN_OWN, spoken_for, standard_headers
 from readmit.ingest.own_columns import as_categories
 from readmit.ingest.parsing import number_columns as numbers
@@ -38,6 +39,8 @@ def with_standard_columns(table: Table, study: Study, saved: Schema | None) -> T
     not_standard = [name for name in table.columns if chosen.get(name) == "" and (table.section, name) not in OFTEN_OWN]
     table.rename(headers | {f"{name}_recorded": name for name in not_standard if name not in headers.values()})
     table.follow(replace(_as_saved(table, name) or Column(name, name), header=headers[name]) for name in headers)
+    if saved and not saved.results_as_in_format_2 and chosen.get("status") != "":
+        refuse_new_statuses(table)
     if not saved:
         table.follow(_dates(table, [name for name in headers if name in DATES]))
         table.follow([_number(table, "value", table.cells["value"])] if "value" in headers else [])

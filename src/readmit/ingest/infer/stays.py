@@ -16,7 +16,8 @@ from readmit.ingest.infer.headers import ADMIT, SECONDARY, Said, has_any, mentio
 from readmit.ingest.infer.people import choose_people
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, say_the_same
 from readmit.ingest.infer.samples import Sample
-from readmit.ingest.infer.versions import choose_status, choose_version
+from readmit.ingest.infer.statuses import choose_status
+from readmit.ingest.infer.versions import choose_version
 from readmit.ingest.names import candidates
 
 LONGEST_USUAL_STAY_DAYS, MOST_DATE_COLUMNS = 60, 30
@@ -60,7 +61,8 @@ class Stays:
     def lives(self) -> pl.DataFrame:
         died = pl.col("discharge").filter(pl.col("disposition") == "died").min()
         last = pl.col("admit").filter("is_stay").max()
-        return self.rows.group_by("patient").agg(first=pl.col("admit").min(), last=last, died=died)
+        left = pl.col("discharge").filter("is_stay").max()
+        return self.rows.group_by("patient").agg(first=pl.col("admit").min(), last=last, left=left, died=died)
 
 
 def date_pairs(sample: Sample) -> list[tuple[Profile, Profile]]:
@@ -86,6 +88,7 @@ def likeness_to_stays(sample: Sample) -> tuple[int, ...] | None:
     if not (named_dates == 2 or date_pairs(sample) or (usual["admit"] and usual["patient_id"])):
         return None
     is_another = mentions(sample.title, "ed_visits", "drugs", "results", "diagnoses", "procedures")
+    is_another |= mentions(sample.title, "corrections")
     by_title = mentions(sample.title, "stays") - is_another - names_another_thing(sample.title)
     has_patients = bool(usual["patient_id"]) or any(says(header, "patient_id") for header in sample.columns)
     return by_title + named_dates, has_patients, len(sample.columns), sample.rows

@@ -42,6 +42,9 @@ def use_of(sample: Sample, stays: Stays) -> Use:
     draft = Draft("events", sample, EventsSettings())
     if not choose_keys(draft, stays, needed=False):
         return _unlinked(sample)
+    if mentions(sample.title, "corrections"):
+        words = "its name says that it corrects other tables, which readmit cannot apply. Do so in the export"
+        return Use("skip", words, is_proved=False)
     patient, columns = draft.columns.get("patient_id"), draft.free
     is_dated = bool(sample.dates) or "encounter_id" in draft.columns
     use = (
@@ -66,7 +69,7 @@ def use_of(sample: Sample, stays: Stays) -> Use:
 def is_the_same_table(sample: Sample, stays: Stays) -> bool:
     """Whether it has more rows of the admissions: of the same kind, and mostly other stays."""
     theirs = stays.draft
-    if sample.layout != theirs.sample.layout or mentions(sample.title, "ed_visits"):
+    if sample.layout != theirs.sample.layout or mentions(sample.title, "ed_visits", "corrections"):
         return False
     names = {
         "patient": stays.patient,
@@ -162,7 +165,7 @@ def _of_results(sample: Sample, columns: list[Profile]) -> Use | None:
         return Use("measurements", "it has numbers for well-known tests")
     if has_values and (has_units or mentions(sample.title, "results")):
         return Use("measurements", "it has results, and their tests or units")
-    if has_values or (has_numbers and has_units and not any(codes.as_drugs(column).fit for column in columns)):
+    if has_values or (has_numbers and has_units and all(as_event_code(each).fit < Fit.PROVE for each in columns)):
         return Use("measurements", "it has values, which may be results", is_proved=False)
     return None
 

@@ -1,65 +1,16 @@
-"""The columns that say that a row was cancelled, or that another has taken its place."""
-
-from typing import get_args
+"""The column that says which of an encounter's rows is the latest."""
 
 import polars as pl
 
-from readmit.codes.dispositions import disposition_meaning
 from readmit.codes.statuses import status_meaning
-from readmit.core.settings import Status
 from readmit.ingest.corrections import ENCOUNTER, outdated
-from readmit.ingest.infer.drafts import Draft, Judge
+from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import says
-from readmit.ingest.infer.labels import is_yes_or_no, yes_or_no
-from readmit.ingest.infer.profiles import Profile, is_worded
+from readmit.ingest.infer.labels import is_yes_or_no
+from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.parsing.files import FILE
 
-FEW_ROWS, FEW_OF_THE_STAYS, FEW_STATUSES = 2, 0.01, 8
-
-
-def choose_status(draft: Draft, also: Judge = lambda column: ALLOWED) -> None:
-    """`also` has any other sign that a column is the status."""
-    of_results = draft.section == "measurements"
-    meaning = status_meaning(draft.given.statuses, of_results)
-
-    def judged(column: Profile) -> Evidence:
-        if says(column.header, "withdrawn"):
-            return ALLOWED if is_yes_or_no(column) else Evidence(Fit.CONTRADICT, "it is no flag of yes and no")
-        if not column.is_label:
-            return CONTRADICTED
-        changes = {meaning(level) for level in column.levels if is_worded(level)} & {"cancelled", "corrected"}
-        statuses = set(map(meaning, column.levels))
-        # A stay's row may have the status of its claim, its coding or its letter, in the very same words.
-        may_be_anothers = draft.section == "admissions" and not says(column.header, "status")
-        if changes and "final" in statuses and column.meanings(meaning).count() >= 0.9 * column.filled:
-            return Evidence(Fit.SUGGEST if may_be_anothers else Fit.PROVE, "it holds statuses", 1)
-        is_usually_unknown = is_worded(column.levels[0]) and not meaning(column.levels[0])
-        if is_usually_unknown and says(column.header, "status") and column.distinct > 1:
-            is_the_disposition = column.in_words(disposition_meaning([])) & {"home", "died"}
-            return CONTRADICTED if is_the_disposition else Evidence(Fit.CONTRADICT, "its usual value is unknown")
-        if (changes and column.distinct <= FEW_STATUSES) or (None not in statuses and {"final"} < statuses):
-            return Evidence(Fit.SUGGEST, "it has a value for a row that is cancelled or corrected", 1)
-        if draft.section == "admissions" and column.in_words(disposition_meaning([])) & {"home", "died"}:
-            return CONTRADICTED
-        if draft.section == "admissions" and not any(map(is_worded, column.levels)) and column.distinct > 3:
-            return CONTRADICTED  # Codes under "Status" are more likely dispositions.
-        is_constant = column.distinct == 1 and column.filled == draft.sample.rows
-        return CONTRADICTED if is_constant and not meaning(column.levels[0]) else also(column)
-
-    if not (column := draft.choose("status", judged, "status", "withdrawn")):
-        return
-    if says(column.header, "withdrawn") and is_yes_or_no(column) and not draft.given.statuses:
-        yes, no = ("1", "Y", "yes", "true"), ("0", "N", "no", "false")
-        draft.found["statuses"] = {
-            each: "cancelled" if yes_or_no(each) else "final" for each in (*yes, *no, *column.levels)
-        }
-        return
-    usual = next(iter(column.levels), "")
-    if usual and not meaning(usual) and column.counts["count"][0] > 0.6 * column.filled:
-        draft.found["statuses"] = {usual: "final"} | draft.given.statuses  # Whatever most rows have, they stand.
-        meaning = status_meaning(draft.found["statuses"], of_results)
-    draft.ask_meanings("statuses", column, meaning, get_args(Status))
+FEW_ROWS, FEW_OF_THE_STAYS = 2, 0.01
 
 
 def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
