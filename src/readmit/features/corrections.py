@@ -6,6 +6,7 @@ SAME_RESULT = ["patient_id", "system", "code", "date", "minute"]
 RANKS = {"preliminary": 0, "corrected": 2}
 FINAL = 1
 KNOWN_ON = pl.max_horizontal("date", "known")
+IS_A_SHARE = pl.col("unit").eq_missing("%")
 IS_A_RESULT = pl.col("status").ne_missing("cancelled") & pl.any_horizontal(pl.col("value", "word").is_not_null())
 """The other rows are there only for what they withdraw."""
 
@@ -21,12 +22,13 @@ def with_withdrawals(rows: pl.DataFrame) -> pl.DataFrame:
         is_undated=pl.col("known").is_null(),
         rank=pl.col("status").cast(pl.String).replace_strict(RANKS, default=FINAL),
         is_cancelled=pl.col("status").eq_missing("cancelled"),
-        is_alone=pl.len().over(*SAME_RESULT, "unit") == 1,
+        is_a_share=IS_A_SHARE,
+        is_alone=pl.len().over(*SAME_RESULT, IS_A_SHARE) == 1,
     )
     later = versions.drop("row").unique()
     pairs = versions.lazy().join(later.lazy(), on=SAME_RESULT, nulls_equal=True, suffix="_other")
-    # One draw may give a share and a count under one name. A row in a unit of its own may correct the unit.
-    pairs = pairs.filter(pl.col("unit").eq_missing(pl.col("unit_other")) | pl.col("is_alone_other"))
+    # One draw may give a share and a count under one name. A row that is the only one of its kind may correct the unit.
+    pairs = pairs.filter((pl.col("is_a_share") == pl.col("is_a_share_other")) | pl.col("is_alone_other"))
     withdrawals = pairs.filter(_cancels() | _replaces()).group_by("row").agg(withdrawn=pl.col("known_other").min())
     return rows.filter(IS_A_RESULT).join(withdrawals.collect(), on="row", how="left").drop("row")
 

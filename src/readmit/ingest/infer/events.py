@@ -55,7 +55,7 @@ def _as_arrival(column: Profile, draft: Draft, stays: Stays) -> Evidence:
     ]
     if column not in dates:
         return CONTRADICTED
-    is_first = all((other.days < column.days).sum() <= 0.02 * column.filled for other in dates)
+    is_first = all((other.moments < column.moments).sum() <= 0.02 * column.filled for other in dates)
     return Evidence(Fit.PROVE, "no other date of its row comes before it") if is_first else ALLOWED
 
 
@@ -64,6 +64,8 @@ def _as_code(column: Profile, draft: Draft) -> Evidence:
     if column.is_date or (column.distinct == column.filled > 10 * ENOUGH_ROWS):
         return CONTRADICTED
     evidence = as_event_code(column)
+    if evidence.fit == Fit.SUGGEST and mentions(draft.sample.title, "diagnoses"):
+        return Evidence(Fit.PROVE, f"the table is of diagnoses, and {evidence.words}", 1)
     if evidence.fit:
         return evidence._replace(weight=1)
     coded = (each for each in draft.free if as_event_code(each).fit == Fit.PROVE and each.filled >= column.filled)

@@ -95,14 +95,14 @@ ANOTHER_TIME_OR_PERSON = words(
     "previsto prevue verwachte planerad retorno"
 )
 ANOTHER_THING = ANOTHER_TIME_OR_PERSON | words(
-    "appt appointment appointments follow followup termin cita rdv bill billing billed invoice rechnung abrechnung "
-    "factura facturacion facture facturen factuur facturation faktura paid payment charge charges cost costs tariff "
-    "transactions payer payor insurance insurer coverage versicherung financial marital source origin origen "
-    "procedencia provenance herkomst referral referring icu ward unit bed room station transfer letter summary doctor "
-    "physician attending gp practice specialty service dept department drg weight height los length duration days "
-    "count total registered registration created extract extracted export exported load loaded admin poa range ref "
-    "reference low high normal abnormal abn interpretation panel battery profile group dose smoking decision "
-    "address contacts staff"
+    "appt appointment appointments follow followup folgetermin controleafspraak afspraak termin cita rdv bill billing "
+    "billed invoice rechnung abrechnung factura facturacion facture facturen factuur facturation faktura paid payment "
+    "charge charges cost costs tariff transactions payer payor insurance insurer coverage versicherung financial "
+    "marital source origin origen procedencia provenance herkomst referral referring icu ward unit bed room station "
+    "transfer letter summary doctor physician attending gp practice specialty service dept department drg weight "
+    "height los length duration days count total registered registration created extracted exported load loaded admin "
+    "poa range ref reference low high normal abnormal abn interpretation panel battery profile group dose smoking "
+    "decision address contacts staff"
 )
 """A header with one of these names something else, as NEXT_APPT_DATE and EXPECTED_DISCHARGE do."""
 

@@ -68,6 +68,8 @@ def choose_urgency(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFram
             return CONTRADICTED if column.filled else ALLOWED
         if column.in_words(meaning) >= {"emergency", "elective"}:
             return Evidence(Fit.PROVE, "it holds types of admission")
+        if "home" in map(disposition_meaning([]), column.levels):  # It says where patients came from.
+            return CONTRADICTED
         has_a_type = any(meaning(level) in ("emergency", "elective") for level in column.levels if is_worded(level))
         if 1 < column.distinct <= FEW_TYPES and (has_a_type or has_any(column.header, ADMIT)):
             return Evidence(Fit.SUGGEST, "its name or one of its values speaks of the admission")

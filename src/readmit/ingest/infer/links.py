@@ -13,7 +13,7 @@ from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, say_the_same
 from readmit.ingest.infer.stays import Stays
 
 LONG_BEFORE_DAYS = 10 * 365
-NEAR = pl.duration(days=60)
+NEAR_DAYS = 60
 
 
 def choose_keys(draft: Draft, stays: Stays, needed: bool = True) -> bool:
@@ -51,7 +51,8 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
         dates = [each for each in dates if normalise_name(each.header) != "time"]
     dates = [each for each in dates if not says(each.header, "version", "withdrawn", "death_date")]
     dates = [each for each in dates if not _is_of_the_extract(each, stays)]
-    dates = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
+    usual = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
+    dates = usual or [each for each in dates if has_encounter and _is_near_its_encounter(each, draft, stays, days=0)]
     theirs = {stays.draft.columns[name].header: name for name in ("admit", "discharge") if name in stays.draft.columns}
     of_the_stay = [each for each in dates if _is_of_the_stay(each, theirs, stays)]
     ordered = [each for each in dates if says(each.header, "ordered")]
@@ -67,7 +68,7 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     def as_date(column: Profile) -> Evidence:
         if column not in fitting:
             return ALLOWED if column.is_date and not fitting and not has_encounter else CONTRADICTED
-        if has_encounter and not _goes_with_its_encounter(column, draft, stays):
+        if has_encounter and not _is_near_its_encounter(column, draft, stays, NEAR_DAYS):
             is_named = said(column.header, "date") >= Said.SAYS
             return Evidence(Fit.SUGGEST, "it is often far from its row's encounter", doubted=not is_named)
         if all(say_the_same(column, other) for other in fitting):
@@ -93,14 +94,16 @@ def _is_of_the_extract(column: Profile, stays: Stays) -> bool:
     return is_one_day and stays.rows["admit"].n_unique() >= ENOUGH_ROWS and normalise_name(column.header) != "date"
 
 
-def _goes_with_its_encounter(column: Profile, draft: Draft, stays: Stays) -> bool:
+def _is_near_its_encounter(column: Profile, draft: Draft, stays: Stays, days: int) -> bool:
     if not stays.encounter:
         return True
     spans = stays.rows.select("admit", end=pl.coalesce("discharge", "admit"), encounter=stays.encounter.cells)
     spans = spans.group_by("encounter").agg(pl.min("admit"), pl.max("end"))
     rows = pl.DataFrame({"encounter": draft.columns["encounter_id"].cells, "day": column.days})
     rows = rows.drop_nulls().join(spans, on="encounter")
-    return rows.filter(pl.col("day").is_between(pl.col("admit") - NEAR, pl.col("end") + NEAR)).height >= 0.8 * len(rows)
+    margin = pl.duration(days=days)
+    near = rows.filter(pl.col("day").is_between(pl.col("admit") - margin, pl.col("end") + margin))
+    return near.height >= 0.8 * rows.height
 
 
 def _is_of_the_stay(column: Profile, headers: Mapping[str, str], stays: Stays) -> bool:

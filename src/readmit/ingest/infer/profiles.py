@@ -77,15 +77,15 @@ class Profile:
 
     @cached_property
     def days(self) -> pl.Series:
-        return self._moments.dt.date()
+        return self.moments.dt.date()
 
     @property
     def has_times(self) -> bool:
         """A database writes a bare date with midnight after it."""
-        return self._moments.dt.time().drop_nulls().n_unique() > 1
+        return self.moments.dt.time().drop_nulls().n_unique() > 1
 
     @cached_property
-    def _moments(self) -> pl.Series:
+    def moments(self) -> pl.Series:
         order, *_ = (*self.dates.orders(), "dmy")
         return self.dates.read(order)
 

@@ -4,7 +4,7 @@ from typing import get_args
 
 from readmit.codes import words
 from readmit.codes.dispositions import disposition_meaning
-from readmit.codes.encounters import class_meaning
+from readmit.codes.encounters import class_meaning, type_meaning
 from readmit.codes.statuses import status_meaning
 from readmit.core.errors import InputError
 from readmit.core.settings import Status
@@ -68,7 +68,8 @@ def _as_status(column: Profile, meaning: words.Meaning, section: str) -> Evidenc
         return Evidence(Fit.SUGGEST, "some rows are not that", 1) if is_mostly_yes else CONTRADICTED
     is_a_disposition = column.in_words(disposition_meaning([])) & {"home", "died"}
     is_a_class = "inpatient" in map(class_meaning({}), column.levels) and not says(column.header, "status")
-    if section == "admissions" and (is_a_disposition or is_a_class):
+    is_a_type = "emergency" in column.in_words(type_meaning({}))
+    if section == "admissions" and (is_a_disposition or is_a_class or is_a_type):
         return CONTRADICTED
     return _as_statuses_in_words(column, meaning, section)
 

@@ -48,7 +48,8 @@ class Stays:
             return False
         diagnoses = [diagnosis, *map(draft.named, draft.found.get("diagnoses", ()))]
         varying = list(filter(self.varies_within_a_stay, diagnoses))
-        return self._stay.n_unique() < 0.8 * self.rows.height and varying == [diagnosis]
+        stays = self._stay.filter(self.rows["is_stay"])
+        return stays.n_unique() < 0.8 * stays.len() and varying == [diagnosis]
 
     def varies_within_a_stay(self, column: Profile) -> bool:
         return not is_fixed_for(column.cells, self._stay)
@@ -118,7 +119,7 @@ def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | 
     draft.choose("site", _as_site)
     stays = Stays(draft, patient, rows)
     choose_people(draft, patient, stays.lives)
-    _choose_codes(draft, settings)
+    _choose_codes(draft, settings, others)
     return stays
 
 
@@ -157,7 +158,7 @@ def _as_site(column: Profile) -> Evidence:
     return ALLOWED._replace(weight=any(character.isalpha() for character in column.levels[0]))
 
 
-def _choose_codes(draft: Draft, settings: AdmissionsSettings) -> None:
+def _choose_codes(draft: Draft, settings: AdmissionsSettings, others: Sequence[Sample]) -> None:
     given = {kind: getattr(settings, kind) for kind in codes.KINDS}
     listed = {
         kind: [draft.named(header, f"Correct admissions.{kind}.") for header in headers or ()]
@@ -171,7 +172,7 @@ def _choose_codes(draft: Draft, settings: AdmissionsSettings) -> None:
     found = found._replace(**{kind: listed[kind] for kind in codes.KINDS if given[kind] is not None})
     if any(headers is not None for headers in given.values()):
         found = found._replace(doubtful=[])
-    if principal := _choose_principal(draft, found):
+    if principal := _choose_principal(draft, found, others):
         found = found._replace(diagnoses=[each for each in found.diagnoses if each is not principal])
         draft.choose("diagnosis_system", lambda column: ALLOWED, ask=False)
     codes.note_codes(draft, found._replace(doubtful=[each for each in found.doubtful if each is not principal]))
@@ -182,7 +183,7 @@ def _choose_codes(draft: Draft, settings: AdmissionsSettings) -> None:
         draft.found["columns"] = {"diagnosis": ""}
 
 
-def _choose_principal(draft: Draft, found: codes.CodeColumns) -> Profile | None:
+def _choose_principal(draft: Draft, found: codes.CodeColumns, others: Sequence[Sample]) -> Profile | None:
     """Where it is the first of several such as DX1 to DX25, it stays among those."""
     possible = [each for each in found.diagnoses if not has_any(each.header, SECONDARY | ADMIT) and each.filled]
     is_numbered = len(possible) > 1 and codes.is_the_first(possible[0], possible)
@@ -193,9 +194,17 @@ def _choose_principal(draft: Draft, found: codes.CodeColumns) -> Profile | None:
             is_words = not possible and said(column.header, "diagnoses") >= Said.SAYS
             is_principal = codes.is_principal(column) or not has_any(column.header, SECONDARY | ADMIT)
             return ALLOWED if is_words and is_principal and column.header in usual else CONTRADICTED
+        is_unnamed = not mentions(column.header, "diagnoses") and column.header not in usual
+        if is_unnamed and any(map(has_diagnoses_by_encounter, others)):  # It may be the reason for the admission.
+            return Evidence(Fit.SUGGEST, "it holds diagnoses, as another table does", doubted=True)
         if codes.is_principal(column) or (len(possible) == 1 and not is_numbered):
             return Evidence(Fit.PROVE, codes.as_diagnoses(column).words or "it holds codes")
         return CONTRADICTED if is_numbered else Evidence(Fit.SUGGEST, codes.as_diagnoses(column).words)
+
+    def has_diagnoses_by_encounter(sample: Sample) -> bool:
+        encounter = draft.columns.get("encounter_id")
+        is_linked = bool(encounter and keys.reference_to(encounter, sample, draft.sample))
+        return is_linked and any(codes.as_diagnoses(each).fit == Fit.PROVE for each in sample.columns.values())
 
     usual = candidates("admissions", draft.sample.columns)["diagnosis"]
     return draft.choose("diagnosis", judged)
