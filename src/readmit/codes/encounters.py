@@ -47,8 +47,9 @@ TYPE_CODES_BY_HEADER = {
     "aufnahmeanlass": {"emergency": "n", "elective": "e z", "other": "r v a g b"},
     "tiping": {"emergency": "1", "elective": "2"},
     "admitcat": {"emergency": "u", "elective": "l", "other": "n r s"},
+    "carint": {"emergency": "2 3 4 5 6", "elective": "1"},
 }
-"""Those of Germany's § 21 KHEntgG, Spain's CMBD and Canada's DAD, which mean this only under their own names."""
+"""Germany's § 21 KHEntgG, Spain's CMBD, Canada's DAD and Brazil's SIH. They mean this only under their own names."""
 
 
 def class_meaning(own: Mapping[str, str]) -> words.Meaning:

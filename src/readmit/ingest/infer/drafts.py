@@ -137,6 +137,8 @@ class Draft:
         best = _best(every)
         if name == "patient_id":  # Of two ids for one patient, the one that is named so, or that other tables use.
             best.sort(key=lambda each: (each.said >= Said.SAYS, each.evidence.weight), reverse=True)
+        if name == "encounter_id":  # Of two, the one that other tables use, whatever it is called.
+            best = [each for each in every if each.is_proved and each.column.filled] or best
         if best and (not ask or self._is_settled(name, best, every)):
             return self.take(name, best[0].column, _in_words(best[0]))
         doubtful = [each for each in every if each.is_proved or _raises_doubt(each)]
@@ -206,6 +208,7 @@ class Draft:
         columns = dict.fromkeys(absent, "") | {name: column.header for name, column in self.columns.items()}
         given = self.given.model_dump(exclude_unset=True)
         columns = self.found.get("columns", {}) | columns | given.get("columns", {})
+        columns = {name: header for name, header in columns.items() if header not in self.found.get("unused", ())}
         settings = {**self.sample.place, **given, **self.found, "columns": columns}
         rows = self.sample.written
         return TableReading(
@@ -222,6 +225,7 @@ class Draft:
         ruled_on = {*self.spoken_for, *map(normalise_name, self._in_where if name == "status" else ())}
         free = [each for each in self.free if normalise_name(each.header) not in ruled_on]
         free = self.free if name in REQUIRED[self.section] else free
+        free = [each for each in free if not each.numbers_the_rows]
         theirs = [self._under_the_standard_name(other) for other in COLUMNS[self.section] if other != name]
         free = [each for each in free if each not in theirs]
         usual = list(map(normalise_name, [name, *COLUMNS[self.section][name]]))

@@ -171,6 +171,7 @@ PHRASES: dict[str, list[Phrase]] = {
     "emergency": [
         _phrase(EMERGENCY, may=ADMIT | YES_NO),
         _phrase(ADMIT, KIND | words("anlass priority caracter carater category cat"), may=LABEL),
+        _phrase("car", "int"),
         _phrase("priority urgency dringlichkeit urgentie", may=LABEL),
     ],
     "planned": [_phrase("planned elective elektiv programado programme programmato", may=ADMIT | YES_NO)],

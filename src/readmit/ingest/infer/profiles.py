@@ -1,6 +1,7 @@
 """What a column holds, whatever it is called."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 
 import polars as pl
@@ -12,7 +13,8 @@ from readmit.ingest.infer.headers import MOMENT, has_any, says
 from readmit.ingest.parsing.date_columns import holds_dates
 from readmit.ingest.parsing.dates import DateColumn
 
-MOST_LABELS, MOST_LOOKED_AT = 40, 300
+A_UNIT = r"(?i)/|%|^(mm ?hg|°[cf]|k?g|fl|pg|s|sec|bpm|kpa)$"
+MOST_LABELS, MOST_LOOKED_AT, FEW_DAYS = 40, 300, 10
 ENOUGH_ROWS = 30
 """Fewer values can contradict a reading, but cannot prove one."""
 
@@ -65,7 +67,12 @@ class Profile:
     def is_id(self) -> bool:
         """Whether it nearly always holds one word, which has a digit and is no measure."""
         is_shaped = self.cells.str.contains(r"^[^\s:]*\d[^\s:]*$|^urn:") & ~self.cells.str.contains(r"^-?\d*[.,]\d+$")
-        return is_shaped.sum() >= 0.98 * self.filled > 0 and not self.is_date
+        return is_shaped.sum() >= 0.98 * self.filled > 0 and not self.is_date and not self.numbers_the_rows
+
+    @property
+    def numbers_the_rows(self) -> bool:
+        """As the column without a name does that pandas and R write first."""
+        return self.header.lower().startswith("unnamed") and self.levels[:1] != [] and self.levels[0].isdecimal()
 
     @cached_property
     def is_date(self) -> bool:
@@ -103,6 +110,12 @@ class Profile:
     def is_number(self) -> bool:
         return self.numbers.count() >= 0.5 * self.filled > 0 and not self.is_date
 
+    def know_days(self, first: date, last: date) -> None:
+        """Where the admissions' dates are numbers of days, other numbers among theirs are too, under any header."""
+        if self.is_number and self.distinct >= FEW_DAYS and self.cells.str.contains(r"^\d{5}([.,]\d+)?$").all():
+            self.is_date = self.days.is_between(first, last).sum() >= 0.95 * self.filled
+            self.is_number = not self.is_date
+
     def meanings(self, meaning: words.Meaning) -> pl.Series:
         """Of a column of labels."""
         meanings = {level: meaning(level) for level in self.levels}
@@ -131,6 +144,12 @@ class Profile:
 
 def is_worded(level: str) -> bool:
     return sum(character.isalpha() for character in level) >= 3
+
+
+def holds_units(column: Profile) -> bool:
+    if column.is_date or column.is_number or column.distinct == column.filled:
+        return False
+    return column.cells.str.contains(A_UNIT).sum() >= 0.6 * column.filled
 
 
 def is_fixed_for(column: pl.Series, key: pl.Series) -> bool:

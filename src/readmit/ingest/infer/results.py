@@ -16,7 +16,7 @@ from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import ID, ORDER, has_any, mentions, names_another_thing, says, words, words_in
 from readmit.ingest.infer.links import choose_dates, choose_keys
-from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, is_worded
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, holds_units, is_fixed_for, is_worded
 from readmit.ingest.infer.statuses import choose_status
 from readmit.ingest.infer.stays import Stays
 from readmit.ingest.measurements import PRESSURE, SYNONYMS
@@ -25,7 +25,6 @@ from readmit.ingest.parsing.reshaping import test_named_in
 from readmit.ingest.times_of_day import are_times
 
 LOINC = r"^\d{1,6}-\d$"
-A_UNIT = r"(?i)/|%|^(mm ?hg|°[cf]|k?g|fl|pg|s|sec|bpm|kpa)$"
 A_CLOCK = r"(?i)^(1899-12-3\d |1900-01-0\d )?\d\d?[:h]\d\d(:[\d.]+)? ?([ap]m)?$"
 A_FLAG = re.compile(
     r"(?i)[hlna]{1,2}|\W+|(very |crit\w* |panic )?(high|low|hoch|niedrig|alto|bajo|haut|bas|hoog|laag|basso|erhoht)|"
@@ -52,8 +51,7 @@ def as_tests(column: Profile) -> Evidence:
 def as_units(column: Profile) -> Evidence:
     if column.is_date or column.is_number:
         return ALLOWED if column.cells.str.contains("/").any() and not column.is_date else CONTRADICTED
-    is_proved = column.cells.str.contains(A_UNIT).sum() >= 0.6 * column.filled and column.distinct < column.filled
-    return Evidence(Fit.PROVE, "it holds units") if is_proved else ALLOWED
+    return Evidence(Fit.PROVE, "it holds units") if holds_units(column) else ALLOWED
 
 
 def tests_across(columns: list[Profile]) -> list[Profile]:

@@ -68,7 +68,7 @@ class Sample:
         counted_from = self.table.day_numbers or "excel"
         return {header: Profile(header, self.table.cells[header], counted_from) for header in self.table.columns}
 
-    @cached_property
+    @property
     def dates(self) -> list[Profile]:
         return [column for column in self.columns.values() if column.is_date]
 

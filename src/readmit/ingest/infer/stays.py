@@ -14,7 +14,7 @@ from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import ADMIT, SECONDARY, Said, has_any, mentions, names_another_thing, said, says
 from readmit.ingest.infer.people import choose_people
-from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for, say_the_same
+from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, holds_units, is_fixed_for, say_the_same
 from readmit.ingest.infer.samples import Sample
 from readmit.ingest.infer.statuses import choose_status
 from readmit.ingest.infer.versions import choose_version
@@ -44,7 +44,7 @@ class Stays:
         """Whether each stay has a row for each of its diagnoses, as a join of the two tables has."""
         draft = self.draft
         diagnosis = draft.columns.get("diagnosis")
-        if not diagnosis or "version" in draft.columns or "diagnosis" in draft.given.columns:
+        if not diagnosis or "version" in draft.columns:
             return False
         diagnoses = [diagnosis, *map(draft.named, draft.found.get("diagnoses", ()))]
         varying = list(filter(self.varies_within_a_stay, diagnoses))
@@ -89,7 +89,7 @@ def likeness_to_stays(sample: Sample) -> tuple[int, ...] | None:
     if not (named_dates == 2 or date_pairs(sample) or (usual["admit"] and usual["patient_id"])):
         return None
     is_another = mentions(sample.title, "ed_visits", "drugs", "results", "diagnoses", "procedures")
-    is_another |= mentions(sample.title, "corrections")
+    is_another |= mentions(sample.title, "corrections") or any(map(holds_units, sample.columns.values()))
     by_title = mentions(sample.title, "stays") - is_another - names_another_thing(sample.title)
     has_patients = bool(usual["patient_id"]) or any(says(header, "patient_id") for header in sample.columns)
     return by_title + named_dates, has_patients, len(sample.columns), sample.rows

@@ -30,6 +30,7 @@ from readmit.ingest.names import spoken_for
 from readmit.ingest.unread import is_own_output
 
 USES = ("admissions", "patients", "events", "procedures", "ed_visits", "measurements", "weather", "skip")
+A_YEAR = pl.duration(days=365)
 BY_NAME = "it has the standard name, or the settings name it"
 
 
@@ -100,6 +101,11 @@ class _Reader:
         return None
 
     def _read_other_tables(self, stays: Stays) -> Iterator[TableReading]:
+        if (admit := stays.draft.columns.get("admit")) and admit.dates.serials:
+            first, last = stays.rows.select(pl.min("admit") - A_YEAR, last=pl.max("admit") + A_YEAR).row(0)
+            for sample in (*self.tables.others, *(each.sample for each in self.tables.named)):
+                for column in sample.columns.values():
+                    column.know_days(first, last)
         if stays.line_by_line:
             yield self._diagnoses_of_the_admissions(stays)
         for section, sample, settings in self.tables.named:
