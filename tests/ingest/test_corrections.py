@@ -26,7 +26,8 @@ def test_a_row_that_was_sent_again_is_listed_with_the_reason(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("header", "older", "newer"), [("version", "9", "10"), ("last_updated", "2020-04-13", "2020-05-14")]
+    ("header", "older", "newer"),
+    [("version", "9", "10"), ("version", "v9", "v10"), ("last_updated", "2020-04-13", "2020-05-14")],
 )
 def test_the_highest_version_stands_wherever_its_row_is(tmp_path, header, older, newer):
     rows = [f"A,03-01,03-05,1,{newer}", f"A,03-01,03-09,1,{older}", f"{RETURN},{older}"]
@@ -65,3 +66,84 @@ def test_a_cancelled_encounter_is_no_return_and_is_counted(tmp_path, header, sta
 def test_a_cancellation_withdraws_the_row_that_it_repeats(tmp_path):
     rows = ["A,03-01,03-05,1,final", "A,03-10,03-12,3,final", f"{RETURN},final", "A,03-10,03-12,3,cancelled"]
     assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id,status"))) == AS_CORRECTED
+
+
+@pytest.mark.parametrize(("visit", "stay"), [("2020-03-06", "2020-03-09"), ("2020-03-09", "2020-03-06")])
+def test_a_visit_and_the_stay_that_shares_its_id_both_stand_whichever_was_updated_last(tmp_path, visit, stay):
+    rows = [f"A,03-01,03-01,1,Emergency,{visit}", f"A,03-01,03-05,1,Inpatient,{stay}", f"{RETURN},Inpatient,2020-04-05"]
+    data = readmit.prepare(write(tmp_path, admissions=stays(*rows, columns="encounter_id,class,last_updated")), END)
+    assert outcomes(data.table()) == AS_CORRECTED
+    assert data.log.set_aside.is_empty()
+
+
+@pytest.mark.parametrize("sent", [("Final", "Void", "Final"), ("Final", "Void", "Corrected"), ("Void", "Corrected")])
+def test_a_bill_that_is_voided_and_sent_anew_stands(tmp_path, sent):
+    rows = ["A,03-01,03-05,1,Final", *(f"{RETURN},{status}" for status in sent)]
+    assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id,status"))) == AS_CORRECTED
+
+
+def test_a_cancellation_need_not_give_the_discharge(tmp_path):
+    rows = ["A,03-01,03-05,1,final", "A,03-10,03-12,3,final", f"{RETURN},final", "A,03-10,,3,cancelled"]
+    assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id,status"))) == AS_CORRECTED
+
+
+def test_a_first_episode_that_ends_on_the_day_of_admission_does_not_shorten_the_stay(tmp_path):
+    rows = ["A,03-01,03-05,1", "A,03-01,03-01,1", RETURN]
+    assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id"))) == AS_CORRECTED
+
+
+def test_an_encounter_that_was_moved_to_another_patient_counts_for_that_one_alone(tmp_path):
+    others = [f"P{i},03-01,03-05,{10 + i},1" for i in range(8)]
+    rows = ["A,03-01,03-05,1,1", f"{RETURN},1", "B,03-10,03-12,3,2", "A,03-10,03-12,3,1", *others]
+    table = cohort(tmp_path, stays(*rows, columns="encounter_id,version"))
+    assert outcomes(table)[:3] == [*AS_CORRECTED, ("B", "03-12", 294, 0)]
+
+
+@pytest.mark.parametrize("status", ["Booked", "Pending preadmission", "Scheduled"])
+def test_an_admission_that_is_only_booked_is_no_return(tmp_path, status):
+    rows = ["A,03-01,03-05,1,Discharged", f"A,03-10,,3,{status}", f"{RETURN},Discharged"]
+    assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id,status"))) == AS_CORRECTED
+
+
+def with_a_marked_stay(header, usual, marked):
+    """Each of 20 patients has the two stays that stand, and A has a marked one between them."""
+    rows = [f"{who},{dates},{usual}" for who in "ABCDEFGHIJKLMNOPQRST" for dates in ("03-01,03-05", "04-01,04-03")]
+    return stays(*rows, f"A,03-10,03-12,{marked}", columns=header)
+
+
+@pytest.mark.parametrize(("header", "usual", "marked"), [("CANCEL_DT", "", "2020-03-09"), ("STORN", "", "X")])
+def test_a_date_or_a_flag_of_cancellation_is_a_status(tmp_path, header, usual, marked):
+    assert outcomes(cohort(tmp_path, with_a_marked_stay(header, usual, marked)))[:2] == AS_CORRECTED
+
+
+@pytest.mark.parametrize(
+    ("header", "usual", "marked"), [("IS_VALID", "Y", "N"), ("Claim Status", "Authorized", "Rejected")]
+)
+def test_a_mark_that_may_be_of_something_else_is_asked_about_and_the_answer_obeyed(tmp_path, header, usual, marked):
+    admissions = with_a_marked_stay(header, usual, marked)
+    with pytest.raises(InputError, match=rf'admissions\.columns\.status = "{header}"'):
+        cohort(tmp_path, admissions)
+    assert outcomes(cohort(tmp_path, admissions, {"admissions": {"columns": {"status": header}}}))[:2] == AS_CORRECTED
+    assert cohort(tmp_path, admissions, {"admissions": {"columns": {"status": ""}}})["time"][0] == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("cancelled_encounters", "encounter_id,reason\nE2,Duplicate"),
+        ("encounters_deleted", stays("A,04-01,04-03,E2", columns="encounter_id")),
+        ("patient_merges", "patient_id,surviving_id\nB,A"),
+    ],
+    ids=["ids", "rows", "merges"],
+)
+def test_a_table_of_cancellations_or_merges_is_a_question(tmp_path, name, rows):
+    admissions = stays("A,03-01,03-05,E1", "A,04-01,04-03,E2", "B,05-01,05-03,E3", columns="encounter_id")
+    with pytest.raises(InputError, match=rf"(?s){name}\.csv.*cannot apply"):
+        cohort(tmp_path, admissions, **{name: rows})
+    assert outcomes(cohort(tmp_path, admissions, {"skip": f"{name}.csv"}))[:2] == AS_CORRECTED
+
+
+def test_a_column_named_version_stays_a_feature_if_the_settings_say_so(tmp_path):
+    admissions = stays(*(f"P{i:02},03-01,03-05,E{i},{37 + i % 2}" for i in range(40)), columns="encounter_id,version")
+    table = cohort(tmp_path, admissions, {"admissions": {"columns": {"version": ""}}})
+    assert table["version"].n_unique() == 2
