@@ -13,8 +13,11 @@ HL7_RESULT_CODES = {"final": "f unknown", "corrected": "c", "preliminary": "p r 
 """For results alone. Of an encounter, C could be "completed" or "cancelled"."""
 
 OF_RESULTS = (("preliminary", "pending"),)
-OF_ENCOUNTERS = (("cancelled", "pre ?(admi|reg)|planned|booked|scheduled|waiting list"),)
-"""These have not taken place. "Pending" alone may be said of an admission or of its coding, so it is not known."""
+OF_ENCOUNTERS = (
+    ("final", "(discharge|transfer) cancel|cancel\\w* (discharge|transfer)"),
+    ("cancelled", "pre ?(admi|reg)|planned|booked|scheduled|waiting list"),
+)
+"""The word "pending" alone may be said of an admission or of its coding, so it is not known."""
 
 WORDS = (
     ("cancelled", "cancel|void|delet|(in )?error|erroneous|withdrawn|retract|reject|invalid"),

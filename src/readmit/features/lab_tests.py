@@ -127,9 +127,16 @@ def _is_impossible(tests: Sequence[LabTest]) -> pl.Expr:
     lowest, highest = (
         pl.lit(pl.Series([each[end] for each in bounds], dtype=pl.Float32)).gather(test) for end in (0, 1)
     )
-    is_an_analyte = test.is_in([number for number, each in enumerate(tests) if each.analyte])
+    is_an_analyte = test.is_in(
+        [number for number, each in enumerate(tests) if each.analyte and not _is_per_field(each)]
+    )
     is_too_low = ((value < lowest) | (is_an_analyte & (value <= 0))) & pl.col("word").is_null()
     return (is_too_low | (value > highest)).fill_null(False)
+
+
+def _is_per_field(test: LabTest) -> bool:
+    """Cells that are counted under a microscope, as in urine, are usually none."""
+    return (test.unit or "").lower().rstrip("]").endswith(("hpf", "lpf"))
 
 
 def _matches(kinds: pl.DataFrame, tests: Sequence[LabTest]) -> pl.DataFrame:

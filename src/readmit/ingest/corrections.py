@@ -47,7 +47,7 @@ def apply_corrections(table: Table, settings: AdmissionsSettings) -> None:
 
 def _read_versions(table: Table) -> None:
     """Times of update, flags, or numbers such as 2 and v2."""
-    if holds_dates(table.cells["version"]):
+    if table.column("version").type == "date" or holds_dates(table.cells["version"]):
         read_dates(table, ["version"])
         return
     table.put(version=values.text(table.cells["version"]).str.replace(r"^\p{L}+[. ]*(\d)", "${1}"))
@@ -64,7 +64,7 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
     """Whether another row of the same encounter takes each one's place.
 
     An encounter may have several rows that do not correct each other: a part at each site, interim bills, or a row
-    for each consultant. So parts that follow on from each other all stand. Within a part, the highest `version`
+    for each consultant. So parts that do not overlap all stand. Within a part, the highest `version`
     stands. Of rows that it does not tell apart, the last stands against any that gives other dates or another end.
 
     Args:
@@ -74,7 +74,7 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
     repeated = rows.with_row_index("place").filter(is_repeated).sort(*ENCOUNTER, ADMIT, DISCHARGE, "place")
     if repeated.is_empty():
         return pl.repeat(False, rows.height, eager=True)
-    repeated = repeated.with_columns(part=_starts_a_part().cum_sum())
+    repeated = repeated.with_columns(part=_starts_a_part(rows["version"].dtype.is_numeric()).cum_sum())
     # A visit and the stay that it led to may share their id. One replaces the other only if they have the same dates.
     is_the_latest = _is_the_latest_of("part", IS_STAY) & _is_the_latest_of("part", ADMIT, DISCHARGE)
     latest = repeated.filter(is_the_latest)
@@ -94,14 +94,20 @@ def _under_the_wrong_patient(rows: pl.DataFrame) -> pl.Series:
 
 
 def _is_the_latest_of(*group: str | pl.Expr) -> pl.Expr:
-    return (pl.col("version") == pl.col("version").max().over(*group)).fill_null(True)
+    """A row that was never updated may have no time of update."""
+    return pl.col("version").eq_missing(pl.col("version").max().over(*group))
 
 
-def _starts_a_part() -> pl.Expr:
+def _starts_a_part(is_numbered: bool) -> pl.Expr:
+    """Rows that do not overlap are different stays, unless a status or a numbered version says that one corrects."""
     is_first = pl.struct(ENCOUNTER).is_first_distinct()
     gap = ADMIT - DISCHARGE.shift()
-    follows_on = (ADMIT.shift() < ADMIT) & gap.is_between(pl.duration(days=0), pl.duration(days=1))
-    return is_first | (follows_on | (gap > LONGEST_CORRECTION)).fill_null(False)
+    is_apart = (ADMIT.shift() < ADMIT) & (gap >= pl.duration(days=0))
+    corrects = pl.col("status").eq_missing("corrected") | pl.col("status").shift().eq_missing("corrected")
+    if is_numbered:
+        corrects |= pl.col("version").ne_missing(pl.col("version").shift())
+    may_correct = corrects & gap.is_between(pl.duration(days=1), LONGEST_CORRECTION, closed="right")
+    return is_first | (is_apart & ~may_correct).fill_null(False)
 
 
 def _withdrawn(rows: pl.DataFrame) -> pl.Series:

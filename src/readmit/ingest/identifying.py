@@ -41,6 +41,7 @@ PERSONAL_WORDS = word_set(
     # National ids
     "ssn nino passport aadhaar bsn personnummer cpf dni pesel nir"
 )
+FEW_KINDS = 10
 PLACE_WORDS = word_set("latitude longitude lat lon lng")
 NAME_WORDS = word_set("name names nm nom nombre nome naam namn navn nimi")
 KINDS_OF_NAME = word_set("first last middle given family maiden full legal preferred display famille completo")
@@ -110,13 +111,19 @@ def mostly_personal(column: pl.Series) -> bool:
 def _speaks_of_people(header: list[str], cells: pl.Series, column: pl.Series) -> bool:
     words, distinct = set(header), values.text(cells.unique()).drop_nulls()
     is_a_name = words & NAME_WORDS and (words <= NAME_WORDS or words & (PERSON_WORDS | KINDS_OF_NAME))
+    is_of_people = words and words <= PERSON_WORDS | KINDS_OF_NAME | {"next", "of"} and _could_be_names(distinct)
     words_each = column.str.count_matches(r"\S+").to_numpy().mean()
     is_prose = (words & FREE_TEXT_WORDS and words_each >= 2) or (words_each >= 6 and distinct.len() >= column.len() / 4)
     # Under "physician", Ann Lee is a name. Under any header, so is LEE, Ann.
     is_of_a_person = not PERSON_WORDS.isdisjoint(header[-1:])
     full_name = r"^\p{Lu}[\pL'.-]+(,? |,)\p{Lu}" if is_of_a_person else r"^\p{Lu}{3,}, ?\p{Lu}\p{Ll}+$"
     holds_names = distinct.str.contains(full_name).sum() > distinct.len() / 2
-    return bool(words & PERSONAL_WORDS or is_a_name or is_prose or holds_names)
+    return bool(words & PERSONAL_WORDS or is_a_name or is_of_people or is_prose or holds_names)
+
+
+def _could_be_names(distinct: pl.Series) -> bool:
+    """As against a few kinds of carer or contact."""
+    return distinct.len() > FEW_KINDS and distinct.str.contains(r"^[\pL'., -]+$").all()
 
 
 def _is_a_place_or_phone(header: list[str], numbers: Array) -> bool:

@@ -74,6 +74,9 @@ class Source:
         table, admissions = self.study.table, self.study.admissions
         if (table.time, table.event) != ("time", "event"):
             return True
+        is_a_workbook = not self.frames and len(sheets_of(self.path)) > 1
+        if is_a_workbook and not table.sheet and self._has_dates_of_stays():
+            return False
         known = [table.time, table.event, *known_names("admissions", admissions.columns)]
         sheet = next(iter(one_or_more(table.sheet or admissions.sheet)), None)
         columns = (self.frames[ALONE] if self.frames else first_rows(self.path, known, sheet)).columns
@@ -82,11 +85,14 @@ class Source:
         matches = candidates("admissions", columns)
         if sum(bool(matches[name]) or name in admissions.columns for name in REQUIRED["admissions"]) >= 2:
             return False
+        return not self._has_dates_of_stays()
+
+    def _has_dates_of_stays(self) -> bool:
         from readmit.ingest.infer.samples import Sampler
         from readmit.ingest.infer.stays import date_pairs
 
         sampler = Sampler(self.path, frames=self._named_frames)
-        return not any(date_pairs(sampler.sample(place)) for place in sampler.places())
+        return any(date_pairs(sampler.sample(place)) for place in sampler.places())
 
     def subjects(self, with_outcome: bool = True) -> Subjects:
         return read_subjects(self.frames.get(ALONE, self.path), self.study, self.saved, with_outcome)

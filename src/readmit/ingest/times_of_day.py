@@ -29,7 +29,9 @@ def read_minutes(table: Table, name: str) -> pl.Series:
     distinct = written.unique().to_frame("written").with_columns(minutes=_minutes(pl.col("written")))
     minutes = written.to_frame("written").join(distinct, on="written", how="left", maintain_order="left")["minutes"]
     unreadable = minutes.is_null() & ~written.is_in(values.BLANKS).fill_null(True)
-    table.count_unreadable(unreadable, name, "no readable time of day", "Write times as in 14:30.")
+    table.count_unreadable(
+        unreadable, name, "no readable time of day", 'Write times as in 14:30, or set columns.time = "".'
+    )
     table.log.note(f"{table.where(name)}, unreadable times taken as blank", int(unreadable.sum()))
     return minutes
 

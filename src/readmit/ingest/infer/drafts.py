@@ -113,9 +113,12 @@ class Draft:
 
     def leave_out(self, columns: list[Profile]) -> None:
         headers = [column.header for column in columns]
-        self.found["unused"] = [*self.given.unused, *headers]
+        self.found["unused"] = [*self.found.get("unused", self.given.unused), *headers]
         self.columns = {name: column for name, column in self.columns.items() if column not in columns}
         self.readings = [reading for reading in self.readings if reading.column not in headers]
+        self.readings += [
+            Reading(header, "unused", "It is no feature, or is read as another table") for header in headers
+        ]
 
     def note(self, column: Profile, meaning: str, evidence: str) -> None:
         self.readings.append(Reading(column.header, meaning, evidence))
@@ -235,7 +238,7 @@ class Draft:
             heard = Said.USUAL_NAME if is_usual else max(said(column.header, thing) for thing in things)
             evidence = judge(column) if column.filled else ALLOWED._replace(weight=-1)
             is_another = heard == Said.NOTHING and name != "code" and names_another_thing(column.header)
-            if is_another and evidence.fit > Fit.ALLOW:  # So its values must be the plainer.
+            if is_another and evidence.fit > Fit.ALLOW and not evidence.doubted:  # So its values must be the plainer.
                 evidence = evidence._replace(fit=Fit(evidence.fit - 1))
             return Candidate(column, heard, evidence)
 

@@ -10,7 +10,7 @@ from readmit.core.values import normalise_name
 from readmit.ingest.infer import codes
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import PRINCIPAL, has_any, mentions, names_another_thing, says
+from readmit.ingest.infer.headers import PRINCIPAL, has_any, mentions, names_another_thing, says, words
 from readmit.ingest.infer.labels import is_yes_or_no, yes_or_no
 from readmit.ingest.infer.links import choose_dates, choose_keys, is_in_the_records
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
@@ -18,6 +18,7 @@ from readmit.ingest.infer.statuses import choose_status
 from readmit.ingest.infer.stays import Stays
 
 MARKS_THE_PRINCIPAL = re.compile(r"(?i)(p|h|m|hd|dp|pdx)$|princ|prim|main|haupt|hoofd|most resp")
+ADMITTING = words("adm admit admitting admitted aufnahme einweisung")
 OWN_SYSTEMS = {*systems.SYSTEMS, *systems.EITHER_ICD}
 
 
@@ -150,6 +151,8 @@ def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across
         if column.distinct > 200 or column.is_date:
             return CONTRADICTED
         once, several = once_in_each(column), encounter.filter(of_stays).is_duplicated().sum() >= ENOUGH_ROWS
+        if once and (marks(column) or _counts_lines(column)) and has_any(draft.sample.title, ADMITTING):
+            return Evidence(Fit.SUGGEST, "it ranks them, but these may be diagnoses on admission", doubted=True)
         if set(marks(column)) & set(once):
             return Evidence(Fit.PROVE if several else Fit.ALLOW, "it marks one diagnosis of each stay", 2)
         if _counts_lines(column) and (column.distinct > 2 or not is_yes_or_no(column)) and once and several:
@@ -163,11 +166,19 @@ def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across
     if not (column := draft.choose("rank", as_rank)) or settings.principal:
         return
     once = once_in_each(column)
-    if len(marked := marks(column) or ([] if _counts_lines(column) else once)) == 1:
+    if "0" in once and "1" in once and _are_symptoms(draft.columns.get("code"), column.cells == "0"):
+        text = f"which value of '{column.header}' marks the principal diagnosis? Line 0 is often a symptom."
+        draft.ask("principal", text, ("1", "0"), examples=(column.example(),))
+    elif len(marked := marks(column) or ([] if _counts_lines(column) else once)) == 1:
         draft.found["principal"] = marked[0]
     elif marked or not _counts_lines(column):
         text = f"which value of '{column.header}' marks the principal diagnosis?"
         draft.ask("principal", text, column.levels[:12], examples=(column.example(),))
+
+
+def _are_symptoms(code: Profile | None, rows: pl.Series) -> bool:
+    """As a diagnosis on admission often is, and a principal one seldom."""
+    return code is not None and code.cells.filter(rows).str.contains(r"^(R|7[89])\d").sum() > rows.sum() / 4
 
 
 def _counts_lines(column: Profile) -> bool:

@@ -12,6 +12,7 @@ from readmit.core.errors import InputError
 from readmit.core.settings import Study
 from readmit.ingest.infer.samples import names_of, standard_name_of
 
+MOST_SHOWN = 8
 Answer = str | Mapping[str, str]
 SECTIONS = {"procedures": "events", "ed_visits": "events"}
 """The uses of a table that are a kind of another."""
@@ -82,17 +83,19 @@ class Question:
             return ["diagnoses = []", "procedures = []"]
         if self.values:
             by_list = [f"{self.setting} = {quoted(name)}" for name in self.lists]
-            return by_list or [f'{self.setting}.{quoted(value)} = "..."' for value in self.values]
+            return [*by_list, *(f'{self.setting}.{quoted(value)} = "..."' for value in self.values)]
         return [f"{self.setting} = {quoted(choice)}" for choice in self.choices or ["..."]]
 
     def remedy(self) -> str:
         named = " and ".join(f"{setting} = {quoted(value)}" for setting, value in self.place.items())
         if self.setting == "use":
             return f"{self._how_to_use(named)} Put {self.lines()[0]} at the top if it is not wanted.".strip()
-        between = " and " if self.values and not self.lists else " or "
-        if self.section == "admissions" or standard_name_of(self.place):
-            return f"Set {between.join(f'{self.section}.{line}' for line in self.lines()[:6])}."
-        return f"Under [[{self.section}]] with {named}, set {between.join(self.lines()[:6])}."
+        is_the_only = self.section == "admissions" or standard_name_of(self.place)
+        lines = [f"{self.section}.{line}" if is_the_only else line for line in self.lines()]
+        if self.values and self.setting != "codes":
+            lines = [*lines[: len(self.lists)], " and ".join(lines[len(self.lists) :][:MOST_SHOWN])]
+        choices = " or ".join(lines[:MOST_SHOWN])
+        return f"Set {choices}." if is_the_only else f"Under [[{self.section}]] with {named}, set {choices}."
 
     def _how_to_use(self, named: str) -> str:
         if self.section != "admissions":

@@ -19,6 +19,7 @@ JOINING = words(
     "patient pt bene clm claim nch enc encntr encounter visit spell stay ip inpatient hospitalization hospitalisation "
     "provider fall sejour episodio hsp acct"
 )
+OF_A_BILL = words("clm claim acct")
 WHEN = words(
     "date dt dtm dttm dat datum datetime ts timestamp fecha fec fe data instant day tag dato jour dag tidpunkt"
 )
@@ -74,8 +75,8 @@ DRUG = words(
     "farmaci farmacia medicament medicaments medicatie geneesmiddel atc ndc rxnorm"
 )
 TEST = words(
-    "test tests lab labs analyte analyt component assay parameter measurement measure observation obs loinc item "
-    "untersuchung bestimmung prueba determinacion analisis analyse examen esame bepaling exame vital event"
+    "test tests lab labs analyte analyt component assay parameter measurement measure meas flo observation obs loinc "
+    "item untersuchung bestimmung prueba determinacion analisis analyse examen esame bepaling exame vital event"
 )
 RESULT = words(
     "result results resulted rslt value val wert messwert ergebnis befund resultado resultados valor resultat "
@@ -102,7 +103,7 @@ ANOTHER_THING = ANOTHER_TIME_OR_PERSON | words(
     "transfer letter summary doctor physician attending gp practice specialty service dept department drg weight "
     "height los length duration days count total registered registration created extracted exported load loaded admin "
     "poa range ref reference low high normal abnormal abn interpretation panel battery profile group dose smoking "
-    "decision address contacts staff"
+    "decision address contacts staff allergy allergies"
 )
 """A header with one of these names something else, as NEXT_APPT_DATE and EXPECTED_DISCHARGE do."""
 
@@ -149,7 +150,7 @@ PHRASES: dict[str, list[Phrase]] = {
             "birth dob born geburt geb nacimiento nac naissance nais nasc nascita geboorte fodelse foddat", may=MOMENT
         )
     ],
-    "death_date": [_phrase(DEATH, may=MOMENT)],
+    "death_date": [_phrase(DEATH, may=MOMENT | words("ssa ons ext external registry"))],
     "sex": [
         _phrase(
             "sex gender geschlecht sexo sexe sesso geslacht genero kon kjonn plec", may=LABEL | words("admin legal")
@@ -210,7 +211,7 @@ PHRASES: dict[str, list[Phrase]] = {
         _phrase(RESULT, MOMENT, may=TEST),
         _phrase(
             "known coded coding entered reported verified vrfy authorised validation freigabe validacion kodier "
-            "referto svar liberacao",
+            "referto svar liberacao created",
             may=MOMENT | TEST,
         ),
     ],
@@ -305,10 +306,10 @@ def _said_by(phrase: Phrase, header: tuple[str, ...]) -> Said:
         stems = [stem for stem in group if len(stem) >= SHORTEST_STEM]
         return any(word in group or any(stem in word for stem in stems) for word in header)
 
+    if phrase.exact:
+        return Said.SAYS if is_the_phrase(header) and OF_A_BILL.isdisjoint(header) else Said.NOTHING
     if is_the_phrase(header):
         return Said.SAYS
-    if phrase.exact:
-        return Said.NOTHING
     if not ANOTHER_THING.isdisjoint(set(header) - allowed) or not all(map(is_mentioned, phrase.needs)):
         return Said.NOTHING
     endings = (header[start:] for start in range(1, len(header) - 1))

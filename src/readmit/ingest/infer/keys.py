@@ -1,23 +1,67 @@
 """Which columns are the ids of patients and of encounters, and which columns of other tables refer to them."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import polars as pl
 
+from readmit.core.errors import InputError
 from readmit.core.values import normalise_name
 from readmit.ingest.identifying import PERSONAL_WORDS, mostly_personal
 from readmit.ingest.infer.codes import as_diagnoses
+from readmit.ingest.infer.drafts import Draft, Judge
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import has_any, says
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
 from readmit.ingest.infer.samples import Sample
+from readmit.ingest.parsing.files import FILE
 
 SOON_DAYS = 30
 SAME_ID = pl.col("id") == pl.col("id").shift()
 DAYS_AT_HOME = (pl.col("admit") - pl.col("discharge").shift()).dt.total_days()
 
 
-def as_patient_id(column: Profile, dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]) -> Evidence:
+def judge_of_patient_ids(dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]) -> Judge:
+    """Where one id joins people whom another keeps apart, as an enterprise's joins each site's, that is a question."""
+    evidence = cache(lambda column: _as_patient_id(column, dates, sample, others))
+
+    def joins(wider: Profile, narrower: Profile) -> bool:
+        return wider.distinct < 0.97 * narrower.distinct and is_fixed_for(wider.cells, narrower.cells)
+
+    def judged(column: Profile) -> Evidence:
+        rivals = [each for each in sample.columns.values() if evidence(each).fit >= Fit.SUGGEST]
+        if column in rivals and any(joins(column, each) or joins(each, column) for each in rivals):
+            return Evidence(Fit.SUGGEST, f"by it there are {column.distinct:,} patients", doubted=True)
+        return evidence(column)
+
+    return judged
+
+
+def refuse_ids_of_several_sites(draft: Draft, patient: Profile) -> None:
+    """Those would join strangers. It shows where an id has one sex or birth only within each site or file."""
+    traits = [each for each in draft.sample.columns.values() if says(each.header, "sex", "birth_date")]
+    places = {"file": draft.sample.table.cells[FILE].cast(pl.String)}
+    places |= {"site": draft.columns["site"].cells} if "site" in draft.columns else {}
+    for name, place in places.items():
+        rows = pl.DataFrame({"id": patient.cells, "place": place})
+        shared = rows.select(pl.col("place").n_unique().over("id") > 1).to_series()
+        if patient.among(shared).distinct < ENOUGH_ROWS:
+            continue
+        for trait in traits:
+            is_fixed_there = is_fixed_for(trait.cells, place + " " + patient.cells)
+            if is_fixed_there and not is_fixed_for(_comparable(trait).filter(shared), patient.cells.filter(shared)):
+                raise InputError(
+                    f"In {draft.sample.name}, one '{patient.header}' is different people from {name} to {name}: they "
+                    f"differ in '{trait.header}'. Export an id that is unique across them, as with the site before it."
+                )
+
+
+def _comparable(trait: Profile) -> pl.Series:
+    """One file may have F where another has female."""
+    return trait.days if trait.is_date else trait.cells.str.to_lowercase().str.head(1)
+
+
+def _as_patient_id(column: Profile, dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]) -> Evidence:
     """A patient's id repeats, but its stays rarely overlap. `dates` has each row's `admit` and `discharge`.
 
     A number that repeats by chance does so too. It differs in that the same people do not come back sooner than

@@ -70,8 +70,9 @@ def choose_urgency(draft: Draft, settings: AdmissionsSettings, rows: pl.DataFram
             return Evidence(Fit.PROVE, "it holds types of admission")
         if "home" in map(disposition_meaning([]), column.levels):  # It says where patients came from.
             return CONTRADICTED
+        is_coded = mentions(column.header, "diagnoses")
         has_a_type = any(meaning(level) in ("emergency", "elective") for level in column.levels if is_worded(level))
-        if 1 < column.distinct <= FEW_TYPES and (has_a_type or has_any(column.header, ADMIT)):
+        if 1 < column.distinct <= FEW_TYPES and (has_a_type or has_any(column.header, ADMIT)) and not is_coded:
             return Evidence(Fit.SUGGEST, "its name or one of its values speaks of the admission")
         return _as_unknown_codes(column, draft, rows.filter("is_stay"), most=FEW_TYPES)
 
@@ -113,7 +114,8 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
         else:
             remarks = dict.fromkeys(final, ", and nobody comes back after it")
             choices = (*get_args(Disposition), "still_in_hospital", "unknown")
-            draft.ask_meanings("dispositions", of_stays, meaning, choices, remarks=remarks, lists=tuple(fitting))
+            likely = tuple(name for name in fitting if all(LISTS[name](level) == "died" for level in final))
+            draft.ask_meanings("dispositions", of_stays, meaning, choices, remarks=remarks, lists=likely)
     elif "died" not in map(meaning, of_stays.levels) and "disposition" not in settings.columns:
         _ask_where_the_deaths_are(draft, column, [each for each in draft.free if judged(each).weight > 0])
     return column.meanings(meaning)

@@ -49,9 +49,11 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     dates = [each for each in draft.free if is_in_the_records(each, stays)]
     if "date" in draft.sample.layout:  # Then `time` gives only the time of day, even if it has the date again.
         dates = [each for each in dates if normalise_name(each.header) != "time"]
-    dates = [each for each in dates if not says(each.header, "version", "withdrawn", "death_date")]
+    dates = [each for each in dates if not says(each.header, "withdrawn", "death_date")]
     dates = [each for each in dates if not _is_of_the_extract(each, stays)]
-    usual = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date")]
+    updated = [each for each in dates if says(each.header, "version")]
+    dates = [each for each in dates if each not in updated]
+    usual = [each for each in dates if not names_another_thing(each.header) or says(each.header, "date", "known")]
     dates = usual or [each for each in dates if has_encounter and _is_near_its_encounter(each, draft, stays, days=0)]
     theirs = {stays.draft.columns[name].header: name for name in ("admit", "discharge") if name in stays.draft.columns}
     of_the_stay = [each for each in dates if _is_of_the_stay(each, theirs, stays)]
@@ -60,7 +62,9 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
     own = [each for each in dates if each not in (*of_the_stay, *ordered, *known)]
     own = [each for each in own if not says(each.header, "end")] or own
     if "date" in draft.columns or own or (has_encounter and draft.section == "events"):
-        draft.choose("known", lambda column: ALLOWED if column in known else CONTRADICTED, ask=False)
+        sure = [each for each in known if _is_surely_when_known(each, draft, stays)]
+        draft.choose("known", lambda column: ALLOWED if column in sure else CONTRADICTED, ask=False)
+        updated += [each for each in known if each not in sure]
         known = []
     ends = [each for each in of_the_stay if theirs.get(each.header) == "discharge" or says(each.header, "discharge")]
     fitting = own or known or ordered or ([] if has_encounter else ends or of_the_stay)
@@ -77,7 +81,7 @@ def choose_dates(draft: Draft, stays: Stays) -> None:
 
     date = draft.choose("date", as_date, "date", "start", needed=not has_encounter)
     if date and "known" not in draft.columns and draft.sample.rows >= ENOUGH_ROWS:
-        draft.choose("known", lambda column: _as_known(column, date) if column in own else CONTRADICTED)
+        draft.choose("known", lambda column: _as_known(column, date) if column in (*own, *updated) else CONTRADICTED)
 
 
 def is_in_the_records(column: Profile, stays: Stays) -> bool:
@@ -92,6 +96,13 @@ def _is_of_the_extract(column: Profile, stays: Stays) -> bool:
     """Rows of many months' encounters do not all happen on one day."""
     is_one_day = column.filled >= ENOUGH_ROWS and column.days.drop_nulls().n_unique() == 1
     return is_one_day and stays.rows["admit"].n_unique() >= ENOUGH_ROWS and normalise_name(column.header) != "date"
+
+
+def _is_surely_when_known(column: Profile, draft: Draft, stays: Stays) -> bool:
+    """A row may have been created by its coder, or years later by a warehouse."""
+    if not names_another_thing(column.header):
+        return True
+    return "encounter_id" in draft.columns and _is_near_its_encounter(column, draft, stays, NEAR_DAYS)
 
 
 def _is_near_its_encounter(column: Profile, draft: Draft, stays: Stays, days: int) -> bool:
@@ -117,4 +128,4 @@ def _as_known(column: Profile, date: Profile) -> Evidence:
     delay = (column.days - date.days).dt.total_days().drop_nulls()
     if delay.is_between(0, 30).sum() < 0.97 * delay.len() or not (delay > 0).any():
         return CONTRADICTED
-    return Evidence(Fit.SUGGEST, f"it is soon after '{date.header}'")
+    return Evidence(Fit.SUGGEST, f"it is soon after '{date.header}'", doubted=says(column.header, "version"))

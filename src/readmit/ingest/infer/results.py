@@ -49,6 +49,8 @@ def as_tests(column: Profile) -> Evidence:
 
 
 def as_units(column: Profile) -> Evidence:
+    if says(column.header, "test"):
+        return CONTRADICTED
     if column.is_date or column.is_number:
         return ALLOWED if column.cells.str.contains("/").any() and not column.is_date else CONTRADICTED
     return Evidence(Fit.PROVE, "it holds units") if holds_units(column) else ALLOWED
@@ -193,6 +195,8 @@ def _choose_specimen(draft: Draft, settings: MeasurementsSettings, results: pl.D
             return CONTRADICTED
         if {BLOOD} < column.in_words(meaning):
             return Evidence(Fit.PROVE, "it holds specimens")
+        if _names_another_specimen(column, results):
+            return Evidence(Fit.SUGGEST, "for some results of a test it names urine or another fluid", doubted=True)
         if _tells_apart(column, results):
             return Evidence(Fit.SUGGEST, "under its values, one test has results that hardly overlap")
         return ALLOWED if column.is_label else CONTRADICTED
@@ -203,6 +207,13 @@ def _choose_specimen(draft: Draft, settings: MeasurementsSettings, results: pl.D
     of_those = column.among(results["test"].is_in(well_known).fill_null(False))
     if (of_those.filled and not is_worded(of_those.levels[0])) or BLOOD not in map(meaning, of_those.levels or [BLOOD]):
         draft.ask_meanings("specimens", of_those, meaning, (BLOOD, "urine", "other"))
+
+
+def _names_another_specimen(column: Profile, results: pl.DataFrame) -> bool:
+    meaning = specimen_meaning({})
+    elsewhere = [level for level in column.levels if is_worded(level) and meaning(level) not in (None, BLOOD)]
+    rows = results.with_columns(elsewhere=column.cells.is_in(elsewhere).fill_null(False))
+    return rows.select("test", "elsewhere").n_unique() > rows["test"].n_unique()
 
 
 def _is_a_flag(column: Profile) -> bool:

@@ -1,4 +1,4 @@
-"""The first rows of each table in a folder, a workbook, a database or a set of data frames."""
+"""A sample of each table in a folder, a workbook, a database or a set of data frames."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ from readmit.core.errors import InputError
 from readmit.core.log import Log
 from readmit.core.settings import FileSettings, one_or_more
 from readmit.core.values import normalise_name
-from readmit.ingest.infer.profiles import Profile
+from readmit.ingest.infer.profiles import MOST_LABELS, Profile
 from readmit.ingest.names import COLUMNS, known_names
 from readmit.ingest.parsing.files import FILE, ROW, label, read_parts, sheets_of, stem, table_files
 from readmit.ingest.parsing.frames import frame_parts
@@ -25,7 +25,7 @@ from readmit.ingest.parsing.table import Table
 if TYPE_CHECKING:
     from readmit.ingest.parsing.database import Database
 
-SAMPLE_ROWS, MOST_TABLES = 200_000, 100
+SAMPLE_ROWS, MOST_SCANNED, MOST_TABLES = 200_000, 5_000_000, 100
 EVERY_NAME = {name: column for section in reversed(COLUMNS) for name, column in known_names(section, {}).items()}
 PLACE_SETTINGS = ("file", "sheet", "table", "query")
 
@@ -131,7 +131,7 @@ class Sampler:
         name = name_of(place) or f"{section} query"
         try:
             with closing(self._parts(place, settings, section)) as parts:  # type: ignore[type-var]
-                table = Table(section, name, _first_rows(parts), settings, Log())
+                table = Table(section, name, _sampled(parts), settings, Log())
             if settings.where:
                 filtered(table, settings.where, Log())
         except InputError as error:
@@ -214,10 +214,24 @@ def _holds_tables(folder: Path) -> bool:
     return is_the_users and bool(table_files(folder, deep=folder.name.lower() in COLUMNS))
 
 
-def _first_rows(parts: Iterator[pl.DataFrame]) -> pl.DataFrame:
-    held = []
+def _sampled(parts: Iterator[pl.DataFrame]) -> pl.DataFrame:
+    """The first rows. An export may be sorted by class or by specimen, so later rows with a new label join them."""
+    sample, seen = pl.DataFrame(), 0
     for part in parts:
-        held.append(part)
-        if sum(map(len, held)) >= SAMPLE_ROWS:
+        room = max(SAMPLE_ROWS - seen, 0)
+        sample = pl.concat([sample, part.head(room)], how="diagonal_relaxed")
+        sample = pl.concat([sample, _with_new_labels(part.slice(room), sample)], how="diagonal_relaxed")
+        if (seen := seen + part.height) >= MOST_SCANNED:
             break
-    return pl.concat(held, how="diagonal_relaxed").head(SAMPLE_ROWS)
+    return sample
+
+
+def _with_new_labels(rows: pl.DataFrame, sample: pl.DataFrame) -> pl.DataFrame:
+    if rows.is_empty():
+        return rows
+    are_new = []
+    for name in (name for name in rows.columns if name in sample.columns and name not in (FILE, ROW)):
+        if (labels := sample[name].unique()).len() <= MOST_LABELS:
+            is_new = ~pl.col(name).cast(pl.String).is_in(labels.cast(pl.String).implode())
+            are_new.append(is_new & (is_new.cum_sum() <= SAMPLE_ROWS // 10))
+    return rows.filter(pl.any_horizontal(False, *are_new))

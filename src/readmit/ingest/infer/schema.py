@@ -42,7 +42,8 @@ def with_standard_columns(table: Table, study: Study, saved: Schema | None) -> T
     if saved and not saved.results_as_in_format_2 and chosen.get("status") != "":
         refuse_new_statuses(table)
     if not saved:
-        table.follow(_dates(table, [name for name in headers if name in DATES]))
+        times_of_update = ["version"] if "version" in headers and holds_dates(table.cells["version"]) else []
+        table.follow(_dates(table, [*(name for name in headers if name in DATES), *times_of_update]))
         table.follow([_number(table, "value", table.cells["value"])] if "value" in headers else [])
     if table.section == "events" and "system" not in table:
         table.follow([replace(table.column("code"), code_system=_system_of_the_table(table))])

@@ -1,5 +1,6 @@
 """The column that says that a row was cancelled or corrected: in words, as a flag, or as the date of that."""
 
+import re
 from typing import get_args
 
 from readmit.codes import words
@@ -17,6 +18,7 @@ from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.table import Table
 
 FEW_STATUSES = 8
+OF_THE_FAMILY = re.compile(r"(?i)(family|fam)\W*(history|hx)?|fhx?|familienanamnese|ant[eé]c[eé]dent\w* famil\w+")
 USUAL_FLAGS = ("1", "Y", "yes", "true", "X", "0", "N", "no", "false")
 
 
@@ -66,6 +68,8 @@ def _as_status(column: Profile, meaning: words.Meaning, section: str) -> Evidenc
     if says(column.header, "standing") and is_yes_or_no(column):
         is_mostly_yes = yes_or_no(column.levels[0]) and not all(map(yes_or_no, column.levels))
         return Evidence(Fit.SUGGEST, "some rows are not that", 1) if is_mostly_yes else CONTRADICTED
+    if section == "events" and column.distinct <= FEW_STATUSES and any(map(OF_THE_FAMILY.fullmatch, column.levels)):
+        return Evidence(Fit.SUGGEST, "it marks a family's history, whose rows should count as cancelled", 1)
     is_a_disposition = column.in_words(disposition_meaning([])) & {"home", "died"}
     is_a_class = "inpatient" in map(class_meaning({}), column.levels) and not says(column.header, "status")
     is_a_type = "emergency" in column.in_words(type_meaning({}))

@@ -103,7 +103,7 @@ def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | 
     if not (admit and discharge):
         return None
     dates = pl.DataFrame({"admit": admit.days, "discharge": discharge.days})
-    patient = draft.choose("patient_id", lambda column: keys.as_patient_id(column, dates, sample, others))
+    patient = draft.choose("patient_id", keys.judge_of_patient_ids(dates, sample, others))
     if not patient:
         return None
     draft.choose("encounter_id", lambda column: keys.as_encounter_id(column, patient, dates, sample, others), ask=False)
@@ -118,6 +118,7 @@ def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | 
     choose_version(draft, rows)
     draft.choose("site", _as_site)
     stays = Stays(draft, patient, rows)
+    keys.refuse_ids_of_several_sites(draft, patient)
     choose_people(draft, patient, stays.lives)
     _choose_codes(draft, settings, others)
     return stays

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from readmit.codes.dispositions import disposition_meaning
 from readmit.core.settings import EventsSettings, FileSettings
 from readmit.ingest.formats.weather import temperature_columns
 from readmit.ingest.infer import codes, results
@@ -56,6 +57,12 @@ def use_of(sample: Sample, stays: Stays) -> Use:
     )
     if use:
         return use
+    if (
+        "encounter_id" in draft.columns
+        and "disposition" not in stays.draft.columns
+        and any(map(_says_how_it_ended, columns))
+    ):
+        return Use("skip", "it seems to have dispositions, which belong in the admissions. Join it to those", False)
     if mentions(sample.title, *OF_USE) or any(says(each.header, "code", "value", "disposition") for each in columns):
         return Use("events", "it has these patients' rows, under names that speak of their care", is_proved=False)
     measured = [each for each in results.tests_across(columns) if not names_another_thing(each.header)]
@@ -82,6 +89,11 @@ def is_the_same_table(sample: Sample, stays: Stays) -> bool:
     rows = pl.DataFrame({name: each.cells if name == "patient" else each.days for name, each in ours.items()})
     are_new = rows.join(stays.rows, on=["patient", "admit"], how="semi").height <= 0.2 * rows.height
     return are_new and ("class" in theirs.columns or abs(_overnight(rows) - _overnight(stays.rows)) < 0.25)
+
+
+def _says_how_it_ended(column: Profile) -> bool:
+    is_named = says(column.header, "disposition") or mentions(column.header, "death_date")
+    return column.is_label and (is_named or "died" in map(disposition_meaning([]), column.levels))
 
 
 def _overnight(rows: pl.DataFrame) -> float:

@@ -155,7 +155,10 @@ def _files(path: Path) -> list[tuple[str, Path]]:
 def _parts(path: Path, known: set[str], sheets: list[str], only: bool) -> Iterator[tuple[str | None, pl.DataFrame]]:
     name = path.name.lower()
     if not name.endswith(SUFFIXES):
-        raise InputError(f"{path} is not a kind of file that readmit reads. Save it as {listed(SUFFIXES)}.")
+        raise InputError(
+            f"{path} is not a kind of file that readmit reads. Save it as {listed(SUFFIXES)}. "
+            f"If it is an SQLite database, give it as sqlite:///{path.name}."
+        )
     try:
         if name.endswith(".xlsx"):
             yield from _workbook(path, known, sheets)

@@ -14,7 +14,7 @@ TEST_AND_UNIT = re.compile(r"(.+?)\s*[(\[]([^()\[\]]*[/%][^()\[\]]*)[)\]]")
 def reshaped(cells: pl.DataFrame, settings: FileSettings) -> pl.DataFrame:
     """A table that has none of the columns that the settings name is left as it is."""
     cells = cells.drop(_among(cells, settings.unused))
-    if isinstance(settings, MeasurementsSettings) and (tests := _among(cells, settings.tests or [])):
+    if isinstance(settings, MeasurementsSettings) and (tests := _of_these_tests(cells, settings.tests or [])):
         return _stacked(cells, tests, "value", [_test_in(header) for header in tests])
     if isinstance(settings, EventsSettings) and (codes := _among(cells, settings.codes or [])):
         return _stacked(cells, codes, "code", [{"rank": str(rank)} for rank in range(1, len(codes) + 1)])
@@ -31,6 +31,12 @@ def _test_in(header: str) -> dict[str, str | None]:
     """From a header such as "Sodium (mmol/L)"."""
     match = TEST_AND_UNIT.fullmatch(header)
     return {"code": match[1], "unit": match[2]} if match else {"code": header, "unit": None}
+
+
+def _of_these_tests(cells: pl.DataFrame, headers: list[str]) -> list[str]:
+    """In whatever unit their headers now give."""
+    tests = {normalise_name(test_named_in(header)) for header in headers}
+    return [header for header in cells.columns if normalise_name(test_named_in(header)) in tests]
 
 
 def _among(cells: pl.DataFrame, names: list[str]) -> list[str]:
