@@ -78,8 +78,13 @@ def code_columns(columns: list[Profile]) -> CodeColumns:
                 kind = earlier
             if kind:
                 getattr(found, kind).append(column)
-    found.diagnoses.sort(key=lambda column: (not is_principal(column), has_any(column.header, SECONDARY | ADMIT)))
+    found.diagnoses.sort(key=_principal_first)
     return found
+
+
+def _principal_first(column: Profile) -> tuple[bool, ...]:
+    header = column.header
+    return not is_principal(column), has_any(header, SECONDARY | ADMIT), not mentions(header, "diagnoses")
 
 
 def is_principal(column: Profile) -> bool:

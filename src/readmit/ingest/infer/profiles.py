@@ -13,7 +13,7 @@ from readmit.ingest.infer.headers import MOMENT, has_any, says
 from readmit.ingest.parsing.date_columns import holds_dates
 from readmit.ingest.parsing.dates import DateColumn
 
-A_UNIT = r"(?i)/|%|^(mm ?hg|°[cf]|k?g|fl|pg|s|sec|bpm|kpa)$"
+A_UNIT = r"(?i)(^|[^a-z])[a-z]{0,4}/|/[a-z]{0,4}([^a-z]|$)|%|^(mm ?hg|°[cf]|k?g|fl|pg|s|sec|bpm|kpa)$"
 MOST_LABELS, MOST_LOOKED_AT, FEW_DAYS = 40, 300, 10
 ENOUGH_ROWS = 30
 """Fewer values can contradict a reading, but cannot prove one."""

@@ -49,8 +49,6 @@ def as_tests(column: Profile) -> Evidence:
 
 
 def as_units(column: Profile) -> Evidence:
-    if says(column.header, "test"):
-        return CONTRADICTED
     if column.is_date or column.is_number:
         return ALLOWED if column.cells.str.contains("/").any() and not column.is_date else CONTRADICTED
     return Evidence(Fit.PROVE, "it holds units") if holds_units(column) else ALLOWED
@@ -130,7 +128,7 @@ def _choose_time(draft: Draft) -> None:
 
 def _as_value(column: Profile, draft: Draft) -> Evidence:
     """It differs from test to test, as no id does, and within a test, as no reference range does."""
-    if column.is_date:
+    if column.is_date or any(_has_all_of(other, column) for other in draft.free):
         return CONTRADICTED
     if column.numbers.count() < 0.3 * column.filled or column.filled < ENOUGH_ROWS:
         return ALLOWED._replace(weight=column.filled)
@@ -143,6 +141,13 @@ def _as_value(column: Profile, draft: Draft) -> Evidence:
     if column.is_id:
         return ALLOWED._replace(weight=column.filled)
     return Evidence(Fit.SUGGEST, "it holds numbers", column.filled)
+
+
+def _has_all_of(as_written: Profile, as_numbers: Profile) -> bool:
+    """A column of numbers may stand beside the results as they were written, and lack those such as "<0.01"."""
+    if as_written.filled <= as_numbers.filled or not (as_written.is_number and as_numbers.is_number):
+        return False
+    return (as_written.numbers == as_numbers.numbers).sum() >= 0.95 * as_numbers.filled
 
 
 def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile | None:

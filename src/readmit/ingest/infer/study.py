@@ -175,7 +175,7 @@ class _Reader:
         code = theirs.columns["diagnosis"]
         shared = [name for name in ("patient_id", "encounter_id", "status") if name in theirs.columns]
         columns: dict[str, str] = {name: theirs.columns[name].header for name in shared}
-        columns |= {"code": code.header, "known": ""}
+        columns = {"status": ""} | columns | {"code": code.header, "known": ""}
         columns["date"] = "" if stays.encounter else theirs.columns["discharge"].header
         spelling = theirs.given.model_dump(include={"where", "date_order", "decimal", "statuses"}, exclude_unset=True)
         settings = EventsSettings(**spelling, columns=columns)
