@@ -66,7 +66,7 @@ def _as_death(column: Profile, theirs: pl.DataFrame, patients: int, is_of_deaths
 
 def _as_age(column: Profile, patient: Profile, admit: Profile | None) -> Evidence:
     """It rises by one each year."""
-    ages = column.cells.str.extract(r"(?i)^(\d+)([.,]\d+)?\s*(\+|y|yrs?|years?)?$").cast(pl.Float64)
+    ages = column.cells.str.extract(r"(?i)^(\d+)([.,]\d+)?\s*(\+|y|yrs?|years?)?$").cast(pl.Float64, strict=False)
     if (ages <= 125).sum() < 0.8 * column.filled:
         return CONTRADICTED
     if admit is None or column.distinct < 10:

@@ -104,7 +104,7 @@ class Profile:
     def numbers(self) -> pl.Series:
         """Roughly: enough to tell how they are spread."""
         number = self.cells.str.extract(r"^[<>≤≥=\s]*(-?\d+([.,]\d+)?)(\s|$)")
-        return number.str.replace(",", ".").cast(pl.Float64)
+        return number.str.replace(",", ".").cast(pl.Float64, strict=False)
 
     @cached_property
     def is_number(self) -> bool:
