@@ -16,7 +16,7 @@ from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
 from readmit.ingest.infer.samples import Sample
 from readmit.ingest.parsing.files import FILE
 
-SOON_DAYS = 30
+SOON_DAYS, SHORTEST_ID = 30, 6
 SAME_ID = pl.col("id") == pl.col("id").shift()
 DAYS_AT_HOME = (pl.col("admit") - pl.col("discharge").shift()).dt.total_days()
 
@@ -26,7 +26,8 @@ def judge_of_patient_ids(dates: pl.DataFrame, sample: Sample, others: Sequence[S
     evidence = cache(lambda column: _as_patient_id(column, dates, sample, others))
 
     def joins(wider: Profile, narrower: Profile) -> bool:
-        return wider.distinct < 0.97 * narrower.distinct and is_fixed_for(wider.cells, narrower.cells)
+        is_an_id = len(wider.levels[0]) >= SHORTEST_ID or says(wider.header, "patient_id")  # As an age is not.
+        return is_an_id and wider.distinct < 0.97 * narrower.distinct and is_fixed_for(wider.cells, narrower.cells)
 
     def judged(column: Profile) -> Evidence:
         rivals = [each for each in sample.columns.values() if evidence(each).fit >= Fit.SUGGEST]
