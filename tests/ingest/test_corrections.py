@@ -147,3 +147,28 @@ def test_a_column_named_version_stays_a_feature_if_the_settings_say_so(tmp_path)
     admissions = stays(*(f"P{i:02},03-01,03-05,E{i},{37 + i % 2}" for i in range(40)), columns="encounter_id,version")
     table = cohort(tmp_path, admissions, {"admissions": {"columns": {"version": ""}}})
     assert table["version"].n_unique() == 2
+
+
+def test_a_row_without_a_time_of_update_is_the_oldest(tmp_path):
+    rows = ["A,03-01,03-05,1,2020-04-13", "A,03-01,03-09,1,", f"{RETURN},"]
+    assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id,last_updated"))) == AS_CORRECTED
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"), [("ward", "a", "b"), ("updated_at", "2020-03-06", "2020-04-04")]
+)
+def test_stays_that_share_an_id_but_do_not_overlap_both_stand(tmp_path, header, first, second):
+    admissions = stays(f"A,03-01,03-05,1,{first}", f"A,04-01,04-03,1,{second}", columns=f"encounter_id,{header}")
+    assert outcomes(cohort(tmp_path, admissions)) == AS_CORRECTED
+
+
+@pytest.mark.parametrize(("header", "older", "newer"), [("version", "1", "2"), ("status", "Final", "Corrected")])
+def test_a_row_that_says_it_corrects_another_need_not_overlap_it(tmp_path, header, older, newer):
+    rows = [f"A,02-01,02-05,1,{older}", f"A,03-01,03-05,1,{newer}", f"{RETURN},{older}"]
+    assert outcomes(cohort(tmp_path, stays(*rows, columns=f"encounter_id,{header}"))) == AS_CORRECTED
+
+
+@pytest.mark.parametrize("status", ["Discharge cancelled", "Cancel transfer"])
+def test_a_stay_whose_discharge_or_transfer_was_cancelled_took_place(tmp_path, status):
+    rows = ["A,03-01,03-05,1,Discharged", "A,03-10,03-12,3,Cancelled", f"{RETURN},{status}"]
+    assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id,status"))) == AS_CORRECTED

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from helpers import cohort, outcomes, stays, write
 from polars.testing import assert_frame_equal
 
@@ -176,3 +177,105 @@ def test_a_corrected_share_does_not_withdraw_the_count_of_the_same_draw(tmp_path
     )
     standing = pl.concat([count, corrected]).drop("status")
     assert_frame_equal(table, cohort(tmp_path / "standing", STAYS, measurements=standing))
+
+
+def coded(code, **columns):
+    """One for each stay."""
+    return STAYS.select("encounter_id").with_columns(ICD10=pl.lit(code), **columns)
+
+
+@pytest.mark.parametrize("header", ["DX_TYPE", "DX_SOURCE"])
+def test_a_familys_history_among_the_diagnoses_is_asked_about_and_the_answer_obeyed(tmp_path, header):
+    own, theirs = coded("I50.9", kind=pl.lit("Billing")), coded("C78.7", kind=pl.lit("Family history"))
+    coding = pl.concat([own, theirs]).rename({"kind": header})
+    with pytest.raises(InputError, match=rf'columns\.status = "{header}"'):
+        cohort(tmp_path, STAYS, coding=coding)
+    statuses = {"Billing": "final", "Family history": "cancelled"}
+    answer = {"file": "coding.csv", "columns": {"status": header}, "statuses": statuses}
+    assert cohort(tmp_path, STAYS, {"events": answer})["charlson"].to_list() == [1] * 60
+
+
+def test_the_ranks_of_diagnoses_on_admission_are_asked_about(tmp_path):
+    final = pl.concat([coded("I50.9", LINE=1), coded("E11.9", LINE=2)])
+    with pytest.raises(InputError, match=r'(?s)ADMIT_DX\.csv.*columns\.rank = "LINE"'):
+        cohort(tmp_path, STAYS, ADMIT_DX=coded("R06.02", LINE=1), FINAL_DX=final)
+
+
+def test_a_line_0_of_symptoms_is_asked_about(tmp_path):
+    coding = pl.concat(coded(code, DX_SEQ=line) for line, code in enumerate(["R06.02", "I50.9", "E11.9"]))
+    with pytest.raises(InputError, match=r'(?s)Line 0 is often a symptom.*principal = "1"'):
+        cohort(tmp_path, STAYS, coding=coding)
+
+
+@pytest.mark.parametrize(("name", "columns"), [("allergies", {"ATC": "J01CA04"}), ("family_hx", {"ICD10": "C78.7"})])
+def test_a_table_of_allergies_or_of_a_familys_history_is_asked_about(tmp_path, name, columns):
+    rows = results(**{header: pl.lit(code) for header, code in columns.items()})
+    with pytest.raises(InputError, match=rf"(?s){name}\.csv.*skip"):
+        cohort(tmp_path, STAYS, **{name: rows})
+
+
+def test_a_panel_that_is_named_for_urine_is_asked_about(tmp_path):
+    blood = sodium(135 + N % 9, ORDER_NAME=pl.lit("Basic Metabolic Panel"))
+    urine = sodium(100 + N, ORDER_NAME=pl.lit("Urinalysis"))
+    with pytest.raises(InputError, match=r'columns\.specimen = "ORDER_NAME"'):
+        cohort(tmp_path, STAYS, lab=pl.concat([blood, urine]))
+
+
+@pytest.mark.parametrize(("delay", "charlson"), [(10, 0), (900, 1)], ids=["by the coder", "by a warehouse"])
+def test_a_diagnosis_is_known_when_its_row_was_created_if_that_is_near_its_encounter(tmp_path, delay, charlson):
+    coding = coded("I50.9", created_at=STAYS["discharge"] + timedelta(delay))
+    assert cohort(tmp_path, STAYS, coding=coding)["charlson"].to_list() == [charlson] * 60
+
+
+def test_no_white_cells_under_the_microscope_is_a_result(tmp_path):
+    cells = results(code=pl.lit("WBC"), value=in_turn([0, 0, 1, 3, 20]), unit=pl.lit("/HPF"))
+    table = cohort(tmp_path, STAYS, measurements=cells)
+    assert table.select("^lab_.*$").to_series().to_list() == cells["value"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("header", "usual", "late"), [("pt_cat", "Inpatient", "Outpatient"), ("record_state", "Active", "Cancelled")]
+)
+def test_a_label_that_first_appears_after_the_sampled_rows_is_seen(tmp_path, monkeypatch, header, usual, late):
+    monkeypatch.setattr("readmit.ingest.infer.samples.SAMPLE_ROWS", 500)
+    ids, day = pl.col("patient_id", "encounter_id"), pl.col("discharge") + timedelta(5)
+    real = pl.concat(STAYS.with_columns(ids + str(copy), label=pl.lit(usual)) for copy in range(9))
+    others = real.head(60).with_columns(pl.col("encounter_id") + "9", admit=day, discharge=day, label=pl.lit(late))
+    table = cohort(tmp_path, pl.concat([real, others]).rename({"label": header}))
+    assert table["event"].to_list() == [0] * 540
+
+
+def test_a_lone_workbook_with_a_sheet_for_each_year_is_one_table(tmp_path):
+    earlier = STAYS.with_columns(pl.col("admit", "discharge") - timedelta(365), pl.col("encounter_id") + "0")
+    with xlsxwriter.Workbook(tmp_path / "stays.xlsx") as book:
+        earlier.write_excel(book, "2019")
+        STAYS.write_excel(book, "2020")
+    table = readmit.prepare(tmp_path / "stays.xlsx", END).table()
+    assert_frame_equal(table, cohort(tmp_path / "plain", pl.concat([earlier, STAYS])))
+
+
+def test_numbers_among_the_admissions_day_numbers_are_dates_under_any_header(tmp_path):
+    def as_in_excel(*names):
+        return (pl.col(*names) - date(1899, 12, 30)).dt.total_days()
+
+    coding = results(ICD10=in_turn(DIAGNOSES))
+    numbered = coding.with_columns(as_in_excel("date")).rename({"date": "F2"})
+    table = cohort(tmp_path / "numbers", STAYS.with_columns(as_in_excel("admit", "discharge")), coding=numbered)
+    assert table["charlson"].sum() > 0
+    assert_frame_equal(table, cohort(tmp_path / "dates", STAYS, coding=coding))
+
+
+def test_the_row_numbers_that_pandas_writes_are_no_key(tmp_path):
+    tables = {"admissions": STAYS.drop("encounter_id"), "coding": results(ICD10=in_turn(DIAGNOSES)).reverse()}
+    for name, table in tables.items():
+        pd.DataFrame(table.to_dict(as_series=False)).to_csv(tmp_path / f"{name}.csv")
+    assert_frame_equal(readmit.prepare(tmp_path, END).table(), cohort(tmp_path / "plain", **tables))
+
+
+def test_words_in_a_column_apart_from_the_numbers_are_read_by_naming_the_file_twice(tmp_path):
+    numbers = sodium(135 + N % 9).rename({"value": "result_num"})
+    words = results(code=pl.lit("MRSA"), result_text=in_turn(["Positive", "Negative"]))
+    twice = [{"file": "lab.csv", "columns": {"value": header}} for header in ("result_num", "result_text")]
+    table = cohort(tmp_path, STAYS, {"measurements": twice}, lab=pl.concat([numbers, words], how="diagonal"))
+    assert table["lab_sodium"].to_list() == numbers["result_num"].to_list()
+    assert table["lab_mrsa"].to_list() == ["positive", "negative"] * 30

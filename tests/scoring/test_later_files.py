@@ -1,5 +1,6 @@
 """A saved model meets files and columns that training did not have."""
 
+from datetime import timedelta
 from itertools import product
 
 import polars as pl
@@ -10,6 +11,7 @@ from pytest import approx
 
 import readmit
 from readmit import InputError
+from readmit.scoring.new_data import source_for
 
 N = pl.int_range(pl.len())
 SYLLABLES = (["Ash", "Brook", "Holm", "Mar"], ["ley", "ton", "by", "wick", "ford"], ["", "e", "s", "er"])
@@ -81,3 +83,62 @@ def test_a_filter_on_an_ignored_column_of_names_is_not_saved(tables, tmp_path):
     saved = [path for path in (run.folder / "model").rglob("*") if path.is_file()]
     assert saved
     assert not [path.name for path in saved if b"Quillfeather" in path.read_bytes()]
+
+
+@pytest.fixture(scope="module")
+def export(tables):
+    """It has deaths in three places, times of update with the day first, and a column for each test."""
+    stays = tables["admissions"].with_columns(pl.col("admit", "discharge").str.head(10).str.to_date())
+    last = stays.sort("admit").unique("patient_id", keep="last", maintain_order=True).filter(disposition="home")
+    soon = pl.col("discharge") + timedelta(9)
+    return {
+        "admissions": stays.with_columns(encounter_id=pl.format("E{}", N), version=soon.dt.strftime("%d/%m/%Y")),
+        "patients": last.select(
+            "patient_id", DEATH_DATE=pl.when(N % 9 == 0).then(soon), SSA_DEATH_DATE=pl.when(N % 9 == 1).then(soon)
+        ),
+        "ed_visits": last.gather_every(3, 2).select(
+            "patient_id", arrival=soon, disposition=pl.when(N % 3 == 0).then(pl.lit("Died")).otherwise(pl.lit("Home"))
+        ),
+        "labs": stays.select(
+            "patient_id", date="admit", **{"Sodium (mmol/L)": 135 + N % 9, "Hemoglobin (g/dL)": 9 + N % 7}
+        ),
+    }
+
+
+@pytest.fixture(scope="module")
+def exported(export, tmp_path_factory):
+    return trained(write(tmp_path_factory.mktemp("export") / "records", **export))
+
+
+def scoring_reads(run, folder):
+    return source_for(readmit.load(run.folder).saved, folder).records()
+
+
+def test_scoring_reads_the_deaths_in_the_ed_and_in_a_second_column(export, exported, tmp_path):
+    dead = pl.concat(
+        [
+            export["patients"].filter(pl.coalesce("DEATH_DATE", "SSA_DEATH_DATE").is_not_null())["patient_id"],
+            export["ed_visits"].filter(disposition="Died")["patient_id"],
+        ]
+    )
+    patients = scoring_reads(exported, write(tmp_path, **export)).patients
+    assert set(patients.drop_nulls("death_date")["patient_id"]) == set(dead)
+
+
+def test_a_test_whose_header_gives_a_new_unit_is_converted(export, exported, tmp_path):
+    labs = (
+        export["labs"].with_columns(pl.col("Hemoglobin (g/dL)") * 10).rename({"Hemoglobin (g/dL)": "Hemoglobin (g/L)"})
+    )
+    before = exported.model.predict(write(tmp_path / "before", **export))
+    after = exported.model.predict(write(tmp_path / "after", **export | {"labs": labs}))
+    assert after.risk(30) == approx(before.risk(30))
+    results = scoring_reads(exported, tmp_path / "after").measurements.lazy().collect()
+    assert results.filter(unit="g/L").height == labs.height
+
+
+def test_times_of_update_keep_trainings_order_of_day_and_month(export, exported, tmp_path):
+    stay = export["admissions"].filter(disposition="home").head(1)
+    newer = stay.with_columns(version=pl.lit("03/04/2030"))
+    older = stay.with_columns(pl.col("discharge") + timedelta(1), version=pl.lit("04/03/2030"))
+    records = scoring_reads(exported, write(tmp_path, **export | {"admissions": pl.concat([newer, older])}))
+    assert records.admissions["discharge"].cast(pl.Date).to_list() == stay["discharge"].to_list()
