@@ -31,7 +31,7 @@ from readmit.ingest.own_columns import drop_identifying, read_categories, read_o
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import check_size
 from readmit.ingest.parsing.table import Table
-from readmit.ingest.patients import LIFE_DATES, read_ages, read_sexes, without_plus
+from readmit.ingest.patients import LIFE_DATES, join_dates_of_death, read_ages, read_sexes, without_plus
 from readmit.ingest.wide_codes import Kind, code_columns, events_in, principal_diagnoses, procedures_on_rows
 
 PLACE = "_place"
@@ -61,6 +61,7 @@ def read_admissions(table: Table, study: Study) -> Admissions:
     of_codes = code_columns(table, settings, spoken_for(study.features, table.saved))
     table.follow(Column(name, name, kind) for kind, names in of_codes.items() for name in names)
     own_columns_of_stays = _read_encounters(table, settings, study)
+    table.follow(_derived(table, name) for name in ("death_date", "disposition") if _is_derived(table, name))
     check_files_agree(table)
     apply_corrections(table, settings)
     date_earlier_episodes(table)
@@ -92,6 +93,8 @@ def _read_encounters(table: Table, settings: AdmissionsSettings, study: Study) -
         if "encounter_id" in batch:
             batch.put(encounter_id=batch.ids("encounter_id"))
         read_dates(batch, ["admit", "discharge", *LIFE_DATES], needed=["admit"])
+        join_dates_of_death(batch)
+        _read_deaths_in_hospital(batch)
         contacts.append(contacts_in(batch, study))
         mark_stays(batch, settings, study)
         cells = batch.cells.with_row_index(PLACE, place)
@@ -130,9 +133,22 @@ def _read_stays(
     return table.typed(ADMISSIONS).drop(done_with)
 
 
+def _is_derived(table: Table, name: str) -> bool:
+    return name in table and name not in table.read_as
+
+
 def _derived(table: Table, name: str) -> Column:
     """A standard column that the table lacks, but that its other columns give."""
     return (table.saved and table.saved.column(name)) or Column(name, name)
+
+
+def _read_deaths_in_hospital(table: Table) -> None:
+    """A flag of death counts for more than the disposition, which is often blank for the dead."""
+    if table.has_standard("died"):
+        has_died = values.per_value(table.cells["died"], values.flag, pl.Boolean).fill_null(False)
+        went = values.text(table.cells["disposition"]) if "disposition" in table else None
+        table.cells = table.cells.drop("died")
+        table.put(disposition=pl.select(pl.when(has_died).then(pl.lit("died")).otherwise(went)).to_series())
 
 
 def _read_dispositions(table: Table, settings: AdmissionsSettings) -> None:

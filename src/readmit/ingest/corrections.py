@@ -74,7 +74,7 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
     repeated = rows.with_row_index("place").filter(is_repeated).sort(*ENCOUNTER, ADMIT, DISCHARGE, "place")
     if repeated.is_empty():
         return pl.repeat(False, rows.height, eager=True)
-    repeated = repeated.with_columns(part=_starts_a_part(rows["version"].dtype.is_numeric()).cum_sum())
+    repeated = repeated.with_columns(part=_starts_a_part().cum_sum())
     # A visit and the stay that it led to may share their id. One replaces the other only if they have the same dates.
     is_the_latest = _is_the_latest_of("part", IS_STAY) & _is_the_latest_of("part", ADMIT, DISCHARGE)
     latest = repeated.filter(is_the_latest)
@@ -98,14 +98,13 @@ def _is_the_latest_of(*group: str | pl.Expr) -> pl.Expr:
     return pl.col("version").eq_missing(pl.col("version").max().over(*group))
 
 
-def _starts_a_part(is_numbered: bool) -> pl.Expr:
-    """Rows that do not overlap are different stays, unless a status or a numbered version says that one corrects."""
+def _starts_a_part() -> pl.Expr:
+    """Rows that do not overlap are different stays, unless a status or a version says that one corrects."""
     is_first = pl.struct(ENCOUNTER).is_first_distinct()
     gap = ADMIT - DISCHARGE.shift()
     is_apart = (ADMIT.shift() < ADMIT) & (gap >= pl.duration(days=0))
     corrects = pl.col("status").eq_missing("corrected") | pl.col("status").shift().eq_missing("corrected")
-    if is_numbered:
-        corrects |= pl.col("version").ne_missing(pl.col("version").shift())
+    corrects |= pl.col("version").ne_missing(pl.col("version").shift())
     may_correct = corrects & gap.is_between(pl.duration(days=1), LONGEST_CORRECTION, closed="right")
     return is_first | (is_apart & ~may_correct).fill_null(False)
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from readmit.codes import procedures, systems, words
 from readmit.codes.charlson import ICD
+from readmit.codes.dispositions import disposition_meaning
 from readmit.core import values
 from readmit.core.records import EVENTS
 from readmit.core.settings import EventsSettings
@@ -29,17 +30,23 @@ LEAST_MATCHED = 0.02
 
 @dataclass
 class EventReader:
-    """Reads one batch after another, and keeps the first-ranked diagnosis of each stay as it goes by."""
+    """Reads one batch after another, and keeps each stay's first-ranked diagnosis, and any deaths at visits."""
 
     encounters: Encounters | None
     as_written: bool = False
     ranked: list[pl.DataFrame] = field(default_factory=list)
+    deaths: list[pl.DataFrame] = field(default_factory=list)
 
     def read(self, table: Table) -> pl.DataFrame:
         read_who_and_when(table, self.encounters)
         settings = _settings_of_the_file(table)
         if table.has_standard("status"):
             table.leave_out(statuses_of(table) == "cancelled", "cancelled")
+        if table.has_standard("disposition"):
+            has_died = words.meanings_of(table.cells["disposition"], disposition_meaning([])).eq_missing("died")
+            self.deaths.append(
+                table.cells.filter(has_died).select("patient_id", death_date=pl.col("date").cast(pl.Date))
+            )
         if settings.principal and "rank" in table:
             marked = words.spelling(settings.principal)
             table.put(

@@ -65,6 +65,8 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         "sex": _SEX,
         "birth_date": _BIRTH,
         "death_date": _DEATH,
+        "second_death_date": [],
+        "died": [],
         "followed_until": [],
         "encounter_id": _ENCOUNTER,
         "status": [],
@@ -76,6 +78,7 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
         "sex": _SEX,
         "birth_date": _BIRTH,
         "death_date": [*_DEATH, "dod"],
+        "second_death_date": [],
         "followed_until": _names("last follow up, end of follow up, follow up end, coverage end, enrollment end"),
     },
     "events": {
@@ -96,6 +99,7 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
             "diag priority, diagnosis priority, primary dx yn"
         ),
         "status": [],
+        "disposition": [],
     },
     "measurements": {
         "patient_id": _PATIENT,
@@ -121,7 +125,7 @@ COLUMNS: dict[str, dict[str, list[str]]] = {
     "weather": {"date": ["time", "date/time"], "site": _SITE, "max_temp": [], "min_temp": []},
     "titles": {"system": [], "code": [], "title": ["description"]},
 }
-DATES = ("admit", "discharge", "date", "known", "birth_date", "death_date", "followed_until")
+DATES = ("admit", "discharge", "date", "known", "birth_date", "death_date", "second_death_date", "followed_until")
 REQUIRED = {
     "admissions": ("patient_id", "admit", "discharge"),
     "patients": ("patient_id",),
@@ -137,7 +141,13 @@ FIRST_SERVES = {
 }
 """An export often has several of these, and the names above are in the order of choice."""
 
-ONLY_IF_CHOSEN = {("admissions", "status"), ("admissions", "version"), ("events", "status")}
+ONLY_IF_CHOSEN = {
+    ("admissions", "status"),
+    ("admissions", "version"),
+    ("admissions", "died"),
+    ("events", "status"),
+    ("events", "disposition"),
+}
 """These names are too common to mean the standard column by themselves."""
 
 OFTEN_OWN = {("admissions", "class"), ("patients", "age"), *ONLY_IF_CHOSEN}

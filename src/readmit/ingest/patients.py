@@ -19,7 +19,7 @@ from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
 
 SEXES = {"f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M"}
-LIFE_DATES = ("birth_date", "death_date", "followed_until")
+LIFE_DATES = ("birth_date", "death_date", "second_death_date", "followed_until")
 MOST_DISAGREEING = 0.05
 """Of the patients. If more have two values of a column, it is no slip: the column changes over time."""
 
@@ -29,6 +29,7 @@ def read_patients(table: Table, study: Study) -> pl.DataFrame:
     table.read_patient_ids()
     check_files_agree(table)
     read_dates(table, LIFE_DATES)
+    join_dates_of_death(table)
     table.contacts = contacts_in(table, study)
     if has_age := table.has_standard("age"):
         table.put(age=without_plus(table.cells["age"]))
@@ -43,6 +44,13 @@ def read_patients(table: Table, study: Study) -> pl.DataFrame:
     table.set_aside_repeats()
     drop_identifying(table)
     return table.typed(PATIENTS).rename({"age": "_age"} if has_age else {})
+
+
+def join_dates_of_death(table: Table) -> None:
+    """A registry's may stand beside the hospital's own, which count where there are both."""
+    if "second_death_date" in table:
+        dates = [name for name in ("death_date", "second_death_date") if name in table]
+        table.cells = table.cells.with_columns(death_date=pl.coalesce(dates)).drop("second_death_date")
 
 
 def without_plus(ages: pl.Series) -> pl.Series:
@@ -75,7 +83,11 @@ def with_ages(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
     return stays.with_columns(pl.col("age").fill_null(theirs["_age"]))
 
 
-def with_deaths(patients: pl.DataFrame, deaths: pl.DataFrame) -> pl.DataFrame:
+def with_deaths(patients: pl.DataFrame, deaths: pl.DataFrame, admitted: pl.Series) -> pl.DataFrame:
+    """An admitted patient may have had no row so far."""
+    known = patients["patient_id"].implode()
+    new = deaths.select("patient_id").filter(pl.first().is_in(admitted.implode()), ~pl.first().is_in(known))
+    patients = pl.concat([patients, new], how="diagonal").sort("patient_id")
     theirs = patients.select("patient_id").join(deaths, on="patient_id", how="left", maintain_order="left")
     return patients.with_columns(pl.min_horizontal("death_date", theirs["death_date"]))
 
@@ -98,9 +110,12 @@ def one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl
 
 def _count_disagreements(people: pl.DataFrame, log: Log) -> None:
     distinct = people.group_by("patient_id").agg(pl.all().drop_nulls().n_unique()).sort("patient_id")
+    days_apart = people.group_by("patient_id").agg(pl.max("death_date") - pl.min("death_date"))["death_date"]
+    deaths_nearly_agree = (days_apart.dt.total_days() <= 7).all()  # A registry may have the day of the certificate.
     for column in people.columns[1:]:
         disagreeing = distinct.filter(pl.col(column) > 1)["patient_id"]
-        if disagreeing.len() > MOST_DISAGREEING * distinct.height:
+        is_a_slip = disagreeing.len() <= MOST_DISAGREEING * distinct.height
+        if not is_a_slip and not (column == "death_date" and deaths_nearly_agree):
             raise InputError(
                 f"{disagreeing.len():,} patients, such as {disagreeing[0]}, have more than one value of '{column}'. "
                 "Keep one for each patient; a column that changes over time belongs in admissions."

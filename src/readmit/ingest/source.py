@@ -6,23 +6,24 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Schema
-from readmit.core.settings import Data, Layer, OmopSettings, Study, merged, one_or_more, read_toml
+from readmit.core.settings import Data, Layer, OmopSettings, Study, one_or_more, read_toml
 from readmit.core.values import normalise_name
 from readmit.ingest.formats import desynpuf, fhir, folder, hdhi, meds, mimic, omop, synthea
 from readmit.ingest.formats.subjects import read_subjects
-from readmit.ingest.names import COLUMNS, REQUIRED, candidates, known_names
+from readmit.ingest.names import REQUIRED, candidates, known_names
 from readmit.ingest.parsing import urls
 from readmit.ingest.parsing.files import first_rows, sheets_of
-from readmit.ingest.parsing.frames import TABLES, as_polars, named_frames, numbered_categories
+from readmit.ingest.parsing.frames import as_polars, named_frames, numbered_categories
 from readmit.ingest.standard import Tables, to_records
-from readmit.ingest.unread import account_for_unread, with_other_dates
+from readmit.ingest.trained import over_trainings, still_fitting
+from readmit.ingest.unread import account_for_unread
 
 if TYPE_CHECKING:
     from readmit.ingest.infer.findings import Inference
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from readmit.ingest.parsing.database import Database
 
 ALONE = "table"
-PLACE = ("file", "sheet", "table")
 # A format is a module with `recognises(folder)`, `read(folder, study)` and `DEFAULTS` for the settings.
 FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, synthea, omop, meds, fhir]
 
@@ -166,7 +166,9 @@ def locate(data: Data, settings: Layer | None = None, saved: Schema | None = Non
     format = None if url or study.admissions.file else format_of(path)
     layers = [
         format.DEFAULTS if format else {},
-        _over_trainings(written, _still_fitting(saved.reading, path)) if saved else written,
+        over_trainings(written, still_fitting(saved.reading, path, {*written, *(settings or {})}))
+        if saved
+        else written,
         settings or {},
         {"data": urls.without_password(url) if url else str(path.resolve())},
     ]
@@ -184,7 +186,7 @@ def format_of(path: Path) -> ModuleType | None:
 
 def _of_frames(data: Data, settings: Layer, saved: Schema | None) -> Source:
     frames = named_frames(data) if isinstance(data, Mapping) else {ALONE: as_polars(data, "The data")}
-    study = Study.of(_still_fitting(saved.reading, None) if saved else {}, settings)
+    study = Study.of(still_fitting(saved.reading, None) if saved else {}, settings)
     given = [data.get("admissions"), data.get("patients")] if isinstance(data, Mapping) else [data]
     standard = [*known_names("admissions", study.admissions.columns), *known_names("patients", {}), study.table.event]
     own = [name for name in numbered_categories(given) if normalise_name(name) not in map(normalise_name, standard)]
@@ -201,50 +203,3 @@ def _place_and_settings(data: str | PathLike) -> tuple[Path, Layer]:
         raise InputError(f"There is no file or folder {urls.without_password(str(data))}. Check the name.")
     toml = path / "study.toml" if path.is_dir() else path
     return (toml.parent, read_toml(toml)) if toml.suffix == ".toml" and toml.is_file() else (path, {})
-
-
-def _still_fitting(reading: Layer, place: Path | None) -> dict[str, Any]:
-    """Training's settings for reading, as far as they suit the records at this place, or in frames.
-
-    A file with a year or a date in its name stands for those with others.
-    A table whose file is not here is looked for under its standard name. If training had several files of that kind,
-    the settings of none of them can be taken for it.
-    """
-    lone_file = reading.get("admissions", {}).get("file") if place and place.is_file() else None
-    skip = reading.get("skip", ())
-
-    def fitting(section: dict[str, Any]) -> dict[str, Any] | None:
-        files = one_or_more(section.get("file"))
-        if place and lone_file and section.get("file") == lone_file:
-            has_its_sheets = set(one_or_more(section.get("sheet"))) <= set(sheets_of(place))
-            return section | {"file": place.name} if has_its_sheets else None
-        if not files:
-            return section if place or section.get("table") in TABLES else None
-        here = [with_other_dates(place, name, skip) for name in files] if place else [[]]
-        names = list(dict.fromkeys(name for some in here for name in some))
-        return section | {"file": section["file"] if names == files else names} if all(here) else None
-
-    def unplaced(section: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in section.items() if name not in ("file", "sheet")}
-
-    fitted = dict(reading)
-    for name in COLUMNS.keys() & reading.keys():
-        sections = one_or_more(reading[name])
-        here = [section for section in map(fitting, sections) if section is not None]
-        gone = [] if len(here) == len(sections) else [unplaced(sections[0]) if len(sections) == 1 else {}]
-        fitted[name] = [*here, *gone] if isinstance(reading[name], list) else next(iter([*here, *gone]), {})
-    return fitted
-
-
-def _over_trainings(written: Layer, trainings: Layer) -> dict[str, Any]:
-    """A table that the records' own settings name keeps what training inferred of that table."""
-
-    def with_trainings(name: str, section: Layer) -> Layer:
-        theirs = [
-            each for each in one_or_more(trainings.get(name)) if all(each.get(key) == section.get(key) for key in PLACE)
-        ]
-        return merged(theirs[0], section) if len(theirs) == 1 else section
-
-    lists = {name: sections for name, sections in written.items() if name in COLUMNS and isinstance(sections, list)}
-    completed = {name: [with_trainings(name, each) for each in sections] for name, sections in lists.items()}
-    return merged(trainings, written, completed)

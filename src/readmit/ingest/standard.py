@@ -97,6 +97,8 @@ def to_records(tables: Tables, study: Study, saved: Schema | None = None, folder
     results = MeasurementReader(admissions.encounters, as_in_format_2=bool(saved and saved.results_as_in_format_2))
     are_of_use = saved is None or saved.columns("measurements")
     measurements, spilt_results = gathered(batches_of(tables.measurements if are_of_use else (), results.read), folder)
+    if reader.deaths:
+        patients = with_deaths(patients, pl.concat(reader.deaths).group_by("patient_id").min(), admitted)
     if any(ranked.height for ranked in reader.ranked):
         stays = reader.with_principal_diagnoses(stays)
         tables.admissions.follow([tables.admissions.read_as.get("diagnosis") or Column("diagnosis", "diagnosis")])
@@ -152,7 +154,11 @@ def _patients(
         check_ids_match(admitted, listed, table, of_admissions)
         log.note(f"Admitted patients with no row in {table.name}", int((~admitted.is_in(listed.implode())).sum()))
     patients = one_row_each(pl.concat(people, how="diagonal"), admissions.stays, log)
-    return patients if admissions.deaths_at_visits is None else with_deaths(patients, admissions.deaths_at_visits)
+    return (
+        patients
+        if admissions.deaths_at_visits is None
+        else with_deaths(patients, admissions.deaths_at_visits, admitted)
+    )
 
 
 def fitted_schema(tables: list[Table], study: Study, settled: Layer) -> Schema:

@@ -1,6 +1,5 @@
 """The files and sheets of a folder that nothing has read."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,6 @@ from readmit.core.values import normalise_name
 from readmit.ingest.names import REQUIRED, candidates, known_names
 from readmit.ingest.parsing.files import first_rows, label, sheets_of, table_files
 
-A_DATE = re.compile(r"(\d\d[-_.]){0,2}\d{4,}([-_.T ]?(\d{2,}|[Qq]\d))*")
 OWN_OUTPUTS = ({"time", "event", "lengthofstay"}, {"rank", "dayshome"}, {"blankinputs"}, {"rank", "dayssincedischarge"})
 """A cohort, a worklist or predictions that were written into the folder have these columns."""
 
@@ -45,15 +43,6 @@ def account_for_unread(folder: Path, study: Study, log: Log, may_hold_more: bool
                 f"{name} is not read, but has the columns of {alike}, so it may hold more of that table.",
                 f"If it does, add it to that table's `{setting}`, which takes a list. {if_not}",
             )
-
-
-def with_other_dates(folder: Path, name: str, skip: Collection[str]) -> list[str]:
-    """The files whose names differ from this one at most in a year or a date, as next year's and tonight's do."""
-    if not A_DATE.search(Path(name).name):
-        return [name] if (folder / name).exists() else []
-    within, undated = Path(name).parent, A_DATE.sub("0000", Path(name).name)
-    alike = [each.name for each in sorted((folder / within).glob("*")) if A_DATE.sub("0000", each.name) == undated]
-    return [other for each in alike if (other := (within / each).as_posix()) not in skip]
 
 
 def _tables_in(folder: Path) -> Iterator[tuple[Path, str | None]]:

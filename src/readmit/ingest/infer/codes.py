@@ -9,7 +9,7 @@ from readmit.core import values
 from readmit.core.errors import listed
 from readmit.core.value_sets import PROCEDURES
 from readmit.ingest.infer.drafts import Draft
-from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit, quoted
 from readmit.ingest.infer.headers import ADMIT, ANOTHER_TIME_OR_PERSON, PRINCIPAL, SECONDARY, has_any, mentions, says
 from readmit.ingest.infer.profiles import Profile
 
@@ -106,7 +106,13 @@ def note_codes(draft: Draft, found: CodeColumns) -> None:
     if doubtful := [column.header for column in found.doubtful]:
         text = f"do these columns hold diagnoses or procedures that are known at the discharge: {listed(doubtful)}?"
         examples = tuple(column.example() for column in found.doubtful)
-        draft.ask("codes", text, (*KINDS, "other"), values=tuple(doubtful), examples=examples)
+        diagnoses, of_procedures = ([column.header for column in getattr(found, kind)] for kind in KINDS)
+        offers = (
+            f"diagnoses = {quoted(diagnoses)}",
+            f"diagnoses = {quoted([*diagnoses, *doubtful])}",
+            f"procedures = {quoted([*of_procedures, *doubtful])}",
+        )
+        draft.ask("codes", text, (*KINDS, "other"), values=tuple(doubtful), examples=examples, offers=offers)
 
 
 def _kind_of(column: Profile, has_fellows: bool) -> str | None:

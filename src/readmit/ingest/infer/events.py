@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from readmit.codes import procedures, systems
+from readmit.codes.dispositions import disposition_meaning
 from readmit.core.settings import EventsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.infer import codes
@@ -30,6 +31,7 @@ def read_events(draft: Draft, stays: Stays, across: list[Profile] | None = None)
     choose_status(draft)
     if (settings.kind or draft.found.get("kind")) == "ed_visits":
         draft.choose("date", lambda column: _as_arrival(column, draft, stays), "admit", "start", "date", needed=True)
+        draft.choose("disposition", _as_end_of_a_visit)
         return
     choose_dates(draft, stays)
     if across := [draft.named(header, "Correct events.codes.") for header in settings.codes or ()] or across:
@@ -58,6 +60,16 @@ def _as_arrival(column: Profile, draft: Draft, stays: Stays) -> Evidence:
         return CONTRADICTED
     is_first = all((other.moments < column.moments).sum() <= 0.02 * column.filled for other in dates)
     return Evidence(Fit.PROVE, "no other date of its row comes before it") if is_first else ALLOWED
+
+
+def _as_end_of_a_visit(column: Profile) -> Evidence:
+    """Only a death matters, and a cover or an order may have expired too."""
+    if not column.is_label:
+        return CONTRADICTED
+    meanings = set(map(disposition_meaning([]), column.levels))
+    if {"home", "died"} <= meanings:
+        return Evidence(Fit.PROVE, "it holds dispositions, among them death")
+    return Evidence(Fit.SUGGEST, "it has a word for death") if "died" in meanings else ALLOWED
 
 
 def _as_code(column: Profile, draft: Draft) -> Evidence:
@@ -165,6 +177,7 @@ def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across
         return
     if not (column := draft.choose("rank", as_rank)) or settings.principal:
         return
+    _ask_about_ties(draft, column.among(of_stays), of_stays)
     once = once_in_each(column)
     if "0" in once and "1" in once and _are_symptoms(draft.columns.get("code"), column.cells == "0"):
         text = f"which value of '{column.header}' marks the principal diagnosis? Line 0 is often a symptom."
@@ -174,6 +187,22 @@ def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across
     elif marked or not _counts_lines(column):
         text = f"which value of '{column.header}' marks the principal diagnosis?"
         draft.ask("principal", text, column.levels[:12], examples=(column.example(),))
+
+
+def _ask_about_ties(draft: Draft, rank: Profile, of_stays: pl.Series) -> None:
+    """Admitting and final diagnoses may each be numbered from 1."""
+    if "code" not in draft.columns or "status" in {*draft.columns, *draft.given.columns} or draft.questions:
+        return
+    rows = {name: draft.columns[name].cells.filter(of_stays) for name in ("encounter_id", "code")}
+    firsts = pl.DataFrame(rows).filter(rank.cells.eq_missing("1")).group_by("encounter_id").agg(pl.n_unique("code"))
+    kinds = [each for each in draft.free if each.is_label and each.distinct > 1]
+    if kinds and firsts.filter(pl.col("code") > 1).height > max(ENOUGH_ROWS, firsts.height / 5):
+        text = (
+            f"many stays have several diagnoses that are first by '{rank.header}'. Which column says which rows "
+            "count, as final ones do against admitting ones? The others are then marked as cancelled."
+        )
+        examples = tuple(each.example() for each in kinds)
+        draft.ask("columns.status", text, [*(each.header for each in kinds), ""], examples=examples)
 
 
 def _are_symptoms(code: Profile | None, rows: pl.Series) -> bool:

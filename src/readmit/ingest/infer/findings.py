@@ -57,6 +57,7 @@ class Question:
         values: If there are any, each needs one of the choices, and the answer maps them to those.
         examples: A line on each column or value that the question names.
         lists: Published lists that have all the `values`. The name of one is an answer too.
+        offers: For "codes", the lines of study.toml that would answer.
         section, place: The table's section of study.toml, and the settings that name it.
     """
 
@@ -67,6 +68,7 @@ class Question:
     values: tuple[str, ...] = ()
     examples: tuple[str, ...] = ()
     lists: tuple[str, ...] = ()
+    offers: tuple[str, ...] = ()
     section: str = ""
     place: Mapping[str, Any] = field(default_factory=dict)
 
@@ -80,7 +82,7 @@ class Question:
         if self.setting == "use":
             return [f"skip = {quoted(self.skipped)}"]
         if self.setting == "codes":
-            return ["diagnoses = []", "procedures = []"]
+            return list(self.offers)
         if self.values:
             by_list = [f"{self.setting} = {quoted(name)}" for name in self.lists]
             return [*by_list, *(f'{self.setting}.{quoted(value)} = "..."' for value in self.values)]

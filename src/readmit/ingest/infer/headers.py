@@ -151,6 +151,7 @@ PHRASES: dict[str, list[Phrase]] = {
         )
     ],
     "death_date": [_phrase(DEATH, may=MOMENT | words("ssa ons ext external registry"))],
+    "died": [_phrase(DEATH | words("expire expired"), may=YES_NO | DISCHARGE, exact=True)],
     "sex": [
         _phrase(
             "sex gender geschlecht sexo sexe sesso geslacht genero kon kjonn plec", may=LABEL | words("admin legal")

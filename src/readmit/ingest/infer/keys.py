@@ -11,7 +11,7 @@ from readmit.ingest.identifying import PERSONAL_WORDS, mostly_personal
 from readmit.ingest.infer.codes import as_diagnoses
 from readmit.ingest.infer.drafts import Draft, Judge
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import has_any, says
+from readmit.ingest.infer.headers import ID, PATIENT, has_any, says
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
 from readmit.ingest.infer.samples import Sample
 from readmit.ingest.parsing.files import FILE
@@ -26,7 +26,7 @@ def judge_of_patient_ids(dates: pl.DataFrame, sample: Sample, others: Sequence[S
     evidence = cache(lambda column: _as_patient_id(column, dates, sample, others))
 
     def joins(wider: Profile, narrower: Profile) -> bool:
-        is_an_id = len(wider.levels[0]) >= SHORTEST_ID or says(wider.header, "patient_id")  # As an age is not.
+        is_an_id = len(wider.levels[0]) >= SHORTEST_ID or has_any(wider.header, ID | PATIENT)  # As an age is not.
         return is_an_id and wider.distinct < 0.97 * narrower.distinct and is_fixed_for(wider.cells, narrower.cells)
 
     def judged(column: Profile) -> Evidence:
@@ -40,6 +40,8 @@ def judge_of_patient_ids(dates: pl.DataFrame, sample: Sample, others: Sequence[S
 
 def refuse_ids_of_several_sites(draft: Draft, patient: Profile) -> None:
     """Those would join strangers. It shows where an id has one sex or birth only within each site or file."""
+    if "patient_id" in draft.given.columns:
+        return
     traits = [each for each in draft.sample.columns.values() if says(each.header, "sex", "birth_date")]
     places = {"file": draft.sample.table.cells[FILE].cast(pl.String)}
     places |= {"site": draft.columns["site"].cells} if "site" in draft.columns else {}
@@ -50,16 +52,18 @@ def refuse_ids_of_several_sites(draft: Draft, patient: Profile) -> None:
             continue
         for trait in traits:
             is_fixed_there = is_fixed_for(trait.cells, place + " " + patient.cells)
-            if is_fixed_there and not is_fixed_for(_comparable(trait).filter(shared), patient.cells.filter(shared)):
+            theirs = trait.days if trait.is_date else trait.cells.str.to_lowercase()
+            is_spelt_alike = trait.is_date or theirs.drop_nulls().n_unique() <= 2
+            if (
+                is_fixed_there
+                and is_spelt_alike
+                and not is_fixed_for(theirs.filter(shared), patient.cells.filter(shared))
+            ):
                 raise InputError(
                     f"In {draft.sample.name}, one '{patient.header}' is different people from {name} to {name}: they "
-                    f"differ in '{trait.header}'. Export an id that is unique across them, as with the site before it."
+                    f"differ in '{trait.header}'. Export an id that is unique across them, as with the site before it. "
+                    f'If they are the same people, set admissions.columns.patient_id = "{patient.header}".'
                 )
-
-
-def _comparable(trait: Profile) -> pl.Series:
-    """One file may have F where another has female."""
-    return trait.days if trait.is_date else trait.cells.str.to_lowercase().str.head(1)
 
 
 def _as_patient_id(column: Profile, dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]) -> Evidence:

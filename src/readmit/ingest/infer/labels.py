@@ -12,7 +12,16 @@ from readmit.core.settings import AdmissionsSettings, AdmissionType, Disposition
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import ADMIT, DISCHARGE, EMERGENCY, YES_NO, has_any, mentions, names_another_thing
+from readmit.ingest.infer.headers import (
+    ADMIT,
+    DISCHARGE,
+    EMERGENCY,
+    YES_NO,
+    has_any,
+    mentions,
+    names_another_thing,
+    says,
+)
 from readmit.ingest.infer.profiles import Profile, is_fixed_for, is_worded
 
 CHANCE, ENOUGH_STAYS, FEW_TYPES, FEW_DISPOSITIONS = 1e-4, 15, 4, 15
@@ -103,8 +112,10 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
             return _as_unknown_codes(column, draft, stays, most=FEW_DISPOSITIONS)
         return evidence
 
+    flag = draft.choose("died", lambda column: _as_flag_of_death(column, rows))
+    died = flag.meanings(lambda level: "died" if values.flag(level) else None) if flag else None
     if not (column := draft.choose("disposition", judged)):
-        return pl.repeat(None, rows.height, dtype=pl.String, eager=True)
+        return pl.repeat(None, rows.height, dtype=pl.String, eager=True) if died is None else died
     of_stays = column.among(rows["is_stay"])
     final = _final_values(of_stays, stays)
     if not all(map(meaning, of_stays.levels)):
@@ -116,9 +127,20 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
             choices = (*get_args(Disposition), "still_in_hospital", "unknown")
             likely = tuple(name for name in fitting if all(LISTS[name](level) == "died" for level in final))
             draft.ask_meanings("dispositions", of_stays, meaning, choices, remarks=remarks, lists=likely)
-    elif "died" not in map(meaning, of_stays.levels) and "disposition" not in settings.columns:
+    elif "died" not in map(meaning, of_stays.levels) and "disposition" not in settings.columns and not flag:
         _ask_where_the_deaths_are(draft, column, [each for each in draft.free if judged(each).weight > 0])
-    return column.meanings(meaning)
+    return column.meanings(meaning) if died is None else died.fill_null(column.meanings(meaning))
+
+
+def _as_flag_of_death(column: Profile, rows: pl.DataFrame) -> Evidence:
+    """In that stay. One that says who has died since is also on stays that others follow."""
+    if not says(column.header, "died") or not all(values.flag(level) is not None for level in column.levels):
+        return CONTRADICTED
+    stays = rows.with_columns(back=IS_BACK, marked=column.cells.is_in(list(filter(values.flag, column.levels))))
+    marked = stays.filter("is_stay", "marked")
+    if marked.filter("back").height > max(1, marked.height / 50):
+        return CONTRADICTED
+    return Evidence(Fit.SUGGEST, "nobody comes back after the stays that it marks") if marked.height else ALLOWED
 
 
 def _as_unknown_codes(column: Profile, draft: Draft, stays: pl.DataFrame, most: int) -> Evidence:
@@ -149,7 +171,10 @@ def _as_class(column: Profile, meaning: words.Meaning, rows: pl.DataFrame) -> Ev
         return ALLOWED
     is_known = set(map(meaning, stays["level"])) <= {"inpatient", "observation"} and all(map(meaning, visits["level"]))
     fit = Fit.PROVE if is_known else Fit.SUGGEST
-    return Evidence(fit, "some of its values hardly last a night, and others nearly always do", -column.distinct)
+    doubted = names_another_thing(column.header)  # A type of bill or a department may be all that tells a visit.
+    return Evidence(
+        fit, "some of its values hardly last a night, and others nearly always do", -column.distinct, doubted
+    )
 
 
 def _nights_by_level(column: Profile, rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,15 +3,18 @@
 import polars as pl
 
 from readmit.codes import words
+from readmit.codes.dispositions import disposition_meaning
+from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import has_any, mentions
+from readmit.ingest.infer.headers import has_any, mentions, says
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, MOST_LABELS, Profile, is_fixed_for
 from readmit.ingest.patients import SEXES
 
 FEMALE = "f w v k female woman weiblich frau mujer femenino femme feminin femmina femminile donna vrouw feminino"
 MALE = "m h male man mann mannlich maennlich hombre varon masculino homme masculin maschio maschile uomo"
 SEX_WORDS = words.by_code({"F": f"{FEMALE} kvinna kvinne kvinde kobieta", "M": f"{MALE} mand mezczyzna"})
+STATUS = frozenset({"status", "vital"})
 ADULT_DAYS = 30 * 365
 
 
@@ -23,6 +26,8 @@ def choose_people(draft: Draft, patient: Profile, lives: pl.DataFrame) -> None:
     is_of_deaths = mentions(draft.sample.title, "death_date")
     draft.choose("birth_date", lambda column: _as_birth(column, theirs))
     draft.choose("death_date", lambda column: _as_death(column, theirs, lives.height, is_of_deaths))
+    if "death_date" in draft.columns:
+        draft.choose("second_death_date", lambda column: _as_second_death(column, theirs, lives.height), "death_date")
     draft.choose("followed_until", lambda column: ALLOWED if column.is_date else CONTRADICTED)
     draft.choose("age", lambda column: _as_age(column, patient, draft.columns.get("admit")), ask=False)
     if sex := draft.choose("sex", lambda column: _as_sex(column, patient), ask=False):
@@ -62,6 +67,19 @@ def _as_death(column: Profile, theirs: pl.DataFrame, patients: int, is_of_deaths
     if agreeing >= max(3, 0.9 * in_hospital.height) and rows.height < 0.6 * patients:
         return Evidence(Fit.PROVE, "only some patients have it, and for those who died in hospital it is that day")
     return Evidence(Fit.SUGGEST, "only some patients have it, and no stay comes after it")
+
+
+def _as_second_death(column: Profile, theirs: pl.DataFrame, patients: int) -> Evidence:
+    fits = column.is_date and says(column.header, "death_date") and _as_death(column, theirs, patients, False).fit
+    return ALLOWED if fits else CONTRADICTED
+
+
+def leave_out_vital_statuses(draft: Draft) -> None:
+    """Whether a patient was alive when the records were exported is no feature, and nor is the date of that."""
+    meaning = disposition_meaning([])
+    statuses = [each for each in draft.free if each.distinct <= 3 and "died" in map(meaning, each.levels)]
+    if statuses := [each for each in statuses if normalise_name(each.header) not in draft.spoken_for]:
+        draft.leave_out([*statuses, *(each for each in draft.free if each.is_date and has_any(each.header, STATUS))])
 
 
 def _as_age(column: Profile, patient: Profile, admit: Profile | None) -> Evidence:

@@ -69,7 +69,9 @@ def _as_status(column: Profile, meaning: words.Meaning, section: str) -> Evidenc
         is_mostly_yes = yes_or_no(column.levels[0]) and not all(map(yes_or_no, column.levels))
         return Evidence(Fit.SUGGEST, "some rows are not that", 1) if is_mostly_yes else CONTRADICTED
     if section == "events" and column.distinct <= FEW_STATUSES and any(map(OF_THE_FAMILY.fullmatch, column.levels)):
-        return Evidence(Fit.SUGGEST, "it marks a family's history, whose rows should count as cancelled", 1)
+        return Evidence(
+            Fit.SUGGEST, "it marks a family's history, whose rows should count as cancelled", 1, doubted=True
+        )
     is_a_disposition = column.in_words(disposition_meaning([])) & {"home", "died"}
     is_a_class = "inpatient" in map(class_meaning({}), column.levels) and not says(column.header, "status")
     is_a_type = "emergency" in column.in_words(type_meaning({}))
@@ -83,7 +85,7 @@ def _as_statuses_in_words(column: Profile, meaning: words.Meaning, section: str)
     statuses = set(map(meaning, column.levels))
     changes = {meaning(level) for level in column.levels if is_worded(level)} & {"cancelled", "corrected"}
     if changes and "final" in statuses and column.meanings(meaning).count() >= 0.9 * column.filled:
-        may_be_anothers = section == "admissions" and not is_named  # A claim has a status too, in the same words.
+        may_be_anothers = section != "measurements" and not is_named  # A claim has a status too, in the same words.
         return Evidence(Fit.SUGGEST if may_be_anothers else Fit.PROVE, "it holds statuses", 1)
     if column.distinct == 1 and column.filled == column.cells.len() and not meaning(usual):
         return CONTRADICTED

@@ -154,7 +154,7 @@ def _unless_named(draft: Draft, thing: str, vaguer: str) -> tuple[str, ...]:
 
 
 def _as_site(column: Profile) -> Evidence:
-    if column.is_date or column.distinct > max(ENOUGH_ROWS, column.filled / 2):
+    if column.is_date or mentions(column.header, "death_date") or column.distinct > max(ENOUGH_ROWS, column.filled / 2):
         return CONTRADICTED
     return ALLOWED._replace(weight=any(character.isalpha() for character in column.levels[0]))
 

@@ -15,13 +15,12 @@ from readmit.core.settings import EventsSettings, FileSettings, Study
 from readmit.ingest.formats.weather import TO_CELSIUS, temperature_columns, unit_of
 from readmit.ingest.infer import codes, samples
 from readmit.ingest.infer.answers import Answers, answered
-from readmit.ingest.infer.deaths import deaths_at_visits, further_deaths
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.events import read_events
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, SECTIONS, Inference, Question, TableReading
 from readmit.ingest.infer.inventory import NOT_SAMPLED, Inventory
 from readmit.ingest.infer.links import choose_keys
-from readmit.ingest.infer.people import choose_people
+from readmit.ingest.infer.people import choose_people, leave_out_vital_statuses
 from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.infer.results import read_results
 from readmit.ingest.infer.samples import Sample, Sampler
@@ -52,8 +51,7 @@ class _Reader:
         draft, stays = self._read_admissions()
         others = list(self._read_other_tables(stays)) if stays else []
         skipped = [_unused(sample, "the settings say so") for sample in self.tables.skipped]
-        deaths = list(further_deaths(draft))
-        readings = (draft.finished(), *others, *deaths, *skipped)
+        readings = (draft.finished(), *others, *skipped)
         return Inference(self._with_readings(readings), readings)
 
     def _read_admissions(self) -> tuple[Draft, Stays | None]:
@@ -141,8 +139,6 @@ class _Reader:
                 read_results(draft, stays)
             case "patients":
                 _read_patients(draft, stays)
-                deaths = list(further_deaths(draft))
-                return [draft.finished(), *deaths]
             case "weather":
                 _read_weather(draft)
         return [draft.finished()]
@@ -163,11 +159,7 @@ class _Reader:
         for columns in across:
             drafts.append(self._draft("events", draft.sample, given.model_copy(update={"kind": None}), draft.evidence))
             read_events(drafts[-1], stays, columns)
-        are_read = any(
-            each.section == "patients" and each.sample.place == draft.sample.place for each in self.tables.named
-        )
-        deaths = deaths_at_visits(draft) if is_of_visits and not are_read else ()
-        return [*(each.finished() for each in drafts), *deaths]
+        return [each.finished() for each in drafts]
 
     def _diagnoses_of_the_admissions(self, stays: Stays) -> TableReading:
         """The table is read twice: for its stays without the columns that differ within one, and for its codes."""
@@ -224,6 +216,7 @@ def _read_patients(draft: Draft, stays: Stays) -> None:
     if not (patient := draft.columns.get("patient_id")):
         return
     choose_people(draft, patient, stays.lives)
+    leave_out_vital_statuses(draft)
     if not (died := draft.columns.get("death_date")) or draft.questions:
         return
     have_died = died.days <= date.today()

@@ -3,9 +3,10 @@
 import polars as pl
 
 from readmit.codes.statuses import status_meaning
-from readmit.ingest.corrections import ENCOUNTER, outdated
+from readmit.ingest.corrections import ENCOUNTER, LONGEST_CORRECTION, outdated
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
+from readmit.ingest.infer.headers import says
 from readmit.ingest.infer.labels import is_yes_or_no
 from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.parsing.files import FILE
@@ -34,6 +35,9 @@ def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
         is_numbered = column.is_number or column.cells.str.contains(r"(?i)^(v|ver|version|rev)[. ]*\d+$").all()
         if not (column.is_date or is_numbered or is_yes_or_no(column)):
             return CONTRADICTED
+        if column.is_date and says(column.header, "version") and _has_stays_apart(rows):
+            words = "of two stays with one id that do not overlap, it would keep only the one updated last"
+            return Evidence(Fit.SUGGEST, words, doubted=True)
         return _as_version(column, encounter, in_conflict, rows) if contradicted else ALLOWED
 
     asked = len(draft.questions)
@@ -46,6 +50,13 @@ def choose_version(draft: Draft, rows: pl.DataFrame) -> None:
         choices = [column for column in draft.free if judged(column).fit]
         examples = tuple(column.example() for column in choices)
         draft.ask("columns.version", text, [*(column.header for column in choices), ""], examples=examples)
+
+
+def _has_stays_apart(rows: pl.DataFrame) -> bool:
+    """Either the dates of one were corrected, or an account's number was used again."""
+    repeated = rows.filter("is_stay", pl.col("encounter_id").is_not_null(), pl.struct(ENCOUNTER).is_duplicated())
+    gap = pl.col("admit") - pl.col("discharge").shift().over(ENCOUNTER)
+    return not repeated.sort("admit").filter(gap > pl.duration(days=1), gap <= LONGEST_CORRECTION).is_empty()
 
 
 def _contradicted(rows: pl.DataFrame) -> int:

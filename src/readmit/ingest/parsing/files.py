@@ -21,6 +21,7 @@ from readmit.core.values import normalise_name
 from readmit.ingest.parsing.workbooks import check_workbook
 
 FILE, ROW = "__file", "__row"
+WIDE_DIGITS = "０１２３４５６７８９"
 SUFFIXES = (".csv", ".tsv", ".txt", ".dly", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
 
 MAX_COLUMNS = 2_000
@@ -224,7 +225,7 @@ def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
         ) as blocks:
             read = 0
             for batch in blocks:
-                part = pl.DataFrame(batch)
+                part = _with_plain_digits(pl.DataFrame(batch))
                 # A skipped line moves the row number of everything after it.
                 position = pl.int_range(above + 1 + read, above + 1 + read + part.height, eager=True)
                 shifts = pl.Series([number - i for i, (number, _) in enumerate(footnotes)], dtype=pl.Int64)
@@ -243,6 +244,12 @@ def _text(path: Path, known: set[str], only: bool) -> Iterator[pl.DataFrame]:
             raise error
     schema = dict.fromkeys(wanted, pl.String) | {ROW: pl.Int64}
     yield pl.from_dicts([{wanted[0]: words, ROW: number} for number, words in footnotes], schema=schema)
+
+
+def _with_plain_digits(part: pl.DataFrame) -> pl.DataFrame:
+    """East Asian keyboards type digits of full width."""
+    wide = [column for column in part if column.str.contains(f"[{WIDE_DIGITS}]").any()]
+    return part.with_columns(column.str.replace_many(list(f"{WIDE_DIGITS}．"), list("0123456789.")) for column in wide)
 
 
 def _check_quotes(path: Path, part: pl.DataFrame, separator: str, width: int) -> None:

@@ -34,9 +34,10 @@ def _test_in(header: str) -> dict[str, str | None]:
 
 
 def _of_these_tests(cells: pl.DataFrame, headers: list[str]) -> list[str]:
-    """In whatever unit their headers now give."""
-    tests = {normalise_name(test_named_in(header)) for header in headers}
-    return [header for header in cells.columns if normalise_name(test_named_in(header)) in tests]
+    """A test whose header is gone may be there in another unit."""
+    gone = {normalise_name(test_named_in(header)) for header in headers if not _among(cells, [header])}
+    in_other_units = [header for header in cells.columns if normalise_name(test_named_in(header)) in gone]
+    return list(dict.fromkeys([*_among(cells, headers), *in_other_units]))
 
 
 def _among(cells: pl.DataFrame, names: list[str]) -> list[str]:

@@ -1,0 +1,110 @@
+"""Training's settings for reading, fitted to the records that a saved model is given."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from readmit.core.errors import InputError
+from readmit.core.settings import Layer, merged, one_or_more
+from readmit.ingest.names import COLUMNS
+from readmit.ingest.parsing.files import sheets_of, stem, table_files
+from readmit.ingest.parsing.frames import TABLES
+
+PLACE = ("file", "sheet", "table")
+A_DATE = re.compile(r"(\d\d[-_.]){0,2}\d{4,}([-_.T ]?(\d{2,}|[Qq]\d))*")
+
+Section = dict[str, Any]
+
+
+def still_fitting(reading: Layer, place: Path | None, given: Collection[str] = ()) -> dict[str, Any]:
+    """Training's settings, as far as they suit the records at this place, or in frames.
+
+    A file with a year or a date in its name stands for those with others. A table whose file is not here is looked
+    for under its standard name. `given` has the sections that these records have settings of their own for.
+    """
+    fitted = dict(reading)
+    for name in COLUMNS.keys() & reading.keys():
+        sections = one_or_more(reading[name])
+        placed = [_placed(section, sections, reading, place) for section in sections]
+        here = [section for section in placed if section is not None]
+        if gone := [section for section, its in zip(sections, placed, strict=True) if its is None]:
+            if name == "patients" and name not in given and place and _is_the_same_export(reading, place):
+                _require_deaths(gone, sections, place)
+            here.append(_under_the_standard_name(name, sections))
+        fitted[name] = here if isinstance(reading[name], list) else next(iter(here), {})
+    return fitted
+
+
+def over_trainings(written: Layer, trainings: Layer) -> dict[str, Any]:
+    """A table that the records' own settings name keeps what training inferred of that table."""
+
+    def with_trainings(name: str, section: Layer) -> Layer:
+        theirs = [
+            each for each in one_or_more(trainings.get(name)) if all(each.get(key) == section.get(key) for key in PLACE)
+        ]
+        return merged(theirs[0], section) if len(theirs) == 1 else section
+
+    lists = {name: sections for name, sections in written.items() if name in COLUMNS and isinstance(sections, list)}
+    completed = {name: [with_trainings(name, each) for each in sections] for name, sections in lists.items()}
+    return merged(trainings, written, completed)
+
+
+def _placed(section: Section, of_its_kind: list[Section], reading: Layer, place: Path | None) -> Section | None:
+    """With the files that it has here. None if it lacks one."""
+    files = _files(section)
+    if not files:
+        return section if place or section.get("table") in TABLES else None
+    if place is None:
+        return None
+    if place.is_file() and section["file"] == reading.get("admissions", {}).get("file"):
+        has_its_sheets = set(one_or_more(section.get("sheet"))) <= set(sheets_of(place))
+        return section | {"file": place.name} if has_its_sheets else None
+    found = [_with_other_dates(place, name) for name in files]
+    if not all(found):
+        return None
+    # A file of another section stays that one's. Where two sections' names are alike, a new file is the later one's.
+    others = {name for each in of_its_kind for name in _files(each) if name not in files}
+    alike = {name for some in found for name in some} - set(reading.get("skip", ()))
+    is_the_latest = max([*files, *(alike & others)]) in files
+    names = [name for name in files if name in alike] + sorted(alike - others - set(files) if is_the_latest else ())
+    return (section if names == files else section | {"file": names}) if names else None
+
+
+def _under_the_standard_name(name: str, sections: list[Section]) -> Section:
+    """Of several tables of events, none's settings suit one that has them all. Of patients, the fullest one's do."""
+    if len(sections) > 1 and name != "patients":
+        return {}
+    fullest = max(sections, key=lambda each: len(each.get("columns", ())))
+    return {setting: value for setting, value in fullest.items() if setting not in ("file", "sheet")}
+
+
+def _is_the_same_export(reading: Layer, place: Path) -> bool:
+    files = _files(reading.get("admissions", {}))
+    return place.is_dir() and bool(files) and all(_with_other_dates(place, name) for name in files)
+
+
+def _require_deaths(gone: list[Section], sections: list[Section], folder: Path) -> None:
+    """Without them, the dead would be listed. A new table under the standard name may have them now."""
+    trained = {name for section in sections for name in _files(section)}
+    if any(stem(file) == "patients" and file.name not in trained for file in table_files(folder)):
+        return
+    for section in (each for each in gone if each.get("columns", {}).get("death_date")):
+        if stem(Path(file := _files(section)[0])) != "patients":
+            raise InputError(
+                f"{file} gave the dates of death in training, and is not in {folder}.",
+                "Export it too, or name the tables of patients in [[patients]] in study.toml.",
+            )
+
+
+def _files(section: Section) -> list[str]:
+    return one_or_more(section.get("file"))
+
+
+def _with_other_dates(folder: Path, name: str) -> list[str]:
+    """The files whose names differ from this one at most in a year or a date, as next year's and tonight's do."""
+    if not A_DATE.search(Path(name).name):
+        return [name] if (folder / name).exists() else []
+    within, undated = Path(name).parent, A_DATE.sub("0000", Path(name).name)
+    alike = [each.name for each in sorted((folder / within).glob("*")) if A_DATE.sub("0000", each.name) == undated]
+    return [(within / each).as_posix() for each in alike]
