@@ -154,12 +154,18 @@ def test_a_row_without_a_time_of_update_is_the_oldest(tmp_path):
     assert outcomes(cohort(tmp_path, stays(*rows, columns="encounter_id,last_updated"))) == AS_CORRECTED
 
 
-@pytest.mark.parametrize(
-    ("header", "first", "second"), [("ward", "a", "b"), ("updated_at", "2020-03-06", "2020-04-04")]
-)
-def test_stays_that_share_an_id_but_do_not_overlap_both_stand(tmp_path, header, first, second):
-    admissions = stays(f"A,03-01,03-05,1,{first}", f"A,04-01,04-03,1,{second}", columns=f"encounter_id,{header}")
+def test_stays_that_share_an_id_but_do_not_overlap_both_stand(tmp_path):
+    admissions = stays("A,03-01,03-05,1", "A,04-01,04-03,1", columns="encounter_id")
     assert outcomes(cohort(tmp_path, admissions)) == AS_CORRECTED
+
+
+def test_a_time_of_update_that_would_withdraw_one_of_two_such_stays_is_asked_about(tmp_path):
+    admissions = stays("A,03-01,03-05,1,2020-03-16", "A,04-01,04-03,1,2020-04-14", columns="encounter_id,updated_at")
+    with pytest.raises(InputError, match=r'columns\.version = "updated_at"'):
+        cohort(tmp_path, admissions)
+    assert outcomes(cohort(tmp_path, admissions, {"admissions": {"columns": {"version": ""}}})) == AS_CORRECTED
+    corrected = cohort(tmp_path, admissions, {"admissions": {"columns": {"version": "updated_at"}}})
+    assert outcomes(corrected) == AS_CORRECTED[1:]
 
 
 @pytest.mark.parametrize(("header", "older", "newer"), [("version", "1", "2"), ("status", "Final", "Corrected")])

@@ -108,3 +108,55 @@ def test_names_that_many_patients_share_are_no_feature_under_a_header_that_speak
     table = cohort(tmp_path, many.with_columns(name.alias(header), wing=name))
     assert "wing" in table
     assert header.lower() not in map(str.lower, table.columns)
+
+
+@pytest.mark.parametrize("header", ["EXPIRED_FLAG", "DIED_IN_HOSP"])
+def test_a_flag_gives_the_deaths_that_the_disposition_lacks(tmp_path, header):
+    flag = pl.when(N % 10 == 0).then(pl.lit("Y")).otherwise(pl.lit("N"))
+    went = pl.when(N % 20 == 0).then(pl.lit("Expired")).when(N % 10 != 0).then(pl.lit("Home"))
+    table = cohort(tmp_path, FIRST_STAYS.with_columns(flag.alias(header), disposition=went))
+    assert set(table["patient_id"]) == {f"P{i:03}" for i in range(60) if i % 10}
+    assert not {"site", header, header.lower()} & set(table.columns)
+
+
+def test_a_vital_status_and_its_date_are_no_features(tmp_path):
+    status = pl.when(N % 3 == 0).then(pl.lit("Deceased")).otherwise(pl.lit("Alive"))
+    patients = FIRST_STAYS.select("patient_id", vital_status=status, status_date=pl.col("admit") + timedelta(9))
+    no_deaths = {"patients": [{"columns": {"death_date": ""}}]}
+    table = readmit.prepare(write(tmp_path, admissions=FIRST_STAYS, patients=patients), END | no_deaths).table()
+    assert not [name for name in table.columns if "status" in name]
+
+
+def test_cover_that_has_expired_at_a_visit_to_the_ed_is_not_taken_for_a_death(tmp_path):
+    cover = pl.when(N % 5 == 0).then(pl.lit("Expired")).otherwise(pl.lit("Current"))
+    visits = FIRST_STAYS.select("patient_id", arrival=pl.col("discharge") + timedelta(9), cover=cover)
+    with pytest.raises(InputError, match="which column is the disposition"):
+        readmit.prepare(write(tmp_path, admissions=FIRST_STAYS, ed_visits=visits), END)
+
+
+def test_a_type_of_bill_that_tells_visits_from_stays_is_asked_about(tmp_path):
+    visits = later_stays(15).with_columns(discharge="admit", BILL_TYPE=131)
+    admissions = pl.concat([FIRST_STAYS.with_columns(BILL_TYPE=111), visits])
+    with pytest.raises(InputError, match=r'columns\.class = "BILL_TYPE"'):
+        cohort(tmp_path, admissions)
+    answer = {"columns": {"class": "BILL_TYPE"}, "classes": {"111": "inpatient", "131": "outpatient"}}
+    assert cohort(tmp_path, admissions, {"admissions": answer})["event"].to_list() == [0] * 60
+
+
+def test_admitting_and_final_diagnoses_that_both_count_from_one_are_asked_about(tmp_path):
+    lines = [("R07.9", 1, "A"), ("I10", 2, "A"), ("I21.4", 1, "F"), ("E11.9", 2, "F")]
+    dx = FIRST_STAYS.select("encounter_id").join(
+        pl.DataFrame(lines, ["ICD10", "SEQ", "DX_TYPE"], orient="row"), how="cross"
+    )
+    folder = write(tmp_path, admissions=FIRST_STAYS, dx=dx)
+    with pytest.raises(InputError, match=r'columns\.status = "DX_TYPE"'):
+        readmit.prepare(folder, END)
+    answer = {"file": "dx.csv", "columns": {"status": "DX_TYPE"}, "statuses": {"A": "cancelled", "F": "final"}}
+    assert set(readmit.prepare(folder, END | {"events": [answer]}).table()["diagnosis"]) == {"icd10:I21"}
+
+
+def test_digits_of_full_width_are_digits(tmp_path):
+    weights = [f"{60 + i * 7 % 31}.{i % 10}" for i in range(60)]
+    wide = [each.translate(str.maketrans("0123456789", "０１２３４５６７８９")) for each in weights]
+    table = cohort(tmp_path, FIRST_STAYS.with_columns(weight=pl.Series(wide)))
+    assert table["weight"].to_list() == pytest.approx(list(map(float, weights)))

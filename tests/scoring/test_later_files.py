@@ -142,3 +142,16 @@ def test_times_of_update_keep_trainings_order_of_day_and_month(export, exported,
     older = stay.with_columns(pl.col("discharge") + timedelta(1), version=pl.lit("04/03/2030"))
     records = scoring_reads(exported, write(tmp_path, **export | {"admissions": pl.concat([newer, older])}))
     assert records.admissions["discharge"].cast(pl.Date).to_list() == stay["discharge"].to_list()
+
+
+def test_frames_give_the_deaths_of_a_second_column_too(export, exported):
+    dead = export["patients"].filter(pl.coalesce("DEATH_DATE", "SSA_DEATH_DATE").is_not_null())["patient_id"]
+    patients = scoring_reads(exported, {name: export[name] for name in ("admissions", "patients")}).patients
+    assert set(patients.drop_nulls("death_date")["patient_id"]) == set(dead)
+
+
+def test_scoring_stops_without_the_file_that_gave_the_deaths(export, tmp_path):
+    deaths = export["patients"].select("patient_id", "DEATH_DATE").drop_nulls()
+    run = trained(write(tmp_path / "then", admissions=export["admissions"], deaths=deaths))
+    with pytest.raises(InputError, match=r"deaths\.csv gave the dates of death"):
+        scoring_reads(run, write(tmp_path / "now", admissions=export["admissions"]))
