@@ -91,6 +91,11 @@ def is_principal(column: Profile) -> bool:
     return has_any(column.header, PRINCIPAL) and not has_any(column.header, SECONDARY | ADMIT)
 
 
+def are_symptoms(column: Profile) -> bool:
+    """As diagnoses on admission often are, and principal ones seldom."""
+    return column.cells.str.contains(r"^(R|7[89])\d").sum() > column.filled / 4
+
+
 def is_the_first(column: Profile, diagnoses: list[Profile]) -> bool:
     """Whether it stands first among diagnoses that are not said to be secondary ones: as DX1 does, or an only one."""
     others = [each for each in diagnoses if not has_any(each.header, SECONDARY | ADMIT)]

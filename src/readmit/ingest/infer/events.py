@@ -179,7 +179,8 @@ def _choose_rank(draft: Draft, settings: EventsSettings, stays: Stays, is_across
         return
     _ask_about_ties(draft, column.among(of_stays), of_stays)
     once = once_in_each(column)
-    if "0" in once and "1" in once and _are_symptoms(draft.columns.get("code"), column.cells == "0"):
+    code = draft.columns.get("code")
+    if "0" in once and "1" in once and code and codes.are_symptoms(code.among(column.cells.eq_missing("0"))):
         text = f"which value of '{column.header}' marks the principal diagnosis? Line 0 is often a symptom."
         draft.ask("principal", text, ("1", "0"), examples=(column.example(),))
     elif len(marked := marks(column) or ([] if _counts_lines(column) else once)) == 1:
@@ -203,11 +204,6 @@ def _ask_about_ties(draft: Draft, rank: Profile, of_stays: pl.Series) -> None:
         )
         examples = tuple(each.example() for each in kinds)
         draft.ask("columns.status", text, [*(each.header for each in kinds), ""], examples=examples)
-
-
-def _are_symptoms(code: Profile | None, rows: pl.Series) -> bool:
-    """As a diagnosis on admission often is, and a principal one seldom."""
-    return code is not None and code.cells.filter(rows).str.contains(r"^(R|7[89])\d").sum() > rows.sum() / 4
 
 
 def _counts_lines(column: Profile) -> bool:

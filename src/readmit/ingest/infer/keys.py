@@ -112,6 +112,10 @@ def as_encounter_id(
     repeats = column.filled - column.distinct
     if repeats >= 3 and apart.height >= 5 and is_fixed_for(patient.cells, column.cells):
         return Evidence(Fit.PROVE, "it differs between a patient's stays, and repeats only within one")
+    in_step = rows.select(pl.corr(pl.col("encounter").cast(pl.Int64, strict=False), "admit", method="spearman")).item()
+    is_serial = column.distinct >= max(ENOUGH_ROWS, 0.95 * column.filled) and len(column.levels[0]) >= SHORTEST_ID
+    if is_serial and in_step is not None and in_step > 0.99:
+        return Evidence(Fit.PROVE, "it counts up with the dates of admission", weight=-1)
     return ALLOWED
 
 

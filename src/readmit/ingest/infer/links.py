@@ -31,13 +31,25 @@ def choose_keys(draft: Draft, stays: Stays, needed: bool = True) -> bool:
     if (key := stays.encounter) and draft.section != "patients":
         has_patient = keys.reference_to(stays.patient, draft.sample, theirs) is not None
         encounter = draft.choose("encounter_id", lambda column: judged(column, key, has_patient), ask=False)
-    patient = draft.choose(
-        "patient_id",
-        lambda column: judged(column, stays.patient, encounter is not None),
-        needed=needed and not encounter,
-        ask=needed and not encounter,
-    )
+
+    def as_patient(column: Profile) -> Evidence:
+        evidence = judged(column, stays.patient, encounter is not None)
+        if encounter and evidence.fit == Fit.PROVE and not says(column.header, "patient_id"):
+            return evidence if _is_the_encounters_patient(column, encounter, stays) else CONTRADICTED
+        return evidence
+
+    is_needed = needed and not encounter
+    patient = draft.choose("patient_id", as_patient, needed=is_needed, ask=is_needed)
     return bool(encounter or patient)
+
+
+def _is_the_encounters_patient(column: Profile, encounter: Profile, stays: Stays) -> bool:
+    """Where ids count up from 1, a column of results may be among them too."""
+    assert stays.encounter
+    theirs = pl.DataFrame({"patient": stays.patient.cells, "encounter": stays.encounter.cells})
+    rows = pl.DataFrame({"patient": column.cells, "encounter": encounter.cells}).drop_nulls()
+    rows = rows.join(theirs, on="encounter", how="semi")
+    return rows.join(theirs, on=["patient", "encounter"], how="semi").height >= 0.8 * rows.height
 
 
 def choose_dates(draft: Draft, stays: Stays) -> None:

@@ -189,6 +189,8 @@ def _choose_principal(draft: Draft, found: codes.CodeColumns, others: Sequence[S
     possible = [each for each in found.diagnoses if not has_any(each.header, SECONDARY | ADMIT) and each.filled]
     is_numbered = len(possible) > 1 and codes.is_the_first(possible[0], possible)
     is_numbered |= len(possible) == 1 and codes.number_in(possible[0]) > 0 and not codes.is_principal(possible[0])
+    if len(possible) > 1 and not mentions(possible[0].header, "diagnoses") and codes.are_symptoms(possible[0]):
+        is_numbered = False
 
     def judged(column: Profile) -> Evidence:
         if column not in possible:
