@@ -159,6 +159,15 @@ def test_stays_that_share_an_id_but_do_not_overlap_both_stand(tmp_path):
     assert outcomes(cohort(tmp_path, admissions)) == AS_CORRECTED
 
 
+def test_a_later_file_that_moves_a_stay_to_other_days_replaces_it(tmp_path):
+    files = {
+        "stays_20200320": stays("A,03-01,03-05,1", columns="encounter_id"),
+        "stays_20200420": stays("A,04-01,04-03,1", columns="encounter_id"),
+    }
+    table = readmit.prepare(write(tmp_path, **files), {"cohort": {"end": "2020-12-31"}}).table()
+    assert outcomes(table) == AS_CORRECTED[1:]
+
+
 def test_a_time_of_update_that_would_withdraw_one_of_two_such_stays_is_asked_about(tmp_path):
     admissions = stays("A,03-01,03-05,1,2020-03-16", "A,04-01,04-03,1,2020-04-14", columns="encounter_id,updated_at")
     with pytest.raises(InputError, match=r'columns\.version = "updated_at"'):

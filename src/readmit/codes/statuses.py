@@ -30,7 +30,7 @@ WORDS = (
     ("final", "final|complet|verif|valid|auth|resulted|signed|closed|finished|active|confirmed"),
     ("final", "discharged|admitted|arrived"),
     ("final", "endgultig|endbefund|abgeschlossen|freigegeben|aktiv|definiti|termine|clos|cerrad|activo|actif"),
-    ("final", "liberado|chiuso|avslutad|slutsvar"),
+    ("final", "liberado|afgesloten|chiuso|avslutad|slutsvar"),
 )
 
 

@@ -12,6 +12,7 @@ from readmit.core.settings import AdmissionsSettings, one_or_more
 from readmit.ingest.encounters import IS_STAY
 from readmit.ingest.parsing.date_columns import holds_dates, read_dates
 from readmit.ingest.parsing.dates import ORDERS, DateColumn
+from readmit.ingest.parsing.files import FILE
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
 
@@ -68,7 +69,8 @@ def outdated(rows: pl.DataFrame) -> pl.Series:
     stands. Of rows that it does not tell apart, the last stands against any that gives other dates or another end.
 
     Args:
-        rows: With `ENCOUNTER`, `admit`, `discharge`, `IS_STAY`, and a standard `disposition`, `status` and `version`.
+        rows: With `ENCOUNTER`, `admit`, `discharge`, `IS_STAY`, `file`, and a standard `disposition`, `status` and
+            `version`.
     """
     is_repeated = pl.col("encounter_id").is_not_null() & pl.struct(ENCOUNTER).is_duplicated()
     repeated = rows.with_row_index("place").filter(is_repeated).sort(*ENCOUNTER, ADMIT, DISCHARGE, "place")
@@ -99,12 +101,13 @@ def _is_the_latest_of(*group: str | pl.Expr) -> pl.Expr:
 
 
 def _starts_a_part() -> pl.Expr:
-    """Rows that do not overlap are different stays, unless a status or a version says that one corrects."""
+    """Rows that do not overlap are different stays, unless a status, a version or a later file corrects one."""
     is_first = pl.struct(ENCOUNTER).is_first_distinct()
     gap = ADMIT - DISCHARGE.shift()
     is_apart = (ADMIT.shift() < ADMIT) & (gap >= pl.duration(days=0))
     corrects = pl.col("status").eq_missing("corrected") | pl.col("status").shift().eq_missing("corrected")
-    corrects |= pl.col("version").ne_missing(pl.col("version").shift())
+    for name in ("version", "file"):
+        corrects |= pl.col(name).ne_missing(pl.col(name).shift())
     may_correct = corrects & gap.is_between(pl.duration(days=1), LONGEST_CORRECTION, closed="right")
     return is_first | (is_apart & ~may_correct).fill_null(False)
 
@@ -146,6 +149,7 @@ def _facts(table: Table, settings: AdmissionsSettings) -> pl.DataFrame:
         "admit",
         "discharge",
         IS_STAY,
+        file=FILE,
         disposition=words.meanings_of(table.cells["disposition"], went) if "disposition" in table else blank,
         status="status" if table.has_standard("status") else blank,
         version="version" if table.has_standard("version") else blank,

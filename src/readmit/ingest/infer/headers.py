@@ -3,6 +3,7 @@
 A header proves nothing alone. It must agree with the values.
 """
 
+import re
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -92,8 +93,8 @@ ORDER = words("order ordered ordering request requested anforderung auftrag peti
 
 ANOTHER_TIME_OR_PERSON = words(
     "next prev previous prior last first readmit readmission return cause mother family guarantor expected estimated "
-    "exp est anticipated predicted target ready nachste nachster proxima prochain geplant geplante geplantes prevista "
-    "previsto prevue verwachte planerad retorno"
+    "exp est anticipated predicted target ready nachste nachster proxima prossima prochain geplant geplante geplantes "
+    "prevista previsto prevue verwachte planerad retorno"
 )
 ANOTHER_THING = ANOTHER_TIME_OR_PERSON | words(
     "appt appointment appointments follow followup folgetermin controleafspraak afspraak termin cita rdv bill billing "
@@ -159,7 +160,8 @@ PHRASES: dict[str, list[Phrase]] = {
     ],
     "age": [
         _phrase(
-            "age alter edad eta idade leeftijd", may=ADMIT | DISCHARGE | WHEN | words("years yrs jahren anos start")
+            "age alter alder edad eta idade leeftijd",
+            may=ADMIT | DISCHARGE | WHEN | words("years yrs jahren anos start"),
         )
     ],
     "site": [
@@ -280,7 +282,8 @@ def names_another_thing(header: str) -> bool:
 
 @lru_cache(2**12)
 def words_in(header: str) -> tuple[str, ...]:
-    """With a compound such as Aufnahmedatum or DISCHTIME taken apart."""
+    """With a compound such as Aufnahmedatum or DISCHTIME taken apart, and without a query's alias as in t.priority."""
+    header = re.sub(r"^[a-z]\d?\.(?=\w{3})", "", header)
     return tuple(part for word in header_words(header) for part in _parts(word[:LONGEST_WORD]) or [word])
 
 

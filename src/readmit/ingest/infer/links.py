@@ -22,11 +22,10 @@ def choose_keys(draft: Draft, stays: Stays, needed: bool = True) -> bool:
 
     def judged(column: Profile, key: Profile, has_another_key: bool) -> Evidence:
         evidence = keys.as_reference(column, key, has_another_key)
+        if column.header == key.header and evidence.weight > 0 and column.header.lower() != "id":
+            return Evidence(Fit.PROVE, f"it has the name and the values of '{key.header}'", 2)
         is_the_best = evidence.fit < Fit.PROVE or keys.reference_to(key, draft.sample, theirs) is column
-        if not is_the_best:
-            return ALLOWED
-        is_namesake = column.header == key.header and evidence.weight > 0 and column.header.lower() != "id"
-        return Evidence(Fit.PROVE, f"it has the name and the values of '{key.header}'", 2) if is_namesake else evidence
+        return evidence if is_the_best else ALLOWED
 
     if (key := stays.encounter) and draft.section != "patients":
         has_patient = keys.reference_to(stays.patient, draft.sample, theirs) is not None

@@ -88,8 +88,10 @@ def likeness_to_stays(sample: Sample) -> tuple[int, ...] | None:
     )
     if not (named_dates == 2 or date_pairs(sample) or (usual["admit"] and usual["patient_id"])):
         return None
+    if named_dates < 2 and not usual["admit"] and any(map(holds_units, sample.columns.values())):
+        return None  # Results have two dates too.
     is_another = mentions(sample.title, "ed_visits", "drugs", "results", "diagnoses", "procedures")
-    is_another |= mentions(sample.title, "corrections") or any(map(holds_units, sample.columns.values()))
+    is_another |= mentions(sample.title, "corrections")
     by_title = mentions(sample.title, "stays") - is_another - names_another_thing(sample.title)
     has_patients = bool(usual["patient_id"]) or any(says(header, "patient_id") for header in sample.columns)
     return by_title + named_dates, has_patients, len(sample.columns), sample.rows
