@@ -160,3 +160,11 @@ def test_digits_of_full_width_are_digits(tmp_path):
     wide = [each.translate(str.maketrans("0123456789", "０１２３４５６７８９")) for each in weights]
     table = cohort(tmp_path, FIRST_STAYS.with_columns(weight=pl.Series(wide)))
     assert table["weight"].to_list() == pytest.approx(list(map(float, weights)))
+
+
+def test_moves_between_wards_are_not_taken_for_stays_whose_headers_say_little(tmp_path):
+    stays = pl.concat([FIRST_STAYS, later_stays(15)]).rename({"admit": "began", "discharge": "over"})
+    went = pl.when(N == 119).then(pl.lit("Expired")).otherwise(pl.lit("Home/Self Care"))
+    moves = stays.with_columns(over=pl.col("began") + timedelta(1)).drop("sex")
+    table = readmit.prepare(write(tmp_path, extract=stays.with_columns(went=went), beds=moves), END).table()
+    assert sorted(set(table["length_of_stay"])) == [2, 3, 4, 5]

@@ -149,7 +149,8 @@ def is_worded(level: str) -> bool:
 def holds_units(column: Profile) -> bool:
     if column.is_date or column.is_number or column.distinct == column.filled:
         return False
-    return column.cells.str.contains(A_UNIT).sum() >= 0.6 * column.filled
+    is_two_words = column.cells.str.contains(r"\pL{3,}/\pL{4,}")  # As in Med/Surg and Home/Self Care.
+    return (column.cells.str.contains(A_UNIT) & ~is_two_words).sum() >= 0.6 * column.filled
 
 
 def is_fixed_for(column: pl.Series, key: pl.Series) -> bool:

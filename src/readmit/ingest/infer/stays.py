@@ -7,6 +7,7 @@ from itertools import permutations
 
 import polars as pl
 
+from readmit.codes.dispositions import disposition_meaning
 from readmit.core.settings import AdmissionsSettings, Study
 from readmit.core.values import normalise_name
 from readmit.ingest.infer import codes, keys, labels
@@ -94,7 +95,9 @@ def likeness_to_stays(sample: Sample) -> tuple[int, ...] | None:
     is_another |= mentions(sample.title, "corrections")
     by_title = mentions(sample.title, "stays") - is_another - names_another_thing(sample.title)
     has_patients = bool(usual["patient_id"]) or any(says(header, "patient_id") for header in sample.columns)
-    return by_title + named_dates, has_patients, len(sample.columns), sample.rows
+    meaning = disposition_meaning([])
+    has_ends = any({"home", "died"} <= each.in_words(meaning) for each in sample.columns.values())  # Ward moves do not.
+    return by_title + named_dates + 2 * (has_ends and not is_another), has_patients, len(sample.columns), sample.rows
 
 
 def read_stays(draft: Draft, others: Sequence[Sample], study: Study) -> Stays | None:
