@@ -12,11 +12,11 @@ from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit, quoted
 from readmit.ingest.infer.headers import ADMIT, ANOTHER_TIME_OR_PERSON, PRINCIPAL, SECONDARY, has_any, mentions, says
 from readmit.ingest.infer.profiles import Profile
+from readmit.ingest.wide_codes import KINDS
 
 BEYOND_CHANCE, UNLIKELY = 1e-4, 0.05
 FEW_CODES = 10
 A_CODE = re.compile(r"""(?=\S*\d)[\w.*+†!:-]{3,12}([ ;|,'"].*)?""")
-KINDS = ("diagnoses", "procedures")
 
 
 class CodeColumns(NamedTuple):

@@ -72,12 +72,17 @@ def _as_status(column: Profile, meaning: words.Meaning, section: str) -> Evidenc
         return Evidence(
             Fit.SUGGEST, "it marks a family's history, whose rows should count as cancelled", 1, doubted=True
         )
-    is_a_disposition = column.in_words(disposition_meaning([])) & {"home", "died"}
-    is_a_class = "inpatient" in map(class_meaning({}), column.levels) and not says(column.header, "status")
-    is_a_type = "emergency" in column.in_words(type_meaning({}))
-    if section == "admissions" and (is_a_disposition or is_a_class or is_a_type):
+    if section == "admissions" and _is_a_disposition_class_or_type(column):
         return CONTRADICTED
     return _as_statuses_in_words(column, meaning, section)
+
+
+def _is_a_disposition_class_or_type(column: Profile) -> bool:
+    """These share words with statuses, such as "Preadmit" and "Planned"."""
+    is_a_disposition = bool(column.in_words(disposition_meaning([])) & {"home", "died"})
+    is_a_class = "inpatient" in map(class_meaning({}), column.levels) and not says(column.header, "status")
+    is_a_type = "emergency" in column.in_words(type_meaning({}))
+    return is_a_disposition or is_a_class or is_a_type
 
 
 def _as_statuses_in_words(column: Profile, meaning: words.Meaning, section: str) -> Evidence:
