@@ -8,6 +8,7 @@ from helpers import page_text, tables_of, write
 from nurses import PASSWORD, TOKEN
 
 from readmit import api
+from readmit.care import audit
 from readmit.care.users import add_user, remove_user
 from readmit.serve import pages
 
@@ -23,6 +24,21 @@ def refresh(team, records, **tables):
     write(records, **tables)
     team.live.poll(), team.live.poll()
     assert team.live.problem == ""
+
+
+def test_a_page_shows_one_reading_of_the_records_though_another_comes_meanwhile(team, start, records, monkeypatch):
+    ann = team.nurse("ann")
+    listed, tables, record = ann.listed(), tables_of(records), audit.record
+    others = {name: rows.filter(pl.col("patient_id") != listed[0]) for name, rows in tables.items()}
+    newer = start(data=write(records.parent / "newer", **others)).live.snapshot
+
+    def record_as_newer_records_come(*entry):
+        team.live.snapshot = newer
+        record(*entry)
+
+    monkeypatch.setattr(audit, "record", record_as_newer_records_come)
+    assert ann.listed() == listed
+    assert listed[0] not in ann.listed()
 
 
 def test_each_outcome_puts_the_patient_in_the_right_view(team):

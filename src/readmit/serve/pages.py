@@ -90,7 +90,7 @@ def _list_page(live: Live, caller: Caller, asked: Asked, notice: str) -> Respons
     shown, done, total = len(listing.rows), len(listing.views["done"]), len(listing.at_the_site)
     return page(
         "worklist",
-        **_frame(live, caller, notice),
+        **_frame(snapshot, live.problem, caller, notice),
         listing=listing,
         asked=asked._replace(start=listing.start),
         views=VIEWS,
@@ -115,7 +115,7 @@ def _patient_page(
     person = snapshot.person(id)
     patient = snapshot.patient(id, days) if person and caller.user.may_see(person.site) else None
     if person is None or patient is None:
-        return _no_such_patient(live, caller, person)
+        return _no_such_patient(live, snapshot, caller, person)
     with live.store.using() as connection:
         history, holder = calls.calls_to(connection, id), calls.holders(connection).get(id)
         audit.record(connection, caller.user.name, "opened the page", [id])
@@ -126,7 +126,7 @@ def _patient_page(
     return page(
         "patient",
         422 if problem else 200,
-        **_frame(live, caller, notice),
+        **_frame(snapshot, live.problem, caller, notice),
         problem=problem,
         person=person,
         patient=patient,
@@ -148,7 +148,7 @@ def _changed(live: Live, caller: Caller, form: dict[str, str], change: Callable[
     snapshot = live.snapshot
     person = snapshot.person(form["id"])
     if person is None or not (caller.user.may_see(person.site) or _is_ending_a_call(live.store, caller, form)):
-        return _no_such_patient(live, caller, person, form["note"])
+        return _no_such_patient(live, snapshot, caller, person, form["note"])
     try:
         return RedirectResponse(change(snapshot, person), 303)
     except StoreError:
@@ -184,23 +184,26 @@ def _as_listed(snapshot: Snapshot, person: Person) -> dict[str, object]:
     return {"as_of": as_of, "discharge": max(days, default=as_of), "risk": None, "site": person.site}
 
 
-def _no_such_patient(live: Live, caller: Caller, person: Person | None, unsaved: str = "") -> Response:
+def _no_such_patient(
+    live: Live, snapshot: Snapshot, caller: Caller, person: Person | None, unsaved: str = ""
+) -> Response:
     """A patient of another site gets the same answer as one who does not exist."""
     if person:
         with live.store.using() as connection:
             audit.record(connection, caller.user.name, "was refused", [person.id])
     words = f"There is no stay for that id{' at your sites' * bool(caller.user.sites)}."
-    return message(404, "No such patient", words, unsaved=unsaved, **_frame(live, caller))
+    return message(404, "No such patient", words, unsaved=unsaved, **_frame(snapshot, live.problem, caller))
 
 
-def _frame(live: Live, caller: Caller, notice: str = "") -> dict[str, Any]:
-    return {"snapshot": live.snapshot, "caller": caller, "banners": _banners(live, caller), "notice": notice}
+def _frame(snapshot: Snapshot, problem: str, caller: Caller, notice: str = "") -> dict[str, Any]:
+    """A page takes `live.snapshot` once, and passes it on: newer records may replace it while the page is made."""
+    return {"snapshot": snapshot, "caller": caller, "banners": _banners(snapshot, problem, caller), "notice": notice}
 
 
-def _banners(live: Live, caller: Caller) -> Iterator[str]:
-    snapshot, sites = live.snapshot, caller.user.sites
-    if live.problem:
-        cause = "" if sites else live.problem  # It can quote any site's records.
+def _banners(snapshot: Snapshot, problem: str, caller: Caller) -> Iterator[str]:
+    sites = caller.user.sites
+    if problem:
+        cause = "" if sites else problem  # It can quote any site's records.
         yield f"Newer records could not be used, so these are the last good ones. {cause}"
     if snapshot.days_behind > STALE_DAYS:
         yield f"These records are {snapshot.days_behind:,} days old. Returns and deaths since then are not known."
