@@ -176,6 +176,7 @@ class FeatureSettings(Section):
     keep: Names = []
     categories: Names = []
     numbers: Names = []
+    coded_later: Names = []
     weather: Literal["recent", "month"] = "recent"
     charlson: bool | None = None
     ed_visits: bool | None = None

@@ -50,6 +50,15 @@ def fit_table_spec(subjects: Subjects, settings: FeatureSettings) -> FeatureSpec
     return FeatureSpec(tuple(_without(features, ignored)))
 
 
+def features_named(names: Iterable[str], spec: FeatureSpec, schema: Schema) -> list[Feature]:
+    """The features that a setting means. A column of the user's own goes before a feature that has taken its name."""
+    meanings = _meanings(spec, schema)
+    by_name = {normalise_name(feature.name): feature for feature in spec}
+    by_name |= {normalise_name(feature.sources[0]): feature for feature in spec.in_block("own") if feature.sources}
+    meant = (normalise_name(meanings.get(normalise_name(name), name)) for name in names)
+    return [by_name[name] for name in meant if name in by_name]
+
+
 def without_blank(spec: FeatureSpec, table: pl.DataFrame) -> FeatureSpec:
     """A feature that no index has a value of is none, and no part of another."""
     blank = {column.name for column in table if not column.count()}
@@ -95,7 +104,7 @@ def _meanings(spec: FeatureSpec, schema: Schema) -> dict[str, str]:
 
 def _ignored(settings: FeatureSettings, meaning: dict[str, str], names_of_codes: Collection[str] = ()) -> set[str]:
     """The features and columns that `ignore` names. A name that means nothing is an error."""
-    for setting in ("ignore", "keep", "categories", "numbers"):
+    for setting in ("ignore", "keep", "categories", "numbers", "coded_later"):
         for name in getattr(settings, setting):
             if normalise_name(name) not in meaning and name not in names_of_codes:
                 raise InputError(

@@ -27,6 +27,7 @@ class Windows(NamedTuple):
     minute: Array
     # For each code
     is_diagnosis: Array
+    comes_with_coding: Array
     token: Array
     # For each row. Its patient's entries go on to `end`. Windows are measured back from `admit` and `discharge`.
     start: Array
@@ -34,16 +35,18 @@ class Windows(NamedTuple):
     end: Array
     admit: Array
     discharge: Array
-    # Nothing dated or known after the day `as_of` is seen, no diagnosis from `uncoded_from` on, and no `hidden_token`.
+    # Nothing dated or known after the day `as_of` is seen, and no `hidden_token`. Nor is a code that
+    # `comes_with_coding`, if it is dated from `uncoded_from` up to and including `uncoded_until`.
     as_of: Array
     uncoded_from: Array
+    uncoded_until: Array
     hidden_token: Array
 
 
 @numba.njit(cache=True)
 def visible(w: Windows, row: int, i: int) -> bool:
     """With `and` or `or`, which branch, Numba would count references to every array at each call."""
-    uncoded = (w.day[i] >= w.uncoded_from[row]) & w.is_diagnosis[w.code[i]]
+    uncoded = (w.day[i] >= w.uncoded_from[row]) & (w.day[i] <= w.uncoded_until[row]) & w.comes_with_coding[w.code[i]]
     return (w.known[i] <= w.as_of[row]) & ~uncoded & (w.token[w.code[i]] != w.hidden_token[row])
 
 

@@ -1,4 +1,4 @@
-"""Late coding. A stay's diagnoses are coded days after it ends: there in training, absent on the first morning."""
+"""Late coding. A stay is coded days after it ends: its codes are there in training, and absent on the first morning."""
 
 from dataclasses import replace
 
@@ -6,19 +6,42 @@ import numpy as np
 import polars as pl
 
 from readmit.core.arrays import Array
+from readmit.features.blocks import hospital_score
 from readmit.features.blocks.lace import with_sums_updated
 from readmit.features.inputs import Inputs
-from readmit.features.timeline import NEVER
+from readmit.features.spec import ANY_DIAGNOSIS
 
 
 def coded_late(inputs: Inputs) -> bool:
-    """Whether any of these stays has diagnoses of its own that could be missing."""
-    return inputs.timeline is not None and bool(inputs.timeline.stay_is_coded().any())
+    """Whether a stay that is not coded yet can be told from one that has nothing to code."""
+    return inputs.spec.coding.sign is not None
 
 
-def uncoded(inputs: Inputs) -> Inputs:
-    """The inputs without any diagnosis dated in the stay itself."""
-    return _without(inputs, inputs.coded.windows.admit)
+def awaits_coding(inputs: Inputs) -> Array:
+    """The rows that lack the sign of having been coded, as of each row's day."""
+    sign = inputs.spec.coding.sign
+    if sign is None:
+        return np.zeros(len(inputs), bool)
+    if sign == ANY_DIAGNOSIS:
+        return ~inputs.coded.stay_is_coded()
+    return inputs.table[sign].is_null().to_numpy()
+
+
+def uncoded(inputs: Inputs, rows: Array | None = None) -> Inputs:
+    """With the rows of this mask, or all, as the records gave them before their stays were coded."""
+    rows = np.ones(len(inputs), bool) if rows is None else rows
+    if not coded_late(inputs) or not rows.any():
+        return inputs
+    coding = inputs.spec.coding
+    columns = [name for name in coding.features if name in inputs.table]
+    table = inputs.table.with_columns(pl.when(pl.Series(~rows)).then(name).alias(name) for name in columns)
+    withheld = replace(inputs, table=table, timeline=inputs.coded.uncoded(rows, coding.systems))
+    return replace(withheld, table=_with_scores_updated(_at_discharge(inputs), _at_discharge(withheld)))
+
+
+def without_partial_coding(inputs: Inputs) -> Inputs:
+    """A stay that awaits its coding loses what has come of it so far, so that all such stays look alike."""
+    return uncoded(inputs, awaits_coding(inputs))
 
 
 def as_coded_and_not(inputs: Inputs, late: bool) -> list[Inputs]:
@@ -26,13 +49,19 @@ def as_coded_and_not(inputs: Inputs, late: bool) -> list[Inputs]:
 
 
 def partly_uncoded(inputs: Inputs, seed: int) -> Inputs:
-    """By lot, a fifth of rows lose all of their stay's diagnoses, and a tenth those dated at the discharge."""
-    windows, lot = inputs.coded.windows, np.random.default_rng(seed).random(len(inputs))
-    return _without(inputs, np.select([lot < 0.2, lot < 0.3], [windows.admit, windows.discharge], NEVER))
+    """By lot, a quarter of the rows lose their coding."""
+    return uncoded(inputs, np.random.default_rng(seed).random(len(inputs)) < 0.25)
 
 
-def _without(inputs: Inputs, from_day: Array) -> Inputs:
-    table = inputs.table.with_columns(pl.when(pl.Series(from_day == NEVER)).then(pl.col("^diagnosis$")))
-    return with_sums_updated(
-        inputs, replace(inputs, table=table, timeline=inputs.coded.without_diagnoses_from(from_day))
-    )
+def _at_discharge(inputs: Inputs) -> Inputs:
+    """The table describes the day of the discharge, whichever day the timeline has come to."""
+    return replace(inputs, timeline=inputs.coded.as_of(inputs.coded.windows.discharge))
+
+
+def _with_scores_updated(before: Inputs, after: Inputs) -> pl.DataFrame:
+    """The table of `after`, with Charlson, LACE and HOSPITAL short of the points that were withheld."""
+    table = with_sums_updated(before, after).table
+    if hospital_score.NAME not in table:
+        return table
+    lost = hospital_score.points_for_codes(before.coded) - hospital_score.points_for_codes(after.coded)
+    return table.with_columns(pl.col(hospital_score.NAME) - pl.Series(lost))

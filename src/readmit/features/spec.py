@@ -15,6 +15,7 @@ from readmit.codes.units import Conversion, conversion, conversion_in_format_2
 Kind = Literal["number", "flag", "category", "code", "date"]
 Role = Literal["input", "comparison", "ignored", "identifying"]
 PAPER_WEATHER = ("season", "max_temp", "min_temp", "temp_range")
+ANY_DIAGNOSIS = "any diagnosis dated in the stay"
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,21 @@ class Definitions:
 
 
 @dataclass(frozen=True)
+class Coding:
+    """What the coders supply, days after a stay has ended. By default nothing comes late.
+
+    Attributes:
+        sign: What a stay has once it is coded: a value of the feature of this name, or `ANY_DIAGNOSIS`.
+        features: Those that are blank until then.
+        systems: Those whose codes, if they are dated in the stay, are absent until then.
+    """
+
+    sign: str | None = None
+    features: tuple[str, ...] = ()
+    systems: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class FeatureSpec:
     """Every feature, in the order of the cohort's columns.
 
@@ -151,6 +167,7 @@ class FeatureSpec:
     timeline_sources: tuple[str, ...] = ()
     definitions: Definitions = field(default_factory=Definitions)
     shared: bool = True
+    coding: Coding = field(default_factory=Coding)
 
     @classmethod
     def of_table(cls, table: pl.DataFrame) -> "FeatureSpec":

@@ -61,10 +61,12 @@ class Timeline:
         nothing_hidden = np.full(len(arrays["start"]), NEVER, np.int32)
         windows = Windows(
             is_diagnosis=np.array([name.startswith(DIAGNOSES) for name in names]),
+            comes_with_coding=np.zeros(len(names), bool),
             token=np.zeros(len(names), np.int32),
             stop=kernels.stops(arrays["day"], arrays["start"], arrays["end"], arrays["discharge"]),
             as_of=arrays["discharge"],
             uncoded_from=nothing_hidden,
+            uncoded_until=arrays["discharge"],
             hidden_token=nothing_hidden,
             **arrays,
         )
@@ -90,8 +92,13 @@ class Timeline:
         windows = self.windows
         return self._with(start=kernels.stops(windows.day, windows.start, windows.end, windows.discharge))
 
-    def without_diagnoses_from(self, days: Array) -> "Timeline":
-        return self._with(uncoded_from=days.astype(np.int32))
+    def uncoded(self, rows: Array, systems: Sequence[str]) -> "Timeline":
+        """Without those codes of these systems that are dated in the stay itself, where `rows` is true."""
+        windows, prefixes = self.windows, tuple(f"{system}:" for system in systems)
+        return self._with(
+            comes_with_coding=np.array([name.startswith(prefixes) for name in self.names], bool),
+            uncoded_from=np.where(rows, windows.admit, windows.uncoded_from),
+        )
 
     def without_token(self, tokens: Array, token_of_code: Array) -> "Timeline":
         """With one token's codes taken out of each row's history."""

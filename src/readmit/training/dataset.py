@@ -20,6 +20,7 @@ from readmit.core.values import normalise_name
 from readmit.features.blocks.own import own_column
 from readmit.features.blocks.weather import check_cover
 from readmit.features.build import build_inputs
+from readmit.features.coded_later import with_coding
 from readmit.features.fitting import fit_spec, fit_table_spec, without_blank
 from readmit.features.inputs import Inputs
 from readmit.features.lab_tests import note_other_units
@@ -164,7 +165,8 @@ def from_records(records: Records, study: Study, workers: Workers = HERE) -> Dat
     features = build_inputs(records, cohort, spec, workers)
     note_other_units(records, spec.definitions.tests)
     check_cover(records, cohort.indexes, features.table, features.spec)
-    return Dataset.of_cohort(records, cohort, _without_blank_features(features), study)
+    features = with_coding(_without_blank_features(features), records, study.features)
+    return Dataset.of_cohort(records, cohort, features, study)
 
 
 def from_subjects(subjects: Subjects, study: Study) -> Dataset:

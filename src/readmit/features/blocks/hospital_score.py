@@ -9,11 +9,14 @@ import numpy as np
 import polars as pl
 
 from readmit.codes.analytes import HAEMOGLOBIN, SODIUM, Analyte
+from readmit.codes.procedures import is_procedure
 from readmit.codes.units import conversion
+from readmit.core.arrays import Array
 from readmit.core.records import Records
 from readmit.core.settings import FeatureSettings
 from readmit.features.blocks.base import Columns, Discharges
 from readmit.features.spec import Feature, FeatureSpec, LabTest
+from readmit.features.timeline import Timeline
 
 NAME = "hospital_score"
 UNITS = {HAEMOGLOBIN: "g/dL", SODIUM: "mmol/L"}
@@ -40,10 +43,9 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
         return []
     timeline, nights, admissions = discharges.timeline, pl.col("length_of_stay"), pl.col("admissions_last_year")
     haemoglobin, sodium = (_last_in_stay(analyte, spec) for analyte in UNITS)
-    has_cancer = timeline.seen_in_stay(np.array([bool(CANCER.match(name)) for name in timeline.names]))
     points = [
         pl.when(haemoglobin > HIGHEST_HAEMOGLOBIN).then(haemoglobin / 10).otherwise(haemoglobin) < 12,
-        2 * pl.lit(pl.Series(has_cancer)),
+        pl.lit(pl.Series(_points_for_cancer(timeline))),
         sodium < 135,
         pl.lit(_had_procedure(discharges, spec)),
         pl.coalesce(pl.col("^emergency$"), 1 - pl.col("^planned$"), 0),
@@ -52,6 +54,16 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
     ]
     score = pl.sum_horizontal(each.cast(pl.Int64) for each in points)
     return pl.DataFrame(dict(columns)).select(score.alias(NAME)).get_columns()
+
+
+def points_for_codes(timeline: Timeline) -> Array:
+    """Those for a cancer and a procedure that are dated in the stay."""
+    procedures = np.array([is_procedure(*name.split(":", 1)) for name in timeline.names])
+    return _points_for_cancer(timeline) + timeline.seen_in_stay(procedures)
+
+
+def _points_for_cancer(timeline: Timeline) -> Array:
+    return 2 * timeline.seen_in_stay(np.array([bool(CANCER.match(name)) for name in timeline.names]))
 
 
 def _had_procedure(discharges: Discharges, spec: FeatureSpec) -> pl.Series:
