@@ -1,14 +1,18 @@
+import tomllib
 from datetime import date, timedelta
 
 import numpy as np
 import polars as pl
 import pytest
-from helpers import write
+from helpers import QUICK, score_all, write
 from polars.testing import assert_frame_equal
+from requests_of import client_of
 
 import readmit
+from readmit import api
 from readmit.features.late_coding import awaits_coding, coded_late, uncoded, without_partial_coding
 from readmit.features.spec import ANY_DIAGNOSIS, Coding
+from readmit.scoring.folder import load_model
 
 ROW = pl.int_range(pl.len())
 CODING = ["DX1", "DX2", "PROC1", "MS_DRG", "DRGWeight"]
@@ -121,10 +125,15 @@ def test_a_stay_awaits_its_coding_until_the_day_on_which_that_is_known(tmp_path)
         assert set(awaits_coding(later)) == {awaits}
 
 
-def test_columns_come_with_the_coding_by_header_content_proof_or_setting(tmp_path):
-    number, code = ROW % 7 + 0.5, pl.col("DX1").reverse()
-    later = {"APR_SOI": number, "hrg4": number, "n_procedures": number, "other_condition": code, "points": number}
-    sooner = {"total_chrg": number, "admitting_diagnosis": code, "prior_procedures": number, "pain_severity": number}
+def test_columns_come_with_the_coding_by_header_proof_or_setting(tmp_path):
+    number = ROW % 7
+    later = {"APR_SOI": number, "hrg4": number, "number_diagnoses": ROW % 9, "points": number}
+    sooner = {
+        "total_chrg": number,
+        "admitting_diagnosis": pl.col("MS_DRG"),
+        "prior_procedures": number,
+        "pain_severity": number,
+    }
     stays = blank(hospital().with_columns(**later, **sooner), ["DX1", "points"], ROW % 20 == 0)
     stays = blank(stays, ["total_chrg"], ROW % 3 == 0)
     coding = prepare(tmp_path, stays, {"coded_later": ["TARIFF", "DX2"]}).X.spec.coding
@@ -135,3 +144,93 @@ def test_columns_come_with_the_coding_by_header_content_proof_or_setting(tmp_pat
 def test_the_setting_must_name_a_column_that_can_come_late(tmp_path, name, problem):
     with pytest.raises(readmit.InputError, match=f"features.coded_later names '{name}', which is {problem}"):
         prepare(tmp_path, hospital(), {"coded_later": [name]})
+
+
+def test_init_proposes_the_columns_beside_the_codes_and_the_drg(tmp_path):
+    stays = blank(hospital(), ["DX1", "tariff"], ROW % 20 == 0)
+    folder = write(tmp_path, admissions=stays)
+    by_default = readmit.prepare(folder).X.spec.coding
+    path, to_settle = api.init(folder)
+    assert not to_settle
+    assert tomllib.loads(path.read_text())["features"] == {"coded_later": ["DRGWeight", "tariff"]}
+    assert readmit.prepare(folder).X.spec.coding == by_default
+
+
+STAYS, LATEST = hospital(400), ROW >= 370
+WITHOUT_CODES = STAYS.drop("DX1", "DX2", "PROC1")
+
+
+def trained(folder, stays):
+    """Every fourth patient comes back within the month."""
+    returns = stays[:360:4].with_columns(pl.col("admit", "discharge") + timedelta(12))
+    records = write(folder / "records", admissions=pl.concat([stays, returns]))
+    return readmit.run(records, folder / "run", models="cox", folds=2, workers=1, settings=QUICK).folder
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("coded"), STAYS)
+
+
+@pytest.fixture(scope="module")
+def run_by_drg(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("by-drg"), WITHOUT_CODES)
+
+
+def listed(run, folder, stays, **options):
+    return api.worklist(run, write(folder / "feed", admissions=stays), folder / "list.csv", top=1, **options).table
+
+
+def test_blanks_that_await_the_coding_are_neither_filled_nor_missed(run, tmp_path):
+    stays = blank(blank(STAYS, CODING, LATEST), ["DRGWeight"], ROW == 0)
+    scores = score_all(load_model(run), write(tmp_path, admissions=stays))
+    assert scores.features.table["DRGWeight"].is_null().to_list() == [False] * 370 + [True] * 30
+    assert np.flatnonzero(sum(scores.blank.values())).tolist() == [0]
+    assert listed(run, tmp_path, stays).height
+
+
+def test_the_sign_of_coding_is_never_taken_as_typical(run_by_drg, tmp_path):
+    saved, stays = load_model(run_by_drg), blank(WITHOUT_CODES, ["MS_DRG", "DRGWeight"], LATEST)
+    assert saved.spec.coding.sign not in saved.assumed
+    scores = score_all(saved, write(tmp_path, admissions=stays))
+    assert awaits_coding(scores.features).sum() == 30
+    assert not scores.missing
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "gone"), [(CODING, ROW >= 0, "diagnosis"), (["DRGWeight"], LATEST, "DRGWeight")]
+)
+def test_coding_that_is_lost_still_stops_the_list(run, tmp_path, columns, rows, gone):
+    with pytest.raises(readmit.InputError, match=f"feed.accept=.*admissions.{gone}"):
+        listed(run, tmp_path, blank(STAYS, columns, rows))
+
+
+def test_a_lost_sign_does_not_pass_for_late_coding(run_by_drg, tmp_path):
+    stays = blank(WITHOUT_CODES, ["MS_DRG", "DRGWeight"], ROW >= 0)
+    with pytest.raises(readmit.InputError, match="has a value of DRGWeight"):
+        score_all(load_model(run_by_drg), write(tmp_path, admissions=stays))
+
+
+def test_another_column_that_is_blank_only_on_uncoded_stays_stops_scoring(run, tmp_path, command):
+    stays = blank(STAYS, [*CODING, "tariff"], ROW >= 395)
+    ended = command("predict", run, write(tmp_path / "feed", admissions=stays), "--out", tmp_path / "risks.csv")
+    assert ended.status == 2
+    assert all(words in ended.err for words in ("tariff", "features.coded_later", "train"))
+    with pytest.raises(readmit.InputError, match=r"features\.coded_later"):
+        listed(run, tmp_path, stays)
+    assert listed(run, tmp_path, stays, settings={"feed": {"accept": "tariff"}}).height
+
+
+def test_earlier_stays_count_as_evidence_when_all_the_latest_are_uncoded(run, tmp_path):
+    latest = blank(STAYS[:12], [*CODING, "tariff"], ROW >= 0).with_columns(pl.col("admit", "discharge") + timedelta(60))
+    with pytest.raises(readmit.InputError, match=r"features\.coded_later"):
+        score_all(load_model(run), write(tmp_path, admissions=pl.concat([STAYS[:12], latest])))
+
+
+def test_blanks_that_chance_could_explain_do_not_stop_scoring(run, tmp_path):
+    scattered = blank(blank(STAYS, CODING, LATEST), ["tariff"], ROW % 10 == 0)
+    assert listed(run, tmp_path, scattered).height
+    stay = STAYS[:1].drop(CODING).with_columns(pl.col("admit", "discharge").cast(str))
+    answer = client_of(load_model(run)).post("/api/score", json={"admissions": stay.to_dicts(), "events": []})
+    assert answer.status_code == 200, answer.text
+    assert len(score_all(load_model(run), write(tmp_path, admissions=blank(STAYS, [*CODING, "tariff"], ROW == 399))))

@@ -1,11 +1,14 @@
 """`init`: the inference, its questions, and the study.toml that holds both."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from readmit.core.errors import InputError
+from readmit.core.records import Records
 from readmit.core.settings import SIMULATED, Study
 from readmit.core.values import normalise_name
+from readmit.features.coded_later import further_columns
 from readmit.ingest.formats import fhir, omop
 from readmit.ingest.infer import toml
 from readmit.ingest.infer.answers import Answers, with_answer
@@ -15,6 +18,7 @@ from readmit.ingest.infer.study import infer
 from readmit.ingest.parsing.urls import from_folder, without_password
 from readmit.ingest.source import Source, find_source, format_of
 from readmit.runtime.outputs import new_file
+from readmit.training.dataset import from_records
 
 Ask = Callable[[Question], Answer]
 OPTIONS = {
@@ -45,7 +49,7 @@ def init(data: str | Path, ask: Ask | None = None) -> tuple[Path, list[str]]:
     with new_file(out, (".toml",), replaces=SIMULATED) as path:
         text, questions = _drafted(source, ask)
         path.write_text(toml.opening(SIMULATED in earlier, named) + text, encoding="utf-8")
-    return out, questions or _problems_in_reading(out, url)
+    return out, questions or _read_whole(out, url)
 
 
 def _drafted(source: Source, ask: Ask | None) -> tuple[str, list[str]]:
@@ -81,11 +85,24 @@ def _of_one_table(sampler: Sampler) -> tuple[str, list[str]]:
     return toml.of_one_table(headers, list(sample.columns)), missing
 
 
-def _problems_in_reading(path: Path, url: str | None) -> list[str]:
-    """The inference sees only each table's first rows."""
+def _read_whole(path: Path, url: str | None) -> list[str]:
+    """The inference sees only each table's first rows. This adds what all of them show, and returns any problem."""
     try:
         source = find_source(path, {"data": url})
-        source.subjects() if source.is_one_table() else source.records()
+        data = source.subjects() if source.is_one_table() else source.records()
     except InputError as error:
         return [str(error)]
+    if isinstance(data, Records) and (headers := _coded_later(data, source.study)):
+        path.write_text(toml.with_coded_later(path.read_text(encoding="utf-8"), headers), encoding="utf-8")
     return []
+
+
+def _coded_later(records: Records, study: Study) -> list[str]:
+    """The columns that a run would take to come with the coding. A cohort that cannot be made is the run's to name."""
+    if not any(column.role == "feature" for column in records.schema.columns("admissions", "patients")):
+        return []
+    try:
+        spec = from_records(replace(records, measurements=None, weather=None), study).X.spec
+    except InputError:
+        return []
+    return further_columns(spec, records.schema)

@@ -7,26 +7,27 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from readmit.codes import procedures, systems
+from readmit.codes import procedures
 from readmit.codes.charlson import ICD
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.core.records import Records
+from readmit.core.schema import Schema
 from readmit.core.settings import FeatureSettings
 from readmit.features.blocks.lace import SUMS
 from readmit.features.fitting import features_named
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding
-from readmit.features.spec import ANY_DIAGNOSIS, Coding, Feature
+from readmit.features.spec import ANY_DIAGNOSIS, Coding, Feature, FeatureSpec
 from readmit.features.timeline import NEVER
 
 NEARLY_ALL = 0.8
 """Where fewer stays have a thing, to lack it means "none", as with a short list of diagnoses."""
 
-LEAST_BLANKS, SELDOM, CHANCE = 3, 0.05, 1e-6
+LEAST_BLANKS, SELDOM, CHANCE = 3, 0.05, 1e-5
 
 # These are matched with a header's words, in lower case and with a space between them.
-GROUP = r"(ms|apr?|ar|ir|g)?(drg|hrg)s?|(diagnosis|diagnostic) related groups?|healthcare resource groups?"
+GROUP = r"((ms|apr?|ar|ir|g) ?)?(drg|hrg)s?|(diagnosis|diagnostic) related groups?|healthcare resource groups?"
 OF_THE_GROUP = (
     r"(ms|apr?|ar|ir|g)?(drg|hrg)\w*|apr|mdc|soi|pccl|cmi|cmg|ghm|mcc|gmlos|case ?mix|(cost|relative) weight"
     r"|severity of illness|illness severity|risk of mortality"
@@ -40,7 +41,7 @@ def with_coding(inputs: Inputs, records: Records, settings: FeatureSettings) -> 
     """With `spec.coding` fitted to these stays."""
     own = [feature for feature in inputs.spec.in_block("own") if feature.name in inputs.table]
     listed = _listed(inputs, records, settings)
-    later = [each.name for each in own if each in listed or _looks_coded(each, inputs.table[each.name])]
+    later = [each.name for each in own if each in listed or _looks_coded(each)]
     sign = _sign(inputs, later)
     if sign is None:
         return inputs
@@ -48,6 +49,13 @@ def with_coding(inputs: Inputs, records: Records, settings: FeatureSettings) -> 
     proven = [each.name for each in own if is_blank_until_coded(inputs.table[each.name], awaits)]
     features = tuple(name for name in inputs.table.columns if name in ("diagnosis", *later, *proven))
     return _with(inputs, Coding(sign, features, _systems(records)))
+
+
+def further_columns(spec: FeatureSpec, schema: Schema) -> list[str]:
+    """The headers of the user's columns that come with the coding, beside the codes and the DRG themselves."""
+    headers = {column.name: column.header for column in schema.columns("admissions", "patients")}
+    covered = (headers[each.sources[0]] for each in spec.inputs if each.table and each.name in spec.coding.features)
+    return [header for header in covered if not re.fullmatch(f"({GROUP}|{CODES})( codes?| cd)?", _words(header))]
 
 
 def is_blank_until_coded(column: pl.Series, awaits: Array) -> bool:
@@ -78,18 +86,14 @@ def _listed(inputs: Inputs, records: Records, settings: FeatureSettings) -> list
     return features
 
 
-def _looks_coded(feature: Feature, column: pl.Series) -> bool:
-    """By its header, or because it holds diagnoses. What the patients table says belongs to no one stay."""
+def _looks_coded(feature: Feature) -> bool:
+    """By its header. What the patients table says belongs to no one stay."""
     if feature.table != "admissions":
         return False
     words = _words(feature.name)
     if _has(f"{GROUP}|{OF_THE_GROUP}", words):
         return True
-    return not _has(KNOWN_SOONER, words) and (_has(f"{CODES}|{OF_THE_CODES}", words) or _holds_diagnoses(column))
-
-
-def _holds_diagnoses(column: pl.Series) -> bool:
-    return column.dtype == pl.String and systems.real_diagnoses(column).count() > column.count() / 2
+    return not _has(KNOWN_SOONER, words) and _has(f"{CODES}|{OF_THE_CODES}", words)
 
 
 def _words(header: str) -> str:

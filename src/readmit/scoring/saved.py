@@ -15,7 +15,7 @@ from readmit.features.counts import code_shares
 from readmit.features.encoding import Encoding
 from readmit.features.ignored_codes import without_ignored_events
 from readmit.features.inputs import Inputs
-from readmit.features.spec import FeatureSpec, LabTest
+from readmit.features.spec import ANY_DIAGNOSIS, FeatureSpec, LabTest
 from readmit.features.where import columns_of
 from readmit.models import CurveModel, Model
 from readmit.models.daily.update import DailyUpdate
@@ -159,16 +159,17 @@ def _needs(schema: Schema, spec: FeatureSpec, streams: list[str]) -> tuple[str, 
         if column.name in sources - {"admit", "discharge"}
     ]
     uses_weather = not schema.is_one_table and any(feature.block == "weather" for feature in spec.inputs)
-    return (*streams, *["weather"] * uses_weather, *dict.fromkeys(columns))
+    events_show_the_coding = spec.coding.sign == ANY_DIAGNOSIS and bool(spec.coding.features)
+    return tuple(dict.fromkeys([*streams, *["events"] * events_show_the_coding, *["weather"] * uses_weather, *columns]))
 
 
 def _assumed(profile: Encoding, spec: FeatureSpec) -> dict[str, float | str]:
-    """A blank that means something stays, and so does one that the patient's events can settle."""
+    """A blank that means something stays, as in the sign of coding, and so does one that events can settle."""
     return {
         name: value
         for name, value in profile.typical().items()
         if value is not None and not profile.knows_blank(name)
-        if not spec[name].blank_means and "events" not in spec[name].sources
+        if not spec[name].blank_means and name != spec.coding.sign and "events" not in spec[name].sources
     }
 
 

@@ -20,6 +20,7 @@ from readmit.core.settings import CohortSettings
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
 from readmit.features.lab_tests import note_other_units
+from readmit.features.late_coding import awaits_coding
 from readmit.features.where import columns_of, picked
 from readmit.ingest.parsing.dates import YEARS
 from readmit.models.daily.ahead import Ahead
@@ -40,7 +41,7 @@ class Scores:
         curves: As at the discharge. Their `rows` say whose they are.
         features: The model's inputs, and the ignored features too.
         recorded: The same, before any blank was taken as typical.
-        blank: For each input, the rows that had no value.
+        blank: For each input, the rows that had no value, unless that is still to come with their coding.
         unseen: For each input of categories, the rows with one that training saw seldom or never.
         cohort: Every episode in the records; its indexes are the scored ones. None for one table.
         feed_changes: How the records differ from training's, as far as that was accepted.
@@ -188,6 +189,8 @@ def _predict(
     columns = features.table.to_dict() | as_recorded
     expected = [feature.name for feature in saved.spec.inputs if not feature.blank_means]
     blank = {name: _blanks(columns[name]) for name in expected}
+    is_coded = ~awaits_coding(features)
+    blank |= {name: blank[name] & is_coded for name in saved.spec.coding.features if name in blank}
     unseen = {
         name: saved.profile.unseen(columns[name]) for name in saved.profile.levels if name not in saved.model.left_out_
     }
@@ -195,10 +198,12 @@ def _predict(
     _note(log, "Categories that training saw seldom or never", unseen)
     _note(log, "Values far outside the training data, perhaps in another unit", _far_outside(saved, features))
 
-    to_fill = [name for name in saved.assumed if columns[name].has_nulls()]
-    filled = replace(
-        features, table=features.table.with_columns(pl.col(name).fill_null(saved.assumed[name]) for name in to_fill)
+    typical = (
+        pl.col(name).fill_null(pl.when(pl.Series(blank[name])).then(pl.lit(value)))
+        for name, value in saved.assumed.items()
+        if name in blank and blank[name].any()
     )
+    filled = replace(features, table=features.table.with_columns(typical))
     curves = replace(saved.model.predict_curves(filled.for_models()), rows=who)
     still_blank = (pl.when(column.is_not_null()).then(name).alias(name) for name, column in as_recorded.items())
     recorded = replace(features, table=features.table.with_columns(still_blank)) if as_recorded else features

@@ -42,6 +42,13 @@ def of_one_table(headers: Mapping[str, str | None], columns: list[str]) -> str:
     return _text([*lines, '# id = "..."  # The patient\'s id, if a patient can have several rows.'])
 
 
+def with_coded_later(text: str, headers: list[str]) -> str:
+    remark = "# Blank until a stay is coded, like its diagnoses, procedures and DRG. Add any others."
+    return (
+        text.removesuffix(CLOSING) + _text(["", "[features]", f"coded_later = {quoted(headers)}  {remark}"]) + CLOSING
+    )
+
+
 def _section(table: TableReading) -> Iterator[str]:
     title = f"[{table.use}]" if table.use in ("admissions", "titles") else f"[[{table.use}]]"
     yield from ("", f"{title}  {_comment(table.evidence)}.")

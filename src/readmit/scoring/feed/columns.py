@@ -8,8 +8,10 @@ import polars as pl
 
 from readmit.core.arrays import Array
 from readmit.core.records import Subjects
+from readmit.features.coded_later import is_blank_until_coded
 from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
+from readmit.features.late_coding import awaits_coding
 from readmit.features.spec import Feature
 from readmit.scoring.feed.extract import LATE_CODING_DAYS, Extract
 from readmit.scoring.feed.history import LEAST_EXPECTED, NEARLY_NONE
@@ -28,16 +30,12 @@ STALE_WEATHER_DAYS = 7
 def changes(saved: SavedModel, extract: Extract, shifted: Collection[str], for_a_day: bool) -> Changes:
     """Among all the recent discharges, and among the latest, since a change may have come only last week."""
     table, days_ago = extract.sample.table, extract.days_ago
-    latest = days_ago <= max(LATEST_DAYS, np.sort(days_ago)[:LEAST_ROWS][-1])
+    latest = _latest(days_ago)
+    yield from _come_with_the_coding(saved, extract)
     for rows in (table, table.filter(latest)):
         yield from _other_units(saved, rows, shifted)
     if not extract.records.sparse:  # A request is told of its missing inputs by their weight in the model.
-        yield from _empty_columns(
-            saved, table.filter(latest), [each for each in saved.spec.inputs if not each.blank_means]
-        )
-        if for_a_day:  # Codes come late, but not so late as this.
-            codes = [each for each in saved.spec.inputs if each.kind == "code"]
-            yield from _empty_columns(saved, table.filter(days_ago > LATE_CODING_DAYS), codes)
+        yield from _columns_that_have_gone(saved, extract, for_a_day)
         yield from _stale_weather(saved, extract)
     yield from _new_categories(saved, table.filter(latest))
     yield from _tests_that_have_gone(saved, table.filter(latest), same_mix=not shifted)
@@ -59,6 +57,36 @@ def shifted_features(saved: SavedModel, sample: Inputs) -> set[str]:
     is_blank = np.array([name.endswith("=(blank)") for name in profile.names], bool)
     has_moved = shifts > max(0.25, 4 / np.sqrt(len(sample)))
     return set(np.array(profile.sources)[describes_the_stay & ~is_blank & has_moved].tolist())
+
+
+def _latest(days_ago: Array) -> Array:
+    return days_ago <= np.sort(days_ago)[:LEAST_ROWS].max(initial=LATEST_DAYS)
+
+
+def _come_with_the_coding(saved: SavedModel, extract: Extract) -> Changes:
+    """The model has not learnt to do without these, and a typical value would be wrong for every such stay."""
+    may_be_blank = {*saved.spec.coding.features, *saved.profile.often_blank()}
+    awaiting = extract.sample.table.filter(awaits_coding(extract.sample))
+    for feature in saved.spec.inputs:
+        if feature.block == "own" and feature.name not in may_be_blank and awaiting[feature.name].has_nulls():
+            stays = extract.wider_sample
+            if is_blank_until_coded(stays.table[feature.name], awaits_coding(stays)):
+                text = (
+                    f"The column {feature.name} is blank on the stays that are not coded yet, so it seems to come "
+                    "with the coding. If so, list it under features.coded_later, and train the model again."
+                )
+                yield _name(feature), text, "other"
+
+
+def _columns_that_have_gone(saved: SavedModel, extract: Extract, for_a_day: bool) -> Changes:
+    """What comes with the coding is looked for only in the stays that are coded, or should be by now."""
+    table, days_ago, is_coded = extract.sample.table, extract.days_ago, ~awaits_coding(extract.sample)
+    expected = [each for each in saved.spec.inputs if not each.blank_means]
+    late = [each for each in expected if each.name in saved.spec.coding.features]
+    codes = [each for each in saved.spec.inputs if each.kind == "code" and for_a_day]
+    yield from _empty_columns(saved, table.filter(_latest(days_ago)), [each for each in expected if each not in late])
+    yield from _empty_columns(saved, table.filter(is_coded).filter(_latest(days_ago[is_coded])), late)
+    yield from _empty_columns(saved, table.filter(days_ago > LATE_CODING_DAYS), [*codes, *late])
 
 
 def _other_units(saved: SavedModel, rows: pl.DataFrame, shifted: Collection[str]) -> Changes:

@@ -51,12 +51,22 @@ class Extract:
             latest = latest.filter(pl.col("discharge") > self.today - timedelta(SAMPLE_DAYS))
         episodes = latest["_episode"]
         drawn = pl.concat([episodes.gather_every(episodes.len() // SAMPLE + 1), episodes.tail(LATEST)])
-        return self.cohort.excluding({"Not in the sample": ~pl.col("_episode").is_in(drawn.implode())})
+        return self._only(drawn)
 
     @cached_property
     def sample(self) -> Inputs:
         """The features of the recent discharges."""
         return build_inputs(self.records, self.recent, self.spec)
+
+    @cached_property
+    def wider_sample(self) -> Inputs:
+        """With other discharges too, evenly drawn. In one day's extract, only those may have been coded."""
+        episodes = self.cohort.indexes["_episode"]
+        drawn = pl.concat([episodes.gather_every(episodes.len() // SAMPLE + 1), self.recent.indexes["_episode"]])
+        return build_inputs(self.records, self._only(drawn), self.spec)
+
+    def _only(self, episodes: pl.Series) -> Cohort:
+        return self.cohort.excluding({"Not in the sample": ~pl.col("_episode").is_in(episodes.implode())})
 
     @cached_property
     def days_ago(self) -> Array:

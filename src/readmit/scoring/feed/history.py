@@ -57,8 +57,10 @@ def _starts_late(profile: FeedProfile, extract: Extract) -> Changes:
 
 
 def _ends_early(profile: FeedProfile | None, extract: Extract, uses_events: bool) -> Changes:
+    coded_late = {EVENTS, *CODED_LATE, *(f"{EVENTS}.{system}" for system in extract.spec.coding.systems)}
+
     def days_allowed(stream: str) -> int:
-        return LATE_CODING_DAYS if stream in {EVENTS, *CODED_LATE} else QUIET_DAYS
+        return LATE_CODING_DAYS if stream in coded_late else QUIET_DAYS
 
     allowed = {EVENTS: NO_PROFILE_DAYS}
     if profile:
