@@ -95,6 +95,15 @@ def test_a_stay_that_awaits_its_coding_loses_the_part_that_has_come(tmp_path):
     assert without_partial_coding(coded) is coded
 
 
+def test_procedures_are_withheld_from_a_system_that_holds_drugs_too(tmp_path):
+    stays = hospital()
+    events = {"drugs": dated(stays, 1, "local", "D1"), "operations": dated(stays, 1, "local", "X1")}
+    tables = [{"file": "drugs.csv"}, {"file": "operations.csv", "kind": "procedures"}]
+    X = readmit.prepare(write(tmp_path, admissions=stays, **events), {"events": tables}).X
+    assert {("local:D1", 2), ("local:X1", 2)} <= set(history(X.coded, 0))
+    assert [name for name, _ in history(uncoded(X).coded, 0)] == ["admission:ANY", "local:D1", "discharge:ANY"]
+
+
 def test_the_sign_is_the_first_that_nearly_all_stays_have(tmp_path):
     stays = hospital()
     without_codes = stays.drop("DX1", "DX2", "PROC1")
@@ -111,6 +120,12 @@ def test_nothing_is_withheld_where_to_lack_a_code_means_none(tmp_path):
     X = prepare(tmp_path, stays, events=dated(stays[:150], 3, "icd10", "I50.9")).X
     assert X.spec.coding == Coding()
     assert not coded_late(X)
+    assert not awaits_coding(X).any()
+    assert uncoded(X) is X
+
+
+def test_nothing_is_withheld_from_a_model_that_is_not_given_the_sign(tmp_path):
+    X = prepare(tmp_path, hospital()).X.drop(["diagnosis"])
     assert not awaits_coding(X).any()
     assert uncoded(X) is X
 

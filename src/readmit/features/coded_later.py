@@ -48,7 +48,7 @@ def with_coding(inputs: Inputs, records: Records, settings: FeatureSettings) -> 
     awaits = awaits_coding(_with(_in_the_end(inputs), Coding(sign)))
     proven = [each.name for each in own if is_blank_until_coded(inputs.table[each.name], awaits)]
     features = tuple(name for name in inputs.table.columns if name in ("diagnosis", *later, *proven))
-    return _with(inputs, Coding(sign, features, _systems(records)))
+    return _with(inputs, Coding(sign, features, _systems(inputs, records)))
 
 
 def further_columns(spec: FeatureSpec, schema: Schema) -> list[str]:
@@ -116,14 +116,11 @@ def _sign(inputs: Inputs, later: list[str]) -> str | None:
     return None
 
 
-def _systems(records: Records) -> tuple[str, ...]:
-    """Those of diagnoses, procedures and DRGs. A hospital's own system counts if all its codes are procedures."""
-    found = {*ICD, "diagnosis", *records.admissions["diagnosis_system"].drop_nulls().unique()}
-    if records.events is not None:
-        by_system = records.events.group_by("system").agg(pl.col("procedure").is_not_null().all())
-        for system, only_procedures in by_system.collect(engine="streaming").drop_nulls().rows():
-            if only_procedures or procedures.may_hold_procedures(system) or _has(GROUP, _words(system)):
-                found.add(system)
+def _systems(inputs: Inputs, records: Records) -> tuple[str, ...]:
+    """Those of diagnoses, of procedures and billed services, and of DRGs."""
+    in_use = {name.partition(":")[0] for name in inputs.coded.names}
+    found = {system for system in in_use if procedures.may_hold_procedures(system) or _has(GROUP, _words(system))}
+    found |= {*ICD, "diagnosis", *records.admissions["diagnosis_system"].drop_nulls().unique()}
     return tuple(sorted(found))
 
 

@@ -14,13 +14,13 @@ from readmit.features.spec import ANY_DIAGNOSIS
 
 def coded_late(inputs: Inputs) -> bool:
     """Whether a stay that is not coded yet can be told from one that has nothing to code."""
-    return inputs.spec.coding.sign is not None
+    return inputs.timeline is not None and inputs.spec.coding.sign in (ANY_DIAGNOSIS, *inputs.table.columns)
 
 
 def awaits_coding(inputs: Inputs) -> Array:
     """The rows that lack the sign of having been coded, as of each row's day."""
     sign = inputs.spec.coding.sign
-    if sign is None:
+    if sign is None or not coded_late(inputs):
         return np.zeros(len(inputs), bool)
     if sign == ANY_DIAGNOSIS:
         return ~inputs.coded.stay_is_coded()

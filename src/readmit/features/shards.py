@@ -1,6 +1,7 @@
 """The timelines of many shards as one, with their entries on disk: the system pages them in as models read them."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -19,6 +20,7 @@ class JoinedTimeline:
         self.files = {name: stack.enter_context(TemporaryFile(dir=folder)) for name in PER_ENTRY}  # noqa: SIM115
         self.names_by_span: list[tuple[slice, list[str]]] = []
         self.rows: list[tuple[Array, ...]] = []
+        self.procedures: frozenset[str] = frozenset()
         self.written = 0
 
     def add(self, shard: Timeline) -> None:
@@ -29,6 +31,7 @@ class JoinedTimeline:
         self.written += len(windows.code)
         self.names_by_span.append((slice(written, self.written), shard.names))
         self.rows.append((windows.start + written, windows.end + written, windows.admit, windows.discharge))
+        self.procedures |= shard.procedures
         self.system_order, self.from_events = shard.system_order, shard.from_events
 
     def whole(self) -> Timeline:
@@ -44,4 +47,4 @@ class JoinedTimeline:
             arrays["code"][span] = np.array([number[name] for name in own], np.int32)[arrays["code"][span]]
         by_row = map(np.concatenate, zip(*self.rows, strict=True))
         arrays |= dict(zip(("start", "end", "admit", "discharge"), by_row, strict=True))
-        return Timeline.of(names, self.system_order, self.from_events, **arrays)
+        return replace(Timeline.of(names, self.system_order, self.from_events, **arrays), procedures=self.procedures)

@@ -145,7 +145,7 @@ class Coding:
     Attributes:
         sign: What a stay has once it is coded: a value of the feature of this name, or `ANY_DIAGNOSIS`.
         features: Those that are blank until then.
-        systems: Those whose codes, if they are dated in the stay, are absent until then.
+        systems: Those whose codes, if they are dated in the stay, are absent until then, like every procedure.
     """
 
     sign: str | None = None

@@ -48,12 +48,14 @@ class Timeline:
         names: Each code, as "system:code", in the order that they take within a day.
         system_order: The order of the systems in `names`.
         from_events: False if there was no table of events, so that the entries are just the stays' own.
+        procedures: The names that the records give as procedures, whose system may hold other things too.
     """
 
     names: list[str]
     windows: Windows
     system_order: tuple[str, ...]
     from_events: bool = True
+    procedures: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, names: list[str], system_order: tuple[str, ...], from_events: bool, **arrays: Array) -> "Timeline":
@@ -93,10 +95,10 @@ class Timeline:
         return self._with(start=kernels.stops(windows.day, windows.start, windows.end, windows.discharge))
 
     def uncoded(self, rows: Array, systems: Sequence[str]) -> "Timeline":
-        """Without those codes of these systems that are dated in the stay itself, where `rows` is true."""
+        """Where `rows` is true, without the procedures and these systems' codes that are dated in the stay itself."""
         windows, prefixes = self.windows, tuple(f"{system}:" for system in systems)
         return self._with(
-            comes_with_coding=np.array([name.startswith(prefixes) for name in self.names], bool),
+            comes_with_coding=np.array([name.startswith(prefixes) or name in self.procedures for name in self.names]),
             uncoded_from=np.where(rows, windows.admit, windows.uncoded_from),
         )
 
@@ -174,8 +176,9 @@ def in_order(names: Sequence[str], system_order: Sequence[str]) -> list[int]:
 def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpec) -> Timeline:
     """The events, with each stay's admission, principal diagnosis and discharge."""
     indexes, system_order = cohort.indexes, spec.definitions.system_order
-    recorded = [] if events is None else [events.select(*CODED).collect()]
-    entries = pl.concat([*recorded, _entries_of_stays(cohort, spec.timeline_sources)], how="diagonal")
+    is_procedure = pl.col("procedure").is_not_null()
+    recorded = [] if events is None else [events.select(*CODED, is_procedure=is_procedure).collect()]
+    entries = pl.concat([*recorded, _entries_of_stays(cohort, spec.timeline_sources)], how="diagonal").select(*CODED)
     entries = _without_signs_of_same_day_returns(entries, cohort.episodes)
     names, code_number = _numbered_codes(entries, system_order)
     patient_number = numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
@@ -183,7 +186,7 @@ def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpe
 
     day = ((key >> CODE_BITS) % 2**DAY_BITS - DAY_ZERO).astype(np.int32)
     patient = indexes["patient_id"].rle_id().to_numpy().astype(np.int64)
-    return Timeline.of(
+    timeline = Timeline.of(
         names,
         system_order,
         from_events=events is not None,
@@ -197,6 +200,12 @@ def build_timeline(events: pl.LazyFrame | None, cohort: Cohort, spec: FeatureSpe
         admit=indexes["admit"].to_physical().to_numpy().copy(),
         discharge=indexes["discharge"].to_physical().to_numpy().copy(),
     )
+    return replace(timeline, procedures=frozenset(name for rows in recorded for name in _procedures_among(rows)))
+
+
+def _procedures_among(events: pl.DataFrame) -> pl.Series:
+    codes = events.filter("is_procedure").select("system", "code").unique()
+    return codes.select(pl.format("{}:{}", "system", "code")).to_series()
 
 
 def _entries_of_stays(cohort: Cohort, sources: Sequence[str]) -> pl.DataFrame:

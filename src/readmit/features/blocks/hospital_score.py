@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from readmit.codes.analytes import HAEMOGLOBIN, SODIUM, Analyte
-from readmit.codes.procedures import is_procedure
 from readmit.codes.units import conversion
 from readmit.core.arrays import Array
 from readmit.core.records import Records
@@ -58,7 +57,7 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
 
 def points_for_codes(timeline: Timeline) -> Array:
     """Those for a cancer and a procedure that are dated in the stay."""
-    procedures = np.array([is_procedure(*name.split(":", 1)) for name in timeline.names])
+    procedures = np.array([name in timeline.procedures for name in timeline.names])
     return _points_for_cancer(timeline) + timeline.seen_in_stay(procedures)
 
 
