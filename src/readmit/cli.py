@@ -53,6 +53,12 @@ Store = Annotated[
 StoreOf = Annotated[str | None, Option("--data", help="The records whose default store is meant.", metavar="DATA")]
 Scheduler = Annotated[str | None, Option(help="Run on this Dask scheduler's workers.", metavar="ADDRESS")]
 Workers = Annotated[int | None, Option(help="Run in N processes on this machine.", metavar="N", min=1, max=256)]
+Time = Annotated[str | None, Option(help="One table's column of times.  [default: time]", metavar="COLUMN")]
+Event = Annotated[str | None, Option(help="One table's column of events.  [default: event]", metavar="COLUMN")]
+Positive = Annotated[
+    str | None, Option(help="For a yes/no outcome without a time: the value that means an event.", metavar="VALUE")
+]
+Id = Annotated[str | None, Option(help="One table's column of patient ids.", metavar="COLUMN")]
 Device = Annotated[
     Literal["auto", "cpu", "cuda"] | None, Option(help="Where networks train. auto takes a GPU.  [default: auto]")
 ]
@@ -95,22 +101,35 @@ def simulate(
 @app.command()
 def init(
     data: Annotated[str, Argument(help="A folder of exported files, one file, or a database's URL.", metavar="DATA")],
+    time: Time = None,
+    event: Event = None,
+    positive: Positive = None,
+    id: Id = None,
 ) -> None:
     """Work out how to read the records, ask what they leave open, and write study.toml."""
     from readmit import api
 
-    path, questions = api.init(data, _ask if sys.stdin.isatty() else None)
+    path, questions = api.init(data, _ask if sys.stdin.isatty() else None, _table(time, event, positive, id))
     print(f"Wrote {path}, with each reading and its evidence", *(f"To settle: {each}" for each in questions), sep="\n")
     print(f"{'Answer there, then see' if questions else 'See'} how the records are read:")
     print(f"  {_command('check', path, '--out', 'check')}")
 
 
 @app.command()
-def check(data: Data, out: Annotated[Path, Option(help="The folder to write.")], overrides: Set = None) -> None:
+def check(
+    data: Data,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    time: Time = None,
+    event: Event = None,
+    positive: Positive = None,
+    id: Id = None,
+    overrides: Set = None,
+) -> None:
     """Write one page on how the records were read. It holds patient data."""
     from readmit import api
 
-    print(f"How the records were read: {api.check(data, out, _settings(overrides))}")
+    settings = _settings(overrides, table=_table(time, event, positive, id))
+    print(f"How the records were read: {api.check(data, out, settings)}")
 
 
 @app.command()
@@ -118,6 +137,10 @@ def cohort(
     data: Data,
     out: Annotated[Path | None, Option(help="The file to write: .csv or .parquet.")] = None,
     patient: Annotated[str | None, Option(help="Show this patient's stays, and what became of each.")] = None,
+    time: Time = None,
+    event: Event = None,
+    positive: Positive = None,
+    id: Id = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     overrides: Set = None,
@@ -131,7 +154,8 @@ def cohort(
         stays = api.explain_patient(data, patient, _settings(overrides))
         _show(stays.columns, stays.rows(), left=len(stays.columns))
     if out is not None:
-        prepared = api.write_cohort(data, out, _settings(overrides), scheduler, workers)
+        settings = _settings(overrides, table=_table(time, event, positive, id))
+        prepared = api.write_cohort(data, out, settings, scheduler, workers)
         _show(("", "Removed", "Left"), [(step.text, step.removed, step.left) for step in prepared.attrition])
         print(f"Cohort: {out}")
 
@@ -144,9 +168,10 @@ def run(
     folds: Annotated[int | None, Option(help="Folds of patients.  [default: 5]")] = None,
     seed: Annotated[int | None, Option(help="Fixes the folds and the training.  [default: 0]")] = None,
     horizon: Annotated[float | None, Option(help="Days after discharge.  [default: 30]")] = None,
-    time: Annotated[str | None, Option(help="One table's column of times.  [default: time]")] = None,
-    event: Annotated[str | None, Option(help="One table's column of events.  [default: event]")] = None,
-    id: Annotated[str | None, Option(help="One table's column of patient ids.")] = None,
+    time: Time = None,
+    event: Event = None,
+    positive: Positive = None,
+    id: Id = None,
     device: Device = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
@@ -156,7 +181,7 @@ def run(
     from readmit import api
 
     options = {"models": models, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
-    settings = _settings(overrides, run=options, table={"time": time, "event": event, "id": id})
+    settings = _settings(overrides, run=options, table=_table(time, event, positive, id))
     _show_run(api.run(data, out, settings=settings, scheduler=scheduler, workers=workers))
 
 
@@ -321,12 +346,17 @@ def validate(
     out: Annotated[Path, Option(help="The folder to write.")],
     recalibrate: Annotated[bool, Option("--recalibrate", help="Also write a model set right for this data.")] = False,
     against: Annotated[Path | None, Option(help="The run of the model in use, to compare with.", metavar="RUN")] = None,
+    time: Time = None,
+    event: Event = None,
+    positive: Positive = None,
+    id: Id = None,
     overrides: Set = None,
 ) -> None:
     """Test a saved model, unchanged, on another period or hospital."""
     from readmit import api
 
-    metrics = api.validate(run, data, out, recalibrate, _settings(overrides), against)
+    settings = _settings(overrides, table=_table(time, event, positive, id))
+    metrics = api.validate(run, data, out, recalibrate, settings, against)
     by_model = metrics.pivot("model", index="metric", values="value")
     _show(by_model.columns, by_model.rows())
     print(f"Report: {out / 'report.html'}" + f"\nRecalibrated model: {out / 'model'}" * recalibrate)
@@ -411,6 +441,10 @@ def _settings(overrides: list[str] | None, **more: Any) -> dict[str, Any]:
     from readmit.core.settings import assignments, merged
 
     return merged(assignments(overrides or ()), more)
+
+
+def _table(time: str | None, event: str | None, positive: str | None, id: str | None) -> dict[str, str | None]:
+    return {"time": time, "event": event, "positive": positive, "id": id}
 
 
 def _show_run(done: "Run") -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from readmit.core.errors import InputError
-from readmit.core.settings import SIMULATED, Study
+from readmit.core.settings import SIMULATED, Layer, Study, TableSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.formats import fhir, omop
 from readmit.ingest.infer import toml
@@ -14,6 +14,7 @@ from readmit.ingest.infer.samples import Sampler
 from readmit.ingest.infer.study import infer
 from readmit.ingest.parsing.urls import from_folder, without_password
 from readmit.ingest.source import Source, find_source, format_of
+from readmit.ingest.yes_no import HOW_TO_NAME
 from readmit.runtime.outputs import new_file
 
 Ask = Callable[[Question], Answer]
@@ -24,12 +25,13 @@ OPTIONS = {
 OF_A_TIME = ("time", "day", "month", "year", "dur", "surv", "follow")
 
 
-def init(data: str | Path, ask: Ask | None = None) -> tuple[Path, list[str]]:
+def init(data: str | Path, ask: Ask | None = None, table: Layer | None = None) -> tuple[Path, list[str]]:
     """Write a study.toml for a folder or file, or in the current folder for a database's URL.
 
     Args:
         data: The records.
         ask: It is given each question in turn, and returns the answer. Without it, the questions are written down.
+        table: For one table, those of `time`, `event`, `positive` and `id` that are known.
 
     Returns:
         The file's path, and what the user has yet to settle.
@@ -40,7 +42,11 @@ def init(data: str | Path, ask: Ask | None = None) -> tuple[Path, list[str]]:
         raise InputError("There is no such file or folder. Name the one that holds the records.")
     out = (place if place.is_dir() else place.parent) / "study.toml"
     earlier = out.read_bytes() if out.is_file() else b""
-    source = Source(place, Study(), None if url else format_of(place), url)
+    source = Source(place, Study.of({"table": table or {}}), None if url else format_of(place), url)
+    if source.study.table.model_fields_set and not source.is_one_table():
+        raise InputError("--time, --event, --positive and --id are for one table. Name its file, or leave them out.")
+    if source.study.table.positive:
+        source.subjects()  # A mistake in these must not be written down.
     named = without_password(url) if url else place.name if place.is_file() else None
     with new_file(out, (".toml",), replaces=SIMULATED) as path:
         text, questions = _drafted(source, ask)
@@ -55,7 +61,7 @@ def _drafted(source: Source, ask: Ask | None) -> tuple[str, list[str]]:
             return toml.of_tables(inference), list(map(str, inference.questions))
     if format := source.format or (omop if source.url else None):
         return f"# Recognised: {(format.__doc__ or '').split('. ')[0]}\n{OPTIONS.get(format, '')}{toml.CLOSING}", []
-    return _of_one_table(Sampler(source.path))
+    return _of_one_table(Sampler(source.path), source.study.table)
 
 
 def _answered(sampler: Sampler, ask: Ask | None) -> Inference:
@@ -70,14 +76,21 @@ def _answered(sampler: Sampler, ask: Ask | None) -> Inference:
     return inference
 
 
-def _of_one_table(sampler: Sampler) -> tuple[str, list[str]]:
+def _of_one_table(sampler: Sampler, given: TableSettings) -> tuple[str, list[str]]:
     sample = sampler.sample(sampler.places()[0])
-    headers = {name: sample.table.find(name) for name in ("time", "event")}
+    needed = ["event"] if given.positive else ["time", "event"]
+    headers = {name: sample.table.find(name) for name in needed} | given.model_dump(exclude_unset=True)
     names = list(map(normalise_name, sample.columns))
     has_time = any(word in name for name in names for word in OF_A_TIME)
-    if not all(headers.values()) and (not has_time or any("readmi" in name for name in names)):
+    if (
+        not all(headers.values())
+        and not (given.time or given.positive)
+        and (not has_time or any("readmi" in name for name in names))
+    ):
         infer(sampler, Study())  # It says why these are no admissions either.
     missing = [f"which column is the {name}?" for name, header in headers.items() if not header]
+    if "time" in needed and not headers["time"]:
+        missing[0] += f" {HOW_TO_NAME}"
     return toml.of_one_table(headers, list(sample.columns)), missing
 
 

@@ -26,6 +26,8 @@ def replicate(
         raise InputError("Replicate emaxsurv on one data set or more, or smtlr on one.")
     protocol = emaxsurv.PROTOCOL if paper == "emaxsurv" else smtlr.PROTOCOL
     sources = [find_source(each, merged(protocol, settings or {})) for each in data]
+    if any(source.study.table.positive for source in sources):
+        raise InputError("The papers' experiments need times, which a yes/no outcome lacks. Use `readmit run`.")
     with new_folder(Path(out), "replicate") as folder, workers_for(Path(out), scheduler, workers, FOR_TRAINING) as pool:
         if paper == "emaxsurv":
             readings = emaxsurv.replicate(sources, pool)

@@ -48,10 +48,12 @@ class Forecaster:
 
         With `as_of`, there is one for each patient at home on that day, and its days count from then. `since` keeps to
         the discharges from that day on. `inpatients` adds those in hospital, as if they left today.
+
+        A model of a yes/no outcome gives `risk` at its horizon, and refuses any other day.
         """
         predictions = _predictions(self.saved, data, settings, Question(as_of, since, inpatients))
         predictions.scores.log.tell()
-        return predictions.curves()
+        return predictions.forecast()
 
 
 def load(run: str | Path) -> Forecaster:

@@ -12,6 +12,7 @@ from readmit.api.scoring import Forecaster
 from readmit.core.log import log
 from readmit.evaluation.review import review_run
 from readmit.evaluation.rivals import rival_metrics
+from readmit.evaluation.yes_no import meaningful
 from readmit.models.outside import named_estimators
 from readmit.report.validation import write_report
 from readmit.runtime.outputs import write_table
@@ -44,7 +45,8 @@ class Run:
 
     def headlines(self) -> pl.DataFrame:
         """The columns of `summary` that are most often wanted."""
-        return self.summary().select("model", "^(concordance|ibs|auroc_.*|observed_expected_.*)$")
+        overall = "brier_.*" if self.model.saved.schema.is_yes_no else "concordance|ibs"
+        return self.summary().select("model", f"^({overall}|auroc_.*|observed_expected_.*)$")
 
     def __repr__(self) -> str:
         return f"Run({self.folder}, with {self.model.name} saved, on {self.cohort.height:,} rows)"
@@ -68,7 +70,7 @@ def run_on(data: Dataset, folder: Path, out: Path, workers: Workers, estimators:
     trained = train(data, models, workers, named_estimators(estimators, data.study.run.horizon, taken=models))
     saved, cohort = save_model(saved_model(trained, data), folder / "model"), data.table()
     metrics = pl.concat([metrics_table(trained.tests), rival_metrics(data, trained.tests[trained.chosen])])
-    done = Run(out, Forecaster(saved), metrics, held_out_table(trained.tests, cohort), cohort)
+    done = Run(out, Forecaster(saved), meaningful(metrics, data), held_out_table(trained.tests, cohort), cohort)
     write_table(done.metrics, folder / "metrics.csv")
     write_table(done.predictions, folder / "predictions.parquet")
     write_table(cohort, folder / "cohort.parquet")

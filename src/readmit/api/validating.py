@@ -13,14 +13,15 @@ from readmit.core.settings import Data, Layer
 from readmit.evaluation.review import AGAINST, Review, review_validation
 from readmit.evaluation.rivals import rival_metrics
 from readmit.evaluation.validation import on_the_same_rows, score_other, score_with_outcomes
+from readmit.evaluation.yes_no import meaningful
 from readmit.report.replacement import replacement
 from readmit.report.validation import write_report
 from readmit.runtime.outputs import new_folder, write_table
 from readmit.scoring.folder import load_model, save_model
 from readmit.scoring.new_data import source_for
-from readmit.scoring.saved import recalibrated
+from readmit.scoring.saved import SavedModel, recalibrated
 from readmit.training.crossval import metrics_table
-from readmit.training.dataset import require_enough_patients
+from readmit.training.dataset import Dataset, require_enough_patients
 from readmit.training.trials import HeldOutPredictions
 
 EVENTS_TO_RECALIBRATE = 22
@@ -47,6 +48,8 @@ def validate(
         only = other.who if other and other.cohort else None
         dataset, scores = score_with_outcomes(saved, source_for(saved, data, settings), only)
         require_enough_patients(dataset)
+        for model in filter(None, (saved, in_use)):
+            _require_the_same_outcome(model, dataset)
         dataset.log.tell()
         as_scored = replace(dataset, X=scores.features)
         every_row = np.arange(len(scores))
@@ -62,11 +65,20 @@ def validate(
             _require_events_to_recalibrate(review)
             save_model(recalibrated(saved, as_scored), folder / "model")
         table = metrics_table({name: [test] for name, test in tests.items()})
-        table = pl.concat([table, rival_metrics(dataset, [tests[saved.name]])])
+        table = meaningful(pl.concat([table, rival_metrics(dataset, [tests[saved.name]])]), dataset)
         write_table(table, folder / "metrics.csv")
         write_table(dataset.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
         write_report(review, folder)
     return table
+
+
+def _require_the_same_outcome(saved: SavedModel, data: Dataset) -> None:
+    if saved.schema.is_yes_no != data.is_yes_no:
+        raise InputError(
+            "A yes/no outcome and one with times cannot be set against each other. Use models and data of one kind."
+        )
+    if data.is_yes_no and saved.horizon != data.study.run.horizon:
+        raise InputError("Two models of a yes/no outcome can be compared only if they have the same horizon.")
 
 
 def _tell_of(review: Review) -> None:

@@ -106,7 +106,7 @@ def icd_systems(
     guessed = values.per_value(cells, best_guess)
     if together is None:
         return guessed
-    table = pl.DataFrame({"guessed": guessed, "clear": values.per_value(cells, _clear_revision), "together": together})
+    table = pl.DataFrame({"guessed": guessed, "clear": clear_revisions(cells), "together": together})
     neighbours = pl.when(pl.col("guessed").is_in(["icd9", "icd10"])).then(pl.col("clear").min().over("together"))
     return table.select(pl.coalesce("clear", neighbours, "guessed")).to_series()
 
@@ -120,6 +120,11 @@ def diagnosis_systems(stays: pl.DataFrame, usual: str | None = None) -> pl.Serie
         return system
     named = read_systems(stays["diagnosis_system"])
     return named.zip_with(named.is_not_null() & system.is_not_null(), system)
+
+
+def clear_revisions(cells: pl.Series) -> pl.Series:
+    """That of each diagnosis whose shape only one revision has."""
+    return values.per_value(cells, _clear_revision)
 
 
 def _clear_revision(cell: Any) -> str | None:

@@ -1,5 +1,6 @@
 """Medical codes in words: from the user's own table, else from the published classifications."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -55,7 +56,18 @@ def token_titles(codes: Sequence[str], own: Mapping[str, str]) -> dict[str, str]
 def _published(system: str, code: str) -> str | None:
     if system == "icd10":
         return _icd10_category(code[:3])
+    if system == "icd9":
+        return titles_of(system).get(code) or _icd9_category(code)
     return titles_of(system).get(code) if system in CMS_LISTS else None
+
+
+def _icd9_category(category: str) -> str | None:
+    """CMS's list has no categories, but 428.9, "Heart failure, unspecified", names 428."""
+    named = re.fullmatch(r"Unspecified (.+)|(.+), unspecified", titles_of("icd9").get(f"{category}9", ""))
+    if not named or len(category.removeprefix("E")) != 3:
+        return None
+    words = named[1] or named[2]
+    return words[0].upper() + words[1:]
 
 
 def _icd10_category(category: str) -> str | None:

@@ -10,7 +10,7 @@ from readmit.core.value_sets import ValueSets
 from readmit.core.values import normalise_name
 
 Role = Literal["standard", "diagnoses", "procedures", "feature", "ignored", "identifying"]
-ColumnType = Literal["text", "date", "number", "flag", "category"]
+ColumnType = Literal["text", "date", "number", "flag", "category", "code"]
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Column:
         code_system: The system of its codes, if they were all in one.
         unit: What its numbers had written after them, such as g/dL.
         blank_markers: Numbers such as -999 that are too far from its values to be one.
+        codes_a_cell: For a column of codes, how many of a cell's are used.
     """
 
     name: str
@@ -40,6 +41,12 @@ class Column:
     code_system: str | None = None
     unit: str | None = None
     blank_markers: tuple[float, ...] = ()
+    codes_a_cell: int = 1
+
+    @property
+    def feature_names(self) -> list[str]:
+        """Its own name, and one for each later code in a cell."""
+        return [self.name, *(f"{self.name}_code_{place}" for place in range(2, self.codes_a_cell + 1))]
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,11 @@ class Schema:
     @property
     def is_one_table(self) -> bool:
         return any(table.section == "table" for table in self.tables)
+
+    @property
+    def is_yes_no(self) -> bool:
+        """Whether it is one table whose outcome has no time."""
+        return self.is_one_table and "positive" in self.reading.get("table", {})
 
     def columns(self, *sections: str) -> list[Column]:
         return [column for table in self.tables if table.section in sections for column in table.columns]

@@ -44,6 +44,10 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, Mapping) else value
 
 
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
 def _known_zone(name: str) -> str:
     if name not in zoneinfo.available_timezones():
         raise ValueError("name a time zone as in America/Chicago")
@@ -134,8 +138,9 @@ class FhirSettings(Section):
 
 
 class TableSettings(Section):
-    time: str = "time"
+    time: str | None = None
     event: str = "event"
+    positive: Annotated[str, BeforeValidator(_as_text), Field(min_length=1)] | None = None
     event_marks: Literal["event", "censoring"] | None = None
     id: str | None = None
     sheet: str | None = None

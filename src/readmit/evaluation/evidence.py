@@ -104,7 +104,7 @@ def gather(data: Dataset, models: Tests, baselines: Tests, chosen: str) -> Evide
             for model in models
             for baseline in baselines
         },
-        by_day=_by_day(outcome, risks, patient),
+        by_day={} if data.is_yes_no else _by_day(outcome, risks, patient),
         calibration={
             day: calibration(outcome, risks[day], day, patient) if day in risks else [] for day in calibration_days
         },

@@ -54,6 +54,7 @@ class About:
         lace_lacks: The parts of the LACE index that these records could not give.
         simple_inputs: The labels of what the simple baseline was given.
         weather_month: Whether the weather is that of the admission's month, and so partly from after the discharge.
+        yes_no: For an outcome without a time, its column and the value that means an event.
     """
 
     from_records: bool
@@ -72,6 +73,12 @@ class About:
     simple_inputs: list[str]
     ignored: list[str]
     notes: list[str]
+    yes_no: tuple[str, str] | None
+
+    @property
+    def ranking(self) -> str:
+        """The measure of how well a model puts the rows in order."""
+        return "auroc" if self.yes_no else "concordance"
 
 
 class Later(NamedTuple):
@@ -148,12 +155,13 @@ def _review(data: Dataset, models: Tests, baselines: Tests, saved: SavedModel) -
     horizon, outcome, patient = data.study.run.horizon, data.outcome, data.X.patient
     evidence, risks = gather(data, models, baselines, saved.name), pooled_risks(models[saved.name])
     others = {name: pooled_risks(tests)[horizon] for name, tests in baselines.items()}
+    until = max(730, 2 * horizon) if data.from_records else np.inf
     return Review(
         _about(data, saved),
         evidence,
         acting(outcome, {saved.name: risks[horizon], **others}, horizon, patient, evidence.rate.value),
-        incidences(outcome, patient, until=max(730, 2 * horizon) if data.from_records else np.inf),
-        risk_groups(outcome, risks, horizon, patient),
+        {} if data.is_yes_no else incidences(outcome, patient, until),
+        [] if data.is_yes_no else risk_groups(outcome, risks, horizon, patient),
         subgroups(data, risks[horizon]),
         saved.drivers,
         flow(data.attrition),
@@ -164,7 +172,7 @@ def _review(data: Dataset, models: Tests, baselines: Tests, saved: SavedModel) -
 
 
 def _about(data: Dataset, saved: SavedModel) -> About:
-    spec, columns = data.X.spec, data.X.table.columns
+    spec, columns, table = data.X.spec, data.X.table.columns, data.study.table
     return About(
         data.from_records,
         data.study.simulated,
@@ -182,6 +190,7 @@ def _about(data: Dataset, saved: SavedModel) -> About:
         simple_inputs=[spec.label(name).lower() for name in FOUR_VARIABLES if name in columns],
         ignored=data.study.features.ignore,
         notes=[note.text for note in data.log.notes],
+        yes_no=(table.event, table.positive) if table.positive else None,
     )
 
 

@@ -43,9 +43,12 @@ def fit_spec(records: Records, settings: FeatureSettings) -> FeatureSpec:
 
 
 def fit_table_spec(subjects: Subjects, settings: FeatureSettings) -> FeatureSpec:
-    plain = FeatureSpec.of_table(subjects.features)
-    kinds = {column.name: kind_of(column) for column in subjects.schema.columns("table") if column.type != "date"}
-    features = [replace(feature, kind=kinds.get(feature.name, "number")) for feature in plain]
+    columns = {name: column for column in subjects.schema.columns("table") for name in column.feature_names}
+    features = []
+    for feature in FeatureSpec.of_table(subjects.features):
+        column = columns[feature.name]
+        kind = "number" if column.type == "date" else kind_of(column)
+        features.append(replace(feature, kind=kind, sources=(column.name,)))
     ignored = _ignored(settings, _meanings(FeatureSpec(tuple(features)), subjects.schema))
     return FeatureSpec(tuple(_without(features, ignored)))
 

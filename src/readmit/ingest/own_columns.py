@@ -10,6 +10,7 @@ from readmit.core.errors import InputError
 from readmit.core.schema import Column
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
+from readmit.ingest.code_columns import read_code_columns
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.number_columns import holds_numbers, read_measures
 from readmit.ingest.parsing.table import Table
@@ -27,7 +28,8 @@ def read_own_columns(table: Table, standard: Sequence[str], study: Study) -> Non
     identifying = [column.name for column in own if column.role == "identifying"]
     kept = {*standard, *identifying, *(column.name for column in wanted)}
     table.drop([name for name in table.columns if name not in kept])
-    table.put(**{each.name: _converted(table, each, study) for each in wanted if each.type != "date"})
+    table.put(**{each.name: _converted(table, each, study) for each in wanted if each.type not in ("date", "code")})
+    read_code_columns(table, [column for column in wanted if column.type == "code"])
     read_dates(table, [column.name for column in wanted if column.type == "date"])
 
 
@@ -50,13 +52,13 @@ def as_categories(cells: pl.Series, known: Sequence[str] = ()) -> pl.Series:
     """In lower case. A value that was saved another way, as 7 or 7.0 for 07, is spelt as the `known` one is."""
     categories = values.per_value(cells, values.lower)
     are_whole_numbers = categories.str.contains(r"^-?\d+([.,]0)?$").all()
-    by_meaning, as_known = {_meaning(category): category for category in reversed(known)}, set(known)
+    by_meaning, as_known = {meaning_of(category): category for category in reversed(known)}, set(known)
 
     def spelt(category: str) -> str:
         if category in as_known:
             return category
         plain = category.removesuffix(".0").removesuffix(",0") if are_whole_numbers else category
-        return by_meaning.get(_meaning(category), plain)
+        return by_meaning.get(meaning_of(category), plain)
 
     return values.per_value(categories, spelt)
 
@@ -76,7 +78,7 @@ def _spellings(cells: pl.Series) -> dict[str, str]:
     return {words.lower(): words for _, cell in commonest_last if (words := values.clean(cell))}
 
 
-def _meaning(category: str) -> Any:
+def meaning_of(category: str) -> Any:
     """What is left of a category once a spreadsheet or a database has given it a type."""
     if (yes := values.flag(category)) is not None and category not in ("f", "t"):
         return float(yes)

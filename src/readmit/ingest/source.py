@@ -72,12 +72,12 @@ class Source:
         if self.saved:
             return self.saved.is_one_table
         table, admissions = self.study.table, self.study.admissions
-        if (table.time, table.event) != ("time", "event"):
+        if table.time not in (None, "time") or table.event != "event" or table.positive:
             return True
         is_a_workbook = not self.frames and len(sheets_of(self.path)) > 1
         if is_a_workbook and not table.sheet and self._has_dates_of_stays():
             return False
-        known = [table.time, table.event, *known_names("admissions", admissions.columns)]
+        known = ["time", "event", *known_names("admissions", admissions.columns)]
         sheet = next(iter(one_or_more(table.sheet or admissions.sheet)), None)
         columns = (self.frames[ALONE] if self.frames else first_rows(self.path, known, sheet)).columns
         if {"time", "event"} <= set(map(normalise_name, columns)):
@@ -145,6 +145,8 @@ class Source:
 def find_source(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
     """With the inference of how to read it, unless that is `saved` or the settings have it all."""
     source = locate(data, settings, saved)
+    if source.study.table.positive and not saved and not source.is_one_table():
+        raise InputError("--positive (table.positive) is for one table, and this is a set of records. Name one file.")
     if saved or not source.study.infer:
         return source
     from readmit.ingest.infer.study import infer

@@ -138,16 +138,22 @@ def _better_than_lace(review: Review, terms: Terms) -> Answer:
 
 
 def _better_than_chance(review: Review) -> Answer:
-    question, concordance = "Is it better than chance?", review.evidence.scores[review.evidence.chosen]["concordance"]
-    if math.isnan(concordance.low) or not review.evidence.has_events:
+    question, ranking = "Is it better than chance?", _ranking(review)
+    if math.isnan(ranking.low) or not review.evidence.has_events:
         return Answer(
             question, "Too few events to tell.", "", "unsure", "it is not known to beat chance", rules_out=True
         )
-    share = percent(concordance.value, 0)
-    detail = f"It gives the earlier of two events the higher risk {share} of the time. Chance is 50%."
-    if judgements.beats_chance(concordance):
+    does = "gives the earlier of two events the higher risk"
+    if review.about.yes_no:
+        does = "ranks a row with the event above one without"
+    detail = f"It {does} {percent(ranking.value, 0)} of the time. Chance is 50%."
+    if judgements.beats_chance(ranking):
         return Answer(question, "Yes.", detail, "good")
     return Answer(question, "No better than chance.", detail, "bad", "it ranks no better than chance", rules_out=True)
+
+
+def _ranking(review: Review) -> Estimate:
+    return review.evidence.scores[review.evidence.chosen][review.about.ranking]
 
 
 def _trusted(review: Review, terms: Terms) -> Answer:
@@ -266,7 +272,7 @@ def _still_works_here(review: Review, terms: Terms) -> Answer:
     trusted = _calibration(question, evidence.overall, terms)
     if trusted.tone == "unsure":
         return trusted._replace(detail=detail)
-    if not judgements.beats_chance(evidence.scores[evidence.chosen]["concordance"]):
+    if not judgements.beats_chance(_ranking(review)):
         return Answer(
             question,
             "No: it ranks no better than chance here.",

@@ -13,7 +13,7 @@ from readmit.evaluation.outcomes import RiskGroup
 from readmit.evaluation.review import AGAINST, Review
 from readmit.report import charts
 from readmit.report.charts import AMBER, GREY, INK, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
-from readmit.report.tables import MOST_DRIVERS, compared, driver_weight
+from readmit.report.tables import METRICS, MOST_DRIVERS, compared, driver_weight
 from readmit.report.words import Terms, shortened
 from readmit.scoring.drivers import Direction, Driver
 from readmit.training.train import HOSPITAL, LACE, SIMPLE
@@ -28,12 +28,13 @@ DIRECTIONS: dict[Direction | None, tuple[str, str]] = {
 
 def figures(review: Review, terms: Terms) -> dict[str, Figure]:
     evidence, periods = review.evidence, review.drift.periods if review.drift else []
-    concordance = {terms.name(name): evidence.scores[name]["concordance"] for name in compared(evidence)}
-    can_compare = len(concordance) > 1 and not np.isnan(concordance[evidence.chosen].value)
+    measure = review.about.ranking
+    ranking = {terms.name(name): evidence.scores[name][measure] for name in compared(evidence)}
+    can_compare = len(ranking) > 1 and not np.isnan(ranking[evidence.chosen].value)
     drawn = {
         "risk-groups": review.risk_groups and _risk_groups(review.risk_groups, terms),
         "incidence": review.incidence and _incidence(review, terms),
-        "models": can_compare and charts.forest(concordance, "Concordance (0.5 is chance)", evidence.chosen),
+        "models": can_compare and charts.forest(ranking, f"{METRICS[measure]} (0.5 is chance)", evidence.chosen),
         "calibration": any(evidence.calibration.values()) and _calibration(evidence.calibration, terms),
         "decision-curve": review.acting.benefit and _decision_curve(review, terms),
         "drivers": review.drivers and _drivers(review.drivers[:MOST_DRIVERS]),

@@ -27,6 +27,7 @@ METRICS = {
     "calibration_slope": "Calibration slope",
     "observed_expected": "Observed / expected",
 }
+OVER_TIME = ("concordance", "ibs")
 CHECKED_TITLES = [METRICS[name] for name in CHECKED]
 MOST_DRIVERS = 12
 
@@ -34,7 +35,7 @@ MOST_DRIVERS = 12
 def tables(review: Review, terms: Terms) -> dict[str, Table]:
     evidence = review.evidence
     all_tables = {
-        "models": _models(evidence, terms),
+        "models": _models(evidence, terms, has_times=not review.about.yes_no),
         "differences": _differences(evidence, terms),
         "compare": _rivals(review.rivals, terms),
         "late-coding": _late_coding(evidence),
@@ -63,7 +64,7 @@ def compared(evidence: Evidence) -> list[str]:
     return [name for name in evidence.scores if not (name == LACE and "lace" in evidence.models)]
 
 
-def _models(evidence: Evidence, terms: Terms) -> Table:
+def _models(evidence: Evidence, terms: Terms, has_times: bool) -> Table:
     def about(name: str) -> str:
         if name in (LACE, "lace"):
             return f"The {terms.lace} index"
@@ -71,11 +72,12 @@ def _models(evidence: Evidence, terms: Terms) -> Table:
             name
         ) or words.model(name)
 
+    shown = {metric: title for metric, title in METRICS.items() if has_times or metric not in OVER_TIME}
     rows = [
-        [Cell(name, about(name)), *(_score(evidence.scores[name], metric) for metric in METRICS)]
+        [Cell(name, about(name)), *(_score(evidence.scores[name], metric) for metric in shown)]
         for name in compared(evidence)
     ]
-    return Table(["Model", *METRICS.values()], rows, evidence.chosen)
+    return Table(["Model", *shown.values()], rows, evidence.chosen)
 
 
 def _score(scores: Estimates, metric: str) -> Cell:

@@ -41,9 +41,8 @@ class Terms(NamedTuple):
                 if about.definition.settings.planned_returns_compete
                 else terms
             )
-        return cls(
-            f"by time {about.horizon:g}", "LACE", "rows", "event", "events", "had the event", "Time", "Time", "flags"
-        )
+        within, day = ("by the horizon", "Horizon") if about.yes_no else (f"by time {about.horizon:g}", "Time")
+        return cls(within, "LACE", "rows", "event", "events", "had the event", day, "Time", "flags")
 
     def name(self, model: str) -> str:
         """A model's or baseline's name, which never passes a partial LACE off as whole."""

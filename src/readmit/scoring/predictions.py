@@ -13,6 +13,7 @@ from readmit.cohort.outcomes import in_index_period
 from readmit.core.arrays import DIED
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
+from readmit.core.horizon_risks import HorizonRisks
 from readmit.core.records import Records, Subjects
 from readmit.core.settings import CohortSettings
 from readmit.scoring.saved import SavedModel
@@ -61,18 +62,24 @@ class Predictions:
             return self.scores.curves
         return replace(self.scores.ahead(self.day).curves(days), rows=self.scores.who)
 
+    def forecast(self, days: Sequence[float] = ()) -> Curves:
+        """The curves, as far as the model's training can vouch for them."""
+        saved = self.scores.saved
+        return HorizonRisks.of(self.curves(), saved.horizon) if saved.schema.is_yes_no else self.curves(days)
+
     def reasons(self) -> list[list[str]]:
         return self.scores.reasons(day=self.day)
 
     def table(self, horizons: Sequence[float] = (), reasons: bool = False) -> pl.DataFrame:
         scores, days = self.scores, horizons or [self.scores.saved.horizon]
-        curves, none = self.curves(days), np.zeros(len(self), int)
+        curves, none = self.forecast(days), np.zeros(len(self), int)
         columns = {f"risk_{day:g}": curves.risk(day) for day in days}
         out_of_reach = int(np.isnan(list(columns.values())).any(axis=0).sum())
         scores.log.note("Risks left blank, as they lie beyond the training data's follow-up", out_of_reach)
         if DIED in curves.causes:
             columns |= {f"death_{day:g}": curves.death(day) for day in days}
-        columns |= {name: curves.quantile(share).round(1) for name, share in QUANTILES.items()}
+        if not scores.saved.schema.is_yes_no:
+            columns |= {name: curves.quantile(share).round(1) for name, share in QUANTILES.items()}
         columns["blank_inputs"] = sum(scores.blank.values(), none)
         columns["unseen_inputs"] = sum(scores.unseen.values(), none)
         table = scores.who.hstack(pl.DataFrame(columns, nan_to_null=True))

@@ -36,7 +36,7 @@ def stop_at_leaks(inputs: Inputs, outcome: Outcome, study: Study) -> list[Findin
 
 def check_event_flag(outcome: Outcome, settings: TableSettings) -> None:
     """An inverted flag cannot be proved from its values, so these signs ask the user to say which way it runs."""
-    if settings.event_marks:
+    if settings.event_marks or settings.positive:
         return
     ended = outcome.event != CENSORED
     later = 0.0

@@ -29,7 +29,7 @@ from readmit.features.where import picked
 from readmit.ingest.source import Source
 from readmit.runtime.workers import HERE, Workers
 
-USUAL_SUBGROUPS = ("age", "sex", "site")
+USUAL_SUBGROUPS = ("age", "sex", "gender", "site")
 EVENTS_TO_ADVISE = 44
 
 
@@ -124,6 +124,11 @@ class Dataset:
     @property
     def from_records(self) -> bool:
         return isinstance(self.origin, Records)
+
+    @property
+    def is_yes_no(self) -> bool:
+        """Whether the outcome has no time. Every row's is then the horizon."""
+        return self.origin.schema.is_yes_no
 
     @property
     def patients(self) -> int:

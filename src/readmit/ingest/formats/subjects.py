@@ -1,4 +1,4 @@
-"""One table with a row per subject, and its own `time` and `event`."""
+"""One table with a row per subject, and its own `time` and `event`, or a yes/no outcome."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from readmit.core.records import Subjects
 from readmit.core.schema import Column, Schema
 from readmit.core.settings import Study, TableSettings
 from readmit.core.values import normalise_name
+from readmit.ingest.infer.headers import ID, Said, has_any, said
+from readmit.ingest.infer.profiles import MOST_LABELS, Profile
 from readmit.ingest.infer.schema import other_columns, saved_table
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.own_columns import drop_identifying, read_own_columns
@@ -20,8 +22,8 @@ from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import fitted_schema
+from readmit.ingest.yes_no import HOW_TO_NAME, TIME_BESIDE_IT, read_yes_no
 
-ID_NAMES = [*COLUMNS["patients"]["patient_id"], "id"]
 OUTCOME = ("time", "event")
 
 
@@ -31,7 +33,7 @@ def read_subjects(
     """With its outcome, the table is ordered by content, so that folds do not depend on the order of the file."""
     settings = study.table
     in_training = [column.header for column in saved.columns("table")] if saved else []
-    known = [settings.time, settings.event, settings.id or "patient_id", *in_training]
+    known = [settings.time or "time", settings.event, settings.id or "patient_id", *in_training]
     if isinstance(data, Path):
         table = open_table("table", data.name, read_parts([data], known, settings.sheet), settings, Log())
     else:
@@ -45,7 +47,11 @@ def read_subjects(
     else:
         table.set_aside_totals(None)
         table.put(patient_id=table.cells[ROW].cast(pl.String))
-    if with_outcome:
+    if settings.positive and (time := table.find("time")):
+        table.rename({TIME_BESIDE_IT: time})
+    if with_outcome and settings.positive:
+        read_yes_no(table, settings.positive, study.run.horizon)
+    elif with_outcome:
         _read_outcome(table, inverted=settings.event_marks == "censoring")
     else:  # In training, any columns of these names made way for the outcome.
         table.rename({f"{name}_recorded": name for name in OUTCOME if name in table})
@@ -66,17 +72,38 @@ def read_subjects(
 
 def _standard_headers(table: Table, settings: TableSettings, with_outcome: bool) -> dict[str, str]:
     headers = {}
+    if settings.positive and (settings.time or settings.event_marks):
+        raise InputError(
+            "--positive is for an outcome without a time, and goes with neither --time nor table.event_marks. "
+            "Leave those out. Or, to use the times, leave --positive out and write the event as 0 and 1."
+        )
+    if with_outcome and not settings.positive:
+        headers["time"] = table.require(settings.time or "time", f"Name the column with --time. {HOW_TO_NAME}")
     if with_outcome:
-        headers["time"] = table.require(settings.time, "Name the column with --time.")
         headers["event"] = table.require(settings.event, "Name the column with --event.")
     if settings.id and with_outcome:
         headers["patient_id"] = table.require(settings.id, "Correct --id.")
-    elif header := next(filter(None, map(table.find, [settings.id or "patient_id", *ID_NAMES])), None):
+    elif header := _patient_header(table, settings):
         headers["patient_id"] = header
         table.log.note(f"{table.name}, column '{header}' is read as the patient's id")
     if len(set(headers.values())) < len(headers):
         raise InputError("--time, --event and --id must name different columns.")
     return headers
+
+
+def _patient_header(table: Table, settings: TableSettings) -> str | None:
+    """As in training, or by a usual name. A bare `id` comes last, since it may number the rows."""
+    if table.saved:
+        others = [column.header for column in table.saved.with_role("standard") if column.name == "patient_id"]
+    else:
+        others = [name for name in table.columns if _numbers_patients(Profile(name, table.cells[name]))]
+    names = [settings.id or "patient_id", *COLUMNS["patients"]["patient_id"], *others, "id"]
+    return next(filter(None, map(table.find, names)), None)
+
+
+def _numbers_patients(column: Profile) -> bool:
+    is_named = said(column.header, "patient_id") == Said.SAYS and has_any(column.header, ID)
+    return is_named and column.is_id and column.distinct > min(MOST_LABELS, column.filled / 4)
 
 
 def _read_outcome(table: Table, inverted: bool) -> None:

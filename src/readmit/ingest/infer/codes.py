@@ -10,12 +10,23 @@ from readmit.core.errors import listed
 from readmit.core.value_sets import PROCEDURES
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit, quoted
-from readmit.ingest.infer.headers import ADMIT, ANOTHER_TIME_OR_PERSON, PRINCIPAL, SECONDARY, has_any, mentions, says
+from readmit.ingest.infer.headers import (
+    ADMIT,
+    ANOTHER_TIME_OR_PERSON,
+    PRINCIPAL,
+    SECONDARY,
+    Said,
+    has_any,
+    mentions,
+    said,
+    says,
+)
 from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.wide_codes import KINDS
 
 BEYOND_CHANCE, UNLIKELY = 1e-4, 0.05
 FEW_CODES = 10
+PLAINLY_DIAGNOSES = re.compile(r"(?i)dx|diag|dgns|icd")
 A_CODE = re.compile(r"""(?=\S*\d)[\w.*+†!:-]{3,12}([ ;|,'"].*)?""")
 
 
@@ -64,7 +75,7 @@ def code_columns(columns: list[Profile]) -> CodeColumns:
     """Of those that a table has across its rows."""
     found, families = CodeColumns([], [], []), dict[str, list[Profile]]()
     for column in (each for each in columns if _could_be_codes(each) or not each.filled):
-        families.setdefault(re.sub(r"\d+", "", column.header), []).append(column)
+        families.setdefault(_family_of(column), []).append(column)
     for family in families.values():
         family.sort(key=number_in)
         has_fellows = sum(as_diagnoses(column).fit >= Fit.SUGGEST for column in family) >= 3
@@ -80,6 +91,25 @@ def code_columns(columns: list[Profile]) -> CodeColumns:
                 getattr(found, kind).append(column)
     found.diagnoses.sort(key=_principal_first)
     return found
+
+
+def proved_diagnoses(columns: list[Profile]) -> list[Profile]:
+    """Of one table's columns, where nobody is asked: one that is in doubt stays a category or a number."""
+    possible = [each for each in columns if as_diagnoses(each).fit and not mentions(each.header, "procedures")]
+    families = {_family_of(each) for each in possible if _is_proved(each)}
+    return [each for each in possible if _family_of(each) in families]
+
+
+def _is_proved(column: Profile) -> bool:
+    """Nearly every number of three digits is in ICD-9, so such values need a header that can mean nothing else."""
+    fit, header = as_diagnoses(column).fit, column.header
+    if said(header, "diagnoses") == Said.SAYS and PLAINLY_DIAGNOSES.search(header):
+        return True
+    return fit >= (Fit.SUGGEST if mentions(header, "diagnoses") else Fit.PROVE)
+
+
+def _family_of(column: Profile) -> str:
+    return re.sub(r"\d+", "", column.header)
 
 
 def _principal_first(column: Profile) -> tuple[bool, ...]:

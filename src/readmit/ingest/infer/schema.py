@@ -14,8 +14,9 @@ from readmit.core import privacy, sql, values
 from readmit.core.schema import Column, ColumnType, Role, Schema, TableSchema
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
+from readmit.ingest.code_columns import describe_codes
 from readmit.ingest.identifying import holds_labels, identifies
-from readmit.ingest.infer.codes import system_of
+from readmit.ingest.infer.codes import proved_diagnoses, system_of
 from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.infer.statuses import refuse_new_statuses
 from readmit.ingest.names import DATES, OFTEN_OWN, spoken_for, standard_headers
@@ -25,6 +26,7 @@ from readmit.ingest.parsing.date_columns import date_columns, date_order, holds_
 from readmit.ingest.parsing.dates import ORDERS, DateColumn
 from readmit.ingest.parsing.files import stem
 from readmit.ingest.parsing.table import Table
+from readmit.ingest.yes_no import TIME_BESIDE_IT
 
 NEAR_DAYS = 3650
 
@@ -57,7 +59,8 @@ def saved_table(table: Table, saved: Schema | None) -> TableSchema | None:
 def other_columns(table: Table, study: Study, standard: Collection[str]) -> list[Column]:
     """For the rows that are used: the user's own columns, and those of the `standard` ones that are spelt like them."""
     own = [name for name in table.columns if name not in standard and not _is_padding(table.cells[name])]
-    described = [_own_column(table, name, study) for name in own]
+    codes = _columns_of_codes(table, own, study)
+    described = [describe_codes(table, name) if name in codes else _own_column(table, name, study) for name in own]
     dates = [column.name for column in described if column.type == "date" and not _as_saved(table, column.name)]
     spelt = {column.name: column for column in _dates(table, dates)}
     with_dates = [replace(spelt[each.name], role=each.role) if each.name in spelt else each for each in described]
@@ -118,6 +121,15 @@ def _is_padding(cells: pl.Series) -> bool:
     return cells.name.startswith("unnamed ") and not values.text(cells).count()
 
 
+def _columns_of_codes(table: Table, own: list[str], study: Study) -> list[str]:
+    """In one table at training, among the columns that the settings give no other type or role."""
+    if table.section != "table" or table.saved:
+        return []
+    settled = [*study.features.ignore, *study.features.categories, *study.features.numbers, *study.report.compare]
+    profiles = [Profile(name, table.cells[name]) for name in own if not _is_among(name, settled)]
+    return [column.header for column in proved_diagnoses(profiles)]
+
+
 def _own_column(table: Table, name: str, study: Study) -> Column:
     """Its `header` is its name in the table. Where that is spelt another way in training, its `name` is training's."""
     saved, role = _as_saved(table, name), _role(table, name, study)
@@ -155,6 +167,12 @@ def _role(table: Table, name: str, study: Study) -> Role:
     if judged and table.section == "table" and holds_dates(cells):
         # There is no discharge to count it from, and as a plain number it gives the length of follow-up away.
         table.log.note(f"{table.where(name)} holds dates, and is left out (features.keep brings it back)")
+        return "ignored"
+    if judged and study.table.positive and name == TIME_BESIDE_IT:
+        table.log.note(
+            f"{table.name}: the column of times is left out, as the length of follow-up gives a yes/no outcome away "
+            f"(features.keep={TIME_BESIDE_IT} brings it back)"
+        )
         return "ignored"
     return "ignored" if unused else "feature"
 

@@ -28,6 +28,7 @@ from readmit.ingest.infer.stays import Stays, likeness_to_stays, read_stays
 from readmit.ingest.infer.tables import Use, is_the_same_table, use_of
 from readmit.ingest.names import spoken_for
 from readmit.ingest.unread import is_own_output
+from readmit.ingest.yes_no import HOW_TO_NAME
 
 USES = ("admissions", "patients", "events", "procedures", "ed_visits", "measurements", "weather", "skip")
 A_YEAR = pl.duration(days=365)
@@ -256,7 +257,7 @@ def _why_no_admissions(tables: list[Sample]) -> str:
         cause = (
             "No table here has dates, so it cannot give a time to readmission. A column that says whether a patient "
             "came back does not say when, nor for how long the others were followed. Export each stay's patient id "
-            "with its dates of admission and discharge."
+            f"with its dates of admission and discharge. {HOW_TO_NAME}"
         )
     else:
         cause = (

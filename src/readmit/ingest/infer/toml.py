@@ -39,7 +39,11 @@ def of_one_table(headers: Mapping[str, str | None], columns: list[str]) -> str:
     for name, header in headers.items():
         asked = [_comment(f"which column is the {name}: {listed(columns, 20)}?", TO_SETTLE), f'# {name} = "..."']
         lines += [f"{name} = {quoted(header)}"] if header else asked
-    return _text([*lines, '# id = "..."  # The patient\'s id, if a patient can have several rows.'])
+    if "time" in headers and not headers["time"]:
+        lines.append('# positive = "..."  # In place of a time, for a yes/no outcome: the value that means an event.')
+    if "id" not in headers:
+        lines.append('# id = "..."  # The patient\'s id, if a patient can have several rows.')
+    return _text(lines)
 
 
 def _section(table: TableReading) -> Iterator[str]:
