@@ -32,7 +32,8 @@ def run(
 
     Args:
         data: A folder, a study.toml, one table or a database's URL. Or pandas or Polars frames, as in
-            `{"admissions": stays, "events": codes}`, or one frame with `time` and `event`.
+            `{"admissions": stays, "events": codes}`, or one frame with `time` and `event`. For a frame with a yes/no
+            outcome, give the settings `{"table": {"event": "readmitted", "positive": "yes"}}`.
         out: The folder to write.
         models: Their names, and any estimators of your own. Those are compared, but never saved.
         folds: How many folds of patients. By default, 5.

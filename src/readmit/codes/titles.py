@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib import import_module
 
 from readmit.codes.cms import CMS_LISTS, titles_of
@@ -61,12 +62,17 @@ def _published(system: str, code: str) -> str | None:
     return titles_of(system).get(code) if system in CMS_LISTS else None
 
 
+@cache
 def _icd9_category(category: str) -> str | None:
-    """CMS's list has no categories, but 428.9, "Heart failure, unspecified", names 428."""
-    named = re.fullmatch(r"Unspecified (.+)|(.+), unspecified", titles_of("icd9").get(f"{category}9", ""))
-    if not named or len(category.removeprefix("E")) != 3:
+    """CMS's list has only whole codes. Those under 250.8 all begin alike, and 428.9 names 428."""
+    titles = titles_of("icd9")
+    openings = {words.partition(",")[0] for code, words in titles.items() if code.startswith(category)}
+    if len(openings) == 1:
+        return openings.pop()
+    unspecified = re.fullmatch(r"Unspecified (.+)|(.+), unspecified", titles.get(f"{category}9", ""))
+    if not unspecified or len(category.removeprefix("E")) != 3:
         return None
-    words = named[1] or named[2]
+    words = unspecified[1] or unspecified[2]
     return words[0].upper() + words[1:]
 
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from readmit.codes import systems
 from readmit.core import values
+from readmit.core.errors import InputError
 from readmit.core.schema import Column
 from readmit.ingest.parsing.table import Table
 
@@ -30,6 +31,8 @@ def read_code_columns(table: Table, columns: Sequence[Column]) -> None:
     """Lists become a column for each place in them. A code that both revisions have follows its row's others."""
     places = {}
     for column in columns:
+        if taken := next(filter(None, map(table.find, column.feature_names[1:])), None):
+            raise InputError(f"{table.where(taken)} has the name that a later code of '{column.name}' gets. Rename it.")
         lists = _codes_in_each(table.cells[column.name])
         too_long = int((lists.list.len() > column.codes_a_cell).sum())
         table.log.note(f"{table.where(column.name)}, rows whose later codes are not used", too_long)
