@@ -1,7 +1,9 @@
 """Medical codes in words: from the user's own table, else from the published classifications."""
 
+import re
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib import import_module
 
 from readmit.codes.cms import CMS_LISTS, titles_of
@@ -55,7 +57,23 @@ def token_titles(codes: Sequence[str], own: Mapping[str, str]) -> dict[str, str]
 def _published(system: str, code: str) -> str | None:
     if system == "icd10":
         return _icd10_category(code[:3])
+    if system == "icd9":
+        return titles_of(system).get(code) or _icd9_category(code)
     return titles_of(system).get(code) if system in CMS_LISTS else None
+
+
+@cache
+def _icd9_category(category: str) -> str | None:
+    """CMS's list has only whole codes. Those under 250.8 all begin alike, and 428.9 names 428."""
+    titles = titles_of("icd9")
+    openings = {words.partition(",")[0] for code, words in titles.items() if code.startswith(category)}
+    if len(openings) == 1:
+        return openings.pop()
+    unspecified = re.fullmatch(r"Unspecified (.+)|(.+), unspecified", titles.get(f"{category}9", ""))
+    if not unspecified or len(category.removeprefix("E")) != 3:
+        return None
+    words = unspecified[1] or unspecified[2]
+    return words[0].upper() + words[1:]
 
 
 def _icd10_category(category: str) -> str | None:
