@@ -133,13 +133,11 @@ def test_validation_remembers_the_outcome_and_takes_another_spelling(run, tmp_pa
     assert pl.read_csv(tmp_path / "second" / "metrics.csv")["value"].to_numpy() == pytest.approx(remembered["value"])
 
 
-@pytest.mark.xfail(strict=True, reason="Breslow's baseline is too low where every event is tied")
 def test_cox_is_calibrated(run, tmp_path):
     metrics = api.validate(run.folder, stays(6000, seed=1), tmp_path / "new")
     assert metrics.filter(metric="observed_expected_30")["value"].item() == pytest.approx(1, abs=0.07)
 
 
-@pytest.mark.xfail(strict=True, reason="Recalibrating takes every event to have come on the last day")
 def test_recalibrating_gives_the_new_rate(run, tmp_path):
     new = stays(6000, seed=1, level=0.3)
     api.validate(run.folder, new, tmp_path / "new", recalibrate=True)

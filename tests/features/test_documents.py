@@ -7,8 +7,10 @@ from helpers import every_token, stays, write
 
 import readmit
 from readmit.codes.tokens import token_of
-from readmit.features.documents import Vocabulary
+from readmit.features.counts import CodeCounts
+from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.embeddings import word2vec
+from readmit.features.history import History
 
 
 def timeline(folder, *events, admissions=("A,12-01,12-05,1,home",)):
@@ -96,3 +98,18 @@ def test_word2vec_puts_a_drug_near_its_disease(hospital):
     drugs = {"icd10:I50": "atc:C03CA", "icd10:J44": "atc:R03BB", "icd10:E03": "atc:H03AA"}
     for disease, drug in drugs.items():
         assert max(drugs.values(), key=lambda each: np.corrcoef(vectors[each], vectors[disease])[0, 1]) == drug
+
+
+def test_counts_by_hand(tmp_path):
+    days = ["01-01", "02-01", "03-01", "04-01", "11-28", "12-03"]
+    events = "patient_id,date,system,code\n" + "\n".join(
+        f"A,2020-{day},x,{code}" for day, code in zip(days, "aaaabb", strict=True)
+    )
+    settings = {"cohort": {"end": "2020-12-31"}}
+    timeline = readmit.prepare(write(tmp_path, admissions=stays("A,12-01,12-05"), events=events), settings).X.timeline
+    counts = CodeCounts(Vocabulary([*SPECIAL, "x:A", "x:B", "x:C"]), ["x"])
+    by_token, by_system = counts.tally(timeline)
+    np.testing.assert_equal(by_token[0], [[248, 0, 4], [2, 2, 2], [np.nan] * 3])  # Days since, lately, ever.
+    assert by_system[0, 0].tolist() == [1, 1, 1, 5, 1, 1]  # Four windows before the stay, in it, and one code overdue.
+    of_b = History(counts, [], fading_days=(10,)).matrix(timeline)[0, 1]
+    assert of_b == pytest.approx(np.tanh(np.exp(-0.7) + np.exp(-0.2)))

@@ -1,124 +1,281 @@
-import shutil
+"""Each part of the default model is the only one that can learn what its test plants."""
+
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
-from helpers import every_token, score_all, stays, subjects, write
-from polars.testing import assert_frame_equal
+from helpers import QUICK, score_all, subjects
+from planted import END, Planted, waits
 from pytest import approx
+from scipy import optimize
 
 import readmit
 from readmit import metrics
 from readmit.codes.titles import title
 from readmit.core.arrays import Outcome
-from readmit.core.settings import RunSettings
-from readmit.features.counts import CodeCounts
-from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.late_coding import uncoded
-from readmit.models import Cox, Ensemble
-from readmit.models.bins import Bins
-from readmit.models.hazards import incidence
-from readmit.models.nets.convolution import CodeConvolution
-from readmit.models.stacking import exposure_and_events, fit_weights, hazards
-from readmit.training.folds import make_folds
-
-END = {"cohort": {"end": "2020-12-31"}}
+from readmit.models import Ensemble, make_model
+from readmit.models.average import AverageHazard, Exposure, Stages
+from readmit.models.ensemble.linear import group_lasso
+from readmit.models.ensemble.perceptron import forward
+from readmit.models.landmarks import at_home
 
 
-def test_counts_by_hand(tmp_path):
-    days = ["01-01", "02-01", "03-01", "04-01", "11-28", "12-03"]
-    events = "patient_id,date,system,code\n" + "\n".join(
-        f"A,2020-{day},x,{code}" for day, code in zip(days, "aaaabb", strict=True)
-    )
-    timeline = readmit.prepare(write(tmp_path, admissions=stays("A,12-01,12-05"), events=events), END).X.timeline
-    row = CodeCounts(Vocabulary([*SPECIAL, "x:A", "x:B", "x:C"]), ["x"]).for_trees(timeline)[0]
-    assert row[:9] == approx([248, 0, 4, 2, 2, 2, np.nan, np.nan, np.nan], nan_ok=True)  # Days since, lately, ever.
-    assert row[9:].tolist() == [1, 1, 1, 5, 1, 1]  # Four windows before the stay, in it, and one code overdue.
+def risks(planted, model=None):
+    """Each patient's, at the discharge."""
+    data, patient = planted.prepared()
+    risk = np.full(planted.patients, np.nan)
+    risk[patient] = (model or Ensemble()).fit(data.X, data.y).predict_risk(data.X)
+    return risk
 
 
-def test_the_dated_look_up_equals_the_plain_layers():
-    torch.manual_seed(0)
-    layer = CodeConvolution(tokens=30, size=8, filters=11, ages=5).double()
-    documents, ages = torch.randint(1, 30, (6, 20), dtype=torch.int32), torch.randint(0, 5, (6, 20), dtype=torch.uint8)
-    documents[0], documents[1, :12] = 0, 0
-    fast, plain = (
-        [out := form(documents, ages), *torch.autograd.grad(out.square().sum(), list(layer.parameters()))]
-        for form in (layer.looked_up, layer.plain)
-    )
-    assert all(torch.allclose(*pair) for pair in zip(fast, plain, strict=True))
+def on_day(model, data, patient, day, planted):
+    """Each patient's risks of readmission and of death in the 30 days after that day at home."""
+    row, days = at_home(data.rows, np.full((len(data.X), 1), day))
+    curves, found = model.predict_curves(data.X[row].after(days)), np.full((2, planted.patients), np.nan)
+    found[:, patient[row]] = curves.risk(30), curves.death(30)
+    return found
 
 
-def test_stacking_finds_the_member_that_knows_and_its_scale():
-    X, y = subjects(6000, deaths=True)
-    outcome = Outcome.of(*y)
-    bins, curves = Bins.fit(outcome, 30), Cox().fit(X, y).predict_curves(X)
-    hazard = hazards(curves, bins)
-    assert incidence(hazard)[1] == approx(curves.death(bins.edges[1:]))
-    exposure, events = exposure_and_events(outcome, bins)
-    timid, noise = np.log(hazard[0]) / 2, np.random.default_rng(0).normal(size=hazard[0].shape)
-    assert fit_weights(np.stack([timid, noise]), exposure, events[0], prior_sd=(9, 9)) == approx([2, 0], abs=0.1)
+def test_a_recent_code_counts_and_an_old_one_does_not():
+    planted = Planted(3000)
+    has, is_recent = planted.share(0.4), planted.share(0.5)
+    planted.add_code(has, "atc", "H02AB06", np.where(is_recent, planted.days(-20, -8), planted.days(-300, -150)))
+    planted.returns(np.where(has & is_recent, 0.4, 0.1))
+    risk = risks(planted)
+    assert [risk[rows].mean() for rows in (has & is_recent, has & ~is_recent)] == approx([0.4, 0.1], abs=0.05)
 
 
-def test_withholding_gives_the_features_of_records_not_yet_coded(tmp_path):
-    events = "patient_id,date,system,code\nA,2020-01-02,icd10,J44.9\nA,2020-03-02,atc,C03CA01"
-    late = "\nA,2020-03-05,icd10,C78.7\nA,2020-03-01,icd10,N18.4"
-    whole, early = (
-        readmit.prepare(
-            write(
-                tmp_path / name,
-                admissions=stays("A,01-01,01-05,I50.9", f"A,03-01,03-05,{code}", columns="diagnosis"),
-                events=events + more,
-            ),
-            END,
-        ).X[[1]]
-        for name, code, more in (("whole", "I21.4", late), ("early", "", ""))
-    )
-    assert_frame_equal(uncoded(whole).table, early.table)
-    vocabulary = every_token(whole.timeline)
-    assert (vocabulary.documents(uncoded(whole).timeline) == vocabulary.documents(early.timeline)).all()
-    assert (whole.timeline.stay_is_coded(), early.timeline.stay_is_coded()) == ([True], [False])
+def test_codes_too_rare_to_learn_count_through_their_parent():
+    planted = Planted(3000)
+    has = planted.share(0.2)
+    letters = [first + second for first in "ABCDEFGHJKLX" for second in "ABCDEFGHX"]
+    for who, group in ((has, "L01"), (planted.share(0.2) & ~has, "A11")):
+        planted.add_code(who, "atc", planted.random.choice([group + each for each in letters], 3000), -20)
+    planted.returns(np.where(has, 0.4, 0.1))
+    assert risks(planted)[has].mean() == approx(0.4, abs=0.05)
+
+
+def test_the_order_of_two_codes_is_learnt():
+    planted = Planted(2500)
+    first, treated_late = planted.days(-25, -2), planted.share(0.5)
+    planted.add_code(planted.everybody, "atc", "J01DD04", first + treated_late)
+    planted.add_code(planted.everybody, "icd10", "B96.2", first + ~treated_late)
+    planted.returns(np.where(treated_late, 0.35, 0.1))
+    risk = risks(planted)
+    assert [risk[treated_late].mean(), risk[~treated_late].mean()] == approx([0.35, 0.1], abs=0.05)
+
+
+def test_a_prescription_that_is_overdue_counts_whichever_drug_it_is():
+    planted = Planted(2500)
+    gap, has_lapsed = planted.random.choice([10, 60], 2500), planted.share(0.5)
+    drug = planted.random.choice([f"{letter}01AA01" for letter in "ABCDGHJLMNPRS"], 2500)
+    for refill in range(5):
+        planted.add_code(planted.everybody, "atc", drug, -gap * (refill + 1 + has_lapsed) + planted.days(0, 1))
+    planted.returns(np.where(has_lapsed, 0.35, 0.1))
+    risk = risks(planted, Ensemble(members=["cox"]))
+    assert [risk[has_lapsed].mean(), risk[~has_lapsed].mean()] == approx([0.35, 0.1], abs=0.04)
+
+
+def test_what_brings_a_patient_back_late_is_told_from_what_brings_them_back_soon():
+    planted = Planted(3000)
+    soon, late = planted.share(0.5), planted.share(0.5)
+    planted.columns |= {"soon": soon.astype(int), "late": late.astype(int)}
+    planted.returns(np.where(soon, 0.3, 0.1))
+    planted.returns(np.where(late, 0.4, 0.05), planted.days(100, 350))
+    data, patient = planted.prepared()
+    later = Ensemble(members=["cox"]).fit(data.X, data.y).predict_curves(data.X).given_home(90).risk(360)
+    assert later[late[patient]].mean() > 3 * later[~late[patient]].mean()
+
+
+def test_early_returns_are_not_drowned_by_late_ones():
+    planted = Planted(4000)
+    soon = planted.share(0.5)
+    planted.columns["soon"] = soon.astype(int)
+    planted.returns(np.where(soon, 0.35, 0.15))
+    planted.returns(np.where(soon, 0.1, 0.4), planted.days(100, 450))
+    risk = risks(planted, Ensemble(members=["cox"]))
+    assert risk[soon].mean() > 1.15 * risk[~soon].mean()
+
+
+def test_the_trees_learn_sharp_edges():
+    random = np.random.default_rng(0)
+    X = random.uniform(size=(6000, 2))
+    in_a_band = (X[:, 0] * 12).astype(int) % 2 == 0
+    y = waits(np.where(in_a_band, 0.02, 0.002), random)
+    with_trees, without = (Ensemble(members=each).fit(X[:4000], y[:4000]) for each in (None, ["network"]))
+    assert with_trees.score(X[4000:], y[4000:]) > 0.68 > without.score(X[4000:], y[4000:])
+
+
+def test_the_network_learns_hazards_that_cross():
+    random = np.random.default_rng(0)
+    X = random.integers(0, 2, (3000, 1))
+    time = np.ceil(60 * random.weibull(np.where(X[:, 0], 3, 0.6)))
+    y = {"time": np.minimum(time, 200), "event": time <= 200}
+    slow_start, fast_start = Ensemble().fit(X, y).predict_curves([[1], [0]]).risk([14, 120])
+    assert fast_start[0] > 2 * slow_start[0]
+    assert fast_start[1] < slow_start[1]
+
+
+def test_the_lines_steady_the_others_on_few_rows():
+    X, y = subjects(300)
+    model = Ensemble().fit(X, y)
+    before = model.predict_risk(X)
+    model.lines_.intercepts[:] += 1
+    assert (model.predict_risk(X) > before).all()
+
+
+def test_in_a_table_a_code_counts_in_whichever_column_it_stands(tmp_path):
+    random, rows = np.random.default_rng(0), 4000
+    usual = ["J18.9", "N39.0", "K80.2", "E11.9", "I10", "M54.5", "J44.1", "F32.9", "K21.9", "E78.5"]
+    cancers = [f"C{number}.9" for number in (15, 16, 17, 18)]
+    codes, has_cancer = random.choice(usual, (rows, 12)), random.random(rows) < 0.08
+    codes[has_cancer, random.integers(0, 12, has_cancer.sum())] = random.choice(cancers, has_cancer.sum())
+    table = pl.from_numpy(codes, [f"diag_{i}" for i in range(1, 13)], orient="row")
+    table = table.with_columns(back=random.random(rows) < np.where(has_cancer, 0.5, 0.1))
+    data = readmit.prepare(table, {"table": {"event": "back", "positive": "true"}})
+    is_cancer = data.X.table.select(pl.any_horizontal(pl.all().str.contains(":C"))).to_series().to_numpy()
+    assert Ensemble().fit(data.X, data.y).predict_risk(data.X)[is_cancer].mean() == approx(0.5, abs=0.12)
 
 
 @pytest.fixture(scope="module")
-def planted(tmp_path_factory):
-    """Records in which one diagnosis of the stay, and nothing else, takes the risk from 5% to 50%."""
-    folder, random, rows = tmp_path_factory.mktemp("planted"), np.random.default_rng(0), 5000
-    ill = random.random(rows) < 0.15
-    back, admit = (
-        random.random(rows) < np.where(ill, 0.5, 0.05),
-        np.datetime64("2020-01-01") + random.integers(0, 200, rows),
+def days_at_home():
+    """A visit on day 5 foretells a return in the next ten days, and a palliative code a death."""
+    planted = Planted(5000)
+    visits, is_palliative = planted.share(0.15), planted.share(0.1)
+    planted.add_code(visits, "icd10", "R06.0", 5)
+    planted.add_code(is_palliative, "icd10", "Z51.5", 5)
+    planted.returns(0.1)
+    planted.returns(0.4 * visits, planted.days(9, 16))
+    planted.returns(0.1, planted.days(31, 400))
+    planted.deaths(0.5 * is_palliative, planted.days(9, 30))
+    planted.deaths(0.05, planted.days(1, 400))
+    return planted, visits & ~is_palliative, is_palliative & ~visits
+
+
+@pytest.mark.parametrize("name", ["ensemble", "cox", "gboost"])
+def test_news_moves_the_risks_of_readmission_and_of_death(name, days_at_home, tmp_path):
+    planted, visits, is_palliative = days_at_home
+    model, (data, patient) = planted.run(tmp_path / "run", name).model.saved.model, planted.prepared()
+    (before, _), (risk, death) = (on_day(model, data, patient, day, planted) for day in (4, 7))
+    quiet, is_home = ~visits & ~is_palliative, ~np.isnan(risk)
+    is_back, has_died = planted.back < np.minimum(planted.dies, 38), planted.dies < np.minimum(planted.back, 38)
+    assert np.nanmean(before[visits]) == approx(np.nanmean(before[quiet]), rel=0.1)
+    assert np.nanmean(risk[visits]) == approx(is_back[visits & is_home].mean(), rel=0.4)
+    assert np.nanmean(risk[visits]) > 2 * np.nanmean(risk[quiet])
+    assert np.nanmean(death[is_palliative]) == approx(has_died[is_palliative & is_home].mean(), rel=0.35)
+    assert np.nanmean(risk) == approx(is_back[is_home].mean(), rel=0.1)
+
+
+def test_a_new_result_is_judged_against_the_patients_own_level():
+    planted = Planted(4000)
+    own, worsens = np.exp(planted.random.normal(0, 0.5, 4000)), planted.share(0.25)
+    planted.returns(0.08)
+    planted.returns(0.4 * worsens, planted.days(9, 20))
+    levels = {-100: own, 0: own * np.exp(planted.random.normal(0, 0.5, 4000)), 5: own * np.where(worsens, 1.6, 1)}
+    results = pl.concat(
+        pl.DataFrame({"patient_id": range(4000), "date": planted.discharge + day, "code": "CREATININE", "value": value})
+        .with_columns(unit=pl.lit("mg/dL"))
+        .filter(planted.back > day)
+        for day, value in levels.items()
     )
-    first = pl.DataFrame(
-        {"patient_id": np.arange(rows), "admit": admit, "discharge": admit + 3, "age": random.integers(40, 90, rows)}
-    )
-    again = first.with_columns(admit=admit + random.integers(6, 30, rows), discharge=None).filter(back)
-    codes = [np.where(ill, "I50.9", "R07.9"), random.choice(["J06.9", "M54.5", "K21.9"], rows)]
-    events = pl.concat(
-        first.select("patient_id", date="discharge", system=pl.lit("icd10"), code=pl.Series(each)) for each in codes
-    )
-    write(folder / "records", admissions=pl.concat([first, again], how="vertical_relaxed"), events=events)
-    return folder, readmit.run(folder / "records", folder / "run", models="ensemble", folds=2, settings=END)
+    data = readmit.prepare(planted.tables() | {"measurements": results}, END)
+    row, days = at_home(data.rows, np.full((len(data.X), 1), 7))
+    risk = Ensemble().for_days_at_home().fit(data.X, data.y).predict_risk(data.X[row].after(days))
+    has_worsened = worsens[data.who["patient_id"].cast(int).to_numpy()[row]]
+    assert metrics.auroc(np.full(len(row), 30), has_worsened, risk) > 0.95
 
 
-def test_it_is_calibrated_with_and_without_the_stays_own_codes(planted, tmp_path):
-    folder, run = planted
-    early = shutil.copytree(folder / "records", tmp_path / "early")
-    write(early, events="patient_id,date,system,code\n0,2019-01-01,icd10,J06.9")
-    for records in (folder / "records", early):
-        risk = run.model.predict(records, {"feed": {"accept": "events"}}).risk(30)
-        assert metrics.observed_expected(run.cohort["time"], run.cohort["event"], risk) == approx(1, abs=0.1)
+def test_a_stay_that_is_not_coded_yet_is_average_even_before_calibration():
+    planted = Planted(3000)
+    operated = planted.share(0.6)
+    planted.columns |= {"diagnosis": planted.random.choice(["J18.9", "N39.0"], 3000)}
+    planted.add_code(operated, "icd10pcs", "0FT44ZZ", -3)
+    planted.returns(np.where(operated, 0.3, 0.05))
+    data, patient = planted.prepared()
+    model = Ensemble().fit(data.X, data.y)
+    assert model.predict_risk(uncoded(data.X)).mean() == approx(0.2, abs=0.035)
+    assert model.predict_risk(data.X)[~operated[patient]].mean() == approx(0.05, abs=0.03)
 
 
-def test_the_reasons_name_the_simulated_cause(planted):
-    folder, run = planted
-    scores = score_all(run.model.saved, folder / "records")
-    ill = scores.features.table["charlson"][:200] > 0
-    for reasons, has_it in zip(scores.reasons(range(200)), ill, strict=True):
+@pytest.fixture(scope="module")
+def one_cause(tmp_path_factory):
+    """Few stays have any diagnosis, and having one takes the risk from 5% to 50%."""
+    planted = Planted(4000)
+    ill = planted.share(0.15)
+    planted.add_code(ill, "icd10", "I50.9", 0)
+    planted.returns(np.where(ill, 0.5, 0.05))
+    return planted, ill, planted.run(tmp_path_factory.mktemp("planted") / "run", "ensemble")
+
+
+def test_where_few_stays_have_a_code_lacking_one_means_none(one_cause):
+    _, ill, run = one_cause
+    risk, has_it = run.predictions["risk_30"].to_numpy(), ill[run.predictions["patient_id"].cast(int)]
+    assert risk[has_it].mean() == approx(0.5, abs=0.05)
+    assert risk[~has_it].mean() == approx(0.05, abs=0.01)
+
+
+def test_the_reasons_name_the_planted_cause(one_cause):
+    planted, ill, run = one_cause
+    scores = score_all(run.model.saved, planted.tables())
+    for reasons, has_it in zip(scores.reasons(range(200)), ill[scores.who["patient_id"][:200].cast(int)], strict=True):
         assert any(each.startswith("Heart failure (I50), recorded at discharge (+") for each in reasons) == has_it
     driver = next(each for each in run.model.saved.drivers[:3] if each.words == "Heart failure (I50)")
     assert driver.direction == "raises"
     assert driver.low < driver.weight < driver.high
+
+
+def test_the_saved_model_keeps_its_level_on_new_patients_and_scores_without_torch(hospital, tmp_path):
+    run = readmit.run(hospital, tmp_path / "run", models="ensemble", folds=2, settings=QUICK)
+    rate = metrics.aalen_johansen(run.cohort["time"], run.cohort["event"]).risk(30)[0]
+    readmit.simulate(tmp_path / "new", 6000, seed=9, format="parquet")
+    new = score_all(run.model.saved, tmp_path / "new").features.for_models()
+    for inputs in (new, uncoded(new)):
+        assert run.model.saved.model.predict_risk(inputs).mean() == approx(rate, rel=0.12)
+    program = "import sys, readmit; readmit.predict(*sys.argv[1:], reasons=False); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program, run.folder, hospital], check=False).returncode == 0
+
+
+def test_the_forward_pass_is_one_for_numpy_and_torch():
+    network = Ensemble().fit(*subjects(200)).network_
+    x = np.random.default_rng(0).normal(size=(5, len(network.scale))).astype(np.float32)
+    in_torch = forward({name: torch.tensor(each) for name, each in network.weights.items()}, torch.tensor(x))
+    assert forward(network.weights, x) == approx(in_torch.numpy(), abs=1e-5)
+
+
+def test_the_group_lasso_finds_what_a_general_optimiser_finds():
+    random = np.random.default_rng(0)
+    X, subject = random.normal(size=(2000, 6)), np.array([0, 0, 1, 2, 2, 3])
+    X -= X.mean(axis=0)
+    case = random.random(2000) < -np.expm1(-0.2 * np.exp(X @ [0.5, -0.3, 0.2, 0, 0, 0]))
+
+    def naive(point):
+        hazard, weights = 0.2 * np.exp(point[0] + X @ point[1:]), point[1:]
+        lengths = [np.sqrt((subject == each).sum() * (weights[subject == each] ** 2).sum()) for each in range(4)]
+        return hazard[~case].sum() - np.log(-np.expm1(-hazard[case])).sum() + 40 * sum(lengths)
+
+    best = optimize.minimize(naive, np.full(7, 0.1), method="Powell", tol=1e-9).x
+    line = group_lasso(X.astype(np.float32), subject, Exposure(0.2 * ~case, 1.0 * case, 0.2 * case), 40)
+    assert line.weights == approx(best[1:], abs=0.01)
+    assert line.intercept == approx(best[0], abs=0.03)
+
+
+def test_exposure_by_hand():
+    """The hazard is 0.01 a day. Somebody who is at home on day 10 comes back 20 days later."""
+    stages = Stages(np.array([0, 7, 30]), 30)
+    average = AverageHazard((1,), np.array([0, 100]), np.array([[0, 1.0]]), stages, np.array([0, 7, 30, 100]))
+    exposure = average.exposure(np.array([10, 90, 0]), Outcome.of([20, 21, 1], [1, 0, 0]))
+    assert exposure.survived[:2, 0] == approx(np.array([[0.07, 0.12, 0], [0.07, 0.03, 0]]))
+    assert (exposure.events[0, 0].tolist(), exposure.last[0, 0, 1]) == ([0, 1, 0], approx(0.01))
+    curves = average.curves(np.array([10, 90]), np.log([[[2, 1, 1]]] * 2))
+    assert curves.risk([7, 30]) == approx(-np.expm1([[-0.14, -0.37], [-0.14, np.nan]]), nan_ok=True)
+
+
+def test_the_members_that_earlier_runs_name_are_still_understood():
+    assert make_model("ensemble", {"ensemble": {"members": ["sequence"]}}).fit(*subjects(100)).network_
 
 
 @pytest.mark.parametrize(
@@ -133,31 +290,3 @@ def test_the_reasons_name_the_simulated_cause(planted):
 )
 def test_titles(name, words):
     assert title(name, {"atc:C03CA": "Water tablet"}) == words
-
-
-def test_what_the_folds_settled_trains_it_on_every_row():
-    X, y = subjects(800)
-    first = Ensemble().fit(X[:400], y[:400])
-    again = Ensemble().fit(X[:600], y[:600], settled=first.settled_)
-    assert again.settled_ == first.settled_
-    assert again.score(X[600:], y[600:]) > 0.7
-
-
-def test_the_saved_model_keeps_its_level_on_new_patients(hospital, tmp_path):
-    quick = {"report": {"later_period": False, "without_weather": False}}
-    saved = readmit.run(hospital, tmp_path / "run", models="ensemble", folds=2, settings=quick)
-    rate = metrics.aalen_johansen(saved.cohort["time"], saved.cohort["event"]).risk(30)[0]
-    readmit.simulate(tmp_path / "new", 6000, seed=9, format="parquet")
-    new = score_all(saved.model.saved, tmp_path / "new").features
-    for inputs in (new, uncoded(new)):
-        assert saved.model.saved.model.predict_risk(inputs).mean() == approx(rate, rel=0.12)
-
-
-def test_folds_on_either_side_of_a_size_have_the_same_members(tmp_path, monkeypatch):
-    trial = write(tmp_path, trial=pl.concat(subjects(403), how="horizontal")) / "trial.csv"
-    sizes = [len(fold.train) for fold in make_folds(readmit.prepare(trial).rows, RunSettings(folds=2))]
-    assert sizes[0] != sizes[1]
-    monkeypatch.setattr("readmit.models.ensemble.BINS_ROWS", max(sizes))
-    model = readmit.run(trial, tmp_path / "run", models="ensemble", folds=2).model.saved.model
-    assert list(model.members_) == ["cox", "trees", "network"]
-    assert model.weights_.sum(axis=1) == approx([1, 1], abs=0.12)

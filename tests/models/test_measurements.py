@@ -40,4 +40,4 @@ def test_risk_rises_on_both_sides_of_normal_and_noise_is_left_out(data, name):
 def test_the_papers_models_do_without(data, name):
     model = make_model(name).fit(data.X, data.y)
     assert np.ptp(model.predict_risk(data.X)) < 1e-6
-    assert not model.can_update
+    assert model.for_days_at_home().news is None

@@ -12,13 +12,13 @@ from polars.testing import assert_frame_equal
 from pytest import approx
 
 import readmit
-from readmit import api, models
+from readmit import api
 from readmit.core.schema import Column, Schema, TableSchema
-from readmit.features.spec import BareRange, Definitions, Feature, FeatureSpec, LabTest
-from readmit.models.storage import PARTS, part_class
+from readmit.features.spec import BareRange, Coding, Definitions, Feature, FeatureSpec, LabTest
+from readmit.models.storage import class_named
 from readmit.scoring.drivers import Driver
 from readmit.scoring.feed.profile import FeedProfile
-from readmit.scoring.folder import About
+from readmit.scoring.folder import CLASSES, About
 
 FORMATS = Path(__file__).parents[1] / "formats"
 MODELS = sorted(path.parent for path in FORMATS.rglob("model.json"))
@@ -89,11 +89,10 @@ def test_the_layout_of_the_current_format_is_the_declared_one():
     def field_names(cls):
         return [field.name for field in dataclasses.fields(cls)]
 
-    classes = [getattr(models, name) for name in models.__all__ if name[0].isupper() and name != "PRESETS"]
     plain = [About, Schema, TableSchema, Column, Driver, FeedProfile]
-    plain += [FeatureSpec, Feature, Definitions, LabTest, BareRange]
-    layout = {cls.__name__: [*field_names(cls), *cls.saved_state()] for cls in classes}
-    layout |= {cls.__name__: field_names(cls) for cls in (*map(part_class, PARTS), *plain)}
+    plain += [FeatureSpec, Feature, Definitions, LabTest, BareRange, Coding]
+    classes = [*(class_named(name, CLASSES) for name in CLASSES), *plain]
+    layout = {cls.__name__: [*field_names(cls), *getattr(cls, "saved_state", list)()] for cls in classes}
     declared = json.loads((FORMATS / "layout.json").read_text())
     assert {name: " ".join(names) for name, names in layout.items()} == declared
 

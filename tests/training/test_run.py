@@ -29,7 +29,7 @@ def test_a_run_writes_what_it_promises(finished_run):
 @pytest.mark.parametrize("count", [2, 4, 5])
 def test_no_patient_is_on_two_sides_of_a_fold(hospital, count):
     data = readmit.prepare(hospital)
-    folds = make_folds(data.rows, RunSettings(folds=count))
+    folds = make_folds(data.rows, RunSettings(folds=count), with_validation=True)
     assert sorted(row for fold in folds for row in fold.test) == list(range(len(data.X)))
     for fold in folds:
         train, validation, test = (set(data.X.patient[rows]) for rows in fold[1:])

@@ -53,7 +53,7 @@ class Forecaster:
         """
         predictions = _predictions(self.saved, data, settings, Question(as_of, since, inpatients))
         predictions.scores.log.tell()
-        return predictions.forecast()
+        return predictions.curves()
 
 
 def load(run: str | Path) -> Forecaster:

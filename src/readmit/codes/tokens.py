@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 KEPT_CHARACTERS = {"icd9": 3, "icd10": 3, "icd9proc": 3, "icd10pcs": 3, "atc": 5, "cci": 5}
+PARENT_CHARACTERS = {"icd9": 2, "icd10": 2, "icd9proc": 2, "icd10pcs": 2, "atc": 3, "cci": 3}
 
 
 def token_of(name: str, kept_characters: Mapping[str, int] = KEPT_CHARACTERS) -> str:

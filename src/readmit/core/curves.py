@@ -13,6 +13,9 @@ from readmit.core.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+DAILY_KNOTS, LATER_KNOTS = 90, 30
+USUAL_DAYS = (120, 180, 270, 365, 730, 1095)
+
 
 @dataclass(frozen=True, eq=False)
 class Curves:
@@ -24,6 +27,7 @@ class Curves:
         causes: The event code of each cause. Readmission (1) comes first.
         steps: Whether a curve stays level between knots, or runs straight from one to the next.
         rows: Whose curves these are, when they were predicted from files.
+        reach: For curves that count from a day at home, how many days of follow-up each has left. Later risks are NaN.
 
     Examples:
         >>> curves = Curves(np.array([0, 30, 90]), np.array([[[0, 0.2, 0.6]]]))
@@ -40,6 +44,7 @@ class Curves:
     causes: tuple[int, ...] = (READMITTED,)
     steps: bool = False
     rows: pl.DataFrame | None = None
+    reach: Array | None = None
 
     def __len__(self) -> int:
         return self.incidence.shape[1]
@@ -56,17 +61,20 @@ class Curves:
     def __getitem__(self, which: Any) -> "Curves":
         chosen = np.atleast_1d(np.arange(len(self))[which])
         rows = None if self.rows is None else self.rows[chosen]
-        return replace(self, incidence=self.incidence[:, chosen], rows=rows)
+        reach = None if self.reach is None else self.reach[chosen]
+        return replace(self, incidence=self.incidence[:, chosen], rows=rows, reach=reach)
 
     def risk(self, days: ArrayLike, cause: int = READMITTED) -> Array:
         """The chance of readmission on or before a day, shaped (rows,). For several days it is (rows, days)."""
         if cause not in self.causes:
             raise InputError(f"The training data had no event {cause}, so the model has no curve for it.")
-        return self._at(self.incidence[self.causes.index(cause)], days)
+        risk = self._at(self.incidence[self.causes.index(cause)], days)
+        return risk if self.reach is None else np.where(np.less.outer(self.reach, days), np.nan, risk)
 
     def risk_each(self, days: ArrayLike) -> Array:
         """The chance of readmission by a day that differs from row to row."""
-        return self._at(self.incidence[0], np.broadcast_to(days, len(self)), np.arange(len(self)))
+        risk = self._at(self.incidence[0], np.broadcast_to(days, len(self)), np.arange(len(self)))
+        return risk if self.reach is None else np.where(np.less(self.reach, days), np.nan, risk)
 
     def death(self, days: ArrayLike) -> Array:
         """The chance of dying by that day without having been readmitted."""
@@ -136,17 +144,13 @@ class Curves:
         incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
         return replace(self, times=times, incidence=np.minimum(incidence, 1))
 
-    def counted_from(self, days: Array, times: Array, rows: Array | None = None) -> "Curves":
-        """As `given_home`, for each of these `rows` and its day, but with time counted from that day.
-
-        `times` are the new knots, from 0. A curve stays level beyond the end of follow-up.
-        """
-        rows = np.arange(len(self)) if rows is None else rows
-        when = np.minimum(days[:, None] + times, self.times[-1])
+    def counted_from(self, days: Array, times: Array) -> "Curves":
+        """As `given_home`, but with time counted from each row's day. `times` are the new knots, from 0."""
+        when, rows = np.minimum(days[:, None] + times, self.times[-1]), np.arange(len(self))
         whole = np.stack([self._at(cause, when, rows[:, None]) for cause in self.incidence])
         past = whole[:, :, :1]
         incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
-        return Curves(times.astype(float), np.minimum(incidence, 1), self.causes)
+        return Curves(times.astype(float), np.minimum(incidence, 1), self.causes, reach=self.times[-1] - days)
 
     def plot(self, until: float | None = None, ax: "Axes | None" = None, most: int = 10) -> "Axes":
         """Draw the first `most` readmission curves; pick others with `curves[rows].plot()`."""
@@ -187,3 +191,10 @@ class Curves:
         low, after = knot(before), np.searchsorted(self.times, days)
         part = ratio(days - self.times[before], self.times[after] - self.times[before], otherwise=0)
         return low + part * (knot(after) - low)
+
+
+def days_ahead(until: float, horizon: float) -> Array:
+    """Knots for a curve that counts from a day at home: each day at first, and those that are often asked for."""
+    later = np.geomspace(DAILY_KNOTS, max(until, DAILY_KNOTS), LATER_KNOTS).round()
+    knots = np.unique([*range(DAILY_KNOTS), *later, *USUAL_DAYS, 7 / 30 * horizon, horizon, 3 * horizon, until])
+    return knots[knots <= until]

@@ -37,8 +37,9 @@ from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset
+from readmit.training.later import LaterPeriod
 from readmit.training.leaks import Finding
-from readmit.training.train import FOUR_VARIABLES, LaterPeriod, Trained, WeatherTest
+from readmit.training.train import FOUR_VARIABLES, Trained, WeatherTest
 from readmit.training.trials import HeldOutPredictions
 
 MOST_DESCRIBED = 24
@@ -97,7 +98,7 @@ class Weather(NamedTuple):
 class Review:
     """A run has `later` (or the reason why there is no such test) and `findings`. A validation has `drift`.
 
-    `daily` is empty for a model without a daily update.
+    `daily` is empty for a model that does not read the days at home.
     """
 
     about: About
@@ -122,7 +123,7 @@ def review_run(data: Dataset, trained: Trained, saved: SavedModel, findings: Seq
     return replace(
         _review(data, trained.tests, trained.baseline_tests, saved),
         findings=findings,
-        daily=by_days_at_home(trained.daily, saved.horizon) if trained.daily and saved.update else (),
+        daily=by_days_at_home(trained.daily, saved.horizon) if trained.daily else (),
         weather=trained.weather and _weather(trained.weather, data),
         later=trained.later if isinstance(trained.later, str) else _later(trained.later, data),
     )
@@ -143,7 +144,7 @@ def review_validation(
     }
     baselines |= {AGAINST: [against]} if against else {}
     as_scored = Rows(scores.features.for_models(), data.outcome)
-    daily = saved.update and DailyPredictions.of(saved.model, saved.update, as_scored, scores.curves)
+    daily = saved.model.news and DailyPredictions.of(saved.model, as_scored)
     return replace(
         _review(data, {saved.name: [test]}, baselines, saved),
         drift=drift(data, scores, recalibrated, in_use),
@@ -184,7 +185,7 @@ def _about(data: Dataset, saved: SavedModel) -> About:
         Definition.of(data.study.cohort, data.origin),
         data.better_horizon,
         saved.model.reads_codes,
-        saved.update is not None,
+        saved.is_daily,
         weather_month=bool(data.X.weather_columns) and spec.definitions.weather_window == "month",
         lace_lacks=missing_parts(data.X) if data.from_records and "lace" in columns else [],
         simple_inputs=[spec.label(name).lower() for name in FOUR_VARIABLES if name in columns],

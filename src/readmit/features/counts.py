@@ -31,12 +31,6 @@ class CodeCounts:
     recent_days: int = 90
     overdue_gaps: float = 1.8
     overdue_limit_days: int = 730
-    fading_days: tuple[int, int] = (30, 180)
-
-    @classmethod
-    def fit(cls, timeline: Timeline, event: Array, most: int) -> "CodeCounts":
-        """For at most a token to every ten events."""
-        return cls.of(Vocabulary.fit(timeline, most=min(most, int(np.count_nonzero(event)) // 10)))
 
     @classmethod
     def of(cls, vocabulary: Vocabulary) -> "CodeCounts":
@@ -46,27 +40,16 @@ class CodeCounts:
         """Shaped (rows, tokens), with NaN for a token that a patient has never had."""
         return self.tally(timeline)[0][:, :, DAYS_SINCE]
 
-    def for_trees(self, timeline: Timeline) -> Array:
-        """NaN, not 0, for a code that a patient lacks: trees then skip it, which makes them several times faster."""
-        by_token, by_system = self.tally(timeline)
-        return np.hstack([by_token.reshape(len(by_token), -1), by_system.reshape(len(by_token), -1)])
-
-    def smooth(self, timeline: Timeline) -> Array:
-        """For linear layers: each token's presence, fading over each of `fading_days` and never; and log counts."""
-        by_token, by_system = self.tally(timeline)
-        presence = np.stack([faded(by_token[:, :, DAYS_SINCE], days) for days in (*self.fading_days, np.inf)], axis=2)
-        return np.hstack([presence.reshape(len(presence), -1), np.log1p(by_system).reshape(len(presence), -1)])
-
-    @property
-    def width(self) -> int:
-        return 3 * len(self.vocabulary.code_tokens) + len(self.systems) * (len(self.burst_days) + 2)
+    def token_places(self, timeline: Timeline) -> Array:
+        """The place of each of the timeline's codes among the common tokens. It is negative for any other."""
+        return self.vocabulary.numbers(timeline) - np.int32(len(SPECIAL))
 
     def tally(self, timeline: Timeline) -> tuple[Array, Array]:
         """The counts by token, shaped (rows, tokens, 3), and by system, shaped (rows, systems, bursts + 2)."""
         place = {system: i for i, system in enumerate(self.systems)}
         by_token, by_system = kernels.tally(
             timeline.windows,
-            self.vocabulary.numbers(timeline) - np.int32(len(SPECIAL)),
+            self.token_places(timeline),
             len(self.vocabulary.code_tokens),
             np.array([place.get(name.partition(":")[0], -1) for name in timeline.names], np.int32),
             len(self.systems),

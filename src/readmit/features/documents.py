@@ -22,13 +22,11 @@ class Vocabulary:
 
     Attributes:
         gap_days: A gap of more than each of these gets the next token from "0-1m" on.
-        age_days: The edges of the ages that `dated_documents` tells apart.
     """
 
     tokens: list[str]
     kept_characters: dict[str, int] = field(default_factory=KEPT_CHARACTERS.copy)
     gap_days: tuple[int, ...] = (7, 30, 90, 182, 365)
-    age_days: tuple[int, ...] = (0, 2, 4, 7, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 730)
 
     @classmethod
     def fit(cls, timeline: Timeline, min_count: int | None = None, most: int | None = None) -> "Vocabulary":
@@ -49,16 +47,8 @@ class Vocabulary:
 
     def documents(self, timeline: Timeline, length: int = 200) -> Array:
         """Each row's last `length` tokens, oldest first, padded on the left with zeros."""
-        return self._documents(timeline, length, None)
-
-    def dated_documents(self, timeline: Timeline, length: int) -> tuple[Array, Array]:
-        """The documents, and each token's age as its place among `age_days`."""
-        ages = np.zeros((len(timeline), length), np.uint8)
-        return self._documents(timeline, length, ages), ages
-
-    def _documents(self, timeline: Timeline, length: int, ages: Array | None) -> Array:
-        gap_days, age_days = np.array(self.gap_days), np.array(self.age_days)
-        return kernels.documents(timeline.windows, self.numbers(timeline), FIRST_GAP, gap_days, length, age_days, ages)
+        numbers, gap_days = self.numbers(timeline), np.array(self.gap_days)
+        return kernels.documents(timeline.windows, numbers, FIRST_GAP, gap_days, length)[0]
 
     @cached_property
     def _number(self) -> dict[str, int]:

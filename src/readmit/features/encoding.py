@@ -129,10 +129,10 @@ class Encoding:
         start = count + len(self.blanks)
         matrix[:, count:start] = np.isnan(matrix[:, [self.numbers.index(name) for name in self.blanks]])
         for name, levels in self.levels.items():
-            place, column = {level: i for i, level in enumerate(levels, start)}, table[name]
-            words = (column if column.dtype == pl.String else column.cast(pl.String)).to_list()
-            places = np.array([place.get(BLANK if word is None else word, -1) for word in words], int)
-            matrix[places >= 0, places[places >= 0]] = 1
+            words = table[name].cast(pl.String).fill_null(BLANK)
+            places = words.cast(pl.Enum(levels), strict=False).to_physical().to_numpy()
+            known = np.flatnonzero(~np.isnan(places))
+            matrix[known, start + places[known].astype(int)] = 1
             start += len(levels)
         return matrix
 

@@ -17,6 +17,7 @@ class Inputs:
     """A table of features, the number of each row's patient, what each column is, and any history.
 
     `timeline` has the coded events and `results` the measurements. Both go on past each discharge, out of sight.
+    A row stands at its discharge, or `after` some days at home. The table always describes the discharge.
     """
 
     table: pl.DataFrame
@@ -48,6 +49,21 @@ class Inputs:
                 "This model was trained on records. Give it the `X` of `readmit.prepare`, not a plain table."
             )
         return self.timeline
+
+    @property
+    def days_home(self) -> Array:
+        if self.timeline is None:
+            return np.zeros(len(self), np.int32)
+        return self.timeline.windows.as_of - self.timeline.windows.discharge
+
+    def after(self, days_home: Array | int) -> "Inputs":
+        """The same discharges, so many days later."""
+        if self.timeline is None:
+            return self
+        return replace(self, timeline=self.timeline.known_by(self.timeline.windows.discharge + days_home))
+
+    def at_discharge(self) -> "Inputs":
+        return self.after(0)
 
     @property
     def has_events(self) -> bool:

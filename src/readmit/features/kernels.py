@@ -35,19 +35,23 @@ class Windows(NamedTuple):
     end: Array
     admit: Array
     discharge: Array
-    # Nothing dated or known after the day `as_of` is seen, and no `hidden_token`. Nor is a code that
-    # `comes_with_coding`, if it is dated from `uncoded_from` up to and including `uncoded_until`.
+    # Nothing dated or known after the day `as_of` is seen. Nor is a code that `comes_with_coding`, if it is dated from
+    # `uncoded_from` to `uncoded_until`; nor the `hidden_token`, if it was known from `hidden_from` to `hidden_until`.
     as_of: Array
     uncoded_from: Array
     uncoded_until: Array
     hidden_token: Array
+    hidden_from: Array
+    hidden_until: Array
 
 
 @numba.njit(cache=True)
 def visible(w: Windows, row: int, i: int) -> bool:
     """With `and` or `or`, which branch, Numba would count references to every array at each call."""
     uncoded = (w.day[i] >= w.uncoded_from[row]) & (w.day[i] <= w.uncoded_until[row]) & w.comes_with_coding[w.code[i]]
-    return (w.known[i] <= w.as_of[row]) & ~uncoded & (w.token[w.code[i]] != w.hidden_token[row])
+    in_hidden_days = (w.known[i] >= w.hidden_from[row]) & (w.known[i] <= w.hidden_until[row])
+    hidden = in_hidden_days & (w.token[w.code[i]] == w.hidden_token[row])
+    return (w.known[i] <= w.as_of[row]) & ~uncoded & ~hidden
 
 
 @numba.njit(cache=True, nogil=True)
@@ -130,14 +134,12 @@ def visits_before(w: Windows, code: int, days: int) -> tuple[Array, Array]:
 
 
 @numba.njit(cache=True, nogil=True)
-def documents(
-    w: Windows, number_of: Array, first_gap: int, gap_days: Array, length: int, age_days: Array, ages: Array | None
-) -> Array:
-    """Each row's last `length` tokens, with one for each gap, and into `ages` each token's place among `age_days`.
+def documents(w: Windows, number_of: Array, first_gap: int, gap_days: Array, length: int) -> tuple[Array, Array]:
+    """Each row's last `length` tokens, with one for each gap, and each token's age in days.
 
     They are written from the end backwards, so that a long history costs only as much as is kept.
     """
-    tokens = np.zeros((len(w.start), length), np.int32)
+    tokens, ages = np.zeros((len(w.start), length), np.int32), np.zeros((len(w.start), length), np.uint16)
     for row in range(len(w.start)):
         free, later_day = length, 0
         for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
@@ -150,12 +152,11 @@ def documents(
             if free and (free == length or tokens[row, free] != token):  # A run of one token becomes one.
                 free -= 1
                 tokens[row, free] = token
-            if ages is not None:
-                ages[row, free:was_free] = np.searchsorted(age_days, w.discharge[row] - w.day[i])
+            ages[row, free:was_free] = w.discharge[row] - w.day[i]
             if not free:
                 break
             later_day = w.day[i]
-    return tokens
+    return tokens, ages
 
 
 @numba.njit(cache=True, nogil=True)
@@ -260,3 +261,35 @@ def summaries(
             if earlier_count[test]:
                 its[earlier] = np.median(earlier_values[test, : earlier_count[test]])
     return fields, codes
+
+
+@numba.njit(cache=True, nogil=True)
+def fading_counts(w: Windows, places_of: Array, places: int, weight_by_age: Array) -> Array:
+    """Each row's sums of its entries' weights, shaped (rows, places, weights). Age is in days before the discharge.
+
+    An entry counts at each of its code's places that is not negative.
+    """
+    sums = np.zeros((len(w.start), places, weight_by_age.shape[1]), np.float32)
+    for row in range(len(w.start)):
+        for i in range(w.start[row], w.stop[row]):
+            age = w.discharge[row] - w.day[i]
+            if age >= len(weight_by_age) or not visible(w, row, i):
+                continue
+            for level in range(places_of.shape[1]):
+                place = places_of[w.code[i], level]
+                for weight in range(weight_by_age.shape[1] if place >= 0 else 0):
+                    sums[row, place, weight] += weight_by_age[age, weight]
+    return sums
+
+
+@numba.njit(cache=True, nogil=True)
+def sums_by_order(days_since: Array, within_days: int, values: Array) -> Array:
+    """Each of `values`, summed over the rows in which one recent token came before another: (values, first, second)."""
+    sums = np.zeros((len(values), days_since.shape[1], days_since.shape[1]))
+    for row, ago in enumerate(days_since):
+        recent = np.flatnonzero(ago <= within_days)
+        for first in recent:
+            for second in recent:
+                for value in range(len(values) if ago[first] > ago[second] else 0):
+                    sums[value, first, second] += values[value, row]
+    return sums

@@ -36,26 +36,12 @@ def uncoded(inputs: Inputs, rows: Array | None = None) -> Inputs:
     columns = [name for name in coding.features if name in inputs.table]
     table = inputs.table.with_columns(pl.when(pl.Series(~rows)).then(name).alias(name) for name in columns)
     withheld = replace(inputs, table=table, timeline=inputs.coded.uncoded(rows, coding.systems))
-    return replace(withheld, table=_with_scores_updated(_at_discharge(inputs), _at_discharge(withheld)))
+    return replace(withheld, table=_with_scores_updated(inputs.at_discharge(), withheld.at_discharge()))
 
 
 def without_partial_coding(inputs: Inputs) -> Inputs:
     """A stay that awaits its coding loses what has come of it so far, so that all such stays look alike."""
     return uncoded(inputs, awaits_coding(inputs))
-
-
-def as_coded_and_not(inputs: Inputs, late: bool) -> list[Inputs]:
-    return [inputs, uncoded(inputs)] if late else [inputs]
-
-
-def partly_uncoded(inputs: Inputs, seed: int) -> Inputs:
-    """By lot, a quarter of the rows lose their coding."""
-    return uncoded(inputs, np.random.default_rng(seed).random(len(inputs)) < 0.25)
-
-
-def _at_discharge(inputs: Inputs) -> Inputs:
-    """The table describes the day of the discharge, whichever day the timeline has come to."""
-    return replace(inputs, timeline=inputs.coded.as_of(inputs.coded.windows.discharge))
 
 
 def _with_scores_updated(before: Inputs, after: Inputs) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """News: what has become known of a patient between the discharge and a later day."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from readmit.features.inputs import Inputs
 from readmit.features.results import is_withdrawal, summarise, tests_of
 
 MOST_TOKENS, LEAST_ENTRIES = 120, 20
-FAR_SD = 4
+LEVEL_DAYS = (0, 1, 7, 28, 90, 365)
+"""What depends on the days at home is free on these days, and runs straight between them."""
 
 
 class CodeNews(NamedTuple):
@@ -29,11 +31,13 @@ class CodeNews(NamedTuple):
 
 
 class ResultNews(NamedTuple):
-    """Shaped (rows, tests): the latest new number and the number at discharge, both as standard scores, and the days
-    since that new number. Then, shaped (rows, words), the days since each word that is a test's latest result."""
+    """Shaped (rows, tests), as standard scores: the latest new number, that at discharge, and the patient's own level
+    before the stay. Then the days since that new number; and, shaped (rows, words), the days since each word that is a
+    test's latest result."""
 
     latest: Array
     at_discharge: Array
+    earlier: Array
     days_ago: Array
     word_days_ago: Array
 
@@ -47,6 +51,7 @@ class News:
         centre, spread: Each test's median and standard deviation, after taking the log of one that is always positive.
         words: Results that are no plain number, named as in the timeline of results.
         fading_days: How fast the two kinds of effect in `smooth` wear off.
+        far_sd: Standard scores are kept within this.
     """
 
     counts: CodeCounts
@@ -55,9 +60,11 @@ class News:
     spread: Array
     words: list[str]
     fading_days: tuple[int, int] = (4, 20)
+    far_sd: float = 4
 
     @classmethod
-    def fit(cls, inputs: Inputs, days_home: Array) -> "News":
+    def fit(cls, inputs: Inputs) -> "News":
+        days_home = inputs.days_home
         order = np.lexsort((days_home, inputs.patient))
         longest_at_home = order[np.diff(inputs.patient[order], append=-1) != 0]
         inputs, days = inputs[longest_at_home], _days(inputs, days_home)[longest_at_home]
@@ -76,6 +83,28 @@ class News:
     def is_empty(self) -> bool:
         return not (self.counts.systems or self.tests)
 
+    @property
+    def subjects(self) -> list[str]:
+        """What each column of `matrix` is about."""
+        of_tokens = [f"new {token}" for token in self.counts.vocabulary.code_tokens]
+        of_systems = [f"{kind} {system}" for kind in ("new", "overdue") for system in self.counts.systems]
+        of_results = [f"new result {test}" for test in self.tests] * 6 + [f"new result {word}" for word in self.words]
+        against_own_level = [f"new result {test}, against the earlier level" for test in self.tests] * 3
+        return of_tokens * 3 + of_systems + (of_results * 2) + (against_own_level * 2)
+
+    def matrix(self, inputs: Inputs) -> Array:
+        """On each row's day: `smooth`, then how far each new result is from the patient's level before the stay."""
+        matrix, later = np.zeros((len(inputs), len(self.subjects)), np.float32), np.flatnonzero(inputs.days_home)
+        if not len(later):
+            return matrix
+        inputs = inputs if len(later) == len(inputs) else inputs[later]
+        codes, results = self.of_codes(inputs, inputs.days_home), self.of_results(inputs, inputs.days_home)
+        change = results.latest - results.earlier
+        shapes = (change, np.maximum(change - 0.5, 0), np.maximum(-change - 0.5, 0))
+        changes = (faded(results.days_ago, days) * shape for days in self.fading_days for shape in shapes)
+        matrix[later] = np.hstack([self.smooth(codes, results), *map(np.nan_to_num, changes)])
+        return matrix
+
     def of_codes(self, inputs: Inputs, days_home: Array) -> CodeNews:
         tokens_then, systems_then = self.counts.tally(inputs.coded)
         tokens_now, systems_now = self.counts.tally(inputs.coded.until(_days(inputs, days_home)))
@@ -87,7 +116,7 @@ class News:
 
     def of_results(self, inputs: Inputs, days_home: Array) -> ResultNews:
         if inputs.results is None:
-            return ResultNews(*np.zeros((4, len(inputs), 0), np.float32))
+            return ResultNews(*np.zeros((5, len(inputs), 0), np.float32))
         then = summarise(inputs.results, inputs.spec.definitions)
         now = summarise(inputs.results.until(_days(inputs, days_home)), inputs.spec.definitions)
         days_ago = np.where(now.numbers > then.numbers, now.days_ago, np.nan)
@@ -95,13 +124,13 @@ class News:
 
         def standard(values: Array) -> Array:
             scores = (_on_an_even_scale(values, inputs)[:, self.tests] - self.centre) / self.spread
-            return scores.clip(-FAR_SD, FAR_SD).astype(np.float32)
+            return scores.clip(-self.far_sd, self.far_sd).astype(np.float32)
 
         codes = [inputs.results.names.index(word) for word in self.words]
         their_tests = tests_of(inputs.results)[codes]
         word_days_ago = np.where(now.code[:, their_tests] == codes, result_days_ago[:, their_tests], np.nan)
         latest = standard(np.where(np.isnan(days_ago), np.nan, now.latest))
-        return ResultNews(latest, standard(then.latest), days_ago[:, self.tests], word_days_ago)
+        return ResultNews(latest, standard(then.latest), standard(then.earlier), days_ago[:, self.tests], word_days_ago)
 
     def smooth(self, codes: CodeNews, results: ResultNews) -> Array:
         """For a linear model: all zero without news. A value's effect may turn on either side of the usual."""
@@ -115,11 +144,10 @@ class News:
             columns.append(faded(results.word_days_ago, days))
         return np.hstack(columns, dtype=np.float32)
 
-    def for_trees(self, codes: CodeNews, results: ResultNews) -> Array:
-        """All NaN without news."""
-        by_system = (np.where(each == 0, np.nan, each) for each in (codes.entries, codes.overdue))
-        of_results = (results.latest, results.latest - results.at_discharge, results.days_ago, results.word_days_ago)
-        return np.hstack([codes.days_ago, codes.times, *by_system, *of_results], dtype=np.float32)
+
+def nearness(days_home: Array, level_days: Sequence[int]) -> Array:
+    """How near each day is to each of `level_days`. A row sums to 1."""
+    return np.column_stack([np.interp(days_home, level_days, each) for each in np.eye(len(level_days))])
 
 
 def _days(inputs: Inputs, days_home: Array) -> Array:

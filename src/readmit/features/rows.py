@@ -41,6 +41,10 @@ class Rows(NamedTuple):
     def take(self, rows: Array) -> "Rows":
         return Rows(self.inputs[rows], self.outcome.take(rows))
 
+    def after(self, days_home: Array) -> "Rows":
+        """From discharges to these days at home, from which the outcomes then count."""
+        return Rows(self.inputs.after(days_home), Outcome(self.outcome.time - days_home, self.outcome.event))
+
 
 def _time_then_event(time: Array, event: Array) -> Outcome:
     """Two columns without names. Taken the wrong way round, they would give a plausible wrong model."""

@@ -1,13 +1,13 @@
 """Every patient's history as one timeline of dated entries, sorted once, that each discharge reads as of any day."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from readmit.codes.tokens import token_of
+from readmit.codes.tokens import KEPT_CHARACTERS, token_of
 from readmit.cohort import Cohort
 from readmit.core import privacy
 from readmit.core.arrays import Array
@@ -70,6 +70,8 @@ class Timeline:
             uncoded_from=nothing_hidden,
             uncoded_until=arrays["discharge"],
             hidden_token=nothing_hidden,
+            hidden_from=nothing_hidden,
+            hidden_until=nothing_hidden,
             **arrays,
         )
         return cls(names, windows, system_order, from_events)
@@ -84,6 +86,10 @@ class Timeline:
         """With what was dated, and known, by the end of each row's day. Windows still count from the discharge."""
         windows, days = self.windows, days.astype(np.int32)
         return self._with(as_of=days, stop=kernels.stops(windows.day, windows.start, windows.end, days))
+
+    def known_by(self, days: Array) -> "Timeline":
+        """Still with what is dated up to each discharge, but with all of that which was known by the row's day."""
+        return self._with(as_of=days.astype(np.int32))
 
     def until(self, days: Array) -> "Timeline":
         """As if each row's stay went on to its day: `as_of` that day, and with windows that count back from it."""
@@ -102,9 +108,15 @@ class Timeline:
             uncoded_from=np.where(rows, windows.admit, windows.uncoded_from),
         )
 
-    def without_token(self, tokens: Array, token_of_code: Array) -> "Timeline":
-        """With one token's codes taken out of each row's history."""
-        return self._with(token=token_of_code, hidden_token=tokens.astype(np.int32))
+    def without_token(self, tokens: Array, token_of_code: Array, is_news: Array) -> "Timeline":
+        """With one token's codes taken out of each row: those that became known after its discharge, or the others."""
+        discharge = self.windows.discharge
+        return self._with(
+            token=token_of_code,
+            hidden_token=tokens.astype(np.int32),
+            hidden_from=np.where(is_news, discharge + 1, -NEVER).astype(np.int32),
+            hidden_until=np.where(is_news, NEVER, discharge).astype(np.int32),
+        )
 
     def latest(self) -> "Timeline":
         """One row for each patient: the last, whose history holds the others'."""
@@ -116,14 +128,14 @@ class Timeline:
         discharge = windows.discharge[row]
         return Entries(windows.code[seen], discharge - windows.day[seen], windows.known[seen] > discharge)
 
-    def tokens(self) -> tuple[list[str], Array]:
+    def tokens(self, kept_characters: Mapping[str, int] = KEPT_CHARACTERS) -> tuple[list[str], Array]:
         """The distinct tokens, and the number of each code's token among them."""
-        tokens, number = np.unique([token_of(name) for name in self.names], return_inverse=True)
+        tokens, number = np.unique([token_of(name, kept_characters) for name in self.names], return_inverse=True)
         return tokens.tolist(), number.astype(np.int32)
 
-    def token_totals(self) -> pl.DataFrame:
+    def token_totals(self, kept_characters: Mapping[str, int] = KEPT_CHARACTERS) -> pl.DataFrame:
         """Each `token`'s `entries` and `patients`, up to each patient's last discharge."""
-        tokens, number = self.tokens()
+        tokens, number = self.tokens(kept_characters)
         entries, patients = kernels.totals(self.latest().windows, number, len(tokens))
         return pl.DataFrame({"token": tokens, "entries": entries, "patients": patients})
 

@@ -12,14 +12,14 @@ from readmit.core.errors import InputError, nearest
 from readmit.models.base import CurveModel, Model
 
 # Classes are imported on first use: a Cox model should not wait for torch.
-_MODULES = {
+MODULES = {
     "Population": "population",
     "Cox": "cox",
     "GBoost": "trees",
     "XGBoost": "trees",
-    "BoostedHazards": "trees",
-    "TimeAware": "nets.timed",
-    "Recalibrated": "recalibration",
+    "DailyCox": "daily",
+    "DailyGBoost": "daily",
+    "Calibrated": "calibration",
     "Ensemble": "ensemble",
     "Lace": "lace",
     "DNN": "nets.sequence",
@@ -56,17 +56,19 @@ PRESETS = {
     "dnn": Preset("DNN", "Network on codes, yes/no label"),
     "nmtlr": Preset("SMTLR", "Survival network on features", {"inputs": "clinical"}),
     "smtlr": Preset("SMTLR", "Survival network on codes"),
-    "ensemble": Preset("Ensemble", "Trees, network and Cox, combined"),
+    "ensemble": Preset("Ensemble", "Linear, trees and network, averaged"),
 }
 
+SET_BY_THE_RUN = ("horizon", "daily")
+
 __all__ = ["PRESETS", "CurveModel", "Model", "make_model"]
-__all__ += list(_MODULES)
+__all__ += list(MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
+    if name not in MODULES:
         raise AttributeError(f"module 'readmit.models' has no attribute {name!r}")
-    return getattr(import_module(f"readmit.models.{_MODULES[name]}"), name)
+    return getattr(import_module(f"readmit.models.{MODULES[name]}"), name)
 
 
 def make_model(spec: str, settings: Mapping[str, Mapping[str, Any]] | None = None, **common: Any) -> Model:
@@ -76,7 +78,9 @@ def make_model(spec: str, settings: Mapping[str, Mapping[str, Any]] | None = Non
         raise InputError(f"There is no model '{name}'. {nearest(name, PRESETS)}")
     class_name, _, preset = PRESETS[name]
     model_class = __getattr__(class_name)
-    types: dict[str, Any] = {field.name: field.type for field in fields(model_class) if field.name != "horizon"}
+    types: dict[str, Any] = {
+        field.name: field.type for field in fields(model_class) if field.name not in SET_BY_THE_RUN
+    }
     given = dict((settings or {}).get(name, {})) | dict(text.partition("=")[::2] for text in assignments)
     for setting, value in given.items():
         if setting not in types:

@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from readmit import metrics
 from readmit.core.arrays import Array, Outcome
-from readmit.core.curves import Curves
+from readmit.core.curves import Curves, days_ahead
 from readmit.core.errors import InputError
 from readmit.core.threads import in_threads
 from readmit.features.inputs import Inputs
+from readmit.features.news import News
 from readmit.features.rows import Rows
 from readmit.metrics.population import Status, status
 from readmit.models.screening import uninformative
@@ -26,6 +27,8 @@ Rate = Annotated[float, Field(gt=0, le=1)]
 Penalty = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 T = TypeVar("T")
 ROWS_AT_ONCE = 2**12  # Making curves takes many times the memory of holding them.
+MOST_HELD_OUT = 4000
+FEW_ROWS = 20_000
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -48,7 +51,6 @@ class Model(BaseEstimator):
 
     `saves` names the attributes in which a class keeps what it learns, beside those of its parents. They are plain
     data, and they are the model's file format. `left_out_` has the columns of measurements that it does not use.
-    One that `can_update` gets a daily update in a run. The papers' models and the baselines do not.
     """
 
     horizon: float = 30
@@ -56,7 +58,6 @@ class Model(BaseEstimator):
 
     saves: ClassVar[tuple[str, ...]] = ("until_", "settled_", "left_out_")
     stops_early: ClassVar[bool] = False
-    can_update: ClassVar[bool] = False
 
     @classmethod
     def saved_state(cls) -> list[str]:
@@ -75,23 +76,30 @@ class Model(BaseEstimator):
         Args:
             X: Shaped (rows, features): NumPy, pandas or Polars, or the `X` of `readmit.prepare`.
             y: A table with `time` and `event`, or scikit-survival's array.
-            validation: Another `X` and `y`, by which to stop early. By default, a fifth of the patients is held out.
+            validation: Another `X` and `y`, by which to stop early. By default, a fifth of the patients is held out,
+                up to 4,000 rows. Under 20,000 rows, the model then trains again on them all.
             settled: The `settled_` of an earlier fit, which is what its validation rows decided. With it, the model
                 trains on every row.
             groups: Each row's patient, shaped (rows,), if some have several rows.
         """
         train = Rows.of(X, y) if groups is None else Rows.of(X, y).of_patients(groups)
         self.check(train.inputs)
-        stop = Rows.of(*validation) if validation else None
-        if self.stops_early and stop is None and not settled:
-            held = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % 5 == 4
-            train, stop = (train.take(~held), train.take(held)) if held.any() else (train, train)
+        if validation or settled or not self.stops_early:
+            return self._learn(train, Rows.of(*validation) if validation and not settled else None, settled or {})
+        one_in = max(5, len(train.inputs) // MOST_HELD_OUT)
+        held = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % one_in == 4
+        if not held.any():
+            return self._learn(train, train, {})
+        self._learn(train.take(~held), train.take(held), {})
+        return self._learn(train, None, self.settled_) if len(train.inputs) < FEW_ROWS else self
+
+    def _learn(self, train: Rows, stop: Rows | None, settled: Mapping[str, float]) -> Self:
         self.until_ = float(np.quantile(train.outcome.time, 0.9))
-        self.settled_ = dict(settled or {})
+        self.settled_ = dict(settled)
         self.left_out_ = train.inputs.measurement_columns
         if self.reads_measurements:
             self.left_out_ = uninformative(*train, until=3 * self.horizon)
-        self._fit(Rows(train.inputs.drop(self.left_out_), train.outcome), None if settled else stop)
+        self._fit(Rows(train.inputs.drop(self.left_out_), train.outcome), stop)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -115,13 +123,9 @@ class Model(BaseEstimator):
     def reads_measurements(self) -> bool:
         return True
 
-    def planned_for(self, train: Inputs) -> Self:
-        """This model with any choice that follows the amount of data made now, so that every fold makes the same."""
+    def for_days_at_home(self) -> "Model":
+        """The same model, set to learn from the days after the discharge too. The papers' models do not."""
         return self
-
-    def refits(self, rows: int) -> bool:
-        """Whether, with so few training rows, it is worth training again with the validation rows among them."""
-        return False
 
     def check(self, inputs: Inputs) -> None:
         """Raise `InputError` if this model cannot be trained on such inputs."""
@@ -142,14 +146,21 @@ class Model(BaseEstimator):
 class CurveModel(Model):
     """A model that gives each row a whole curve."""
 
+    @property
+    def news(self) -> News | None:
+        """What it reads of the days at home. Without any, a forecast allows only for their having passed."""
+        return None
+
     def predict_curves(self, X: Any) -> Curves:
-        """A curve for each row."""
+        """A curve for each row, counted from its day."""
         check_is_fitted(self)
         inputs = Inputs.of(X)
+        starts, any_later = range(0, len(inputs), ROWS_AT_ONCE), bool(inputs.days_home.any())
         if len(inputs) <= ROWS_AT_ONCE:
-            return self._curves(inputs)
-        parts = in_threads(lambda i: self._curves(inputs[i : i + ROWS_AT_ONCE]), range(0, len(inputs), ROWS_AT_ONCE))
-        return replace(parts[0], incidence=np.concatenate([part.incidence for part in parts], axis=1))
+            return self._curves_from_the_day(inputs, any_later)
+        parts = in_threads(lambda i: self._curves_from_the_day(inputs[i : i + ROWS_AT_ONCE], any_later), starts)
+        reach = parts[0].times[-1] - inputs.days_home if any_later else None
+        return replace(parts[0], incidence=np.concatenate([part.incidence for part in parts], axis=1), reach=reach)
 
     def predict(self, X: Any) -> Array:
         """The area under the readmission curve, up to the 90th percentile of the training times."""
@@ -158,6 +169,12 @@ class CurveModel(Model):
 
     def _risk(self, inputs: Inputs) -> Array:
         return self.predict_curves(inputs).risk(self.horizon)
+
+    def _curves_from_the_day(self, inputs: Inputs, any_later: bool) -> Curves:
+        if self.news is not None or not any_later:
+            return self._curves(inputs)
+        curves = self._curves(inputs.at_discharge())
+        return curves.counted_from(inputs.days_home, days_ahead(curves.times[-1], self.horizon))
 
     def _curves(self, inputs: Inputs) -> Curves:
         raise NotImplementedError

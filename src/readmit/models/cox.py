@@ -1,16 +1,19 @@
 """Cox regression."""
 
+from typing import ClassVar
+
 import numpy as np
 import polars as pl
 from sklearn.utils.validation import check_is_fitted
 
+from readmit import models
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.rows import Rows
 from readmit.metrics.population import causes_of
-from readmit.models.base import CurveModel, Penalty, estimator
+from readmit.models.base import CurveModel, Model, Penalty, estimator
 from readmit.models.cox_summary import coefficient_table, covariance
 from readmit.models.hazards import Breslow, RiskSets, newton
 
@@ -31,8 +34,7 @@ class Cox(CurveModel):
     penalty: Penalty = 1.0
     tame: bool = False
 
-    saves = ("encoding_", "weights_", "covariance_", "baseline_")
-    can_update = True
+    saves: ClassVar[tuple[str, ...]] = ("encoding_", "weights_", "covariance_", "baseline_")
 
     @property
     def coef_(self) -> Array:
@@ -51,6 +53,9 @@ class Cox(CurveModel):
         check_is_fitted(self)
         return coefficient_table(self.encoding_, self.weights_[:, 0], self.covariance_)
 
+    def for_days_at_home(self) -> Model:
+        return models.DailyCox(**self.get_params())
+
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs, self.tame, bend=True)
         X = self.encoding_.scaled(train.inputs.table)
@@ -58,8 +63,11 @@ class Cox(CurveModel):
         sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]
         fits = [newton(X, each, self.penalty * X.shape[1]) for each in sets]
         self.weights_ = np.column_stack([weights for weights, _ in fits])
-        self.covariance_ = covariance(X, sets[0], *fits[0], train.inputs.patient)
+        self.covariance_ = self._covariance(X, sets[0], *fits[0], train.inputs.patient)
         self.baseline_ = Breslow.fit(X @ self.weights_, train.outcome, self.horizon)
+
+    def _covariance(self, X: Array, sets: RiskSets, weights: Array, curvature: Array, patient: Array) -> Array:
+        return covariance(X, sets, weights, curvature, patient)
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.baseline_.curves(np.einsum("np,pk->nk", self.encoding_.scaled(inputs.table), self.weights_))

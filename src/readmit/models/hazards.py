@@ -1,16 +1,17 @@
 """Proportional hazards: the partial likelihood, and curves from a log-risk for each cause."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
 
-from readmit.core.arrays import CENSORED, Array, Outcome
+from readmit.core.arrays import CENSORED, Array, Outcome, ratio
 from readmit.core.curves import Curves
 from readmit.metrics.population import causes_of
 
 MAX_KNOTS = 200
 MAX_LOG_RISK = 30
+LEAST_HAZARD = 1e-12
 BLOCK_ROWS = 2048  # So many stay in the processor's cache.
 
 
@@ -135,6 +136,22 @@ class Breslow:
 def incidence(hazard: Array) -> Array:
     """Cumulative incidence from each cause's hazard in each interval, shaped (causes, rows, intervals)."""
     return _incidence(np.ascontiguousarray(hazard, float))
+
+
+def hazards_between(curves: Curves, edges: Array, causes: tuple[int, ...] | None = None) -> Array:
+    """The way back from `incidence`, for the intervals between these edges. The first also holds time 0.
+
+    A cause that the curves lack gets next to no hazard. Beyond their reach, so does every cause.
+    """
+    level_beyond_reach, rises = replace(curves, reach=None), []
+    for cause in causes or curves.causes:
+        risk = level_beyond_reach.risk(edges[1:], cause) if cause in curves.causes else np.zeros((len(curves), 1))
+        rises.append(np.diff(risk, prepend=0))
+    rise = np.array(np.broadcast_arrays(*rises))
+    total = rise.sum(axis=0)
+    free_before = 1 - total.cumsum(axis=1) + total
+    hazard = -np.log1p(-ratio(total, free_before, otherwise=0).clip(0, 1 - 1e-9))
+    return np.maximum(rise * ratio(hazard, total, otherwise=0), LEAST_HAZARD)
 
 
 def knots(outcome: Outcome, horizon: float) -> tuple[Array, bool]:

@@ -23,7 +23,14 @@ PARTS = {
     "Breslow": "models.hazards",
     "CodeCounts": "features.counts",
     "Curves": "core.curves",
-    "DailyUpdate": "models.daily.update",
+    "AverageHazard": "models.average",
+    "Stages": "models.average",
+    "Calibration": "models.calibration",
+    "Design": "models.ensemble.design",
+    "Lines": "models.ensemble.linear",
+    "Perceptron": "models.ensemble.perceptron",
+    "History": "features.history",
+    "TableCodes": "features.table_codes",
     "News": "features.news",
     "Encoding": "features.encoding",
     "Vocabulary": "features.documents",
@@ -32,13 +39,15 @@ PARTS = {
     "DeepHitHead": "models.nets.heads",
     "MTLRHead": "models.nets.heads",
 }
+CLASSES = PARTS | {name: f"models.{module}" for name, module in models.MODULES.items()}
+"""The module of each class that may be stored."""
 
 
-def part_class(name: str) -> Any:
-    return getattr(import_module(f"readmit.{PARTS[name]}"), name)
+def class_named(name: str, classes: Mapping[str, str] = CLASSES) -> Any:
+    return getattr(import_module(f"readmit.{classes[name]}"), name)
 
 
-def pack(parts: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, bytes]]:
+def pack(parts: Mapping[str, Any], classes: Mapping[str, str] = CLASSES) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The JSON that describes these models and parts, and the files that hold their arrays and trees."""
     arrays: dict[str, Array] = {}
     files: dict[str, bytes] = {}
@@ -62,7 +71,7 @@ def pack(parts: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, bytes]]:
                 return [described(item) for item in value]
             case str() | int() | float() | None:
                 return value
-        if type(value).__name__ not in PARTS:
+        if type(value).__name__ not in classes:
             raise TypeError(f"A saved model cannot hold a {type(value).__name__}.")
         state = {field.name: getattr(value, field.name) for field in fields(value)}
         return {"part": type(value).__name__, "fields": each(state)}
@@ -74,7 +83,9 @@ def pack(parts: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, bytes]]:
     return description, files | {ARRAYS: safetensors.numpy.save(arrays)}
 
 
-def unpack(description: Mapping[str, Any], files: Mapping[str, bytes]) -> dict[str, Any]:
+def unpack(
+    description: Mapping[str, Any], files: Mapping[str, bytes], classes: Mapping[str, str] = CLASSES
+) -> dict[str, Any]:
     """The way back from `pack`. Nothing is left to a default: every declared attribute and field must be there."""
     arrays = safetensors.numpy.load(files[ARRAYS])
 
@@ -85,11 +96,12 @@ def unpack(description: Mapping[str, Any], files: Mapping[str, bytes]) -> dict[s
             case {"trees": int(number)}:
                 return xgboost.Booster(model_file=bytearray(files[f"trees-{number}.ubj"]))
             case {"model": name, "settings": settings, "learnt": state}:
-                model = models.__getattr__(name)(**settings)
+                model = class_named(name, classes)(**settings)
                 vars(model).update({attribute: built(state[attribute]) for attribute in model.saved_state()})
                 return model
             case {"part": name, "fields": state}:
-                return part_class(name)(**{field.name: built(state[field.name]) for field in fields(part_class(name))})
+                part = class_named(name, classes)
+                return part(**{field.name: built(state[field.name]) for field in fields(part)})
             case {"dict": items}:
                 return {name: built(item) for name, item in items.items()}
             case {"tuple": items}:

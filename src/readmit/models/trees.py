@@ -8,15 +8,15 @@ import xgboost
 from pydantic import PositiveInt
 from scipy import special
 
-from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome
+from readmit import models
+from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
-from readmit.features.counts import CodeCounts
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.rows import Rows
 from readmit.metrics.population import Status, causes_of, status
 from readmit.models.base import CurveModel, Model, Rate, estimator, labels
-from readmit.models.hazards import Breslow, RiskSets, incidence
+from readmit.models.hazards import Breslow, RiskSets
 
 BINS, FEW_ROWS = 64, 3000
 Loss = Callable[[Array], tuple[float, Array, Array]]
@@ -38,7 +38,8 @@ class Boosted(Model):
     def _boost(self, name: str, train: xgboost.DMatrix, loss: Loss, stop: tuple[Any, Loss] | None) -> xgboost.Booster:
         """Add trees until the loss on `stop` no longer falls, or for the rounds already settled under `name`."""
         watched = stop[0] if stop else None
-        rate = self.learning_rate or (0.05 if train.num_row() < FEW_ROWS else 0.1)
+        # A number of rounds holds only for the rate at which it was found.
+        rate = self.settled_.setdefault("rate", self.learning_rate or (0.05 if train.num_row() < FEW_ROWS else 0.1))
         settings = {
             "max_depth": self.depth,
             "eta": rate,
@@ -68,8 +69,10 @@ class Boosted(Model):
 class GBoost(Boosted, CurveModel):
     """Gradient-boosted trees under the Cox loss, one set for each cause, with Breslow's baseline."""
 
-    saves = ("boosters_", "baseline_")
-    can_update = True
+    saves: ClassVar[tuple[str, ...]] = ("boosters_", "baseline_")
+
+    def for_days_at_home(self) -> Model:
+        return models.DailyGBoost(**self.get_params())
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)
@@ -81,68 +84,13 @@ class GBoost(Boosted, CurveModel):
             )
             for cause in causes_of(train.outcome.event)
         ]
-        self.baseline_ = Breslow.fit(_scores(self.boosters_, X), train.outcome, self.horizon)
+        self.baseline_ = Breslow.fit(margins(self.boosters_, X), train.outcome, self.horizon)
 
     def _curves(self, inputs: Inputs) -> Curves:
-        return self.baseline_.curves(_scores(self.boosters_, self._matrix(inputs)))
+        return self.baseline_.curves(margins(self.boosters_, self._matrix(inputs)))
 
     def _matrix(self, inputs: Inputs) -> Array:
         return self.encoding_.for_trees(inputs.table)
-
-
-@estimator
-class BoostedHazards(Boosted, CurveModel):
-    """Boosted hazards for each cause in each time bin, on the features and on the counts and recency of codes.
-
-    What brings a patient back soon is not what brings them back in a year. So beside each cause's trees, a second
-    set adds to the hazard of readmission in the bins up to three times the horizon. Bins in one stage share their
-    trees, which spares making a row for every patient and bin.
-    """
-
-    depth: PositiveInt = 4
-
-    saves = ("counts_", "boosters_", "early_", "early_until_", "baselines_")
-
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
-        timeline, outcome = train.inputs.timeline, train.outcome
-        self.encoding_ = Encoding.fit(train.inputs)
-        self.counts_ = None if timeline is None else CodeCounts.fit(timeline, outcome.event, most=300)
-        self.early_until_ = 3 * self.horizon
-        X, watched = self._matrix(train.inputs), stop and self._matrix(stop.inputs)
-        learnt, held = xgboost.DMatrix(X), stop and xgboost.DMatrix(watched)
-        self.boosters_ = [
-            self._boost(f"rounds_{cause}", learnt, _cox(outcome, cause), stop and (held, _cox(stop.outcome, cause)))
-            for cause in causes_of(outcome.event)
-        ]
-        scores, first = _scores(self.boosters_, X), self.boosters_[:1]
-        early = _cox(self._early(outcome), READMITTED, scores[:, 0])
-        self.early_ = self._boost(
-            "rounds_early",
-            learnt,
-            early,
-            stop and (held, _cox(self._early(stop.outcome), READMITTED, _scores(first, watched)[:, 0])),
-        )
-        self.baselines_ = [Breslow.fit(each, outcome, self.horizon) for each in (self._with_early(scores, X), scores)]
-
-    def _curves(self, inputs: Inputs) -> Curves:
-        X, (early, late) = self._matrix(inputs), self.baselines_
-        scores = _scores(self.boosters_, X)
-        hazard = np.where(
-            late.times <= self.early_until_, early.hazards(self._with_early(scores, X)), late.hazards(scores)
-        )
-        return Curves(late.times, incidence(hazard), late.causes, late.steps)
-
-    def _early(self, outcome: Outcome) -> Outcome:
-        return Outcome(outcome.time, np.where(outcome.time <= self.early_until_, outcome.event, CENSORED))
-
-    def _with_early(self, scores: Array, X: Array) -> Array:
-        return np.column_stack([scores[:, :1] + _scores([self.early_], X), scores[:, 1:]])
-
-    def _matrix(self, inputs: Inputs) -> Array:
-        X = self.encoding_.for_trees(inputs.table)
-        if self.counts_ is None:
-            return X
-        return np.column_stack([X, inputs.coded.stay_is_coded(), self.counts_.for_trees(inputs.coded)])
 
 
 @estimator
@@ -162,7 +110,7 @@ class XGBoost(Boosted):
         )
 
     def _risk(self, inputs: Inputs) -> Array:
-        score = _scores([self.booster_], self.encoding_.for_trees(inputs.table))[:, 0]
+        score = margins([self.booster_], self.encoding_.for_trees(inputs.table))[:, 0]
         return special.expit(self.start_ + score.astype(float))
 
     def _loss(self, at_horizon: Status) -> Loss:
@@ -177,16 +125,17 @@ class XGBoost(Boosted):
         return loss
 
 
-def _scores(boosters: list[xgboost.Booster], X: Any) -> Array:
-    margins = [booster.inplace_predict(X, predict_type="margin", validate_features=False) for booster in boosters]
-    return np.column_stack(margins)
+def margins(boosters: list[xgboost.Booster], X: Any) -> Array:
+    return np.column_stack(
+        [each.inplace_predict(X, predict_type="margin", validate_features=False) for each in boosters]
+    )
 
 
-def _cox(outcome: Outcome, cause: int, start: Array | float = 0.0) -> Loss:
+def _cox(outcome: Outcome, cause: int) -> Loss:
     sets = RiskSets(outcome.time, outcome.event == cause)
 
     def loss(score: Array) -> tuple[float, Array, Array]:
-        value, expected = sets.loss(score + start)
+        value, expected = sets.loss(score)
         return value, expected - sets.case, expected
 
     return loss

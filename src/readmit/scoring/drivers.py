@@ -14,7 +14,6 @@ from readmit.features.inputs import Inputs
 from readmit.metrics.accuracy import mean_of
 from readmit.metrics.intervals import resample
 from readmit.models import CurveModel
-from readmit.models.daily.ahead import Ahead
 from readmit.scoring.removals import falls_in_risk, removals_of, typical_values
 
 SAMPLE = 400
@@ -63,11 +62,10 @@ def drivers(model: CurveModel, profile: Encoding, titles: Mapping[str, str], inp
 
 def _falls_by_name(model: CurveModel, profile: Encoding, sample: Inputs) -> dict[str, Array]:
     """NaN for the rows that do not have the thing."""
-    at_discharge = Ahead.of(model, None, sample, np.zeros(len(sample), int))
-    typical = typical_values(at_discharge, profile)
-    removals = removals_of(at_discharge, typical)
+    typical = typical_values(model, sample, profile)
+    removals = removals_of(model, sample, typical)
     falls: dict[str, Array] = {}
-    for removal, fall in zip(removals, falls_in_risk(at_discharge, removals, typical), strict=True):
+    for removal, fall in zip(removals, falls_in_risk(model, sample, removals, typical), strict=True):
         falls.setdefault(removal.name, np.full(len(sample), np.nan))[removal.row] = fall
     return falls
 

@@ -12,16 +12,18 @@ from pydantic import TypeAdapter
 from readmit.core.errors import InputError
 from readmit.core.schema import Schema
 from readmit.features.spec import FeatureSpec
-from readmit.models.storage import pack, unpack
+from readmit.models import storage
+from readmit.scoring import earlier_formats
 from readmit.scoring.drivers import Driver
+from readmit.scoring.earlier_formats.migrations import MIGRATIONS
 from readmit.scoring.feed.profile import FeedProfile
-from readmit.scoring.migrations import MIGRATIONS
 from readmit.scoring.saved import SavedModel
 
 FORMAT, ID_LENGTH = 3, 12
 DESCRIPTION, CHECKSUMS = "model.json", "checksums.json"
-FITTED = ("model", "update", "baselines", "profile", "typical_curve")
+FITTED = ("model", "baselines", "profile", "typical_curve")
 """The fields that hold arrays, and go through `models.storage`. The others are those of `About`."""
+CLASSES = storage.CLASSES | earlier_formats.CLASSES
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class About:
 def save_model(saved: SavedModel, folder: Path) -> SavedModel:
     """Returns the model with its id."""
     about = About(**{field.name: getattr(saved, field.name) for field in fields(About)})
-    fitted, files = pack({name: getattr(saved, name) for name in FITTED})
+    fitted, files = storage.pack({name: getattr(saved, name) for name in FITTED}, CLASSES)
     description = {
         "format": FORMAT,
         "readmit": version("readmit"),
@@ -73,7 +75,7 @@ def load_model(run: str | Path) -> SavedModel:
         for format in range(description["format"], FORMAT):
             description = MIGRATIONS[format](description, files)
         about = TypeAdapter(About).validate_python(description["about"])
-        return SavedModel(**vars(about), **unpack(description["fitted"], files), id=id)
+        return SavedModel(**vars(about), **storage.unpack(description["fitted"], files, CLASSES), id=id)
     except InputError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError):

@@ -142,11 +142,10 @@ def _results(known: Records, tests: tuple[LabTest, ...]) -> list[tuple[LabTest, 
 
 def _outlook(worklist: Worklist, rank: int, asked: float | None) -> Outlook:
     row, days_home, risk, change = worklist.table["row", "days_home", "risk", "change"].row(rank - 1)
-    ahead, usual = worklist.today[np.array([row])], worklist.scores.saved.typical_curve.given_home(days_home)
-    horizon, reach = worklist.horizon, min(ahead.reach[0], usual.times[-1] - days_home)
+    theirs, usual = worklist.scores.curves[row], worklist.scores.saved.typical_curve.given_home(days_home)
+    horizon, reach = worklist.horizon, min(theirs.times[-1], usual.times[-1]) - days_home
     asked = 3 * horizon if asked is None else asked
     days = np.linspace(0, min(reach, max(6 * horizon, asked if asked <= reach else 0)), CURVE_POINTS)
-    theirs = ahead.curves([asked, reach])
     return Outlook(
         days_home,
         horizon,

@@ -1,7 +1,7 @@
 """What `readmit predict` writes, and the API answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
@@ -49,30 +49,21 @@ class Question:
 
 @dataclass(frozen=True)
 class Predictions:
-    """`day` is the one that the risks count from, or None for each row's discharge."""
+    """The scores as users are given them."""
 
     scores: Scores
-    day: date | None
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def curves(self, days: Sequence[float] = ()) -> Curves:
-        if self.day is None or not len(self):
-            return self.scores.curves
-        return replace(self.scores.ahead(self.day).curves(days), rows=self.scores.who)
-
-    def forecast(self, days: Sequence[float] = ()) -> Curves:
-        """The curves, as far as the model's training can vouch for them."""
-        saved = self.scores.saved
-        return HorizonRisks.of(self.curves(), saved.horizon) if saved.schema.is_yes_no else self.curves(days)
-
-    def reasons(self) -> list[list[str]]:
-        return self.scores.reasons(day=self.day)
+    def curves(self) -> Curves:
+        """As far as the model's training can vouch for them."""
+        saved, curves = self.scores.saved, self.scores.curves
+        return HorizonRisks.of(curves, saved.horizon) if saved.schema.is_yes_no else curves
 
     def table(self, horizons: Sequence[float] = (), reasons: bool = False) -> pl.DataFrame:
         scores, days = self.scores, horizons or [self.scores.saved.horizon]
-        curves, none = self.forecast(days), np.zeros(len(self), int)
+        curves, none = self.curves(), np.zeros(len(self), int)
         columns = {f"risk_{day:g}": curves.risk(day) for day in days}
         out_of_reach = int(np.isnan(list(columns.values())).any(axis=0).sum())
         scores.log.note("Risks left blank, as they lie beyond the training data's follow-up", out_of_reach)
@@ -84,14 +75,15 @@ class Predictions:
         columns["unseen_inputs"] = sum(scores.unseen.values(), none)
         table = scores.who.hstack(pl.DataFrame(columns, nan_to_null=True))
         if reasons:
-            table = table.with_columns(reasons=pl.Series(map("; ".join, self.reasons()), dtype=pl.String))
+            table = table.with_columns(reasons=pl.Series(map("; ".join, scores.reasons()), dtype=pl.String))
         return table.with_columns(*self._for_writing_back(), model_id=pl.lit(scores.saved.id))
 
     def _for_writing_back(self) -> list[pl.Series]:
         if self.scores.cohort is None:
             return []
         indexes = self.scores.cohort.indexes
-        as_of = pl.repeat(self.day, len(self), eager=True) if self.day else indexes["discharge"]
+        day = self.scores.as_of
+        as_of = pl.repeat(day, len(self), eager=True) if day else indexes["discharge"]
         uncoded = self.scores.not_coded_yet
         has_ids = self.scores.cohort.stays["encounter_id"].count()
         return [
@@ -108,16 +100,16 @@ def predictions_for(
     if isinstance(records, Subjects):
         if question.as_of or question.since or question.inpatients:
             raise InputError("--as-of, --since and --inpatients need records. This model was trained on one table.")
-        return Predictions(score(saved, records, accept=accept), None)
+        return Predictions(score(saved, records, accept=accept))
     as_of: date | Literal["latest"] | None = question.as_of or ("latest" if question.inpatients else None)
     scores = score(saved, records, as_of, question.selection(saved, records), accept, inpatients=question.inpatients)
     if not len(scores) and not (question.as_of or question.since):
         in_period = question.period.index_from or question.period.index_to
         raise InputError("No discharge is between cohort.index_from and index_to." if in_period else NOTHING_TO_SCORE)
     _note_unscored(scores)
-    if question.as_of and not saved.update:
+    if question.as_of and not saved.is_daily:
         scores.log.note("This model has no daily update: its risks allow for the days at home, and for nothing since")
-    return Predictions(scores, question.as_of)
+    return Predictions(scores if scores.as_of == question.as_of else scores.on(question.as_of))
 
 
 def _note_unscored(scores: Scores) -> None:

@@ -12,9 +12,10 @@ import numpy as np
 from readmit.codes.titles import title
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT
 from readmit.features.encoding import Encoding
+from readmit.features.inputs import Inputs
 from readmit.features.results import Summaries, summarise, words_of
 from readmit.features.spec import Feature
-from readmit.models.daily.ahead import Ahead
+from readmit.models import CurveModel
 from readmit.scoring.removals import Removal, falls_in_risk, removals_of, typical_values
 
 SMALLEST_CHANGE, NOTABLE_NEWS = 0.002, 0.01
@@ -57,7 +58,8 @@ def main_reasons(reasons: list[Reason], most: int = 3) -> list[Reason]:
 class Explainer:
     """Dates count back from today if the forecast is `for_today`, and otherwise from the discharge."""
 
-    ahead: Ahead
+    model: CurveModel
+    inputs: Inputs
     profile: Encoding
     titles: Mapping[str, str]
     for_today: bool
@@ -66,14 +68,14 @@ class Explainer:
         """For each row, all that raised its risk, the largest first. It must be recent, clinical and notable."""
         typical = {
             name: columns
-            for name, columns in typical_values(self.ahead, self.profile).items()
-            if name in self.ahead.inputs.spec and self._is_clinical(self.ahead.inputs.spec[name])
+            for name, columns in typical_values(self.model, self.inputs, self.profile).items()
+            if name in self.inputs.spec and self._is_clinical(self.inputs.spec[name])
         }
-        removals = [each for each in removals_of(self.ahead, typical) if each.days_ago <= RECENT_DAYS]
+        removals = [each for each in removals_of(self.model, self.inputs, typical) if each.days_ago <= RECENT_DAYS]
         by_subject: dict[tuple[int, str], list[tuple[float, Removal]]] = {}
-        for removal, fall in zip(removals, falls_in_risk(self.ahead, removals, typical), strict=True):
+        for removal, fall in zip(removals, falls_in_risk(self.model, self.inputs, removals, typical), strict=True):
             by_subject.setdefault((removal.row, self._subject(removal)), []).append((float(fall), removal))
-        reasons: list[list[Reason]] = [[] for _ in range(len(self.ahead))]
+        reasons: list[list[Reason]] = [[] for _ in range(len(self.inputs))]
         for parts in by_subject.values():
             size, removal = max(parts, key=lambda part: part[0])
             size += sum(min(fall, 0) for fall, other in parts if other.is_news)  # As when a result has recovered since.
@@ -92,7 +94,7 @@ class Explainer:
         """Whether it is a test whose numbers all lie close to the typical one."""
         if removal.kind != "test":
             return False
-        name, at = self.ahead.inputs.spec.definitions.tests[removal.number].name, (removal.row, removal.number)
+        name, at = self.inputs.spec.definitions.tests[removal.number].name, (removal.row, removal.number)
         shown, typical = self._summaries[removal.is_news], self._typical.get(name)
         numbers = np.array([shown.latest[at], shown.lowest[at], shown.highest[at], shown.earlier[at]])
         if not isinstance(typical, float) or np.isnan(shown.latest[at]) or self._word(shown.code[at]):
@@ -101,12 +103,12 @@ class Explainer:
         return bool(np.nanmax(np.abs(numbers - typical)) < ORDINARY_SD * deviation)
 
     def _word(self, code: int) -> str:
-        assert self.ahead.inputs.results
-        return words_of(self.ahead.inputs.results)[code]
+        assert self.inputs.results
+        return words_of(self.inputs.results)[code]
 
     def _subject(self, removal: Removal) -> str:
         """A subject is worth saying once. The main diagnosis is both a feature and a token."""
-        inputs = self.ahead.inputs
+        inputs = self.inputs
         is_code = removal.kind == "feature" and inputs.spec[removal.name].kind == "code"
         return (is_code and inputs.table[removal.name][removal.row]) or removal.name
 
@@ -116,7 +118,7 @@ class Explainer:
             return f"{title(removal.code, self.titles)}{verb} {self._when(removal.days_ago)}"
         if removal.kind == "test":
             return self._of_test(removal)
-        feature, value = self.ahead.inputs.spec[removal.name], self.ahead.inputs.table[removal.name][removal.row]
+        feature, value = self.inputs.spec[removal.name], self.inputs.table[removal.name][removal.row]
         if value is None:
             return f"{feature.label}: {feature.blank_means or 'not recorded'}"
         if isinstance(value, str):
@@ -127,13 +129,13 @@ class Explainer:
         return f"{feature.label}: {_number(value, feature.unit)}{self._typically(feature.name, feature.unit)}"
 
     def _of_test(self, removal: Removal) -> str:
-        inputs, at = self.ahead.inputs, (removal.row, removal.number)
+        inputs, at = self.inputs, (removal.row, removal.number)
         test, (then, now) = inputs.spec.definitions.tests[removal.number], self._summaries
         shown = now if removal.is_news else then
         if shown.code[at] < 0:
             return f"{test.label}: not measured"
         word = self._word(shown.code[at])
-        days_home = 0 if removal.is_news else self.ahead.days_home[removal.row]
+        days_home = 0 if removal.is_news else self.inputs.days_home[removal.row]
         has_a_number = now.numbers[at] > then.numbers[at] if removal.is_news else not np.isnan(then.latest[at])
         if not has_a_number or (word in FINDINGS and not removal.is_news):
             return f"{test.label}: {word} {self._when(int(shown.result_days_ago[at]) + days_home)}"
@@ -161,9 +163,9 @@ class Explainer:
     @cached_property
     def _summaries(self) -> tuple[Summaries, Summaries]:
         """At the discharge, and on each row's day."""
-        results, definitions = self.ahead.inputs.results, self.ahead.inputs.spec.definitions
+        results, definitions = self.inputs.results, self.inputs.spec.definitions
         assert results
-        now = results.until(results.windows.discharge + self.ahead.days_home)
+        now = results.until(results.windows.discharge + self.inputs.days_home)
         return summarise(results, definitions), summarise(now, definitions)
 
     def _typically(self, name: str, unit: str = "") -> str:

@@ -3,7 +3,7 @@
 This describes the model, not the patient's biology: taking a cause of the forecast away need not prevent a return.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -14,11 +14,13 @@ from readmit.core.arrays import Array
 from readmit.features.blocks.lace import SUMS, with_sums_updated
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
+from readmit.features.late_coding import awaits_coding
 from readmit.features.results import summarise, tests_of
 from readmit.features.timeline import STAY_MARKERS
-from readmit.models.daily.ahead import Ahead
+from readmit.models import CurveModel
 
 MOST_CODES, BATCH = 60, 20_000
+Kind = Literal["feature", "token", "test"]
 Typical = dict[str, dict[str, float | str | None]]
 """For a feature or a test, by its name: the typical value of each of its columns."""
 
@@ -34,7 +36,7 @@ class Removal(NamedTuple):
     """
 
     row: int
-    kind: Literal["feature", "token", "test"]
+    kind: Kind
     name: str
     is_news: bool = False
     number: int = -1
@@ -42,10 +44,9 @@ class Removal(NamedTuple):
     days_ago: int = 0
 
 
-def typical_values(ahead: Ahead, profile: Encoding) -> Typical:
+def typical_values(model: CurveModel, inputs: Inputs, profile: Encoding) -> Typical:
     """LACE and Charlson are not among them: what they sum up is the plainer reason."""
-    inputs = ahead.inputs
-    unused = {*ahead.model.left_out_, *(() if inputs.timeline is None else SUMS)}
+    unused = {*model.left_out_, *(() if inputs.timeline is None else SUMS)}
     test_of = {column: test.name for test in inputs.spec.definitions.tests for column in test.columns}
     typical: Typical = {}
     for column, value in profile.typical().items():
@@ -54,44 +55,39 @@ def typical_values(ahead: Ahead, profile: Encoding) -> Typical:
     return typical
 
 
-def removals_of(ahead: Ahead, typical: Typical) -> list[Removal]:
-    inputs = ahead.inputs
+def removals_of(model: CurveModel, inputs: Inputs, typical: Typical) -> list[Removal]:
     test_number = {test.name: number for number, test in enumerate(inputs.spec.definitions.tests)}
-    removals = [
-        Removal(row, "test" if name in test_number else "feature", name, number=test_number.get(name, -1))
-        for name, columns in typical.items()
-        for row in np.flatnonzero(
-            np.any([inputs.table[each].ne_missing(columns[each]) for each in columns], axis=0)
-        ).tolist()
-    ]
-    if inputs.timeline is not None and (ahead.model.reads_codes or "charlson" in inputs.table.columns):
-        removals += _tokens(ahead, is_news=False)
-    if ahead.update:
-        removals += [*_tokens(ahead, is_news=True), *_new_results(ahead)]
+    is_coded, removals = ~awaits_coding(inputs), []
+    for name, columns in typical.items():
+        differs = np.any([inputs.table[column].ne_missing(value) for column, value in columns.items()], axis=0)
+        is_known = is_coded if name in inputs.spec.coding.features else True
+        for row in np.flatnonzero(differs & is_known).tolist():
+            kind: Kind = "test" if name in test_number else "feature"
+            removals.append(Removal(row, kind, name, number=test_number.get(name, -1)))
+    if inputs.timeline is not None and (model.reads_codes or "charlson" in inputs.table.columns):
+        removals += _tokens(inputs, is_news=False)
+    if model.news:
+        removals += [*_tokens(inputs, is_news=True), *_new_results(inputs)]
     return removals
 
 
-def falls_in_risk(ahead: Ahead, removals: Sequence[Removal], typical: Typical) -> Array:
-    risk, falls = ahead.risk(), np.zeros(len(removals))
-    ways: dict[bool, Callable[[Ahead, Inputs], Ahead]] = {False: Ahead.with_stays_of, True: Ahead.with_news_of}
-    for is_news, changed in ways.items():
-        places = [i for i, removal in enumerate(removals) if removal.is_news == is_news]
-        for start in range(0, len(places), BATCH):
-            batch = [removals[i] for i in places[start : start + BATCH]]
-            rows = np.array([removal.row for removal in batch])
-            copies = ahead[rows]
-            without = _without(copies.inputs, batch, {} if is_news else typical)
-            falls[places[start : start + BATCH]] = risk[rows] - changed(copies, without).risk()
+def falls_in_risk(model: CurveModel, inputs: Inputs, removals: Sequence[Removal], typical: Typical) -> Array:
+    risk, falls = model.predict_risk(inputs), np.zeros(len(removals))
+    for start in range(0, len(removals), BATCH):
+        batch = removals[start : start + BATCH]
+        rows = np.array([removal.row for removal in batch])
+        falls[start : start + BATCH] = risk[rows] - model.predict_risk(_without(inputs[rows], batch, typical))
     return falls
 
 
-def _without(copies: Inputs, removals: list[Removal], typical: Typical) -> Inputs:
+def _without(copies: Inputs, removals: Sequence[Removal], typical: Typical) -> Inputs:
     """Each of the rows with its one thing taken out."""
 
     def numbers(kind: str) -> Array:
         return np.array([removal.number if removal.kind == kind else -1 for removal in removals])
 
-    removed = pl.Series([removal.name for removal in removals])
+    is_news = np.array([removal.is_news for removal in removals])
+    removed = pl.Series([removal.name * (not removal.is_news) for removal in removals])
     table = copies.table.with_columns(
         pl.when(removed == name).then(pl.lit(value)).otherwise(column).alias(column)
         for name, columns in typical.items()
@@ -101,16 +97,16 @@ def _without(copies: Inputs, removals: list[Removal], typical: Typical) -> Input
     changed = replace(
         copies,
         table=table,
-        timeline=timeline and timeline.without_token(numbers("token"), timeline.tokens()[1]),
-        results=results and results.without_token(numbers("test"), tests_of(results)),
+        timeline=timeline and timeline.without_token(numbers("token"), timeline.tokens()[1], is_news),
+        results=results and results.without_token(numbers("test"), tests_of(results), is_news),
     )
-    return with_sums_updated(copies, changed) if typical else changed
+    return replace(changed, table=with_sums_updated(copies.at_discharge(), changed.at_discharge()).table)
 
 
-def _tokens(ahead: Ahead, is_news: bool) -> Iterator[Removal]:
+def _tokens(inputs: Inputs, is_news: bool) -> Iterator[Removal]:
     """Each row's latest tokens. Admissions and discharges are not among them: features say the same more plainly."""
-    then = ahead.inputs.coded
-    timeline = then.as_of(then.windows.discharge + ahead.days_home) if is_news else then
+    days_home = inputs.days_home
+    timeline = inputs.coded.as_of(inputs.coded.windows.discharge + days_home * is_news)
     tokens, token_of_code = timeline.tokens()
     for row in range(len(timeline)):
         entries = timeline.entries(row)
@@ -119,15 +115,15 @@ def _tokens(ahead: Ahead, is_news: bool) -> Iterator[Removal]:
         for i in newest_first[np.sort(latest_of_each_token)[:MOST_CODES]]:
             code, number = timeline.names[entries.code[i]], int(token_of_code[entries.code[i]])
             if not code.startswith(STAY_MARKERS):
-                days_ago = int(entries.days_ago[i] + ahead.days_home[row])
+                days_ago = int(entries.days_ago[i] + days_home[row])
                 yield Removal(row, "token", tokens[number], is_news, number, code, days_ago)
 
 
-def _new_results(ahead: Ahead) -> Iterator[Removal]:
-    results, definitions = ahead.inputs.results, ahead.inputs.spec.definitions
+def _new_results(inputs: Inputs) -> Iterator[Removal]:
+    results, definitions = inputs.results, inputs.spec.definitions
     if results is not None:
         then = summarise(results, definitions)
-        now = summarise(results.until(results.windows.discharge + ahead.days_home), definitions)
+        now = summarise(results.until(results.windows.discharge + inputs.days_home), definitions)
         for row, test in np.argwhere(now.results > then.results).tolist():
             has_a_number = now.numbers[row, test] > then.numbers[row, test]
             days_ago = (now.days_ago if has_a_number else now.result_days_ago)[row, test]

@@ -18,9 +18,9 @@ from readmit.features.inputs import Inputs
 from readmit.features.spec import ANY_DIAGNOSIS, FeatureSpec, LabTest
 from readmit.features.where import columns_of
 from readmit.models import CurveModel, Model
-from readmit.models.daily.update import DailyUpdate
+from readmit.models.average import AverageHazard, Stages
+from readmit.models.calibration import Calibrated, Calibration, Evidence
 from readmit.models.population import Population
-from readmit.models.recalibration import Recalibrated
 from readmit.scoring.drivers import Driver, drivers
 from readmit.scoring.feed.profile import FeedProfile
 from readmit.training.dataset import Dataset
@@ -43,7 +43,6 @@ class SavedModel:
         feed: What training's tables were like. None for one table, and for a model of format 1.
         typical_curve: The average discharge's.
         subgroups: The columns that training's report was split by, beside age, sex and site.
-        update: What moves its risks after the discharge. None for a model that cannot use such news.
         id: From the checksums of its folder, once it has one.
     """
 
@@ -63,18 +62,22 @@ class SavedModel:
     period: tuple[date, date] | None
     subgroups: tuple[str, ...]
     simulated: bool
-    update: DailyUpdate | None
     id: str = ""
 
     @property
     def horizon(self) -> float:
         return self.model.horizon
 
+    @property
+    def is_daily(self) -> bool:
+        """Whether its risks use what has happened since the discharge."""
+        return self.model.news is not None
+
     @cached_property
     def tests_used(self) -> list[LabTest]:
-        """Those that the model or its update takes any notice of."""
+        """Those that the model takes any notice of."""
         inputs = {feature.name for feature in self.spec.inputs} - set(self.model.left_out_)
-        in_news = self.update.news.tests if self.update else []
+        in_news = self.model.news.tests if self.model.news else []
         tests = enumerate(self.spec.definitions.tests)
         return [test for number, test in tests if number in in_news or not inputs.isdisjoint(test.columns)]
 
@@ -107,13 +110,13 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
         data.period,
         tuple(study.report.subgroups),
         study.simulated,
-        trained.update(),
     )
 
 
 def recalibrated(saved: SavedModel, data: Dataset) -> SavedModel:
     """The model with its risks set right for this data, and with this data's average discharge as the typical one."""
-    model = Recalibrated.of(saved.model, data.rows)
+    average = AverageHazard.of(saved.typical_curve, saved.horizon, Stages.fit(data.outcome, saved.horizon))
+    model = Calibrated.of(saved.model, average, Calibration.fit([Evidence.of(saved.model, average, data.rows)]))
     curves = model.predict_curves(data.X[evenly_spaced(len(data.X), TYPICAL_CURVE_ROWS)])
     period = saved.period
     if saved.period and data.period:
@@ -128,8 +131,7 @@ def recalibrated(saved: SavedModel, data: Dataset) -> SavedModel:
 
 
 def _streams_used(trained: Trained, inputs: Inputs) -> list[str]:
-    model, update, spec = trained.model, trained.update(), inputs.spec
-    news = update and update.news
+    model, news, spec = trained.model, trained.model.news, inputs.spec
     in_features = any("events" in feature.sources for feature in spec.inputs)
     is_used = {
         "events": "events" in spec.timeline_sources

@@ -23,7 +23,6 @@ from readmit.features.lab_tests import note_other_units
 from readmit.features.late_coding import awaits_coding
 from readmit.features.where import columns_of, picked
 from readmit.ingest.parsing.dates import YEARS
-from readmit.models.daily.ahead import Ahead
 from readmit.scoring.feed.check import Change, check_feed
 from readmit.scoring.reasons import Explainer, Reason, main_reasons
 from readmit.scoring.saved import SavedModel
@@ -38,9 +37,9 @@ class Scores:
     """A curve for each selected discharge, with what it was made from and what was missing.
 
     Attributes:
-        curves: As at the discharge. Their `rows` say whose they are.
-        features: The model's inputs, and the ignored features too.
-        recorded: The same, before any blank was taken as typical.
+        curves: They count from `as_of` or, without one, from each discharge. Their `rows` say whose they are.
+        features: The model's inputs on that day, and the ignored features too.
+        recorded: The same at the discharge, before any blank was taken as typical.
         blank: For each input, the rows that had no value, unless that is still to come with their coding.
         unseen: For each input of categories, the rows with one that training saw seldom or never.
         cohort: Every episode in the records; its indexes are the scored ones. None for one table.
@@ -85,24 +84,24 @@ class Scores:
             return self.cohort.indexes["_code"].is_null().alias("not_coded_yet")
         return None
 
-    def ahead(self, day: date | None, rows: Sequence[int] | None = None) -> Ahead:
-        """The forecasts from that day on, or from each discharge, for these rows or all. Nothing later is used."""
+    def on(self, day: date | None) -> "Scores":
+        """The same discharges as of that day, or as at each discharge. Nothing later is used."""
+        if not len(self):
+            return replace(self, as_of=day)
+        features = self.features.after(_days_home(self.cohort, day))
+        return replace(self, curves=_curves(self.saved, features, self.who), features=features, as_of=day)
+
+    def explained(self, rows: Sequence[int] | None = None) -> list[list[Reason]]:
+        """For these rows or all, everything that raised the risk."""
         chosen = np.arange(len(self)) if rows is None else np.array(rows, int)
-        days_home = np.zeros(len(chosen), int)
-        if day and self.cohort:
-            days_home = (day - self.cohort.indexes["discharge"][chosen]).dt.total_days().clip(0).to_numpy()
-        inputs, update = self.features.for_models()[chosen], self.saved.update if day else None
-        return Ahead.of(self.saved.model, update, inputs, days_home, self.curves[chosen])
-
-    def explained(self, rows: Sequence[int] | None = None, day: date | None = None) -> list[list[Reason]]:
-        """For these rows or all, everything that raised the risk from that day on, or that at the discharge."""
-        if not len(self if rows is None else rows):
+        if not len(chosen):
             return []
-        return Explainer(self.ahead(day, rows), self.saved.profile, self.titles, for_today=bool(day)).reasons()
+        inputs, saved = self.features.for_models()[chosen], self.saved
+        return Explainer(saved.model, inputs, saved.profile, self.titles, for_today=bool(self.as_of)).reasons()
 
-    def reasons(self, rows: Sequence[int] | None = None, day: date | None = None) -> list[list[str]]:
+    def reasons(self, rows: Sequence[int] | None = None) -> list[list[str]]:
         """The main ones of those, in words."""
-        return [list(map(str, main_reasons(each))) for each in self.explained(rows, day)]
+        return [list(map(str, main_reasons(each))) for each in self.explained(rows)]
 
 
 def score(
@@ -117,8 +116,8 @@ def score(
     """Score the discharges that `select` picks, from records that were read with the model's schema.
 
     Args:
-        as_of: Nothing dated or known after this day has any effect. "latest" is the last day in the records, when
-            later deaths count too. Without a day, the records are taken whole.
+        as_of: The curves count from this day, and nothing dated or known after it has any effect. "latest" is the last
+            day in the records, when later deaths count too. Without a day, they count from each discharge.
         accept: Changes in the feed that are real, as in `feed.accept`. Any other raises `InputError`.
         other_population: The records are from another period or hospital by design, so that only a missing table or
             a changed unit raises it.
@@ -136,7 +135,7 @@ def score(
     selected = cohort.excluding({NOT_SELECTED: ~select(cohort)})
     if (where := saved.schema.cohort.get("where")) and selected.indexes.height:
         selected = picked(where, seen, selected, saved.spec).narrowed(where, keep_uncoded=True)
-    return replace(_score_discharges(saved, seen, selected), cohort=selected, as_of=day, feed_changes=changes)
+    return replace(_score_discharges(saved, seen, selected, day), cohort=selected, as_of=day, feed_changes=changes)
 
 
 def _as_of(records: Records, as_of: date | Literal["latest"] | None) -> tuple[Records, date | None]:
@@ -152,7 +151,7 @@ def _as_of(records: Records, as_of: date | Literal["latest"] | None) -> tuple[Re
     return replace(records.known_on(day), patients=records.patients), day
 
 
-def _score_discharges(saved: SavedModel, records: Records, cohort: Cohort) -> Scores:
+def _score_discharges(saved: SavedModel, records: Records, cohort: Cohort, day: date | None) -> Scores:
     indexes, titles = cohort.indexes, saved.titles | records.titles
     who = indexes.select("patient_id", pl.when(~pl.any_horizontal("^_still_in$", False)).then("discharge"))
     if indexes.is_empty():
@@ -165,15 +164,24 @@ def _score_discharges(saved: SavedModel, records: Records, cohort: Cohort) -> Sc
         pl.col(name).fill_null(pl.lit(value).cast(indexes[name].dtype)) for name, value in assumed.items()
     )
     features = build_inputs(records, replace(cohort, episodes=episodes), saved.spec)
+    features = features.after(_days_home(cohort, day))
     scores = _predict(saved, features, who, records.log, {name: indexes[name] for name in assumed})
     _note_unknown_systems(saved, features, records.log)
     note_other_units(records, saved.tests_used)
     return replace(scores, titles=titles)
 
 
+def _days_home(cohort: Cohort | None, day: date | None) -> Array | int:
+    return (day - cohort.indexes["discharge"]).dt.total_days().clip(0).to_numpy() if cohort and day else 0
+
+
+def _curves(saved: SavedModel, features: Inputs, who: pl.DataFrame) -> Curves:
+    return replace(saved.model.predict_curves(features.for_models()), rows=who)
+
+
 def _score_subjects(saved: SavedModel, subjects: Subjects) -> Scores:
     def column(name: str) -> pl.Expr:
-        dtype = pl.String if saved.spec[name].kind == "category" else pl.Float64
+        dtype = pl.String if saved.spec[name].kind in ("category", "code") else pl.Float64
         return pl.col(name) if name in subjects.table.columns else pl.lit(None, dtype).alias(name)
 
     names = [feature.name for feature in saved.spec.inputs]
@@ -204,10 +212,9 @@ def _predict(
         if name in blank and blank[name].any()
     )
     filled = replace(features, table=features.table.with_columns(typical))
-    curves = replace(saved.model.predict_curves(filled.for_models()), rows=who)
     still_blank = (pl.when(column.is_not_null()).then(name).alias(name) for name, column in as_recorded.items())
     recorded = replace(features, table=features.table.with_columns(still_blank)) if as_recorded else features
-    return Scores(saved, curves, filled, recorded, blank, unseen, saved.titles, log)
+    return Scores(saved, _curves(saved, filled, who), filled, recorded.at_discharge(), blank, unseen, saved.titles, log)
 
 
 def _blanks(column: pl.Series) -> Array:

@@ -55,8 +55,8 @@ def at_home_on(day: date, saved: SavedModel, records: Records, since: date = dat
 
 
 def in_ed(day: date, saved: SavedModel, records: Records) -> pl.Expr:
-    """A patient in the ED is not at home, and a daily update has not learnt such days. Other models take no notice."""
-    if saved.update is None or records.events is None:
+    """A patient in the ED is not at home, and a daily model has not learnt such days. Other models take no notice."""
+    if not saved.is_daily or records.events is None:
         return pl.lit(False)
     visits = records.events.filter(pl.max_horizontal("date", "known") == day, date=day, system="visit", code="ED")
     patients = visits.select("patient_id").collect()["patient_id"]

@@ -13,7 +13,7 @@ from readmit.cohort.follow_up import last_day
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.core.records import Records
-from readmit.models.daily.ahead import Ahead
+from readmit.features.inputs import Inputs
 from readmit.scoring.reasons import NOTABLE_NEWS, main_reasons
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
@@ -58,7 +58,7 @@ class Worklist:
     @property
     def is_updated(self) -> bool:
         """Whether the risks use what has happened since the discharge."""
-        return self.scores.saved.update is not None
+        return self.scores.saved.is_daily
 
     @property
     def risk_column(self) -> str:
@@ -67,10 +67,6 @@ class Worklist:
     @cached_property
     def ranks(self) -> dict[str, int]:
         return dict(self.table["patient_id", "rank"].rows())
-
-    @cached_property
-    def today(self) -> Ahead:
-        return self.scores.ahead(self.as_of)
 
     def everybody_at_home(self) -> pl.DataFrame:
         """Their last episodes, however long ago those ended."""
@@ -84,7 +80,7 @@ class Worklist:
         """Each patient's are worked out once."""
         if new := [rank for rank in ranks if rank not in self._why]:
             listed = self.table[[rank - 1 for rank in new]]
-            every = self.scores.explained(listed["row"].to_list(), self.as_of)
+            every = self.scores.explained(listed["row"].to_list())
             for rank, reasons, days in zip(new, every, listed["days_since_listed"].fill_null(0), strict=True):
                 news = [each for each in reasons if each.days_ago is not None and each.days_ago < days]
                 notable = [str(each) for each in news if each.size >= NOTABLE_NEWS]
@@ -124,9 +120,7 @@ def build_worklist(
     scores = score(saved, records, as_of or "latest", at_home_on(day, saved, records, since), accept)
     assert scores.cohort
     site = pl.col("site").replace(records.spellings.get("site", {}))
-    table = scores.cohort.indexes.select("patient_id", "admit", "discharge", site, "disposition").hstack(
-        _risks(scores, day)
-    )
+    table = scores.cohort.indexes.select("patient_id", "admit", "discharge", site, "disposition").hstack(_risks(scores))
     table = table.with_columns(not_coded_yet=False if scores.not_coded_yet is None else scores.not_coded_yet)
     order = np.argsort(-table["risk"].to_numpy().round(7), kind="stable")  # Ties keep the order of patient ids.
     not_listed = scores.cohort.selectable.filter(at_home(since)(scores.cohort), in_ed(day, saved, records))
@@ -135,26 +129,26 @@ def build_worklist(
     return Worklist(scores, day, within_days, table, not_listed["patient_id"].to_list(), site)
 
 
-def _risks(scores: Scores, day: date) -> pl.DataFrame:
+def _risks(scores: Scores) -> pl.DataFrame:
     schema = {"days_home": pl.Int64, "risk": pl.Float64, "change": pl.Float64, "days_since_listed": pl.Int64}
     if not len(scores):
         return pl.DataFrame(schema=schema)
-    today = scores.ahead(day)
-    risk, days_home = today.risk(), today.days_home
+    saved, today = scores.saved, scores.features.for_models()
+    risk, days_home = scores.curves.risk(saved.horizon), today.days_home
     if np.isnan(risk).any():
         raise InputError(
             f"The model's follow-up ends at day {scores.curves.times[-1]:g}, short of {scores.saved.horizon:g} days "
             f"after {days_home.max()} at home. Lower worklist.within_days, or train on longer follow-up."
         )
-    before = _last_listed(today)
-    columns = [days_home, risk, risk - today.after(before).risk(), days_home - before]
+    before = _last_listed(today, saved)
+    columns = [days_home, risk, risk - saved.model.predict_risk(today.after(before)), days_home - before]
     table = pl.DataFrame(dict(zip(schema, columns, strict=True)), schema)
     return table.with_columns(pl.when(pl.col("days_home") > 0).then(pl.col("change", "days_since_listed")))
 
 
-def _last_listed(today: Ahead) -> Array:
+def _last_listed(today: Inputs, saved: SavedModel) -> Array:
     """The days at home on the last day before today that was not spent in the ED."""
-    timeline, days = today.inputs.coded, np.maximum(today.days_home - 1, 0)
-    while today.update and (was_in_ed := timeline.in_ed_on(timeline.windows.discharge + days)).any():
+    timeline, days = today.coded, np.maximum(today.days_home - 1, 0)
+    while saved.is_daily and (was_in_ed := timeline.in_ed_on(timeline.windows.discharge + days)).any():
         days = days - was_in_ed
     return days

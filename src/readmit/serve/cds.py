@@ -110,15 +110,14 @@ def _card(scores: Scores, scorer: Scorer) -> dict[str, Any]:
     days_home, recent = (date.today() - discharge).days, scorer.study.worklist.within_days
     risk, usual = scores.curves.risk(horizon)[0], scorer.saved.typical_curve.risk(horizon)[0]
     summary = f"Readmission risk {risk:.0%} within {horizon:g} days of the discharge on {discharge}"
-    day = None
     if 0 < days_home <= min(recent, scores.curves.times[-1] - horizon, scorer.saved.typical_curve.times[-1] - horizon):
-        day = date.today()
-        risk = scores.ahead(day).risk()[0]
+        scores = scores.on(date.today())
+        risk = scores.curves.risk(horizon)[0]
         usual = scorer.saved.typical_curve.given_home(days_home).risk(days_home + horizon)[0]
         summary = f"Readmission risk {risk:.0%} in the next {horizon:g} days, after {days_home} at home"
     paragraphs = [
         f"The average patient has a risk of {usual:.0%}.",
-        "\n".join(f"- {_plain(reason)}" for reason in scorer.reasons(scores, day)[0]),
+        "\n".join(f"- {_plain(reason)}" for reason in scorer.reasons(scores)[0]),
         "\n".join(map(_plain, caveats(scores, scorer))),
     ]
     return {

@@ -109,11 +109,11 @@ def routes(scorer: Scorer) -> APIRouter:
         predictions = scorer.predictions(_tables(request, scorer), Question(request.as_of), caller)
         if request.reasons and len(predictions) > MOST_WITH_REASONS:
             raise InputError(f"Reasons are given for up to {MOST_WITH_REASONS} discharges at once. Send fewer.")
-        reasons = scorer.reasons(predictions.scores, request.as_of) if request.reasons else None
+        reasons = scorer.reasons(predictions.scores) if request.reasons else None
         return ScoreResponse(
             model=scorer.saved.name,
             model_id=scorer.saved.id,
-            updated=bool(request.as_of and scorer.saved.update),
+            updated=bool(request.as_of and scorer.saved.is_daily),
             predictions=_predictions(predictions, request.horizons or [scorer.saved.horizon], reasons),
             assumed=scorer.assumed(predictions.scores),
             notes=notes(predictions.scores),

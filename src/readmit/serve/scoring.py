@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from datetime import date
 
 from readmit.core.errors import InputError, listed
 from readmit.core.records import Records
@@ -46,9 +45,9 @@ class Scorer:
         self._release(scores, caller)
         return scores
 
-    def reasons(self, scores: Scores, day: date | None = None) -> list[list[str]]:
+    def reasons(self, scores: Scores) -> list[list[str]]:
         with ONE_LARGE_AT_A_TIME if len(scores) > 10 else ONE_AT_A_TIME:
-            return scores.reasons(day=day)
+            return scores.reasons()
 
     def assumed(self, scores: Scores) -> list[str]:
         """The inputs whose blanks were taken as typical. The notes count every blank."""

@@ -1,64 +1,102 @@
-"""Every model on every fold, the choice among them, and the tables of results."""
+"""Every model on every fold, calibrated without that fold's rows; the choice among them; and the tables of results."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from readmit.features.rows import Rows
 from readmit.metrics.intervals import Key
 from readmit.models import Model
+from readmit.models.calibration import Calibration, Evidence
 from readmit.runtime.progress import steps
 from readmit.runtime.workers import HERE, Workers
-from readmit.training.folds import Fold
-from readmit.training.resume import fold_files, resumed
-from readmit.training.trials import HeldOutPredictions, Job, Trial
+from readmit.training.resume import fit_or_resume, fold_files
+from readmit.training.trials import HeldOutPredictions, Job
+
+T = TypeVar("T")
 
 
-class _Task(NamedTuple):
-    """The arguments of `resumed`."""
+class CrossValidated(NamedTuple):
+    """One job's model on each fold, and its tests.
 
-    job: Job
-    fold: Fold
-    file: Path | None
+    Attributes:
+        error: What models are chosen by. It is NaN for one without a curve.
+        calibration: From all the folds, for the model that is trained on every row.
+    """
+
+    models: list[Model]
+    tests: list[HeldOutPredictions]
+    error: float
+    calibration: Calibration | None
 
 
-def cross_validate(jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training") -> dict[Key, list[Trial]]:
+def cross_validate(
+    jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training"
+) -> dict[Key, CrossValidated]:
+    """A fold's model is calibrated on the other folds' forecasts, so no row is judged by a calibration that it set."""
+    models = fit_folds(jobs, workers, title)
+    to_calibrate = {name: job for name, job in jobs.items() if job.is_calibrated}
+    evidence = on_each_fold(Job.evidence, to_calibrate, models, workers)
+    fits = workers.each(_calibrations, [(each,) for each in evidence.values()])
+    calibrations = {}
+    for name, (of_folds, of_all) in zip(evidence, fits, strict=True):
+        models[name] = list(map(jobs[name].calibrated, models[name], of_folds, (f.train for f in jobs[name].folds)))
+        calibrations[name] = of_all
+    results = {}
+    for name, tested in on_each_fold(Job.test, jobs, models, workers).items():
+        tests, errors = zip(*tested, strict=True)
+        known = [error for error in errors if not np.isnan(error)] or [np.nan]
+        results[name] = CrossValidated(models[name], list(tests), float(np.mean(known)), calibrations.get(name))
+    return results
+
+
+def fit_folds(jobs: Mapping[Key, Job], workers: Workers, title: str) -> dict[Key, list[Model]]:
     """Jobs come with the simplest first. They start in reverse, so that short tasks fill the last gaps."""
     names, tasks = [], []
-    for name in reversed(list(jobs)):
-        job = jobs[name].planned()
+    for name, job in reversed(list(jobs.items())):
         for fold, file in zip(job.folds, fold_files(job, workers.kept), strict=True):
             names.append(name)
-            tasks.append(_Task(job, fold, file))
-    earlier = {task.file for task in tasks if task.file and task.file.exists()}
-    trials: dict[Key, list[Trial]] = {name: [] for name in jobs}
+            tasks.append((job, fold, file))
+    earlier = {file for _, _, file in tasks if file and file.exists()}
+    models: dict[Key, list[Model]] = {name: [] for name in jobs}
     with steps(title, len(tasks)) as done:
-        for name, task, trial in zip(names, tasks, workers.each(resumed, tasks), strict=True):
-            trials[name].append(trial)
-            done(f"{name}, fold {task.fold.number}" + " (kept from an earlier run)" * (task.file in earlier))
-    return trials
+        for name, (_, fold, file), model in zip(names, tasks, workers.each(fit_or_resume, tasks), strict=True):
+            models[name].append(model)
+            done(f"{name}, fold {fold.number}" + " (kept from an earlier run)" * (file in earlier))
+    return models
 
 
-def choose(trials: Mapping[str, Sequence[Trial]]) -> str:
-    """The model with the lowest mean IBS on the folds' validation rows."""
-    scores = {
-        name: [t.validation_ibs for t in folds if not np.isnan(t.validation_ibs)] for name, folds in trials.items()
+def on_each_fold(
+    function: Callable[..., T], jobs: Mapping[Key, Job], models: Mapping[Key, Sequence[Any]], workers: Workers
+) -> dict[Key, list[T]]:
+    """`function(job, fold, model)` for each job's folds."""
+    pending = {
+        name: [workers.start(function, job, fold, model) for fold, model in zip(job.folds, models[name], strict=True)]
+        for name, job in reversed(list(jobs.items()))
     }
-    return min((name for name in scores if scores[name]), key=lambda name: float(np.mean(scores[name])))
+    return {name: [result() for result in pending[name]] for name in jobs}
 
 
-def refit(model: Model, folds: Sequence[Mapping[str, float]], data: Rows) -> Model:
-    """The model on every row, with the mean of what its folds' validation rows settled."""
-    return clone(model).fit(*data, settled=mean_settled(folds))
+def _calibrations(evidence: list[Evidence]) -> tuple[list[Calibration], Calibration]:
+    """One for each fold, from the others; and one from them all."""
+    of_all = Calibration.fit(evidence)
+    return [Calibration.fit(evidence[:fold] + evidence[fold + 1 :], of_all) for fold in range(len(evidence))], of_all
 
 
-def mean_settled(folds: Sequence[Mapping[str, float]]) -> dict[str, float]:
+def choose(results: Mapping[str, CrossValidated]) -> str:
+    """Of the models with a curve, the one with the lowest error."""
+    return min((name for name in results if not np.isnan(results[name].error)), key=lambda name: results[name].error)
+
+
+def fit_on_every_row(job: Job, result: CrossValidated) -> Model:
+    """With the mean of the epochs or trees that its folds settled on, and the calibration from them all."""
+    folds = [model.settled_ for model in result.models]
     names = sorted({name for fold in folds for name in fold})
-    return {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
+    settled = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
+    model = clone(job.model).fit(*job.data, settled=settled)
+    return job.calibrated(model, result.calibration, np.arange(len(job.data.inputs))) if result.calibration else model
 
 
 def metrics_table(tests: Mapping[str, Iterable[HeldOutPredictions]]) -> pl.DataFrame:

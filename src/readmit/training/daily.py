@@ -1,26 +1,23 @@
-"""Training the daily update on each fold, and trying it on patients that it has not seen."""
+"""A model's daily list, tried on patients that it has not seen."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from readmit.core.arrays import Array, Outcome, evenly_spaced
-from readmit.core.curves import Curves
 from readmit.features.rows import Rows
 from readmit.models import CurveModel
-from readmit.models.daily.ahead import Ahead
-from readmit.models.daily.landmarks import Landmarks
-from readmit.models.daily.update import DailyUpdate, fit_update
+from readmit.models.landmarks import at_home
 from readmit.training.folds import Fold
+from readmit.training.trials import Job
 
 JUDGED_DAYS = (0, 1, 7, 14, 28)
 MOST_JUDGED = 20_000
 
 
 class DailyPredictions(NamedTuple):
-    """For patients at home on the judged days: the next horizon's risk, with the update and `frozen` at discharge."""
+    """For patients at home on the judged days: the next horizon's risk, as of that day and `frozen` at discharge."""
 
     patient: Array
     days_home: Array
@@ -30,27 +27,26 @@ class DailyPredictions(NamedTuple):
     frozen: Array
 
     @classmethod
-    def of(
-        cls,
-        model: CurveModel,
-        update: DailyUpdate | None,
-        rows: Rows,
-        curves: Curves | None = None,
-        most: float = MOST_JUDGED,
-    ) -> "DailyPredictions":
-        """For an even sample of at `most` so many of the rows. `curves` are the model's for all, if they are made."""
-        sample = evenly_spaced(len(rows.inputs), most)
-        rows = rows.take(sample)
-        landmarks = Landmarks.at(rows, np.tile(JUDGED_DAYS, (len(sample), 1)))
-        at_discharge = Ahead.of(model, None, rows.inputs, np.zeros(len(sample), int), curves and curves[sample])
-        frozen = at_discharge[landmarks.row].after(landmarks.days_home)
-        updated = replace(frozen, update=update).after(landmarks.days_home)
-        every = cls(frozen.inputs.patient, landmarks.days_home, *landmarks.outcome, updated.risk(), frozen.risk())
-        return every.take(~np.isnan(every.risk))
+    def of(cls, model: CurveModel, rows: Rows, most: float = MOST_JUDGED) -> "DailyPredictions":
+        """For an even sample of at `most` so many of the discharges."""
+        discharges = rows.take(evenly_spaced(len(rows.inputs), most))
+        at_discharge, days = model.predict_curves(discharges.inputs), []
+        for day in JUDGED_DAYS:
+            row, days_home = at_home(discharges, np.full((len(at_discharge), 1), day))
+            if len(row) and day + model.horizon <= at_discharge.times[-1]:
+                inputs, outcome = discharges.take(row).after(days_home)
+                frozen = at_discharge[row].counted_from(days_home, np.array([0, model.horizon])).risk(model.horizon)
+                risk = model.predict_risk(inputs) if day else frozen
+                days.append(cls(inputs.patient, days_home, *outcome, risk, frozen))
+        return cls.joined(days)
 
     @classmethod
-    def joined(cls, folds: Sequence["DailyPredictions"]) -> "DailyPredictions":
-        return cls._make(map(np.concatenate, zip(*folds, strict=True)))
+    def of_fold(cls, job: Job, fold: Fold, model: CurveModel) -> "DailyPredictions":
+        return cls.of(model, job.data.take(fold.test), MOST_JUDGED / len(job.folds))
+
+    @classmethod
+    def joined(cls, parts: Sequence["DailyPredictions"]) -> "DailyPredictions":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def outcome(self) -> Outcome:
@@ -58,24 +54,3 @@ class DailyPredictions(NamedTuple):
 
     def take(self, rows: Array) -> "DailyPredictions":
         return DailyPredictions(*(each[rows] for each in self))
-
-
-class DailyTrial(NamedTuple):
-    test: DailyPredictions
-    settled: dict[str, float]
-
-
-def try_update(model: CurveModel, data: Rows, fold: Fold) -> DailyTrial | None:
-    """`model` has been trained on the fold's training rows alone. None if they have too little to learn from."""
-    if (fitted := fit_update(model, data.take(fold.train), data.take(fold.validation))) is None:
-        return None
-    update, settled = fitted
-    test = DailyPredictions.of(
-        model, update, data.take(fold.test), most=MOST_JUDGED * len(fold.test) / len(data.inputs)
-    )
-    return DailyTrial(test, settled)
-
-
-def final_update(model: CurveModel, data: Rows, settled: dict[str, float]) -> DailyUpdate | None:
-    fitted = fit_update(model, data, None, settled)
-    return fitted and fitted[0]

@@ -114,11 +114,6 @@ class Dataset:
         return Rows(replace(self.X, table=self.X.table.with_columns(self.comparisons.get_columns())), self.outcome)
 
     @property
-    def has_news(self) -> bool:
-        """Whether the records can show anything of the days at home."""
-        return self.X.has_events or self.X.results is not None
-
-    @property
     def log(self) -> Log:
         return self.origin.log
 

@@ -1,7 +1,7 @@
-"""Finished folds as files, so that a run that was stopped goes on from there.
+"""Each fold's trained model as a file, so that a run that was stopped goes on from there.
 
 A file is named by a hash of everything that went into it, so other data, settings or code can never find it.
-It holds forecasts, and a model as it would be saved: no ids, no features and no pickle.
+It holds a model as it would be saved: no ids, no features and no pickle.
 """
 
 import hashlib
@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from readmit.models import Model
 from readmit.models.storage import pack, unpack
 from readmit.runtime.parcels import code_stamp
 from readmit.training.folds import Fold
-from readmit.training.trials import HeldOutPredictions, Job, Trial, try_fold
+from readmit.training.trials import Job
 
 
 def fold_files(job: Job, folder: Path | None) -> Sequence[Path | None]:
@@ -24,58 +25,41 @@ def fold_files(job: Job, folder: Path | None) -> Sequence[Path | None]:
     if folder is None:
         return [None] * len(job.folds)
     model, (inputs, outcome), timeline = job.model, job.data, job.data.inputs.timeline
-    settings = (
-        code_stamp(),
-        type(model),
-        model.get_params(),
-        job.choose_until,
-        job.whole_range,
-        job.for_an_update,
-        inputs.table.schema,
-    )
+    settings = code_stamp(), type(model), model.get_params(), inputs.table.schema, inputs.spec
+    codes = None if timeline is None else (timeline.names, timeline.from_events, sorted(timeline.procedures))
     whole = _hash(
-        repr((settings, None if timeline is None else (timeline.names, timeline.from_events))).encode(),
+        repr((settings, codes)).encode(),
         *(part.write_csv().encode() for part in inputs.table.iter_slices(100_000)),
         inputs.patient,
         *outcome,
         *(array for each in (timeline, inputs.results) if each is not None for array in each.windows),
     )
-    return [folder / _hash(whole.encode(), *fold[1:]) for fold in job.folds]
+    return [folder / _hash(whole.encode(), *(rows for rows in fold[1:] if rows is not None)) for fold in job.folds]
 
 
-def resumed(job: Job, fold: Fold, file: Path | None) -> Trial:
-    """The trial that `file` holds, or else a new one, which is kept there."""
+def fit_or_resume(job: Job, fold: Fold, file: Path | None) -> Model:
+    """The model that `file` holds, or else a new one, which is kept there."""
     if file is None:
-        return try_fold(job, fold)
+        return job.fit(fold)
     try:
-        return _read(file, job, fold)
+        return _read(file)
     except (FileNotFoundError, safetensors.SafetensorError):  # A power cut can leave a file cut short.
-        _write(trial := try_fold(job, fold), file)
-        return trial
+        _write(model := job.fit(fold), file)
+        return model
 
 
-def _write(trial: Trial, file: Path) -> None:
-    test = trial.test
-    arrays = {"risks": np.stack(list(test.risks.values())), "rank": test.rank}
-    arrays |= {name: array for name in ("errors", "uncoded_risk") if (array := getattr(test, name)) is not None}
-    model, files = pack({"model": trial.model})
-    arrays |= {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
-    numbers = json.dumps([list(test.risks), test.of_curves, trial.validation_ibs, trial.settled, model, list(files)])
+def _write(model: Model, file: Path) -> None:
+    description, files = pack({"model": model})
+    contents = {name: np.frombuffer(content, np.uint8) for name, content in files.items()}
     staged = file.with_name(uuid.uuid4().hex)
-    staged.write_bytes(
-        safetensors.numpy.save({name: np.ascontiguousarray(each) for name, each in arrays.items()}, {"": numbers})
-    )
+    staged.write_bytes(safetensors.numpy.save(contents, {"": json.dumps(description)}))
     staged.replace(file)
 
 
-def _read(file: Path, job: Job, fold: Fold) -> Trial:
+def _read(file: Path) -> Model:
     with safetensors.safe_open(file, "numpy") as opened:
-        arrays = {name: opened.get_tensor(name) for name in opened.offset_keys()}
-        days, of_curves, validation_ibs, settled, model, files = json.loads(opened.metadata()[""])
-    model = unpack(model, {name: arrays.pop(name).tobytes() for name in files})["model"]
-    risks, outcome = dict(zip(days, arrays.pop("risks"), strict=True)), job.data.outcome.take(fold.test)
-    test = HeldOutPredictions(fold.number, fold.test, outcome, job.model.horizon, risks, of_curves=of_curves, **arrays)
-    return Trial(test, validation_ibs, settled, model)
+        files = {name: opened.get_tensor(name).tobytes() for name in opened.offset_keys()}
+        return unpack(json.loads(opened.metadata()[""]), files)["model"]
 
 
 def _hash(*parts: bytes | np.ndarray) -> str:

@@ -1,22 +1,26 @@
-"""One model on one fold: trained, and scored on patients that it has not seen."""
+"""One model on one fold: trained, calibrated, and scored on patients that it has not seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
 from readmit import metrics
-from readmit.core.arrays import Array, Outcome, evenly_spaced
+from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
-from readmit.features.late_coding import as_coded_and_not, coded_late, uncoded
+from readmit.features.late_coding import coded_late, uncoded
 from readmit.features.rows import Rows
 from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
 from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
 from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
-from readmit.metrics.population import Statistic, status, value_of
+from readmit.metrics.population import Statistic, causes_of, status, value_of
 from readmit.models import CurveModel, Model
+from readmit.models.average import AverageHazard, Stages
+from readmit.models.calibration import Calibrated, Calibration, Evidence
+from readmit.models.population import Population
 from readmit.training.folds import Fold
 
 AT_HORIZON = {
@@ -26,7 +30,7 @@ AT_HORIZON = {
     "calibration_slope": calibration_slope_of,
     "observed_expected": observed_expected_of,
 }
-MOST_TO_CHOOSE_ON = 5000
+DAYS_TO_CHOOSE_ON = 9
 USUAL_DAYS = (7, 14, 30, 60, 90, 180, 365)
 
 
@@ -54,14 +58,16 @@ class HeldOutPredictions:
         fold: int = 1,
         whole_range: bool = False,
         curves: Curves | None = None,
+        uncoded_risk: Array | None = None,
     ) -> "HeldOutPredictions":
         """The area and the IBS run to the training times' 90th percentile or, with `whole_range`, to their end.
 
-        `curves` are the model's for these rows, if it has made them already.
+        `curves` and `uncoded_risk` are the model's for these rows, if it has made them already.
         """
         inputs, outcome = data.take(rows)
         horizon = model.horizon
-        uncoded_risk = model.predict_risk(uncoded(inputs)) if coded_late(data.inputs) else None
+        if uncoded_risk is None and coded_late(inputs):
+            uncoded_risk = model.predict_risk(uncoded(inputs))
         if not isinstance(model, CurveModel):
             risk = model.predict_risk(inputs)
             return cls(fold, rows, outcome, horizon, {horizon: risk}, risk, uncoded_risk=uncoded_risk)
@@ -96,51 +102,64 @@ class HeldOutPredictions:
         return measures | {f"one_calibration_p_{self.horizon:g}": p} | self.of_curves
 
 
-@dataclass(frozen=True)
-class Trial:
-    """One model on one fold. `validation_ibs` is NaN for a model without a curve.
-
-    `model` is kept if it can be given a daily update. It has not seen the validation rows.
-    """
-
-    test: HeldOutPredictions
-    validation_ibs: float
-    settled: dict[str, float]
-    model: CurveModel | None = None
-
-
 class Job(NamedTuple):
-    """A model to try on every fold. Its validation IBS runs to `choose_until`."""
+    """A model to try on every fold.
+
+    Attributes:
+        stages: Those of its calibration, if it gets one.
+        choose_until: The last day whose forecast counts in the choice among models.
+    """
 
     model: Model
     data: Rows
     folds: Sequence[Fold]
-    choose_until: float = np.inf
     whole_range: bool = False
-    for_an_update: bool = False
+    stages: Stages | None = None
+    choose_until: float = np.inf
 
-    def planned(self) -> "Job":
-        smallest = min((fold.train for fold in self.folds), key=len)
-        return self._replace(model=self.model.planned_for(self.data.inputs[smallest]))
+    @classmethod
+    def of_a_run(cls, model: Model, data: Rows, folds: Sequence[Fold], choose_until: float = np.inf) -> "Job":
+        """Any model that could be saved is calibrated. The population's curve is the observed rate already."""
+        is_calibrated = isinstance(model, CurveModel) and not isinstance(model, Population)
+        stages = Stages.fit(data.outcome, model.horizon) if is_calibrated else None
+        return cls(model, data, folds, stages=stages, choose_until=choose_until)
 
+    @property
+    def is_calibrated(self) -> bool:
+        return self.stages is not None
 
-def try_fold(job: Job, fold: Fold) -> Trial:
-    train, validation = job.data.take(fold.train), job.data.take(fold.validation)
-    model = clone(job.model).fit(*train, validation=validation)
-    score = np.nan
-    if isinstance(model, CurveModel):
-        # The saved model will be used both before and after a stay is coded, so it is chosen on both.
-        sample = validation.take(evenly_spaced(len(fold.validation), MOST_TO_CHOOSE_ON))
-        versions = as_coded_and_not(sample.inputs, coded_late(train.inputs))
-        until = min(job.choose_until, train.outcome.time.max(), sample.outcome.time.max())
-        score = float(np.mean([metrics.ibs(*sample.outcome, model.predict_curves(each), until) for each in versions]))
-    kept = model if job.for_an_update and isinstance(model, CurveModel) and model.can_update else None
-    if model.refits(len(fold.train)):
-        train = job.data.take(np.union1d(fold.train, fold.validation))
-        model = clone(model).fit(*train, settled=model.settled_)
-    return Trial(
-        HeldOutPredictions.of(model, job.data, fold.test, train.outcome, fold.number, job.whole_range),
-        score,
-        model.settled_,
-        kept,
-    )
+    def fit(self, fold: Fold) -> Model:
+        validation = None if fold.validation is None else self.data.take(fold.validation)
+        return clone(self.model).fit(*self.data.take(fold.train), validation=validation)
+
+    def evidence(self, fold: Fold, model: CurveModel) -> Evidence:
+        return Evidence.of(model, self._average(fold.train), self.data.take(fold.test), 1 / len(self.folds))
+
+    def calibrated(self, model: Model, calibration: Calibration, trained_on: Array) -> Model:
+        assert isinstance(model, CurveModel)
+        return Calibrated.of(model, self._average(trained_on), calibration)
+
+    def test(self, fold: Fold, model: Model) -> tuple[HeldOutPredictions, float]:
+        """The predictions, and the error that models are chosen by: with and without the stays' coding alike."""
+        (inputs, outcome), trained_on = self.data.take(fold.test), self.data.outcome.take(fold.train)
+        test = partial(HeldOutPredictions.of, model, self.data, fold.test, trained_on, fold.number, self.whole_range)
+        if not isinstance(model, CurveModel):
+            return test(), np.nan
+        curves = model.predict_curves(inputs)
+        error = self._error(outcome, curves)
+        if not coded_late(inputs):
+            return test(curves), error
+        before_coding = model.predict_curves(uncoded(inputs))
+        return test(curves, before_coding.risk(model.horizon)), (error + self._error(outcome, before_coding)) / 2
+
+    def _error(self, outcome: Outcome, curves: Curves) -> float:
+        """The mean Brier score on some evenly spaced days."""
+        until = min(self.choose_until, curves.times[-1], outcome.time.max())
+        days = np.linspace(0, until, DAYS_TO_CHOOSE_ON + 1)[1:]
+        return float(np.mean([metrics.brier(*outcome, curves.risk(day), day) for day in days]))
+
+    def _average(self, rows: Array) -> AverageHazard:
+        """Every fold's has the same stages and causes, so that their evidence can be pooled."""
+        assert self.stages is not None
+        causes = causes_of(self.data.outcome.event)
+        return AverageHazard.fit(self.data.outcome.take(rows), self.model.horizon, self.stages, causes)

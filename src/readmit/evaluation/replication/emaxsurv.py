@@ -111,13 +111,13 @@ def _read(name: str, data: Dataset, workers: Workers, inverted: bool) -> Reading
     setups = [Setup(model) for model in MODELS]
     if set(PAPER_WEATHER) <= set(table.columns):
         setups += [EMAXSURV, *(Setup(model, weather) for weather in WEATHER for model in MODELS)]
-    folds = make_folds(data.rows, study.run)
+    folds = make_folds(data.rows, study.run, with_validation=True)
     jobs = {}
     for setup in setups:
         model = make_model(setup.model, study.models, **study.run.for_models)
         jobs[setup] = Job(model, Rows(_inputs(data.X, setup), data.outcome), folds, whole_range=True)
-    trials = cross_validate(jobs, workers, f"{name}, inverted" if inverted else name)
-    tests = {setup: [trial.test for trial in each] for setup, each in trials.items()}
+    results = cross_validate(jobs, workers, f"{name}, inverted" if inverted else name)
+    tests = {setup: result.tests for setup, result in results.items()}
     scores = {setup: resampled_scores(each, data.outcome, data.X.patient, METRICS) for setup, each in tests.items()}
     return Reading(name, len(data.X), study.run.folds, study.simulated, inverted, tests, scores)
 

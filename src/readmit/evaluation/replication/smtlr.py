@@ -142,7 +142,7 @@ def replicate(source: Source, workers: Workers) -> Replication:
 
     network = {"patience": PATIENCE} | ({"embeddings_before": str(start)} if start else {})
     settings = {name: network | study.models.get(name, {}) for name in ("dnn", "nmtlr", "smtlr")}
-    folds = make_folds(data.rows, study.run)
+    folds = make_folds(data.rows, study.run, with_validation=True)
     jobs = {
         name: Job(
             make_model(entry.spec, study.models | settings, **study.run.for_models),
@@ -152,7 +152,7 @@ def replicate(source: Source, workers: Workers) -> Replication:
         )
         for name, entry in ENTRIES.items()
     }
-    tests = {name: [trial.test for trial in each] for name, each in cross_validate(jobs, workers).items()}
+    tests = {name: result.tests for name, result in cross_validate(jobs, workers).items()}
     by_fold: dict[str, dict[str, list[float]]] = {name: {} for name in tests}
     for name, each in tests.items():
         for test in each:

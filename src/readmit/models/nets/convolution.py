@@ -16,63 +16,46 @@ from readmit.core.arrays import Array
 
 
 class CodeConvolution(nn.Module):
-    """From documents, padded on the left with token 0, to `filters` numbers. An empty document gives zeros.
+    """From documents, padded on the left with token 0, to `filters` numbers. An empty document gives zeros."""
 
-    Given `ages`, each filter also learns a bonus for each age of a position, so it can look for a recent pattern.
-    """
-
-    def __init__(self, tokens: int, size: int, filters: int, ages: int = 0) -> None:
+    def __init__(self, tokens: int, size: int, filters: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(tokens, size, padding_idx=0)
         self.convolution = nn.Conv1d(size, filters, kernel_size=3, padding=1)
-        # As steps from one age to the next. The filters start out forgetting at rates from nil to fast.
-        self.steps = nn.Parameter(-torch.linspace(0, 0.03, filters).repeat(ages)) if ages else None
 
-    def forward(self, documents: Tensor, ages: Tensor | None = None) -> Tensor:
-        return self.looked_up(documents, ages) if documents.device.type == "cpu" else self.plain(documents, ages)
+    def forward(self, documents: Tensor) -> Tensor:
+        return self.looked_up(documents) if documents.device.type == "cpu" else self.plain(documents)
 
-    def plain(self, documents: Tensor, ages: Tensor | None = None) -> Tensor:
+    def plain(self, documents: Tensor) -> Tensor:
         outputs = self.convolution(self.embedding(documents).transpose(1, 2))
-        if ages is not None:
-            outputs = outputs + self._bonus()[ages.long()].transpose(1, 2)
         return outputs.masked_fill((documents == 0)[:, None], -torch.inf).amax(dim=2).relu()
 
-    def looked_up(self, documents: Tensor, ages: Tensor | None = None) -> Tensor:
-        bonus = None if ages is None else self._bonus()
-        maximum, winners = _LookUpMaximum.apply(self.embedding.weight, self.convolution.weight, documents, ages, bonus)
-        if ages is not None and bonus is not None:
-            won = bonus.gather(0, ages.gather(1, winners.long() - 1).long())
-            maximum = maximum + (won - won.detach())  # The kernel has added the bonus; this adds its gradient.
+    def looked_up(self, documents: Tensor) -> Tensor:
+        maximum = _LookUpMaximum.apply(self.embedding.weight, self.convolution.weight, documents)
         return (maximum + self.convolution.bias).relu()
-
-    def _bonus(self) -> Tensor:
-        assert self.steps is not None
-        return self.steps.view(-1, self.convolution.out_channels).cumsum(dim=0)
 
 
 class _LookUpMaximum(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, embedding: Tensor, kernel: Tensor, documents: Tensor, *dated: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, embedding: Tensor, kernel: Tensor, documents: Tensor) -> Tensor:
         slices = kernel.permute(2, 0, 1).flatten(0, 1).contiguous()
         # NumPy's memory is reused from batch to batch; torch's would be fetched from the system each time.
         table = np.empty((len(embedding), 3, len(kernel)), slices.numpy().dtype)
         torch.mm(embedding, slices.T, out=torch.from_numpy(table).flatten(1))
         # A margin of padding on each side spares the kernels every test for the ends.
         padded = nn.functional.pad(documents, (1, 1)).numpy()
-        best, winners = _maximum(table, padded, *(None if each is None else each.detach().numpy() for each in dated))
+        best, winners = _maximum(table, padded)
         ctx.arrays = embedding.detach().numpy(), slices.numpy(), padded, winners
-        return torch.from_numpy(best), torch.from_numpy(winners)
+        return torch.from_numpy(best)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         by_embedding, by_slices = map(torch.from_numpy, _gradients(upstream[0].contiguous().numpy(), *ctx.arrays))
-        return by_embedding, by_slices.unflatten(0, (3, -1)).permute(1, 2, 0), None, None, None
+        return by_embedding, by_slices.unflatten(0, (3, -1)).permute(1, 2, 0), None
 
 
 @numba.njit(cache=True, nogil=True)
-def _maximum(table: Array, documents: Array, ages: Array | None, bonus: Array | None) -> tuple[Array, Array]:
+def _maximum(table: Array, documents: Array) -> tuple[Array, Array]:
     rows, filters = len(documents), table.shape[2]
     best, winners = np.empty((rows, filters), table.dtype), np.empty((rows, filters), np.int32)
     top, where = np.empty(filters, table.dtype), np.empty(filters, np.int32)
@@ -80,12 +63,9 @@ def _maximum(table: Array, documents: Array, ages: Array | None, bonus: Array | 
         top[:], where[:] = -np.inf, 1
         for at in range(1, documents.shape[1] - 1):
             before, token, after = documents[row, at - 1], documents[row, at], documents[row, at + 1]
-            age = 0 if ages is None else ages[row, at - 1]
             if token:
                 for f in range(filters):  # Every store is unconditional, so that this runs on vector instructions.
                     value, old = table[before, 0, f] + table[token, 1, f] + table[after, 2, f], top[f]
-                    if bonus is not None:  # Settled when this is compiled.
-                        value += bonus[age, f]
                     where[f] = max(where[f], np.int32(at) if value > old else np.int32(0))
                     top[f] = max(value, old)
         for f in range(filters):

@@ -29,10 +29,8 @@ class SequenceAndFeatures(nn.Module):
         super().__init__()
         self.sequence, self.dropout, self.layers = sequence, Dropout(dropout), layers
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        """The documents, their ages if the sequence layer takes them, then any features."""
-        split = 1 if self.sequence.steps is None else 2
-        return self.layers(torch.cat([self.dropout(self.sequence(*inputs[:split])), *inputs[split:]], dim=1))
+    def forward(self, documents: Tensor, *features: Tensor) -> Tensor:
+        return self.layers(torch.cat([self.dropout(self.sequence(documents)), *features], dim=1))
 
 
 @estimator

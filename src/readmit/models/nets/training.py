@@ -90,18 +90,13 @@ class Network(Model):
         self._prepare(train)
         self.head_ = self._head(train.outcome)
         arrays = self._arrays(train.inputs)
-        with _alone(), torch.random.fork_rng(devices=[] if self._device() == "cpu" else None):
-            torch.manual_seed(self.seed)
+        device = device_for(self.device)
+        with seeded(self.seed, device):
             net = Net(self._encoder(), self.head_.layer(self.width))
             self._start(net.encoder, train)
-            self._train(net.to(self._device()), arrays, train.outcome, stop)
+            self._train(net.to(device), arrays, train.outcome, stop)
         self.weights_ = {name: value.cpu().numpy().copy() for name, value in net.state_dict().items()}
         self.head_ = self.head_.finished(lambda: _outputs(net, arrays).cpu().numpy(), train.outcome, self.horizon)
-
-    def _device(self) -> str:
-        if self.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("There is no GPU that torch can use. Use --device auto or cpu.")
-        return "cuda" if self.device != "cpu" and torch.cuda.is_available() else "cpu"
 
     def _train(self, net: Net, arrays: tuple[Array, ...], outcome: Outcome, stop: Rows | None) -> None:
         rows, targets = len(outcome.time), self.head_.targets(outcome)
@@ -114,7 +109,7 @@ class Network(Model):
         random = np.random.default_rng(self.seed)
         epochs = self.epochs if watched else round(self.settled_["epochs"])
         patience = self.patience or int(np.clip(PATIENT_STEPS // batches, 2, 10))
-        rate = self.learning_rate or (0.004 if batches < 12 else 0.002)
+        rate = self.settled_.setdefault("rate", self.learning_rate or (0.004 if batches < 12 else 0.002))
         best, kept, mean = np.inf, epochs, deepcopy(net)
         now, averaged = [optimiser.weights, *_statistics(net)], [flattened(mean), *_statistics(mean)]
         at_best = averaged
@@ -150,6 +145,20 @@ class Network(Model):
 class CurveNetwork(Network, CurveModel):
     def _curves(self, inputs: Inputs) -> Curves:
         return self.head_.curves(self._outputs(inputs))
+
+
+def device_for(asked: Device) -> str:
+    if asked == "cuda" and not torch.cuda.is_available():
+        raise InputError("There is no GPU that torch can use. Use --device auto or cpu.")
+    return "cuda" if asked != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+@contextmanager
+def seeded(seed: int, device: str) -> Iterator[None]:
+    """For training one network. The caller's own random numbers are left as they were."""
+    with _alone(), torch.random.fork_rng(devices=[] if device == "cpu" else None):
+        torch.manual_seed(seed)
+        yield
 
 
 @contextmanager

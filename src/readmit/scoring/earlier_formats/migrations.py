@@ -39,14 +39,12 @@ CONSTANTS = {
     "Vocabulary": {
         "kept_characters": {"dict": {"icd9": 3, "icd10": 3, "icd9proc": 3, "icd10pcs": 3, "atc": 5, "cci": 5}},
         "gap_days": {"tuple": [7, 30, 90, 182, 365]},
-        "age_days": {"tuple": [0, 2, 4, 7, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 730]},
     },
     "CodeCounts": {
         "burst_days": {"tuple": [7, 30, 90, 365]},
         "recent_days": 90,
         "overdue_gaps": 1.8,
         "overdue_limit_days": 730,
-        "fading_days": {"tuple": [30, 180]},
     },
 }
 COMPUTED = (
@@ -93,7 +91,33 @@ def from_format_1(description: Json, files: dict[str, bytes]) -> Json:
 def from_format_2(description: Json, files: dict[str, bytes]) -> Json:
     """Its tests lack some fields, whose defaults are what it did. It goes on reading results as it was trained to."""
     description["about"]["schema"]["results_as_in_format_2"] = True
-    return description | {"format": 3}
+    fitted = _as_in_format_3(description["fitted"])
+    if update := fitted.pop("update"):
+        fitted["model"] = _updated(fitted["model"], update)
+    return description | {"format": 3, "fitted": fitted}
+
+
+def _as_in_format_3(value: Any) -> Any:
+    """`Ensemble` now names another model, and two parts have a field more."""
+    match value:
+        case list():
+            return [_as_in_format_3(item) for item in value]
+        case {"model": "Ensemble"}:
+            return _as_in_format_3(value | {"model": "Stack"})
+        case {"part": "Curves", "fields": fields}:
+            return value | {"fields": fields | {"reach": None}}
+        case {"part": "News", "fields": fields}:
+            return value | {"fields": fields | {"far_sd": 4}}
+        case dict():
+            return {name: _as_in_format_3(item) for name, item in value.items()}
+    return value
+
+
+def _updated(model: Json, update: Json) -> Json:
+    """A model and its daily update as one model."""
+    settings = {name: model["settings"][name] for name in ("horizon", "seed")}
+    state = {name: model["learnt"][name] for name in ("until_", "settled_", "left_out_")}
+    return {"model": "Updated", "settings": settings, "learnt": state | {"model_": model, "update_": update}}
 
 
 MIGRATIONS: dict[int, Callable[[Json, dict[str, bytes]], Json]] = {1: from_format_1, 2: from_format_2}

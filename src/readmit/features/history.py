@@ -1,0 +1,100 @@
+"""A patient's codes up to the discharge, as numbers: how often, how lately, and in what order."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from readmit.codes.tokens import PARENT_CHARACTERS, token_of
+from readmit.core import privacy
+from readmit.core.arrays import Array, ratio
+from readmit.features import kernels
+from readmit.features.counts import DAYS_SINCE, CodeCounts
+from readmit.features.documents import Vocabulary
+from readmit.features.timeline import Timeline
+
+MOST_TOKENS, MOST_PARENTS, MOST_PAIRS = 300, 100, 20
+LEAST_Z, LEAST_EXPECTED = 3.5, 5
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Three kinds of column.
+
+    - For each common token, and for each of its `parents` such as "icd10:I5", a count that fades over each of
+      `fading_days`. It levels off at 1, as the tenth prescription says little more than the second. A code that is too
+      rare for a column of its own still counts for its parent.
+    - For each system, what `counts` has: its bursts before the admission, its codes in the stay, and those overdue.
+    - For each of the `pairs` of tokens, which came first, if both were recorded in the last `pair_days`.
+    """
+
+    counts: CodeCounts
+    parents: list[str]
+    pairs: list[list[int]] = field(default_factory=list)
+    parent_characters: dict[str, int] = field(default_factory=PARENT_CHARACTERS.copy)
+    fading_days: tuple[int, ...] = (10, 45, 200, 2000)
+    pair_days: int = 30
+
+    @classmethod
+    def fit(cls, timeline: Timeline, observed: Array, expected: Array) -> "History":
+        """From discharges, with each one's early readmissions and those of an average patient."""
+        counts = CodeCounts.of(Vocabulary.fit(timeline, most=MOST_TOKENS))
+        history = cls(counts, _common_parents(timeline))
+        return replace(history, pairs=history._pairs_whose_order_tells(timeline, observed, expected))
+
+    @property
+    def subjects(self) -> list[str]:
+        """What each column is about."""
+        codes = [*self.counts.vocabulary.code_tokens, *(f"under {parent}" for parent in self.parents)]
+        by_system = range(len(self.counts.systems) * (len(self.counts.burst_days) + 2))
+        return [
+            *(code for code in codes for _ in self.fading_days),
+            *(f"count {number}" for number in by_system),
+            *(f"order of {pair}" for pair in self.pairs for _ in pair),
+        ]
+
+    def matrix(self, timeline: Timeline) -> Array:
+        by_token, by_system = self.counts.tally(timeline)
+        counts = [
+            each.reshape(len(timeline), -1) for each in (np.tanh(self._fading_counts(timeline)), np.log1p(by_system))
+        ]
+        ago = by_token[:, :, DAYS_SINCE][:, np.array(self.pairs, int).reshape(-1, 2)]
+        came_first = (ago > ago[:, :, ::-1]) & (ago <= self.pair_days)
+        return np.hstack([*counts, came_first.reshape(len(timeline), -1)])
+
+    def _fading_counts(self, timeline: Timeline) -> Array:
+        """Shaped (rows, tokens and parents, `fading_days`)."""
+        tokens = len(self.counts.vocabulary.code_tokens)
+        place = {parent: i for i, parent in enumerate(self.parents, tokens)}
+        of_parents = [place.get(token_of(name, self.parent_characters), -1) for name in timeline.names]
+        places = np.column_stack([self.counts.token_places(timeline), of_parents]).astype(np.int32)
+        return kernels.fading_counts(timeline.windows, places, tokens + len(self.parents), self._weight_by_age)
+
+    @property
+    def _weight_by_age(self) -> Array:
+        ages = np.arange(5 * max(self.fading_days), dtype=np.float32)
+        return np.exp(-ages[:, None] / np.array(self.fading_days, np.float32))
+
+    def _pairs_whose_order_tells(self, timeline: Timeline, observed: Array, expected: Array) -> list[list[int]]:
+        """Those whose rate of readmission differs most between their two orders, and by more than chance."""
+        days_since = self.counts.days_since(timeline)
+        excess, expected = kernels.sums_by_order(days_since, self.pair_days, np.array([observed - expected, expected]))
+        rate, variance = ratio(excess, expected, otherwise=0), ratio(1, expected, otherwise=np.inf)
+        z = np.abs(rate - rate.T) / np.sqrt(variance + variance.T)
+        pairs = np.argwhere(np.triu((z >= LEAST_Z) & (np.minimum(expected, expected.T) >= LEAST_EXPECTED)))
+        return sorted(pairs.tolist(), key=lambda pair: -z[*pair])[:MOST_PAIRS]
+
+
+def _common_parents(timeline: Timeline) -> list[str]:
+    totals = timeline.token_totals(PARENT_CHARACTERS).sort("patients", "token", descending=[True, False])
+    common = totals.filter(privacy.are_groups(totals["patients"].to_numpy()))["token"]
+    with_several = parents_of_several(timeline.names, PARENT_CHARACTERS)
+    return [parent for parent in common if parent in with_several][:MOST_PARENTS]
+
+
+def parents_of_several(names: Iterable[str], parent_characters: Mapping[str, int]) -> set[str]:
+    """A parent of one token alone would only repeat it."""
+    children: dict[str, set[str]] = {}
+    for name in names:
+        children.setdefault(token_of(name, parent_characters), set()).add(token_of(name))
+    return {parent for parent, tokens in children.items() if len(tokens) > 1}

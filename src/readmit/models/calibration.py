@@ -1,0 +1,157 @@
+"""The one calibration step: any model's hazards, corrected by what became of patients whom it had not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from readmit.core.arrays import Array
+from readmit.core.curves import Curves, days_ahead
+from readmit.features.inputs import Inputs
+from readmit.features.late_coding import awaits_coding, without_partial_coding
+from readmit.features.news import LEVEL_DAYS, News, nearness
+from readmit.features.rows import Rows
+from readmit.models.average import AverageHazard, Exposure
+from readmit.models.base import CurveModel, estimator
+from readmit.models.landmarks import Landmarks, Limits
+
+LEVEL_SD = (*[1.0] * len(LEVEL_DAYS), 0.5)
+"""How far off a level is expected to be: on each of the days, and for a stay that is not coded yet."""
+SLOPE_SD = (0.3, 0.1, 0.2, 0.2)
+"""The same for the slope: overall, above the average, after the discharge, and for a stay that is not coded yet."""
+STAGE_SHARE = 0.5
+"""A stage's own correction is expected to be this share of the one that all stages have in common."""
+LEAST_SLOPE = 0.05
+MOST_DISCHARGES, MOST_LATER_DAYS = 25_000, 25_000
+MOST_STEPS, CLOSE_ENOUGH = 50, 0.5
+
+
+class Forecasts(NamedTuple):
+    """A model's log hazard ratios on some days at home, with what a correction may depend on."""
+
+    log_ratios: Array
+    days_home: Array
+    awaits_coding: Array
+
+    @classmethod
+    def of(cls, model: CurveModel, average: AverageHazard, inputs: Inputs) -> "Forecasts":
+        log_ratios = average.log_ratios(model.predict_curves(inputs), inputs.days_home)
+        return cls(log_ratios, inputs.days_home, awaits_coding(inputs))
+
+
+class Evidence(NamedTuple):
+    """Forecasts for patients whom the model had not seen, and what became of them."""
+
+    forecasts: Forecasts
+    exposure: Exposure
+
+    @classmethod
+    def of(cls, model: CurveModel, average: AverageHazard, unseen: Rows, share: float = 1) -> "Evidence":
+        """`share` is how much of the study these discharges are."""
+        most = Limits(share * MOST_DISCHARGES, share * MOST_LATER_DAYS if model.news else 0)
+        (inputs, outcome), weight = Landmarks.drawn(unseen, model.horizon, model.seed, most).coded_and_not()
+        exposure = average.exposure(inputs.days_home, outcome).weighted(weight[:, None, None])
+        return cls(Forecasts.of(model, average, inputs), exposure)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """For each cause and stage, a log hazard ratio becomes `level + slope × itself`.
+
+    The level depends on the days at home, and on whether the stay is coded. So does the slope, which may also differ
+    above and below the average patient. `levels` and `slopes` are shaped (causes, stages, terms), and are 0 for a
+    model that needs no correction. They maximise the likelihood under a normal prior, so few events change little.
+    """
+
+    levels: Array
+    slopes: Array
+    level_days: tuple[int, ...] = LEVEL_DAYS
+    least_slope: float = LEAST_SLOPE
+
+    @classmethod
+    def fit(cls, folds: Sequence[Evidence], start: "Calibration | None" = None) -> "Calibration":
+        """A `start` that is near the answer only saves time."""
+        forecasts = Forecasts._make(map(np.concatenate, zip(*(fold.forecasts for fold in folds), strict=True)))
+        exposure = Exposure._make(map(np.concatenate, zip(*(fold.exposure for fold in folds), strict=True)))
+        _, causes, stages = forecasts.log_ratios.shape
+        coefficients = np.zeros((causes, stages, len(LEVEL_SD) + len(SLOPE_SD)))
+        if start:
+            coefficients[:] = np.concatenate([start.levels, start.slopes], axis=2)
+        for cause in range(causes):
+            of_cause = forecasts._replace(log_ratios=forecasts.log_ratios[:, [cause]])
+            coefficients[cause] = _fit_cause(of_cause, exposure.take(np.s_[:, cause]), coefficients[cause])
+        return cls(levels=coefficients[:, :, : len(LEVEL_SD)], slopes=coefficients[:, :, len(LEVEL_SD) :])
+
+    def corrected(self, forecasts: Forecasts) -> Array:
+        level = np.einsum("nt,cst->ncs", _level_terms(forecasts, self.level_days), self.levels)
+        slope = 1 + np.einsum("tncs,cst->ncs", _slope_terms(forecasts), self.slopes)
+        return level + np.maximum(slope, self.least_slope) * forecasts.log_ratios
+
+
+@estimator
+class Calibrated(CurveModel):
+    """A trained model under its calibration. Within a stage, every curve has the average patient's shape."""
+
+    saves = ("model_", "average_", "calibration_")
+
+    @classmethod
+    def of(cls, model: CurveModel, average: AverageHazard, calibration: Calibration) -> "Calibrated":
+        self = cls(horizon=model.horizon, seed=model.seed)
+        self.model_, self.calibration_ = model, calibration
+        self.average_ = replace(average, times=np.union1d(average.times, days_ahead(average.times[-1], model.horizon)))
+        self.until_, self.settled_, self.left_out_ = model.until_, model.settled_, model.left_out_
+        return self
+
+    @property
+    def reads_codes(self) -> bool:
+        return self.model_.reads_codes
+
+    @property
+    def news(self) -> News | None:
+        return self.model_.news
+
+    def _curves(self, inputs: Inputs) -> Curves:
+        forecasts = Forecasts.of(self.model_, self.average_, without_partial_coding(inputs))
+        return self.average_.curves(inputs.days_home, self.calibration_.corrected(forecasts))
+
+
+def _level_terms(forecasts: Forecasts, level_days: Sequence[int]) -> Array:
+    """Shaped (rows, terms)."""
+    return np.column_stack([nearness(forecasts.days_home, level_days), forecasts.awaits_coding])
+
+
+def _slope_terms(forecasts: Forecasts) -> Array:
+    """Shaped (terms, rows, causes, stages)."""
+    is_above_average = forecasts.log_ratios > 0
+    is_later, is_uncoded = (forecasts.days_home > 0)[:, None, None], forecasts.awaits_coding[:, None, None]
+    return np.array(np.broadcast_arrays(True, is_above_average, is_later, is_uncoded))
+
+
+def _fit_cause(forecasts: Forecasts, exposure: Exposure, start: Array) -> Array:
+    """By Newton's method. The levels and slopes stand side by side, shaped (stages, terms)."""
+    log_ratios, levels = forecasts.log_ratios[:, 0], _level_terms(forecasts, LEVEL_DAYS).T
+    slopes = _slope_terms(forecasts)[:, :, 0] * log_ratios
+    terms = np.array([np.vstack([levels, slopes[:, :, stage]], dtype=np.float32) for stage in range(len(start))])
+    among_stages = 1 + STAGE_SHARE**2 * np.eye(len(start))
+    precision = np.linalg.inv(np.kron(among_stages, np.diag(np.square([*LEVEL_SD, *SLOPE_SD]))))
+
+    def loss(coefficients: Array) -> tuple[float, Array, Array]:
+        corrections = (coefficients.reshape(len(start), 1, -1).astype(terms.dtype) @ terms)[:, 0].T
+        value, gradient, curvature = exposure.loss(log_ratios + corrections)
+        gradient, curvature = (each.T[:, :, None].astype(terms.dtype) for each in (gradient, curvature))
+        pull = precision @ coefficients
+        hessian = linalg.block_diag(*(terms @ (curvature * terms.mT))) + precision
+        return value + float(pull @ coefficients) / 2, (terms @ gradient).ravel() + pull, hessian
+
+    coefficients, now = start.ravel(), loss(start.ravel())
+    for _ in range(MOST_STEPS):
+        value, gradient, hessian = now
+        step = np.linalg.solve(hessian, gradient)
+        if gradient @ step < CLOSE_ENOUGH:
+            return (coefficients - step).reshape(start.shape)
+        while (now := loss(coefficients - step))[0] > value and np.abs(step).max() > 1e-6:
+            step /= 2
+        coefficients = coefficients - step
+    return coefficients.reshape(start.shape)

@@ -1,0 +1,182 @@
+"""The default model: one forecast for every day at home, of which the discharge is day 0."""
+
+from dataclasses import replace
+from typing import Literal, Self
+
+import numpy as np
+import xgboost
+
+from readmit.core.arrays import Array
+from readmit.core.curves import Curves
+from readmit.core.settings import Device
+from readmit.features.inputs import Inputs
+from readmit.features.late_coding import without_partial_coding
+from readmit.features.news import News
+from readmit.features.rows import Rows
+from readmit.models.average import STAGE_STARTS, AverageHazard, Exposure, Stages
+from readmit.models.base import CurveModel, estimator
+from readmit.models.ensemble.design import Design
+from readmit.models.ensemble.linear import Line, Lines, group_lasso
+from readmit.models.ensemble.perceptron import Perceptron
+from readmit.models.landmarks import Landmarks, Limits
+
+Member = Literal["cox", "trees", "network", "sequence", "bins"]
+NETWORKS = {"network", "sequence", "bins"}  # A study.toml of an earlier run may name the last two.
+
+EMPHASIS_AT_DISCHARGE, EMPHASIS_LATER = np.array([[1, 1, 0.7, 0.3, 0.1], [2, 1, 0.1, 0.1, 0.05]])
+"""How much each of `STAGE_STARTS` counts. Late events tell less about early ones, above all after fresh news."""
+NEAR_STAGES_END, EMPHASIS_WHEN_FAR = 3, 0.2
+"""The near stages end at so many times the early days, and count for so much in the lines for the far ones."""
+MOST_DISCHARGES, MOST_LATER_DAYS = 120_000, 25_000
+MOST_COLUMNS = 150
+USUAL_SPREAD, LEAST_BASIC_SPREAD = 0.15, 0.05
+LASSO_PENALTY, NETWORK_PENALTY = 2.9, 2.0
+TREE_BINS, ROUNDS_A_ROOT_EVENT, MOST_ROUNDS = 64, 3.5, 170
+TREES = {"max_depth": 5, "eta": 0.12, "subsample": 0.8, "max_bin": TREE_BINS, "base_score": 0}
+VOTES = {"cox": 1, "trees": 2, "network": 2}
+
+
+@estimator
+class Ensemble(CurveModel):
+    """The average patient's hazard on that day, times a ratio for each cause and stage ahead.
+
+    The log ratio is a weighted mean of three members':
+
+    1. Lines under the group lasso. They also pick the columns that the other two members get.
+    2. Boosted trees, for readmission in the near stages. They learn how the facts at the discharge act together, and
+       leave the day and the news to the lines.
+    3. A small network, for every cause and stage. It is also given the lines' sums, so it can learn how much news
+       matters for whom, and for how long.
+
+    It is `daily` where a run finds that the records show the days at home. Otherwise it learns from discharges alone.
+    """
+
+    members: list[Member] | None = None
+    daily: bool = False
+    device: Device = "auto"
+
+    saves = ("average_", "design_", "centre_", "lines_", "columns_", "trees_", "network_", "votes_")
+
+    @property
+    def reads_codes(self) -> bool:
+        return True
+
+    @property
+    def news(self) -> News | None:
+        return self.design_.news
+
+    def for_days_at_home(self) -> Self:
+        return replace(self, daily=True)
+
+    def _fit(self, train: Rows, stop: Rows | None) -> None:
+        stages = Stages.fit(train.outcome, self.horizon)
+        self.average_ = AverageHazard.fit(train.outcome, self.horizon, stages)
+
+        days = Landmarks.drawn(train, self.horizon, self.seed, Limits(MOST_DISCHARGES, MOST_LATER_DAYS * self.daily))
+        (inputs, outcome), weight = days.partly_uncoded(self.seed)
+        discharges = np.s_[: np.count_nonzero(inputs.days_home == 0)]
+        exposure = self.average_.exposure(inputs.days_home, outcome).weighted(weight[:, None, None])
+        emphasised = exposure.weighted(_emphasis(inputs, stages)[:, None, :])
+        readmissions = emphasised.over_all_stages().take(np.s_[:, 0])
+
+        self.design_ = Design.fit(inputs, readmissions, self.daily)
+        X = self.design_.matrix(inputs)
+        self.centre_ = X.mean(axis=0, dtype=float).astype(X.dtype)
+        X -= self.centre_
+
+        is_near = (stages.starts < NEAR_STAGES_END * stages.early_days) | (inputs.timeline is None)
+        near = self._fit_lines(X, emphasised)
+        far_ahead = exposure.take(discharges).weighted(np.where(is_near, EMPHASIS_WHEN_FAR, 1))
+        far = near if is_near.all() else self._fit_lines(X[discharges], far_ahead)
+        self.lines_ = Lines(
+            weights=np.array([[line.weights for line in lines] for lines in (near, far)]),
+            intercepts=np.array([[line.intercept for line in lines] for lines in (near, far)]),
+            is_near=is_near,
+            is_since_discharge=self.design_.is_since_discharge,
+        )
+        self.columns_ = self._most_telling_columns(X, near[0])
+        parts = self.lines_.parts(X)
+
+        members = set(self.members or VOTES)
+        self.votes_, self.trees_, self.network_ = dict(VOTES), None, None
+        if "trees" in members:
+            self.trees_ = self._boost(X[discharges], parts[:, discharges], readmissions.take(discharges))
+        if members & NETWORKS:
+            self.network_ = self._train_network(X, parts, near[0], emphasised)
+
+    @property
+    def _caution(self) -> float:
+        """What the members' penalties follow. The more subjects there are, the less is expected of any one."""
+        return float(np.sqrt(len(set(self.design_.subjects))))
+
+    def _fit_lines(self, X: Array, exposure: Exposure) -> list[Line]:
+        """One for each cause."""
+        totals, causes = exposure.over_all_stages(), range(len(self.average_.causes))
+        subject, penalty = self.design_.subject_numbers, LASSO_PENALTY * self._caution**0.5
+        return [group_lasso(X, subject, totals.take(np.s_[:, cause]), penalty) for cause in causes]
+
+    def _most_telling_columns(self, X: Array, line: Line) -> Array:
+        """The basic ones, and those that do most in the line, by themselves and with the others of their subject."""
+        subject = self.design_.subject_numbers
+        own = np.abs(line.weights) * np.sqrt(np.einsum("np,np->p", X, X))
+        importance = own * np.sqrt(np.bincount(subject, own**2))[subject]
+        best = np.argsort(-importance, kind="stable")[:MOST_COLUMNS]
+        return np.union1d(best[importance[best] > 0], np.flatnonzero(self.design_.is_basic))
+
+    def _boost(self, X: Array, parts: Array, readmissions: Exposure) -> xgboost.Booster:
+        rounds = np.clip(round(ROUNDS_A_ROOT_EVENT * np.sqrt(readmissions.events.sum())), 1, MOST_ROUNDS)
+        matrix = xgboost.QuantileDMatrix(self._for_trees(X), max_bin=TREE_BINS)
+        settings = TREES | {
+            "colsample_bynode": 0.3 if matrix.num_col() > 20 else 0.6,
+            "min_child_weight": self._caution,
+            "lambda": 10 + 2.5 * self._caution,
+            "seed": self.seed,
+        }
+        offset = _since_discharge(parts)
+        return xgboost.train(settings, matrix, rounds, obj=lambda score, _: readmissions.loss(score + offset)[1:])
+
+    def _train_network(self, X: Array, parts: Array, line: Line, exposure: Exposure) -> Perceptron:
+        """The larger the effect that the line found for a column, the less the penalty holds it back."""
+        from readmit.models.nets.hazards import train_perceptron  # Scoring does not wait for torch.
+
+        inputs, spread = (
+            self._for_network(X, parts),
+            np.maximum(line.spread, LEAST_BASIC_SPREAD * self.design_.is_basic),
+        )
+        scale = np.ones(inputs.shape[1], X.dtype)
+        scale[: len(self.columns_)] = spread[self.columns_] / USUAL_SPREAD
+        return train_perceptron(inputs, scale, exposure, NETWORK_PENALTY * self._caution, self.seed, self.device)
+
+    def _for_trees(self, X: Array) -> Array:
+        return X.take(self.columns_[~self.lines_.is_since_discharge[self.columns_]], axis=1)
+
+    def _for_network(self, X: Array, parts: Array) -> Array:
+        return np.hstack([X.take(self.columns_, axis=1), *(part.reshape(len(X), -1) for part in parts)])
+
+    def _curves(self, inputs: Inputs) -> Curves:
+        X = self.design_.matrix(without_partial_coding(inputs))
+        X -= self.centre_
+        parts = self.lines_.parts(X)
+        total = self.votes_["cox"] * self.lines_.log_ratios(parts)
+        votes = np.full(total.shape[1:], self.votes_["cox"])
+        if self.trees_:
+            of_trees = self.trees_.inplace_predict(self._for_trees(X)) + _since_discharge(parts)
+            total[:, 0, self.lines_.is_near] += self.votes_["trees"] * of_trees[:, None]
+            votes[0, self.lines_.is_near] += self.votes_["trees"]
+        if self.network_:
+            total += self.votes_["network"] * self.network_.log_ratios(self._for_network(X, parts))
+            votes += self.votes_["network"]
+        return self.average_.curves(inputs.days_home, total / votes)
+
+
+def _since_discharge(parts: Array) -> Array:
+    """What the day and the news add in the near line of readmission."""
+    return parts[1, :, 0, 0]
+
+
+def _emphasis(inputs: Inputs, stages: Stages) -> Array:
+    """Shaped (rows, stages). In one table, all of follow-up counts alike."""
+    if inputs.timeline is None:
+        return np.ones((len(inputs), len(stages.starts)))
+    usual_stage = np.searchsorted(STAGE_STARTS * stages.early_days, stages.starts, side="right") - 1
+    return np.where(inputs.days_home[:, None] == 0, EMPHASIS_AT_DISCHARGE[usual_stage], EMPHASIS_LATER[usual_stage])

@@ -1,0 +1,146 @@
+"""Log hazard ratios that are linear in the columns, under the group lasso (Yuan and Lin 2006)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy import linalg
+
+from readmit.core.arrays import Array
+from readmit.models.average import Exposure
+
+NEWTON_STEPS, REWEIGHTINGS, HALVINGS = 4, 3, 6
+FIRST_SPREAD, LEAST_SPREAD = 0.15, 0.025
+CURVATURE_ROWS = 3000
+
+
+class Line(NamedTuple):
+    """`spread` is the prior standard deviation that each weight ended with: 0 for a column that was dropped."""
+
+    weights: Array
+    intercept: float
+    spread: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """For each cause, one line for the near stages and one for the far: what brings a patient back soon is not what
+    brings them back in a year.
+
+    Attributes:
+        weights: Shaped (near and far, causes, columns). `intercepts` lacks the last axis.
+        is_near: For each stage.
+        is_since_discharge: For each column.
+    """
+
+    weights: Array
+    intercepts: Array
+    is_near: Array
+    is_since_discharge: Array
+
+    def parts(self, X: Array) -> Array:
+        """Each line's sum up to the discharge, and its sum since. Shaped (2, rows, near and far, causes)."""
+        split = np.count_nonzero(~self.is_since_discharge)
+        weights = self.weights.astype(X.dtype)
+        # Summed row by row: a matrix product can round equal rows differently, and so break their tie.
+        return np.array([np.einsum("np,kcp->nkc", X[:, each], weights[:, :, each]) for each in np.s_[:split, split:]])
+
+    def log_ratios(self, parts: Array) -> Array:
+        near, far = (parts.sum(axis=0) + self.intercepts).transpose(1, 0, 2)
+        return np.where(self.is_near, near[:, :, None], far[:, :, None])
+
+
+def group_lasso(X: Array, subject: Array, exposure: Exposure, penalty: float) -> Line:
+    """By Newton's method, with the penalty as a ridge whose strength for each subject is set anew from its weights.
+
+    Each step works only on the subjects that have weights, or whose gradient is steep enough to beat the penalty.
+
+    Args:
+        X: Shaped (rows, columns), and centred.
+        subject: The number of each column's subject.
+        exposure: For one cause, shaped (rows,).
+        penalty: On the length of each subject's weights, times the root of their number. It stands against the summed
+            loss, so few events keep few subjects.
+    """
+    weights, spread, score = np.zeros(X.shape[1]), np.zeros(X.shape[1]), np.zeros(len(X))
+    for _ in range(NEWTON_STEPS):
+        score += _best_intercept(score, exposure)
+        value, gradient, curvature = exposure.loss(score)
+        slope, centre, diagonal = _derivatives(X, gradient, curvature)
+        enters = (spread == 0) & (_root_mean_square(slope, subject) > penalty)
+        spread[enters] = FIRST_SPREAD
+
+        kept = np.flatnonzero(spread)
+        hessian = _hessian(X, kept, curvature, centre[kept], diagonal[kept])
+        pull = hessian @ weights[kept] - slope[kept]
+        target, spread[kept] = _minimum(hessian, pull, subject[kept], spread[kept], penalty)
+
+        step = -weights
+        step[kept] += target * (spread[kept] > 0)
+        change = X @ step.astype(X.dtype) - centre @ step
+        value += penalty * _length(weights, subject)
+        for share in 0.5 ** np.arange(HALVINGS):
+            if exposure.loss(score + share * change)[0] + penalty * _length(weights + share * step, subject) <= value:
+                break
+        weights, score = weights + share * step, score + share * change
+    return Line(weights, _best_intercept(X @ weights.astype(X.dtype), exposure), spread)
+
+
+def _minimum(hessian: Array, pull: Array, subject: Array, spread: Array, penalty: float) -> tuple[Array, Array]:
+    """The weights that minimise `w @ hessian @ w / 2 - pull @ w` plus the penalty, and their new spreads."""
+    for _ in range(REWEIGHTINGS):
+        weights, kept = np.zeros(len(pull)), np.flatnonzero(spread)
+        ridged = hessian[np.ix_(kept, kept)] + np.diag(1 / spread[kept] ** 2)
+        weights[kept] = linalg.cho_solve(linalg.cho_factor(ridged, check_finite=False), pull[kept], check_finite=False)
+        spread = np.sqrt(_root_mean_square(weights, subject) / penalty)
+        spread[spread < LEAST_SPREAD] = 0
+    return weights, spread
+
+
+def _derivatives(X: Array, gradient: Array, curvature: Array) -> tuple[Array, Array, Array]:
+    """The gradient with the intercept solved out, the centre by which it is, and the Hessian's diagonal."""
+    slope, sums, squares = _weighted_sums(X, gradient.astype(X.dtype), curvature.astype(X.dtype))
+    centre = sums / (curvature.sum() + 1e-12)
+    return slope - gradient.sum() * centre, centre, squares - sums * centre
+
+
+def _hessian(X: Array, columns: Array, curvature: Array, centre: Array, diagonal: Array) -> Array:
+    """Of many rows, a sample serves. That may miss a rare column, so it is made up to the true `diagonal`."""
+    unit = (curvature.sum() + 1e-12) / CURVATURE_ROWS
+    counts = curvature / unit
+    if len(X) > CURVATURE_ROWS:
+        counts = np.diff(np.floor(counts.cumsum()), prepend=0)
+    rows = np.flatnonzero(counts)
+    sample = X.take(rows, axis=0).take(columns, axis=1) - centre.astype(X.dtype)
+    sample *= np.sqrt(counts[rows] * unit).astype(X.dtype)[:, None]
+    hessian = (sample.T @ sample).astype(float)
+    np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), diagonal))
+    return hessian
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _weighted_sums(X: Array, gradient: Array, curvature: Array) -> Array:
+    """`gradient @ X`, `curvature @ X` and `curvature @ X**2`, in one pass over the rows."""
+    slope, sums, squares = np.zeros((3, X.shape[1]), X.dtype)
+    for row in range(len(X)):
+        for column in range(X.shape[1]):
+            slope[column] += gradient[row] * X[row, column]
+            sums[column] += curvature[row] * X[row, column]
+            squares[column] += curvature[row] * X[row, column] ** 2
+    return np.stack((slope, sums, squares)).astype(np.float64)
+
+
+def _root_mean_square(values: Array, subject: Array) -> Array:
+    """For each column, that of its subject's values."""
+    return np.sqrt(np.bincount(subject, values**2)[subject] / np.bincount(subject)[subject])
+
+
+def _length(weights: Array, subject: Array) -> float:
+    return float(np.sqrt(np.bincount(subject) * np.bincount(subject, weights**2)).sum())
+
+
+def _best_intercept(score: Array, exposure: Exposure) -> float:
+    """Near enough, by counting half of an event's last day as survived."""
+    expected = (exposure.survived + exposure.events * exposure.last / 2) @ np.exp(score.clip(-30, 30))
+    return float(np.log((exposure.events.sum() + 0.01) / (expected + 0.01)))
