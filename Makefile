@@ -52,5 +52,6 @@ bench: install
 	$(BIN)/python benchmarks/exports.py
 	$(BIN)/python benchmarks/feed_alarms.py
 	$(BIN)/python benchmarks/daily.py
+	$(BIN)/python benchmarks/ensemble.py
 	$(BIN)/python benchmarks/rates.py
-	$(BIN)/python benchmarks/accuracy.py additive interacting desynpuf hdhi tables networks
+	$(BIN)/python benchmarks/accuracy.py additive interacting desynpuf hdhi uci tables networks

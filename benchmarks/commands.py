@@ -28,7 +28,7 @@ import sys, readmit
 from peers import WindowedCounts
 from readmit.training.folds import make_folds
 data = readmit.prepare(sys.argv[1])
-for fold in make_folds(data.rows, data.study.run):
+for fold in make_folds(data.rows, data.study.run, with_validation=True):
     peer = WindowedCounts().fit(*data.rows.take(fold.train), validation=data.rows.take(fold.validation))
     peer.predict_risk(data.X[fold.test])
 """

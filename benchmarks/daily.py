@@ -17,7 +17,7 @@ import readmit
 from readmit import metrics
 from readmit.evaluation.validation import score_with_outcomes
 from readmit.features.rows import Rows
-from readmit.models.daily.landmarks import Landmarks
+from readmit.models.landmarks import at_home as days_at_home
 from readmit.scoring.new_data import source_for
 from readmit.training.daily import JUDGED_DAYS, DailyPredictions
 from readmit.training.folds import make_folds
@@ -36,17 +36,17 @@ def ours(folder):
     saved = readmit.run(folder / "train", folder / "run", models="ensemble", settings=QUICK).model.saved
     data, scores = score_with_outcomes(saved, source_for(saved, folder / "test"))
     rows = Rows(scores.features.for_models(), data.outcome)
-    return DailyPredictions.of(saved.model, saved.update, rows, scores.curves, most=len(scores)), rows
+    return DailyPredictions.of(saved.model, rows, most=len(scores)), rows
 
 
 def on_days(rows, days):
-    landmarks = Landmarks.at(rows, days)
-    inputs = landmarks.inputs(rows)
-    return Rows(replace(inputs, table=inputs.table.with_columns(days_home=landmarks.days_home)), landmarks.outcome)
+    row, days_home = days_at_home(rows, days)
+    inputs, outcome = rows.take(row).after(days_home)
+    return Rows(replace(inputs.at_discharge(), table=inputs.table.with_columns(days_home=days_home)), outcome)
 
 
 def trained_peer(peer, data, rows_of):
-    held = make_folds(data.rows, data.study.run)[0].validation
+    held = make_folds(data.rows, data.study.run, with_validation=True)[0].validation
     others = np.setdiff1d(np.arange(len(data.X)), held)
     peer.fit(*rows_of(data.rows.take(others)), validation=rows_of(data.rows.take(held)))
     return peer.fit(*rows_of(data.rows), settled=peer.settled_)

@@ -6,8 +6,8 @@ from requests_of import as_tables, client_of
 
 
 @pytest.fixture(scope="module")
-def client(finished_run):
-    return client_of(finished_run.model.saved)
+def client(finished_run, hospital):
+    return client_of(finished_run.model.saved, hospital)
 
 
 @pytest.fixture(scope="module")

@@ -46,7 +46,8 @@ def with_coding(inputs: Inputs, records: Records, settings: FeatureSettings) -> 
     if sign is None:
         return inputs
     awaits = awaits_coding(_with(_in_the_end(inputs), Coding(sign)))
-    proven = [each.name for each in own if is_blank_until_coded(inputs.table[each.name], awaits)]
+    of_the_stay = (each for each in own if each.table == "admissions")
+    proven = [each.name for each in of_the_stay if is_blank_until_coded(inputs.table[each.name], awaits)]
     features = tuple(name for name in inputs.table.columns if name in ("diagnosis", *later, *proven))
     return _with(inputs, Coding(sign, features, _systems(inputs, records)))
 

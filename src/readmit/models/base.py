@@ -85,15 +85,15 @@ class Model(BaseEstimator):
         train = Rows.of(X, y) if groups is None else Rows.of(X, y).of_patients(groups)
         self.check(train.inputs)
         if validation or settled or not self.stops_early:
-            return self._learn(train, Rows.of(*validation) if validation and not settled else None, settled or {})
+            return self._fit_once(train, Rows.of(*validation) if validation and not settled else None, settled or {})
         one_in = max(5, len(train.inputs) // MOST_HELD_OUT)
         held = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % one_in == 4
         if not held.any():
-            return self._learn(train, train, {})
-        self._learn(train.take(~held), train.take(held), {})
-        return self._learn(train, None, self.settled_) if len(train.inputs) < FEW_ROWS else self
+            return self._fit_once(train, train, {})
+        self._fit_once(train.take(~held), train.take(held), {})
+        return self._fit_once(train, None, self.settled_) if len(train.inputs) < FEW_ROWS else self
 
-    def _learn(self, train: Rows, stop: Rows | None, settled: Mapping[str, float]) -> Self:
+    def _fit_once(self, train: Rows, stop: Rows | None, settled: Mapping[str, float]) -> Self:
         self.until_ = float(np.quantile(train.outcome.time, 0.9))
         self.settled_ = dict(settled)
         self.left_out_ = train.inputs.measurement_columns

@@ -6,35 +6,35 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from readmit.core.arrays import CENSORED, Array, Outcome, ratio
+from readmit.core.arrays import CENSORED, Array, Outcome
 from readmit.core.curves import Curves
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding
 from readmit.features.news import LEVEL_DAYS, News, nearness
 from readmit.features.rows import Rows
 from readmit.features.spec import Feature
-from readmit.models.average import STAGE_STARTS, AverageHazard, Stages
+from readmit.models.average import AverageHazard, Stages
 from readmit.models.base import CurveModel, estimator
-from readmit.models.bins import Bins
 from readmit.models.cox import Cox
-from readmit.models.hazards import RiskSets, hazards_between, incidence
+from readmit.models.ensemble.linear import group_lasso
+from readmit.models.hazards import RiskSets
 from readmit.models.landmarks import Landmarks, Limits
 from readmit.models.trees import GBoost
 
-LEAST_Z, MOST_NEWS = 3, 20
-LATER_DAYS_A_DISCHARGE, MOST_LATER_DAYS = 1, 8000
+MOST_LATER_DAYS, NEWS_PENALTY = 8000, 2.5
 
 
 @estimator
 class Daily(CurveModel):
-    """Gives a model of tables the ensemble's rows, with the day and the news that tells most as further columns.
+    """Gives a model of tables the ensemble's rows, with the day and the news as further columns.
 
-    Such a model has one effect for all time, while news wears off. So later days are followed for one horizon, and
-    beyond that a forecast takes no notice of news. It cannot weight the days that were thinned out either, so its
-    level on each day is left to `Calibrated`.
+    Hundreds of kinds of news would drown the table's own columns, so a line sums them up for each cause. The model has
+    one effect for all time, while news wears off. So later days are followed for one horizon, and beyond that a
+    forecast takes no notice of news. The model says how a patient compares with the average, whose hazard depends on
+    the day. The day's own columns serve only in training, where they take up how the days were drawn.
     """
 
-    saves: ClassVar[tuple[str, ...]] = ("news_", "telling_news_", "level_days_")
+    saves: ClassVar[tuple[str, ...]] = ("average_", "news_", "news_weights_")
 
     @property
     def news(self) -> News | None:
@@ -42,49 +42,49 @@ class Daily(CurveModel):
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         days = self._landmarks(train)
-        self.news_, self.level_days_ = News.fit(days.rows.inputs), LEVEL_DAYS
-        self.telling_news_ = self._telling_news(train.outcome, days)
+        self.average_ = AverageHazard.fit(train.outcome, self.horizon, Stages.fit(train.outcome, self.horizon))
+        self.news_ = News.fit(days.rows.inputs)
+        self.news_weights_ = self._weigh_news(days)
         held = stop and self._as_table(self._landmarks(stop).rows)
         super()._fit(self._as_table(days.rows), held)
 
     def _curves(self, inputs: Inputs) -> Curves:
-        near = super()._curves(self._with_news(inputs))
-        far = super()._curves(self._with_news(inputs.at_discharge())) if inputs.days_home.any() else near
-        edges = np.unique(
-            np.minimum(np.r_[STAGE_STARTS * self.horizon, near.times[::10], near.times[-1]], near.times[-1])
-        )
-        hazard = np.where(edges[1:] <= self.horizon, hazards_between(near, edges), hazards_between(far, edges))
-        return Bins(edges, near.causes).curves(incidence(hazard))
+        near = self._log_ratios(inputs)
+        far = self._log_ratios(inputs.at_discharge()) if inputs.days_home.any() else near
+        return self.average_.curves(inputs.days_home, np.where(self.average_.stages.starts < self.horizon, near, far))
+
+    def _log_ratios(self, inputs: Inputs) -> Array:
+        day_0 = np.zeros(len(inputs), int)
+        return self.average_.log_ratios(super()._curves(self._with_news(inputs, day_0)), day_0)
 
     def _landmarks(self, discharges: Rows) -> Landmarks:
-        most = Limits(np.inf, min(LATER_DAYS_A_DISCHARGE * len(discharges.inputs), MOST_LATER_DAYS))
+        most = Limits(np.inf, MOST_LATER_DAYS)
         return Landmarks.drawn(discharges, self.horizon, self.seed, most).partly_uncoded(self.seed)
 
-    def _telling_news(self, discharges: Outcome, days: Landmarks) -> Array:
-        """The columns of news that go with an event in the next horizon, by a score test against the average hazard."""
+    def _weigh_news(self, days: Landmarks) -> Array:
+        """Shaped (causes, columns of news)."""
         is_later = days.rows.inputs.days_home > 0
         inputs, outcome = self._cut_at_the_horizon(days.rows.take(np.flatnonzero(is_later)))
-        average = AverageHazard.fit(discharges, self.horizon, Stages(np.zeros(1), self.horizon))
-        exposure = average.exposure(inputs.days_home, outcome).over_all_stages().weighted(days.weight[is_later, None])
-        _, gradient, curvature = exposure.loss(np.zeros_like(exposure.survived))
-        news = self.news_.matrix(inputs)
-        z = ratio(gradient.T.astype(news.dtype) @ news, np.sqrt(curvature.T.astype(news.dtype) @ news**2), otherwise=0)
-        strength = np.abs(z).max(axis=0)
-        strongest = np.argsort(-strength, kind="stable")[:MOST_NEWS]
-        return np.sort(strongest[strength[strongest] >= LEAST_Z])
+        exposure = self.average_.exposure(inputs.days_home, outcome).over_all_stages()
+        exposure = exposure.weighted(days.weight[is_later, None])
+        news, subject = self.news_.matrix(inputs), np.unique(self.news_.subjects, return_inverse=True)[1]
+        news -= news.sum(axis=0) / max(len(news), 1)
+        of_causes = (exposure.take(np.s_[:, cause]) for cause in range(len(self.average_.causes)))
+        return np.array([group_lasso(news, subject, each, NEWS_PENALTY).weights for each in of_causes])
 
     def _as_table(self, rows: Rows) -> Rows:
         inputs, outcome = self._cut_at_the_horizon(rows)
-        return Rows(self._with_news(inputs), outcome)
+        return Rows(self._with_news(inputs, inputs.days_home), outcome)
 
     def _cut_at_the_horizon(self, rows: Rows) -> Rows:
         time, event = rows.outcome
         is_cut = (rows.inputs.days_home > 0) & (time > self.horizon)
         return Rows(rows.inputs, Outcome(np.where(is_cut, self.horizon, time), np.where(is_cut, CENSORED, event)))
 
-    def _with_news(self, inputs: Inputs) -> Inputs:
-        later_days = nearness(inputs.days_home, self.level_days_)[:, 1:]
-        values = np.column_stack([self.news_.matrix(inputs)[:, self.telling_news_], later_days, awaits_coding(inputs)])
+    def _with_news(self, inputs: Inputs, days_home: Array) -> Inputs:
+        later_days = nearness(days_home, LEVEL_DAYS)[:, 1:]
+        news = np.einsum("np,cp->nc", self.news_.matrix(inputs), self.news_weights_.astype(np.float32))
+        values = np.column_stack([news, awaits_coding(inputs), later_days])
         columns = pl.from_numpy(values, [f"day at home: {i}" for i in range(values.shape[1])], orient="row")
         features = (*inputs.spec, *(Feature(name, "number", name, "news", ()) for name in columns.columns))
         return replace(inputs, table=inputs.table.hstack(columns), spec=replace(inputs.spec, features=features))

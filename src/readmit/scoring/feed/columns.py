@@ -68,7 +68,7 @@ def _come_with_the_coding(saved: SavedModel, extract: Extract) -> Changes:
     may_be_blank = {*saved.spec.coding.features, *saved.profile.often_blank()}
     awaiting = extract.sample.table.filter(awaits_coding(extract.sample))
     for feature in saved.spec.inputs:
-        if feature.block == "own" and feature.name not in may_be_blank and awaiting[feature.name].has_nulls():
+        if feature.table == "admissions" and feature.name not in may_be_blank and awaiting[feature.name].has_nulls():
             stays = extract.wider_sample
             if is_blank_until_coded(stays.table[feature.name], awaits_coding(stays)):
                 text = (
