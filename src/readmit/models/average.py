@@ -68,6 +68,10 @@ class Exposure(NamedTuple):
     def weighted(self, weight: Array) -> "Exposure":
         return Exposure(self.survived * weight, self.events * weight, self.last)
 
+    def under(self, log_ratios: Array) -> "Exposure":
+        """In units of each row's own hazard, which is so many times the average."""
+        return Exposure(self.survived * np.exp(log_ratios), self.events, self.last * np.exp(log_ratios))
+
     def over_all_stages(self) -> "Exposure":
         return Exposure._make(each.sum(axis=-1) for each in self)
 

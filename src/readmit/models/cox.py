@@ -63,11 +63,8 @@ class Cox(CurveModel):
         sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]
         fits = [newton(X, each, self.penalty * X.shape[1]) for each in sets]
         self.weights_ = np.column_stack([weights for weights, _ in fits])
-        self.covariance_ = self._covariance(X, sets[0], *fits[0], train.inputs.patient)
+        self.covariance_ = covariance(X, sets[0], *fits[0], train.inputs.patient)
         self.baseline_ = Breslow.fit(X @ self.weights_, train.outcome, self.horizon)
-
-    def _covariance(self, X: Array, sets: RiskSets, weights: Array, curvature: Array, patient: Array) -> Array:
-        return covariance(X, sets, weights, curvature, patient)
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.baseline_.curves(np.einsum("np,pk->nk", self.encoding_.scaled(inputs.table), self.weights_))

@@ -17,7 +17,7 @@ from readmit.training.crossval import CrossValidated, choose, cross_validate, fi
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset, require_enough_patients
 from readmit.training.folds import Fold, make_folds
-from readmit.training.later import LaterPeriod, later_period
+from readmit.training.later import LaterPeriod, later_period, split_by_period
 from readmit.training.trials import HeldOutPredictions, Job
 
 LACE, HOSPITAL, SIMPLE = "LACE", "HOSPITAL", "Four variables"
@@ -64,8 +64,8 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers, outside: Ma
     chosen = choose(results)
 
     log.info("Training %s on every row", chosen)
-    final = workers.start(fit_on_every_row, jobs[chosen], results[chosen])  # The comparisons go on beside it.
-    later = later_period(data, models[chosen], workers)
+    final = workers.start(fit_on_every_row, jobs[chosen], results[chosen])
+    later = workers.start(later_period, models[chosen], split_by_period(data))
     weather = _weather_test(data, chosen, jobs, results, workers)
     daily = _daily_test(jobs[chosen], results[chosen], workers)
     baselines = _baselines(data, folds)
@@ -80,7 +80,7 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers, outside: Ma
         tests={name: result.tests for name, result in (results | theirs).items()},
         baseline_tests={name: result.tests for name, result in baseline_results.items()},
         weather=weather,
-        later=later,
+        later=later(),
         daily=daily,
     )
 
@@ -92,15 +92,12 @@ def _weather_test(
     if not (data.from_records and data.X.weather_columns and data.study.report.without_weather):
         return None
     name = "gboost" if jobs[chosen].model.reads_codes else chosen
-    if name in jobs:
-        job, wanted = jobs[name], {}
-    else:
-        model = make_model(name, data.study.models, **data.study.run.for_models)
-        job = Job.of_a_run(model, data.rows, jobs[chosen].folds)
-        wanted = {name: job}
-    wanted[NO_WEATHER] = job._replace(data=Rows(data.X.drop(data.X.weather_columns), data.outcome))
-    both = {**results, **cross_validate(wanted, workers, "The weather")}
-    return WeatherTest(name, both[name].tests, both[NO_WEATHER].tests)
+    model = make_model(name, data.study.models, **data.study.run.for_models)
+    job = jobs.get(name) or Job.of_a_run(model, data.rows, jobs[chosen].folds)
+    without = job._replace(data=Rows(data.X.drop(data.X.weather_columns), data.outcome))
+    to_try = {NO_WEATHER: without} if name in results else {name: job, NO_WEATHER: without}
+    tried = {**results, **cross_validate(to_try, workers, "The weather")}
+    return WeatherTest(name, tried[name].tests, tried[NO_WEATHER].tests)
 
 
 def _daily_test(job: Job, result: CrossValidated, workers: Workers) -> DailyPredictions | None:

@@ -132,7 +132,8 @@ class Job(NamedTuple):
         validation = None if fold.validation is None else self.data.take(fold.validation)
         return clone(self.model).fit(*self.data.take(fold.train), validation=validation)
 
-    def evidence(self, fold: Fold, model: CurveModel) -> Evidence:
+    def evidence(self, fold: Fold, model: Model) -> Evidence:
+        assert isinstance(model, CurveModel)
         return Evidence.of(model, self._average(fold.train), self.data.take(fold.test), 1 / len(self.folds))
 
     def calibrated(self, model: Model, calibration: Calibration, trained_on: Array) -> Model:
