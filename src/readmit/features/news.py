@@ -93,13 +93,16 @@ class News:
         return of_tokens * 3 + of_systems + (of_results * 2) + (against_own_level * 2)
 
     def matrix(self, inputs: Inputs) -> Array:
-        """On each row's day: `smooth`, then how far each new result is from the patient's level before the stay."""
+        """On each row's day: `smooth`, then how far each new result is from the patient's own level.
+
+        That is the one before the stay or, for want of it, the one at the discharge.
+        """
         matrix, later = np.zeros((len(inputs), len(self.subjects)), np.float32), np.flatnonzero(inputs.days_home)
         if not len(later):
             return matrix
         inputs = inputs if len(later) == len(inputs) else inputs[later]
         codes, results = self.of_codes(inputs, inputs.days_home), self.of_results(inputs, inputs.days_home)
-        change = results.latest - results.earlier
+        change = results.latest - np.where(np.isnan(results.earlier), results.at_discharge, results.earlier)
         shapes = (change, np.maximum(change - 0.5, 0), np.maximum(-change - 0.5, 0))
         changes = (faded(results.days_ago, days) * shape for days in self.fading_days for shape in shapes)
         matrix[later] = np.hstack([self.smooth(codes, results), *map(np.nan_to_num, changes)])

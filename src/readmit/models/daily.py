@@ -16,7 +16,7 @@ from readmit.models.ensemble.linear import group_lasso
 from readmit.models.landmarks import Landmarks, Limits
 from readmit.models.trees import GBoost
 
-MOST_LATER_DAYS, NEWS_PENALTY = 12_000, 1.8
+MOST_LATER_DAYS, NEWS_PENALTY = 12_000, 2.5
 
 
 @estimator
