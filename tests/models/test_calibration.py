@@ -123,3 +123,35 @@ def test_every_model_of_a_run_ends_up_trained_on_the_same_rows(tmp_path, monkeyp
     rows = [list(last_fits[name].values())[:3] for name in ("Cox", "GBoost", "MaxSurv", "Ensemble")]
     assert rows == [rows[0]] * 4
     assert list(map(len, rows[0])) == [200] * 3
+
+
+@pytest.mark.parametrize(
+    ("recorded", "horizon"),
+    [
+        (lambda time: np.floor(time), 1),
+        (lambda time: np.ceil(time), 1),
+        (lambda time: np.where(np.arange(len(time)) < 3, time, np.ceil(time)), 1),
+        (lambda time: np.array([0.5, 1, 3, 9])[np.searchsorted([0.5, 1, 3], time)], 1),
+    ],
+    ids=["from 0", "from 1", "a few exact times", "uneven visits"],
+)
+def test_times_in_coarse_units_are_calibrated_and_the_better_model_is_saved(recorded, horizon, tmp_path):
+    random = np.random.default_rng(0)
+    ill = random.random(4000) < 0.5
+    time = recorded(random.exponential(np.where(ill, 0.7, 3)))
+    table = pl.DataFrame({"ill": ill, "time": np.minimum(time, 3), "event": time <= 3})
+    settings = {"table": {"event_marks": "event"}}
+    run = readmit.run(table, tmp_path / "run", models="km,cox", folds=2, horizon=horizon, settings=settings, workers=1)
+    risks = np.unique(run.model.predict(table).risk(horizon).round(6))
+    assert risks == approx([np.mean(time[rows] <= horizon) for rows in (~ill, ill)], abs=0.025)
+
+
+def test_many_risk_factors_at_once_are_not_taken_at_their_product():
+    random = np.random.default_rng(0)
+    claimed = np.exp(random.normal(np.log(0.002), 1.4, (25_000, 1)))
+    true = np.minimum(claimed, 0.03)
+    rows, model = Rows.of(claimed, waits(true, random)), Misjudging(lambda hazard: hazard)
+    average = AverageHazard.fit(rows.outcome, 30, Stages.fit(rows.outcome, 30))
+    risk = Calibrated.of(model, average, Calibration.fit([Evidence.of(model, average, rows)])).predict_risk(claimed)
+    for group in (claimed[:, 0] > 0.06, claimed[:, 0] < 0.001):
+        assert risk[group].mean() == approx(-np.expm1(-30 * true[group]).mean(), rel=0.15)

@@ -16,12 +16,13 @@ import readmit
 from readmit import metrics
 from readmit.codes.titles import title
 from readmit.core.arrays import Outcome
+from readmit.features.history import History
 from readmit.features.late_coding import uncoded
 from readmit.models import Ensemble, make_model
 from readmit.models.average import AverageHazard, Exposure, Stages
-from readmit.models.ensemble.linear import group_lasso
 from readmit.models.ensemble.perceptron import forward
 from readmit.models.landmarks import at_home
+from readmit.models.lasso import group_lasso
 
 
 def risks(planted, model=None):
@@ -265,8 +266,9 @@ def test_the_group_lasso_finds_what_a_general_optimiser_finds():
 
 def test_exposure_by_hand():
     """The hazard is 0.01 a day. Somebody who is at home on day 10 comes back 20 days later."""
-    stages = Stages(np.array([0, 7, 30]), 30)
-    average = AverageHazard((1,), np.array([0, 100]), np.array([[0, 1.0]]), stages, np.array([0, 7, 30, 100]))
+    stages = Stages(np.array([0, 7, 30]), 30, 90)
+    edges, cumulative, tied = np.array([-1, 0, 100]), np.array([[0, 0, 1.0]]), np.array([[0, 0.01]])
+    average = AverageHazard((1,), edges, cumulative, tied, stages, np.array([0, 7, 30, 100]))
     exposure = average.exposure(np.array([10, 90, 0]), Outcome.of([20, 21, 1], [1, 0, 0]))
     assert exposure.survived[:2, 0] == approx(np.array([[0.07, 0.12, 0], [0.07, 0.03, 0]]))
     assert (exposure.events[0, 0].tolist(), exposure.last[0, 0, 1]) == ([0, 1, 0], approx(0.01))
@@ -290,3 +292,30 @@ def test_the_members_that_earlier_runs_name_are_still_understood():
 )
 def test_titles(name, words):
     assert title(name, {"atc:C03CA": "Water tablet"}) == words
+
+
+@pytest.mark.parametrize("in_a_column", [True, False])
+def test_a_harmless_diagnosis_gets_no_credit_for_the_rest_of_the_coding(in_a_column, tmp_path):
+    planted = Planted(2500)
+    is_surgical, is_coded = planted.share(0.5), planted.share(0.92)
+    harmless = planted.random.choice([f"L{number}.9" for number in range(20, 31)] + ["H52.4", "H10.9", "J06.9"], 2500)
+    planted.columns["DRG"] = np.where(is_surgical, "surgical", "medical")
+    if in_a_column:
+        planted.columns["diagnosis"] = pl.Series(harmless).scatter(np.flatnonzero(~is_coded), None)
+    else:
+        planted.add_code(is_coded, "icd10", harmless, 0)
+    planted.returns(np.where(is_surgical, 0.5, 0.05))
+    scores = score_all(planted.run(tmp_path / "run", "ensemble", folds=2).model.saved, planted.tables())
+    large = {reason.words for reasons in scores.explained(range(200)) for reason in reasons if reason.size > 0.15}
+    assert all(words.startswith("DRG") for words in large)
+
+
+def test_no_order_of_codes_is_saved_that_only_a_few_patients_have():
+    planted = Planted(2000)
+    is_first = planted.share(0.5)
+    planted.add_code(planted.everybody, "icd10", "N18.4", -2 - is_first)
+    planted.add_code(planted.everybody, "icd10", "I50.9", -3 + is_first)
+    data, patient = planted.prepared()
+    observed, expected = is_first[patient] * 1.0, np.full(len(patient), 0.5)
+    assert len(History.fit(data.X.coded, patient, observed, expected).pairs) == 1
+    assert not History.fit(data.X.coded, patient % 10, observed, expected).pairs

@@ -96,7 +96,8 @@ class Curves:
             before = np.maximum(after - 1, 0)
             back = ratio(risk[row, after] - share, risk[row, after] - risk[row, before], otherwise=0)
             day = day - back * (day - self.times[before])
-        return np.where(reached[row, after], day, np.nan)
+        is_within_reach = self.reach is None or day <= self.reach
+        return np.where(reached[row, after] & is_within_reach, day, np.nan)
 
     def median(self) -> Array:
         """The day by which readmission is as likely as not; NaN where that day is past the follow-up."""

@@ -88,10 +88,14 @@ class Encoding:
             name: None if share.get(f"{name}={BLANK}", 0) > 0.5 else float(median)
             for name, median in zip(self.numbers, self.fill, strict=True)
         }
-        for name, levels in self.levels.items():
-            commonest = max(levels, key=lambda level: share[f"{name}={level}"], default=BLANK)
-            usual[name] = None if commonest == BLANK else commonest
+        for name in self.levels:
+            usual[name] = None if (level := self.commonest(name)) == BLANK else level
         return usual
+
+    def commonest(self, name: str, but: str | None = None) -> str | None:
+        share = dict(zip(self.names, self.centre, strict=True))
+        levels = (level for level in self.levels[name] if level != but)
+        return max(levels, key=lambda level: share[f"{name}={level}"], default=None)
 
     def unseen(self, column: pl.Series) -> Array:
         """The rows with a category that training saw seldom or never."""

@@ -1,7 +1,8 @@
 """A patient's codes up to the discharge, as numbers: how often, how lately, and in what order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 
@@ -36,11 +37,11 @@ class History:
     pair_days: int = 30
 
     @classmethod
-    def fit(cls, timeline: Timeline, observed: Array, expected: Array) -> "History":
+    def fit(cls, timeline: Timeline, patient: Array, observed: Array, expected: Array) -> "History":
         """From discharges, with each one's early readmissions and those of an average patient."""
         counts = CodeCounts.of(Vocabulary.fit(timeline, most=MOST_TOKENS))
         history = cls(counts, _common_parents(timeline))
-        return replace(history, pairs=history._pairs_whose_order_tells(timeline, observed, expected))
+        return replace(history, pairs=history._pairs_whose_order_tells(timeline, patient, observed, expected))
 
     @property
     def subjects(self) -> list[str]:
@@ -58,8 +59,7 @@ class History:
         counts = [
             each.reshape(len(timeline), -1) for each in (np.tanh(self._fading_counts(timeline)), np.log1p(by_system))
         ]
-        ago = by_token[:, :, DAYS_SINCE][:, np.array(self.pairs, int).reshape(-1, 2)]
-        came_first = (ago > ago[:, :, ::-1]) & (ago <= self.pair_days)
+        came_first = self._came_first(by_token[:, :, DAYS_SINCE], self.pairs)
         return np.hstack([*counts, came_first.reshape(len(timeline), -1)])
 
     def _fading_counts(self, timeline: Timeline) -> Array:
@@ -75,26 +75,36 @@ class History:
         ages = np.arange(5 * max(self.fading_days), dtype=np.float32)
         return np.exp(-ages[:, None] / np.array(self.fading_days, np.float32))
 
-    def _pairs_whose_order_tells(self, timeline: Timeline, observed: Array, expected: Array) -> list[list[int]]:
+    def _pairs_whose_order_tells(
+        self, timeline: Timeline, patient: Array, observed: Array, expected: Array
+    ) -> list[list[int]]:
         """Those whose rate of readmission differs most between their two orders, and by more than chance."""
         days_since = self.counts.days_since(timeline)
         excess, expected = kernels.sums_by_order(days_since, self.pair_days, np.array([observed - expected, expected]))
         rate, variance = ratio(excess, expected, otherwise=0), ratio(1, expected, otherwise=np.inf)
         z = np.abs(rate - rate.T) / np.sqrt(variance + variance.T)
         pairs = np.argwhere(np.triu((z >= LEAST_Z) & (np.minimum(expected, expected.T) >= LEAST_EXPECTED)))
-        return sorted(pairs.tolist(), key=lambda pair: -z[*pair])[:MOST_PAIRS]
+        strongest = sorted(pairs.tolist(), key=lambda pair: -z[*pair])[:MOST_PAIRS]
+        came_first = self._came_first(days_since, strongest).transpose(1, 2, 0)
+        are_groups = (all(privacy.is_group(patient[rows]) for rows in orders) for orders in came_first)
+        return list(compress(strongest, are_groups))
+
+    def _came_first(self, days_since: Array, pairs: list[list[int]]) -> Array:
+        """Shaped (rows, pairs, 2): whether each of a pair's tokens came before the other."""
+        ago = days_since[:, np.array(pairs, int).reshape(-1, 2)]
+        return (ago > ago[:, :, ::-1]) & (ago <= self.pair_days)
 
 
 def _common_parents(timeline: Timeline) -> list[str]:
     totals = timeline.token_totals(PARENT_CHARACTERS).sort("patients", "token", descending=[True, False])
     common = totals.filter(privacy.are_groups(totals["patients"].to_numpy()))["token"]
-    with_several = parents_of_several(timeline.names, PARENT_CHARACTERS)
+    with_several = _parents_of_several(timeline.names)
     return [parent for parent in common if parent in with_several][:MOST_PARENTS]
 
 
-def parents_of_several(names: Iterable[str], parent_characters: Mapping[str, int]) -> set[str]:
+def _parents_of_several(names: Iterable[str]) -> set[str]:
     """A parent of one token alone would only repeat it."""
     children: dict[str, set[str]] = {}
     for name in names:
-        children.setdefault(token_of(name, parent_characters), set()).add(token_of(name))
+        children.setdefault(token_of(name, PARENT_CHARACTERS), set()).add(token_of(name))
     return {parent for parent, tokens in children.items() if len(tokens) > 1}

@@ -23,7 +23,7 @@ def awaits_coding(inputs: Inputs) -> Array:
     if sign is None or not coded_late(inputs):
         return np.zeros(len(inputs), bool)
     if sign == ANY_DIAGNOSIS:
-        return ~inputs.coded.stay_is_coded()
+        return ~inputs.coded.with_every_token().stay_is_coded()  # Asking what one code adds does not undo the coding.
     return inputs.table[sign].is_null().to_numpy()
 
 

@@ -1,7 +1,8 @@
 """News: what has become known of a patient between the discharge and a later day."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,14 @@ class ResultNews(NamedTuple):
     word_days_ago: Array
 
 
+class Block(NamedTuple):
+    """A column of `values` for each of the `names`."""
+
+    kind: str
+    names: Sequence[object]
+    values: Array
+
+
 @dataclass(frozen=True, eq=False)
 class News:
     """The codes and tests that training's patients commonly had at home.
@@ -50,8 +59,9 @@ class News:
         tests: Their numbers in the feature spec.
         centre, spread: Each test's median and standard deviation, after taking the log of one that is always positive.
         words: Results that are no plain number, named as in the timeline of results.
-        fading_days: How fast the two kinds of effect in `smooth` wear off.
+        fading_days: How fast the two kinds of effect wear off.
         far_sd: Standard scores are kept within this.
+        usual_sd, usual_change_sd: Where the effects of a value, and of its change, may turn.
     """
 
     counts: CodeCounts
@@ -61,6 +71,8 @@ class News:
     words: list[str]
     fading_days: tuple[int, int] = (4, 20)
     far_sd: float = 4
+    usual_sd: float = 1
+    usual_change_sd: float = 0.5
 
     @classmethod
     def fit(cls, inputs: Inputs) -> "News":
@@ -83,29 +95,23 @@ class News:
     def is_empty(self) -> bool:
         return not (self.counts.systems or self.tests)
 
-    @property
+    @cached_property
     def subjects(self) -> list[str]:
         """What each column of `matrix` is about."""
-        of_tokens = [f"new {token}" for token in self.counts.vocabulary.code_tokens]
-        of_systems = [f"{kind} {system}" for kind in ("new", "overdue") for system in self.counts.systems]
-        of_results = [f"new result {test}" for test in self.tests] * 6 + [f"new result {word}" for word in self.words]
-        against_own_level = [f"new result {test}, against the earlier level" for test in self.tests] * 3
-        return of_tokens * 3 + of_systems + (of_results * 2) + (against_own_level * 2)
+        tokens, systems = self.counts.vocabulary.code_tokens, self.counts.systems
+        no_codes = CodeNews(*np.zeros((3, 0, len(tokens))), *np.zeros((2, 0, len(systems))))
+        no_results = ResultNews(*np.zeros((4, 0, len(self.tests))), np.zeros((0, len(self.words))))
+        blocks = (*self.blocks(no_codes, no_results), *self._against_own_level(no_results))
+        return [f"{kind} {name}" for kind, names, _ in blocks for name in names]
 
     def matrix(self, inputs: Inputs) -> Array:
-        """On each row's day: `smooth`, then how far each new result is from the patient's own level.
-
-        That is the one before the stay or, for want of it, the one at the discharge.
-        """
+        """For a linear model, on each row's day. It is all zero without news."""
         matrix, later = np.zeros((len(inputs), len(self.subjects)), np.float32), np.flatnonzero(inputs.days_home)
-        if not len(later):
-            return matrix
-        inputs = inputs if len(later) == len(inputs) else inputs[later]
-        codes, results = self.of_codes(inputs, inputs.days_home), self.of_results(inputs, inputs.days_home)
-        change = results.latest - np.where(np.isnan(results.earlier), results.at_discharge, results.earlier)
-        shapes = (change, np.maximum(change - 0.5, 0), np.maximum(-change - 0.5, 0))
-        changes = (faded(results.days_ago, days) * shape for days in self.fading_days for shape in shapes)
-        matrix[later] = np.hstack([self.smooth(codes, results), *map(np.nan_to_num, changes)])
+        if len(later):
+            inputs = inputs if len(later) == len(inputs) else inputs[later]
+            codes, results = self.of_codes(inputs, inputs.days_home), self.of_results(inputs, inputs.days_home)
+            blocks = (*self.blocks(codes, results), *self._against_own_level(results))
+            matrix[later] = np.hstack([block.values for block in blocks], dtype=np.float32)
         return matrix
 
     def of_codes(self, inputs: Inputs, days_home: Array) -> CodeNews:
@@ -135,22 +141,39 @@ class News:
         latest = standard(np.where(np.isnan(days_ago), np.nan, now.latest))
         return ResultNews(latest, standard(then.latest), standard(then.earlier), days_ago[:, self.tests], word_days_ago)
 
-    def smooth(self, codes: CodeNews, results: ResultNews) -> Array:
-        """For a linear model: all zero without news. A value's effect may turn on either side of the usual."""
+    def blocks(self, codes: CodeNews, results: ResultNews) -> Iterator[Block]:
+        """Effects that fade. A value's effect may turn on either side of the usual."""
+        tokens, systems = self.counts.vocabulary.code_tokens, self.counts.systems
         fast, slow = (faded(codes.days_ago, days) for days in self.fading_days)
         is_first_ever = np.isnan(codes.before_discharge)
+        for values in (fast, slow, slow * is_first_ever):
+            yield Block("new", tokens, values)
+        yield Block("new", systems, np.log1p(codes.entries))
+        yield Block("overdue", systems, codes.overdue)
+
         value, change = results.latest, results.latest - results.at_discharge
-        shapes = (1, value, np.maximum(value - 1, 0), np.maximum(-value - 1, 0), change, np.maximum(change, 0))
-        columns = [fast, slow, slow * is_first_ever, np.log1p(codes.entries), codes.overdue]
+        shapes = (1, value, *_beyond(value, self.usual_sd), change, np.maximum(change, 0))
         for days in self.fading_days:
-            columns += [np.nan_to_num(faded(results.days_ago, days) * shape) for shape in shapes]
-            columns.append(faded(results.word_days_ago, days))
-        return np.hstack(columns, dtype=np.float32)
+            for shape in shapes:
+                yield Block("new result", self.tests, np.nan_to_num(faded(results.days_ago, days) * shape))
+            yield Block("new result", self.words, faded(results.word_days_ago, days))
+
+    def _against_own_level(self, results: ResultNews) -> Iterator[Block]:
+        """A patient's own level is the one before the stay or, for want of it, the one at the discharge."""
+        change = results.latest - np.where(np.isnan(results.earlier), results.at_discharge, results.earlier)
+        for days in self.fading_days:
+            for shape in (change, *_beyond(change, self.usual_change_sd)):
+                yield Block("change in", self.tests, np.nan_to_num(faded(results.days_ago, days) * shape))
 
 
 def nearness(days_home: Array, level_days: Sequence[int]) -> Array:
     """How near each day is to each of `level_days`. A row sums to 1."""
     return np.column_stack([np.interp(days_home, level_days, each) for each in np.eye(len(level_days))])
+
+
+def _beyond(scores: Array, usual: float) -> tuple[Array, Array]:
+    """How far each is above the usual range, and how far below."""
+    return np.maximum(scores - usual, 0), np.maximum(-scores - usual, 0)
 
 
 def _days(inputs: Inputs, days_home: Array) -> Array:

@@ -118,6 +118,9 @@ class Timeline:
             hidden_until=np.where(is_news, NEVER, discharge).astype(np.int32),
         )
 
+    def with_every_token(self) -> "Timeline":
+        return self._with(hidden_token=np.full(len(self), NEVER, np.int32))
+
     def latest(self) -> "Timeline":
         """One row for each patient: the last, whose history holds the others'."""
         order = np.lexsort((self.windows.stop, self.windows.start))

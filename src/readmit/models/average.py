@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome
+from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome, ratio
 from readmit.core.curves import Curves
 from readmit.metrics import aalen_johansen
 from readmit.models.hazards import LEAST_HAZARD, hazards_between, incidence
@@ -18,6 +18,8 @@ STAGE_STARTS = np.array([0, 7 / 30, 1, 3, 12])
 """In units of the early days. At a horizon of 30 they are a week, a month, a quarter and a year."""
 EVENTS_A_BIN, MOST_BINS = 10, 30
 LARGEST_LOG_RATIO = 10
+BEFORE_DAY_0 = -1
+"""The first bin runs from here to 0, and holds the events on the day of the discharge itself."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,20 +28,23 @@ class Stages:
 
     Attributes:
         early_days: The horizon or, where few readmissions come so soon, the multiple of it by which a third have come.
+        judged_until: Few outlast the last stage, so a model's ratio for it is read only up to this day.
     """
 
     starts: Array
     early_days: float
+    judged_until: float
 
     @classmethod
     def fit(cls, outcome: Outcome, horizon: float) -> "Stages":
         times = outcome.time[outcome.event == READMITTED]
         if not len(times):
-            return cls(np.zeros(1), horizon)
+            return cls(np.zeros(1), horizon, horizon)
         early_days = float(horizon * max(1, np.quantile(times, 1 / 3) // horizon))
         starts = np.union1d(STAGE_STARTS * early_days, [horizon])
         has_events_on_both_sides = (starts >= times.min()) & (starts < times.max())
-        return cls(np.union1d([0], starts[has_events_on_both_sides]), early_days)
+        starts = np.union1d([0], starts[has_events_on_both_sides])
+        return cls(starts, early_days, judged_until=3 * max(float(starts[-1]), early_days))
 
     def of(self, days: Array) -> Array:
         """The stage of the interval that ends on each of these days."""
@@ -62,6 +67,11 @@ class Exposure(NamedTuple):
     events: Array
     last: Array
 
+    @property
+    def expected(self) -> Array:
+        """The events expected at the average hazard, near enough: half of an event's last day counts as survived."""
+        return self.survived + self.events * self.last / 2
+
     def take(self, which: object) -> "Exposure":
         return Exposure._make(each[which] for each in self)  # type: ignore[call-overload]
 
@@ -77,12 +87,12 @@ class Exposure(NamedTuple):
 
     def loss(self, log_ratio: Array) -> tuple[float, Array, Array]:
         """The negative log-likelihood, and its gradient and curvature by each log ratio."""
-        ratio = np.exp(log_ratio.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO), dtype=float)
-        curvature = self.survived * ratio
+        times_the_average = np.exp(log_ratio.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO), dtype=float)
+        curvature = self.survived * times_the_average
         value, gradient = curvature.sum(), curvature.copy()
 
         ended = np.nonzero(self.events)
-        weight, hazard = self.events[ended], self.last[ended] * ratio[ended]
+        weight, hazard = self.events[ended], self.last[ended] * times_the_average[ended]
         chance = -np.expm1(-hazard)
         pull = hazard * (1 - chance) / chance
         gradient[ended] -= weight * pull
@@ -95,12 +105,14 @@ class AverageHazard:
     """Each cause's `cumulative` hazard since the discharge, shaped (causes, edges). It runs straight between `edges`.
 
     Attributes:
+        tied: For each cause and bin, the hazard of one event's own day, or of whatever time it shares with others.
         times: The knots of the curves that it makes, in days ahead.
     """
 
     causes: tuple[int, ...]
     edges: Array
     cumulative: Array
+    tied: Array
     stages: Stages
     times: Array
 
@@ -122,44 +134,53 @@ class AverageHazard:
         even = times[np.searchsorted(any_event, any_event[-1] * np.arange(1, bins) / bins)]
         # So that days on which the cohort's rules allow no readmission get no risk.
         before_the_first = times[np.argmax(curve.incidence[0, 0] > 0)] - 1
-        edges = np.unique(np.r_[0, even, before_the_first, stages.starts, horizon, end].clip(0, end))
+        knots = np.unique(np.r_[0, even, before_the_first, stages.starts, horizon, end].clip(0, end))
+        edges = np.r_[BEFORE_DAY_0, knots]
+
         hazard = hazards_between(curve, edges, causes)[:, 0]
-        cumulative = np.pad(hazard.cumsum(axis=1), ((0, 0), (1, 0)))
-        return cls(causes, edges, cumulative, stages, edges)
+        cumulative = np.pad(np.where(hazard > LEAST_HAZARD, hazard, 0).cumsum(axis=1), ((0, 0), (1, 0)))
+        steps, bin = hazards_between(curve, np.r_[BEFORE_DAY_0, times], causes)[:, 0], np.searchsorted(knots, times)
+        tied = [ratio(np.bincount(bin, each**2), np.bincount(bin, each), otherwise=0) for each in steps]
+        return cls(causes, edges, cumulative, np.array(tied), stages, knots)
 
     def curves(self, days_home: Array, log_ratios: Array) -> Curves:
         """Counted from each row's day."""
         days, day_of_row = np.unique(days_home, return_inverse=True)
-        hazard = self._between(days[:, None] + np.r_[0, self.times])[:, day_of_row]
+        hazard = np.diff(self._ahead(days, self.times), prepend=0)[:, day_of_row]
         ratios = np.exp(log_ratios.clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO), dtype=float)
         hazard *= ratios.transpose(1, 0, 2)[:, :, self.stages.of(self.times)]
         reach = self.edges[-1] - days_home if days.any() else None
         return Curves(self.times, incidence(hazard), self.causes, reach=reach)
 
     def log_ratios(self, curves: Curves, days_home: Array) -> Array:
-        """The way back from `curves`, for any model's. The last stage is judged on its start, as few outlast it."""
-        starts, end = self.stages.starts, min(self.edges[-1], curves.times[-1])
-        edges = np.minimum(np.r_[starts, 3 * max(starts[-1], self.stages.early_days)], end)
+        """The way back from `curves`, for any model's."""
+        end = min(self.edges[-1], curves.times[-1])
+        edges = np.minimum(np.r_[self.stages.starts, self.stages.judged_until], end)
         theirs = hazards_between(curves, edges, self.causes)
-        average = np.maximum(self._between(days_home[:, None] + edges), LEAST_HAZARD)
+        average = np.maximum(np.diff(self._ahead(days_home, edges[1:]), prepend=0), LEAST_HAZARD)
         return np.log(theirs / average).transpose(1, 0, 2).clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
 
     def exposure(self, days_home: Array, outcome: Outcome) -> Exposure:
-        """`outcome` counts from each row's day."""
-        unit = np.diff(np.union1d(outcome.time, [0])).min(initial=np.inf).clip(max=self.edges[-1])
-        ended = outcome.event != CENSORED
-        end = np.where(ended, np.maximum(outcome.time, unit), outcome.time)
-        survived_until = end - unit * ended
-        stage_edges = np.minimum(np.r_[self.stages.starts, np.inf], survived_until[:, None])
-        survived = self._between(days_home[:, None] + stage_edges).transpose(1, 0, 2)
-        last = self._between(days_home[:, None] + np.column_stack([survived_until, end])).transpose(1, 0, 2)
+        """`outcome` counts from each row's day. On the day of an event, the other causes had about half the day."""
+        time, event = outcome
+        ended = (event != CENSORED) & (days_home + time <= self.edges[-1])
+        is_the_cause = ended & (event == np.array(self.causes)[:, None])
+        by_stage_ends = self._ahead(days_home, np.minimum(np.r_[self.stages.starts[1:], np.inf], time[:, None]))
+        in_all = by_stage_ends[:, :, -1]
 
-        is_the_cause = outcome.event[:, None] == self.causes
-        is_the_stage = self.stages.of(end)[:, None] == np.arange(len(self.stages.starts))
-        within_follow_up = days_home + survived_until < self.edges[-1]
-        events = is_the_cause[:, :, None] & is_the_stage[:, None, :] & within_follow_up[:, None, None]
-        return Exposure(survived, events.astype(float), events * np.maximum(last, LEAST_HAZARD))
+        bin = np.searchsorted(self.edges[1:-1], days_home + time)
+        last = np.minimum(self.tied[:, bin], in_all) * ended
+        until_the_last_day = in_all - last * np.where(is_the_cause, 1, 0.5)
+        survived = np.diff(np.minimum(by_stage_ends, until_the_last_day[:, :, None]), prepend=0)
 
-    def _between(self, days: Array) -> Array:
-        """The hazard from each of these days since the discharge to the next in its row: (causes, rows, days - 1)."""
-        return np.diff([np.interp(days, self.edges, cumulative) for cumulative in self.cumulative])
+        is_the_stage = self.stages.of(time)[:, None] == np.arange(len(self.stages.starts))
+        events = (is_the_cause[:, :, None] & is_the_stage).astype(float)
+        by_cause = survived, events, events * np.maximum(last, LEAST_HAZARD)[:, :, None]
+        return Exposure._make(each.transpose(1, 0, 2) for each in by_cause)
+
+    def _ahead(self, days_home: Array, days: Array) -> Array:
+        """The hazard from each row's day at home up to these days ahead, shaped (causes, rows, days)."""
+        start, ends = np.where(days_home == 0, BEFORE_DAY_0, days_home)[:, None], days_home[:, None] + days
+        return np.array(
+            [np.interp(ends, self.edges, each) - np.interp(start, self.edges, each) for each in self.cumulative]
+        )

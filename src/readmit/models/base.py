@@ -87,7 +87,8 @@ class Model(BaseEstimator):
         if validation or settled or not self.stops_early:
             return self._fit_once(train, Rows.of(*validation) if validation and not settled else None, settled or {})
         one_in = max(5, len(train.inputs) // MOST_HELD_OUT)
-        held = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % one_in == 4
+        turn = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % one_in
+        held = turn == one_in - 1
         if not held.any():
             return self._fit_once(train, train, {})
         self._fit_once(train.take(~held), train.take(held), {})

@@ -19,8 +19,11 @@ from readmit.models.landmarks import Landmarks, Limits
 
 LEVEL_SD = (*[1.0] * len(LEVEL_DAYS), 0.5)
 """How far off a level is expected to be: on each of the days, and for a stay that is not coded yet."""
-SLOPE_SD = (0.3, 0.1, 0.2, 0.2)
-"""The same for the slope: overall, above the average, after the discharge, and for a stay that is not coded yet."""
+SLOPE_SD = (*(0.02 + 0.04 * np.log1p(LEVEL_DAYS)), 0.2)
+"""The same for the slope, which drifts as the days go by."""
+BENDS, RANGE_SD, OVERALL_SD = (0, 2), (0.05, 0.1, 0.6), 0.3
+"""Log ratios at which the slope may change, how far off it may be in each range, and how far in all of them alike.
+The highest range is the least sure: many risk factors at once seldom do what their product says."""
 STAGE_SHARE = 0.5
 """A stage's own correction is expected to be this share of the one that all stages have in common."""
 LEAST_SLOPE = 0.05
@@ -58,16 +61,21 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """For each cause and stage, a log hazard ratio becomes `level + slope × itself`.
+    """For each cause and stage, a log hazard ratio becomes `level + slope × itself`, with a new slope at each bend.
 
-    The level depends on the days at home, and on whether the stay is coded. So does the slope, which may also differ
-    above and below the average patient. `levels` and `slopes` are shaped (causes, stages, terms), and are 0 for a
-    model that needs no correction. They maximise the likelihood under a normal prior, so few events change little.
+    Level and slope depend on the days at home, and on whether the stay is coded. They maximise the likelihood under a
+    normal prior, so few events change little. A slope is kept above `least_slope`, so that no order is turned round.
+
+    Attributes:
+        levels, slopes: Shaped (causes, stages, terms). They are 0 for a model that needs no correction.
+        slopes_by_range: What each range between the bends adds to the slope, shaped (causes, stages, ranges).
     """
 
     levels: Array
     slopes: Array
+    slopes_by_range: Array
     level_days: tuple[int, ...] = LEVEL_DAYS
+    bends: tuple[float, ...] = BENDS
     least_slope: float = LEAST_SLOPE
 
     @classmethod
@@ -76,18 +84,20 @@ class Calibration:
         forecasts = Forecasts._make(map(np.concatenate, zip(*(fold.forecasts for fold in folds), strict=True)))
         exposure = Exposure._make(map(np.concatenate, zip(*(fold.exposure for fold in folds), strict=True)))
         _, causes, stages = forecasts.log_ratios.shape
-        coefficients = np.zeros((causes, stages, len(LEVEL_SD) + len(SLOPE_SD)))
+        coefficients = np.zeros((causes, stages, len(LEVEL_SD) + len(SLOPE_SD) + len(RANGE_SD)))
         if start:
-            coefficients[:] = np.concatenate([start.levels, start.slopes], axis=2)
+            coefficients[:] = np.concatenate([start.levels, start.slopes, start.slopes_by_range], axis=2)
         for cause in range(causes):
             of_cause = forecasts._replace(log_ratios=forecasts.log_ratios[:, [cause]])
             coefficients[cause] = _fit_cause(of_cause, exposure.take(np.s_[:, cause]), coefficients[cause])
-        return cls(levels=coefficients[:, :, : len(LEVEL_SD)], slopes=coefficients[:, :, len(LEVEL_SD) :])
+        levels, slopes, slopes_by_range = np.split(coefficients, np.cumsum([len(LEVEL_SD), len(SLOPE_SD)]), axis=2)
+        return cls(levels, slopes, slopes_by_range)
 
     def corrected(self, forecasts: Forecasts) -> Array:
-        level = np.einsum("nt,cst->ncs", _level_terms(forecasts, self.level_days), self.levels)
-        slope = 1 + np.einsum("tncs,cst->ncs", _slope_terms(forecasts), self.slopes)
-        return level + np.maximum(slope, self.least_slope) * forecasts.log_ratios
+        terms = _terms(forecasts, self.level_days)
+        level, slope = (np.einsum("nt,cst->ncs", terms, each) for each in (self.levels, self.slopes))
+        slopes = np.maximum(1 + slope[..., None] + self.slopes_by_range, self.least_slope)
+        return level + (slopes * _within_ranges(forecasts.log_ratios, self.bends)).sum(axis=-1)
 
 
 @estimator
@@ -117,25 +127,30 @@ class Calibrated(CurveModel):
         return self.average_.curves(inputs.days_home, self.calibration_.corrected(forecasts))
 
 
-def _level_terms(forecasts: Forecasts, level_days: Sequence[int]) -> Array:
-    """Shaped (rows, terms)."""
+def _terms(forecasts: Forecasts, level_days: Sequence[int]) -> Array:
+    """What levels and slopes depend on, shaped (rows, terms)."""
     return np.column_stack([nearness(forecasts.days_home, level_days), forecasts.awaits_coding])
 
 
-def _slope_terms(forecasts: Forecasts) -> Array:
-    """Shaped (terms, rows, causes, stages)."""
-    is_above_average = forecasts.log_ratios > 0
-    is_later, is_uncoded = (forecasts.days_home > 0)[:, None, None], forecasts.awaits_coding[:, None, None]
-    return np.array(np.broadcast_arrays(True, is_above_average, is_later, is_uncoded))
+def _within_ranges(log_ratios: Array, bends: Sequence[float]) -> Array:
+    """How much of the way from 0 to each log ratio lies in each range, on a further axis."""
+    low, high = np.r_[-np.inf, bends], np.r_[bends, np.inf]
+    return log_ratios[..., None].clip(low, high) - np.clip(0, low, high)
+
+
+def _prior_precision(stages: int) -> Array:
+    among_ranges = OVERALL_SD**2 + np.diag(np.square(RANGE_SD))
+    among_terms = linalg.block_diag(np.diag(np.square([*LEVEL_SD, *SLOPE_SD])), among_ranges)
+    among_stages = 1 + STAGE_SHARE**2 * np.eye(stages)
+    return np.linalg.inv(np.kron(among_stages, among_terms))
 
 
 def _fit_cause(forecasts: Forecasts, exposure: Exposure, start: Array) -> Array:
     """By Newton's method. The levels and slopes stand side by side, shaped (stages, terms)."""
-    log_ratios, levels = forecasts.log_ratios[:, 0], _level_terms(forecasts, LEVEL_DAYS).T
-    slopes = _slope_terms(forecasts)[:, :, 0] * log_ratios
-    terms = np.array([np.vstack([levels, slopes[:, :, stage]], dtype=np.float32) for stage in range(len(start))])
-    among_stages = 1 + STAGE_SHARE**2 * np.eye(len(start))
-    precision = np.linalg.inv(np.kron(among_stages, np.diag(np.square([*LEVEL_SD, *SLOPE_SD]))))
+    log_ratios, of_rows = forecasts.log_ratios[:, 0], _terms(forecasts, LEVEL_DAYS).T
+    by_stage = ([of_rows, of_rows * own, _within_ranges(own, BENDS).T] for own in log_ratios.T)
+    terms = np.array([np.vstack(each, dtype=np.float32) for each in by_stage])
+    precision = _prior_precision(len(start))
 
     def loss(coefficients: Array) -> tuple[float, Array, Array]:
         corrections = (coefficients.reshape(len(start), 1, -1).astype(terms.dtype) @ terms)[:, 0].T

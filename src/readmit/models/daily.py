@@ -12,8 +12,8 @@ from readmit.features.rows import Rows
 from readmit.models.average import AverageHazard, Stages
 from readmit.models.base import CurveModel, estimator
 from readmit.models.cox import Cox
-from readmit.models.ensemble.linear import group_lasso
 from readmit.models.landmarks import Landmarks, Limits
+from readmit.models.lasso import group_lasso
 from readmit.models.trees import GBoost
 
 MOST_LATER_DAYS, NEWS_PENALTY = 12_000, 2.5
@@ -47,7 +47,9 @@ class Daily(CurveModel):
     def _weigh_news(self, later: Rows, weight: Array) -> Array:
         """Shaped (causes, columns of news)."""
         exposure = self.average_.exposure(later.inputs.days_home, later.outcome)
-        exposure = exposure.under(self._at_discharge(later.inputs)).weighted(weight[:, None, None] * self._is_near)
+        exposure = exposure.under(self._at_discharge(later.inputs)).weighted(
+            weight[:, None, None] * self._is_within_the_horizon
+        )
         news, subject = self.news_.matrix(later.inputs), np.unique(self.news_.subjects, return_inverse=True)[1]
         news -= news.mean(axis=0)
         of_causes = (exposure.take(np.s_[:, cause]).over_all_stages() for cause in range(len(self.average_.causes)))
@@ -55,14 +57,16 @@ class Daily(CurveModel):
 
     def _curves(self, inputs: Inputs) -> Curves:
         of_news = np.einsum("np,cp->nc", self.news_.matrix(inputs), self.news_weights_)
-        return self.average_.curves(inputs.days_home, self._at_discharge(inputs) + of_news[:, :, None] * self._is_near)
+        return self.average_.curves(
+            inputs.days_home, self._at_discharge(inputs) + of_news[:, :, None] * self._is_within_the_horizon
+        )
 
     def _at_discharge(self, inputs: Inputs) -> Array:
         """The log hazard ratios that the table gives."""
         return self.average_.log_ratios(super()._curves(inputs), np.zeros(len(inputs), int))
 
     @property
-    def _is_near(self) -> Array:
+    def _is_within_the_horizon(self) -> Array:
         return self.average_.stages.starts < self.horizon
 
 

@@ -27,7 +27,7 @@ PARTS = {
     "Stages": "models.average",
     "Calibration": "models.calibration",
     "Design": "models.ensemble.design",
-    "Lines": "models.ensemble.linear",
+    "Lines": "models.ensemble.lines",
     "Perceptron": "models.ensemble.perceptron",
     "History": "features.history",
     "TableCodes": "features.table_codes",

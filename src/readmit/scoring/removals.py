@@ -12,7 +12,7 @@ import polars as pl
 
 from readmit.core.arrays import Array
 from readmit.features.blocks.lace import SUMS, with_sums_updated
-from readmit.features.encoding import Encoding
+from readmit.features.encoding import BLANK, Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding
 from readmit.features.results import summarise, tests_of
@@ -48,8 +48,11 @@ def typical_values(model: CurveModel, inputs: Inputs, profile: Encoding) -> Typi
     """LACE and Charlson are not among them: what they sum up is the plainer reason."""
     unused = {*model.left_out_, *(() if inputs.timeline is None else SUMS)}
     test_of = {column: test.name for test in inputs.spec.definitions.tests for column in test.columns}
+    values, sign = profile.typical(), inputs.spec.coding.sign
+    if sign in profile.levels:  # A blank there would take all of the stay's coding with it.
+        values[sign] = profile.commonest(sign, but=BLANK)
     typical: Typical = {}
-    for column, value in profile.typical().items():
+    for column, value in values.items():
         if column not in unused:
             typical.setdefault(test_of.get(column, column), {})[column] = value
     return typical
@@ -87,7 +90,7 @@ def _without(copies: Inputs, removals: Sequence[Removal], typical: Typical) -> I
         return np.array([removal.number if removal.kind == kind else -1 for removal in removals])
 
     is_news = np.array([removal.is_news for removal in removals])
-    removed = pl.Series([removal.name * (not removal.is_news) for removal in removals])
+    removed = pl.Series(["" if removal.is_news else removal.name for removal in removals])
     table = copies.table.with_columns(
         pl.when(removed == name).then(pl.lit(value)).otherwise(column).alias(column)
         for name, columns in typical.items()

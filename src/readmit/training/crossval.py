@@ -35,24 +35,27 @@ class CrossValidated(NamedTuple):
 def cross_validate(
     jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training"
 ) -> dict[Key, CrossValidated]:
-    """A fold's model is calibrated on the other folds' forecasts, so no row is judged by a calibration that it set."""
-    models = fit_folds(jobs, workers, title)
+    """A fold's model is calibrated on the other folds' forecasts, so no row is judged by a calibration that it set.
+
+    Only the days at which the stages begin are common to all folds, so that their evidence can be pooled.
+    """
+    models = _fit_folds(jobs, workers, title)
     to_calibrate = {name: job for name, job in jobs.items() if job.is_calibrated}
-    evidence = on_each_fold(Job.evidence, to_calibrate, models, workers)
+    evidence = _on_each_fold(Job.evidence, to_calibrate, models, workers)
     fits = workers.each(_calibrations, [(each,) for each in evidence.values()])
     calibrations = {}
     for name, (of_folds, of_all) in zip(evidence, fits, strict=True):
         models[name] = list(map(jobs[name].calibrated, models[name], of_folds, (f.train for f in jobs[name].folds)))
         calibrations[name] = of_all
     results = {}
-    for name, tested in on_each_fold(Job.test, jobs, models, workers).items():
+    for name, tested in _on_each_fold(Job.test, jobs, models, workers).items():
         tests, errors = zip(*tested, strict=True)
         known = [error for error in errors if not np.isnan(error)] or [np.nan]
         results[name] = CrossValidated(models[name], list(tests), float(np.mean(known)), calibrations.get(name))
     return results
 
 
-def fit_folds(jobs: Mapping[Key, Job], workers: Workers, title: str) -> dict[Key, list[Model]]:
+def _fit_folds(jobs: Mapping[Key, Job], workers: Workers, title: str) -> dict[Key, list[Model]]:
     """Jobs come with the simplest first. They start in reverse, so that short tasks fill the last gaps."""
     names, tasks = [], []
     for name, job in reversed(list(jobs.items())):
@@ -68,7 +71,7 @@ def fit_folds(jobs: Mapping[Key, Job], workers: Workers, title: str) -> dict[Key
     return models
 
 
-def on_each_fold(
+def _on_each_fold(
     function: Callable[..., T], jobs: Mapping[Key, Job], models: Mapping[Key, Sequence[Any]], workers: Workers
 ) -> dict[Key, list[T]]:
     """`function(job, fold, model)` for each job's folds."""

@@ -13,7 +13,7 @@ from readmit.features.rows import Rows
 from readmit.models import PRESETS, CurveModel, Model, make_model
 from readmit.models.landmarks import has_news
 from readmit.runtime.workers import Workers
-from readmit.training.crossval import CrossValidated, choose, cross_validate, fit_on_every_row, on_each_fold
+from readmit.training.crossval import CrossValidated, choose, cross_validate, fit_on_every_row
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset, require_enough_patients
 from readmit.training.folds import Fold, make_folds
@@ -104,7 +104,8 @@ def _daily_test(job: Job, result: CrossValidated, workers: Workers) -> DailyPred
     model = result.models[0]
     if not isinstance(model, CurveModel) or model.news is None:
         return None
-    return DailyPredictions.joined(on_each_fold(DailyPredictions.of_fold, {"": job}, {"": result.models}, workers)[""])
+    tasks = [(job, fold, model) for fold, model in zip(job.folds, result.models, strict=True)]
+    return DailyPredictions.joined(list(workers.each(DailyPredictions.of_fold, tasks)))
 
 
 def pick_models(data: Dataset) -> dict[str, Model]:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from readmit import metrics
-from readmit.core.arrays import Array, Outcome
+from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.core.curves import Curves
 from readmit.features.late_coding import coded_late, uncoded
 from readmit.features.rows import Rows
@@ -30,7 +30,6 @@ AT_HORIZON = {
     "calibration_slope": calibration_slope_of,
     "observed_expected": observed_expected_of,
 }
-DAYS_TO_CHOOSE_ON = 9
 USUAL_DAYS = (7, 14, 30, 60, 90, 180, 365)
 
 
@@ -154,9 +153,10 @@ class Job(NamedTuple):
         return test(curves, before_coding.risk(model.horizon)), (error + self._error(outcome, before_coding)) / 2
 
     def _error(self, outcome: Outcome, curves: Curves) -> float:
-        """The mean Brier score on some evenly spaced days."""
-        until = min(self.choose_until, curves.times[-1], outcome.time.max())
-        days = np.linspace(0, until, DAYS_TO_CHOOSE_ON + 1)[1:]
+        """The mean Brier score on the days by which each tenth of the readmissions have come."""
+        until = min(self.choose_until, curves.times[-1])
+        times = outcome.time[(outcome.event == READMITTED) & (outcome.time <= until)]
+        days = np.quantile(times, np.arange(1, 10) / 10, method="lower") if len(times) else [self.model.horizon]
         return float(np.mean([metrics.brier(*outcome, curves.risk(day), day) for day in days]))
 
     def _average(self, rows: Array) -> AverageHazard:

@@ -1,7 +1,7 @@
 """The default model: one forecast for every day at home, of which the discharge is day 0."""
 
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import xgboost
@@ -16,9 +16,10 @@ from readmit.features.rows import Rows
 from readmit.models.average import STAGE_STARTS, AverageHazard, Exposure, Stages
 from readmit.models.base import CurveModel, estimator
 from readmit.models.ensemble.design import Design
-from readmit.models.ensemble.linear import Line, Lines, group_lasso
+from readmit.models.ensemble.lines import Lines, Sums
 from readmit.models.ensemble.perceptron import Perceptron
 from readmit.models.landmarks import Landmarks, Limits
+from readmit.models.lasso import Line, group_lasso
 
 Member = Literal["cox", "trees", "network", "sequence", "bins"]
 NETWORKS = {"network", "sequence", "bins"}  # A study.toml of an earlier run may name the last two.
@@ -29,7 +30,7 @@ NEAR_STAGES_END, EMPHASIS_WHEN_FAR = 3, 0.2
 """The near stages end at so many times the early days, and count for so much in the lines for the far ones."""
 MOST_DISCHARGES, MOST_LATER_DAYS = 120_000, 25_000
 MOST_COLUMNS = 150
-USUAL_SPREAD, LEAST_BASIC_SPREAD = 0.15, 0.05
+USUAL_SD, LEAST_BASIC_SD = 0.15, 0.05
 LASSO_PENALTY, NETWORK_PENALTY = 2.9, 2.0
 TREE_BINS, ROUNDS_A_ROOT_EVENT, MOST_ROUNDS = 64, 3.5, 170
 TREES = {"max_depth": 5, "eta": 0.12, "subsample": 0.8, "max_bin": TREE_BINS, "base_score": 0}
@@ -69,48 +70,46 @@ class Ensemble(CurveModel):
         return replace(self, daily=True)
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
-        stages = Stages.fit(train.outcome, self.horizon)
-        self.average_ = AverageHazard.fit(train.outcome, self.horizon, stages)
+        self.average_ = AverageHazard.fit(train.outcome, self.horizon, Stages.fit(train.outcome, self.horizon))
+        days = self._training_days(train)
+        near_line = self._fit_lines(days)
+        self.columns_ = self._most_telling_columns(days.X, near_line)
 
-        days = Landmarks.drawn(train, self.horizon, self.seed, Limits(MOST_DISCHARGES, MOST_LATER_DAYS * self.daily))
-        (inputs, outcome), weight = days.partly_uncoded(self.seed)
-        discharges = np.s_[: np.count_nonzero(inputs.days_home == 0)]
+        members = set(self.members or VOTES)
+        self.votes_ = dict(VOTES)
+        self.trees_ = self._boost(days.discharges) if "trees" in members else None
+        self.network_ = self._train_network(days, near_line) if members & NETWORKS else None
+
+    def _training_days(self, train: Rows) -> "_Days":
+        """This also fits the design, and the centre of its columns."""
+        most = Limits(MOST_DISCHARGES, MOST_LATER_DAYS if self.daily else 0)
+        (inputs, outcome), weight = Landmarks.drawn(train, self.horizon, self.seed, most).partly_uncoded(self.seed)
         exposure = self.average_.exposure(inputs.days_home, outcome).weighted(weight[:, None, None])
-        emphasised = exposure.weighted(_emphasis(inputs, stages)[:, None, :])
-        readmissions = emphasised.over_all_stages().take(np.s_[:, 0])
-
-        self.design_ = Design.fit(inputs, readmissions, self.daily)
+        emphasised = exposure.weighted(_emphasis(inputs, self.average_.stages)[:, None, :])
+        self.design_ = Design.fit(inputs, _readmissions(emphasised), self.daily)
         X = self.design_.matrix(inputs)
         self.centre_ = X.mean(axis=0, dtype=float).astype(X.dtype)
         X -= self.centre_
-
-        is_near = (stages.starts < NEAR_STAGES_END * stages.early_days) | (inputs.timeline is None)
-        near = self._fit_lines(X, emphasised)
-        far_ahead = exposure.take(discharges).weighted(np.where(is_near, EMPHASIS_WHEN_FAR, 1))
-        far = near if is_near.all() else self._fit_lines(X[discharges], far_ahead)
-        self.lines_ = Lines(
-            weights=np.array([[line.weights for line in lines] for lines in (near, far)]),
-            intercepts=np.array([[line.intercept for line in lines] for lines in (near, far)]),
-            is_near=is_near,
-            is_since_discharge=self.design_.is_since_discharge,
-        )
-        self.columns_ = self._most_telling_columns(X, near[0])
-        parts = self.lines_.parts(X)
-
-        members = set(self.members or VOTES)
-        self.votes_, self.trees_, self.network_ = dict(VOTES), None, None
-        if "trees" in members:
-            self.trees_ = self._boost(X[discharges], parts[:, discharges], readmissions.take(discharges))
-        if members & NETWORKS:
-            self.network_ = self._train_network(X, parts, near[0], emphasised)
+        return _Days(X, exposure, emphasised, int(np.count_nonzero(inputs.days_home == 0)))
 
     @property
     def _caution(self) -> float:
         """What the members' penalties follow. The more subjects there are, the less is expected of any one."""
         return float(np.sqrt(len(set(self.design_.subjects))))
 
-    def _fit_lines(self, X: Array, exposure: Exposure) -> list[Line]:
-        """One for each cause."""
+    def _fit_lines(self, days: "_Days") -> Line:
+        """Returns the near line of readmission. In one table, every stage is near."""
+        stages, discharges = self.average_.stages, days.discharges
+        is_near = (stages.starts < NEAR_STAGES_END * stages.early_days) | (self.design_.history is None)
+        near = far = self._line_for_each_cause(days.X, days.emphasised)
+        if not is_near.all():
+            far_ahead = discharges.exposure.weighted(np.where(is_near, EMPHASIS_WHEN_FAR, 1))
+            far = self._line_for_each_cause(discharges.X, far_ahead)
+        lines = Lines.of(near, far, is_near, self.design_.is_since_discharge)
+        self.lines_ = lines.levelled(lines.sums(days.X), days.emphasised)
+        return near[0]
+
+    def _line_for_each_cause(self, X: Array, exposure: Exposure) -> list[Line]:
         totals, causes = exposure.over_all_stages(), range(len(self.average_.causes))
         subject, penalty = self.design_.subject_numbers, LASSO_PENALTY * self._caution**0.5
         return [group_lasso(X, subject, totals.take(np.s_[:, cause]), penalty) for cause in causes]
@@ -123,7 +122,8 @@ class Ensemble(CurveModel):
         best = np.argsort(-importance, kind="stable")[:MOST_COLUMNS]
         return np.union1d(best[importance[best] > 0], np.flatnonzero(self.design_.is_basic))
 
-    def _boost(self, X: Array, parts: Array, readmissions: Exposure) -> xgboost.Booster:
+    def _boost(self, discharges: "_Days") -> xgboost.Booster:
+        X, readmissions = discharges.X, _readmissions(discharges.emphasised)
         rounds = np.clip(round(ROUNDS_A_ROOT_EVENT * np.sqrt(readmissions.events.sum())), 1, MOST_ROUNDS)
         matrix = xgboost.QuantileDMatrix(self._for_trees(X), max_bin=TREE_BINS)
         settings = TREES | {
@@ -132,46 +132,59 @@ class Ensemble(CurveModel):
             "lambda": 10 + 2.5 * self._caution,
             "seed": self.seed,
         }
-        offset = _since_discharge(parts)
+        offset = self.lines_.sums(X).since_for_near_readmission
         return xgboost.train(settings, matrix, rounds, obj=lambda score, _: readmissions.loss(score + offset)[1:])
 
-    def _train_network(self, X: Array, parts: Array, line: Line, exposure: Exposure) -> Perceptron:
+    def _train_network(self, days: "_Days", line: Line) -> Perceptron:
         """The larger the effect that the line found for a column, the less the penalty holds it back."""
         from readmit.models.nets.hazards import train_perceptron  # Scoring does not wait for torch.
 
-        inputs, spread = (
-            self._for_network(X, parts),
-            np.maximum(line.spread, LEAST_BASIC_SPREAD * self.design_.is_basic),
-        )
-        scale = np.ones(inputs.shape[1], X.dtype)
-        scale[: len(self.columns_)] = spread[self.columns_] / USUAL_SPREAD
-        return train_perceptron(inputs, scale, exposure, NETWORK_PENALTY * self._caution, self.seed, self.device)
+        inputs = self._for_network(days.X, self.lines_.sums(days.X))
+        prior_sd = np.maximum(line.prior_sd, LEAST_BASIC_SD * self.design_.is_basic)
+        scale = np.ones(inputs.shape[1], inputs.dtype)
+        scale[: len(self.columns_)] = prior_sd[self.columns_] / USUAL_SD
+        penalty = NETWORK_PENALTY * self._caution
+        return train_perceptron(inputs, scale, days.emphasised, penalty, self.seed, self.device)
 
     def _for_trees(self, X: Array) -> Array:
         return X.take(self.columns_[~self.lines_.is_since_discharge[self.columns_]], axis=1)
 
-    def _for_network(self, X: Array, parts: Array) -> Array:
-        return np.hstack([X.take(self.columns_, axis=1), *(part.reshape(len(X), -1) for part in parts)])
+    def _for_network(self, X: Array, sums: Sums) -> Array:
+        return np.hstack([X.take(self.columns_, axis=1), *(each.reshape(len(X), -1) for each in sums)])
 
     def _curves(self, inputs: Inputs) -> Curves:
         X = self.design_.matrix(without_partial_coding(inputs))
         X -= self.centre_
-        parts = self.lines_.parts(X)
-        total = self.votes_["cox"] * self.lines_.log_ratios(parts)
+        lines, sums = self.lines_, self.lines_.sums(X)
+        total = self.votes_["cox"] * lines.log_ratios(sums)
         votes = np.full(total.shape[1:], self.votes_["cox"])
         if self.trees_:
-            of_trees = self.trees_.inplace_predict(self._for_trees(X)) + _since_discharge(parts)
-            total[:, 0, self.lines_.is_near] += self.votes_["trees"] * of_trees[:, None]
-            votes[0, self.lines_.is_near] += self.votes_["trees"]
+            of_trees = self.trees_.inplace_predict(self._for_trees(X)) + sums.since_for_near_readmission
+            by_stage = of_trees[:, None] + lines.stage_levels[0, lines.is_near]
+            total[:, 0, lines.is_near] += self.votes_["trees"] * by_stage
+            votes[0, lines.is_near] += self.votes_["trees"]
         if self.network_:
-            total += self.votes_["network"] * self.network_.log_ratios(self._for_network(X, parts))
+            total += self.votes_["network"] * self.network_.log_ratios(self._for_network(X, sums))
             votes += self.votes_["network"]
         return self.average_.curves(inputs.days_home, total / votes)
 
 
-def _since_discharge(parts: Array) -> Array:
-    """What the day and the news add in the near line of readmission."""
-    return parts[1, :, 0, 0]
+class _Days(NamedTuple):
+    """The training rows, with the discharges first. In `emphasised`, the early stages count most."""
+
+    X: Array
+    exposure: Exposure
+    emphasised: Exposure
+    discharge_rows: int
+
+    @property
+    def discharges(self) -> "_Days":
+        rows = np.s_[: self.discharge_rows]
+        return _Days(self.X[rows], self.exposure.take(rows), self.emphasised.take(rows), self.discharge_rows)
+
+
+def _readmissions(exposure: Exposure) -> Exposure:
+    return exposure.take(np.s_[:, 0]).over_all_stages()
 
 
 def _emphasis(inputs: Inputs, stages: Stages) -> Array:

@@ -41,7 +41,7 @@ class Design:
         return cls(
             Encoding.fit(discharges, tame=True, bend=True),
             TableCodes.fit(discharges) if inputs.timeline is None else None,
-            None if inputs.timeline is None else History.fit(discharges.coded, observed, expected),
+            None if inputs.timeline is None else History.fit(discharges.coded, discharges.patient, observed, expected),
             News.fit(inputs) if daily else None,
         )
 

@@ -14,10 +14,10 @@ def forward(weights: Mapping[str, Any], x: Any) -> Any:
     return first @ weights["from_first"] + second @ weights["from_second"] + weights["bias"]
 
 
-def by_stage(outputs: Any, causes: int) -> Any:
+def by_stage(outputs: Any, causes: int, stage_share: float) -> Any:
     """A cause's first output counts in every stage, and each further one in its own. Shaped (rows, causes, stages)."""
     outputs = outputs.reshape(len(outputs), causes, -1)
-    return outputs[:, :, :1] + outputs[:, :, 1:] / 2
+    return outputs[:, :, :1] + stage_share * outputs[:, :, 1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,10 @@ class Perceptron:
     scale: Array
     weights: dict[str, Array]
     causes: int
+    stage_share: float
 
     def log_ratios(self, X: Array) -> Array:
         """Worked out in double precision and rounded, so that equal rows tie wherever they stand in a batch."""
-        return by_stage(forward(self.weights, (X * self.scale).astype(float)), self.causes).astype(X.dtype)
+        return by_stage(forward(self.weights, (X * self.scale).astype(float)), self.causes, self.stage_share).astype(
+            X.dtype
+        )

@@ -13,6 +13,8 @@ from readmit.models.nets.training import device_for, seeded
 
 WIDTH, BATCH_ROWS, FIRST_RATE, WARM_UP_STEPS = 64, 512, 0.012, 20
 EPOCHS, LEAST_STEPS, MOST_STEPS = 7, 250, 700
+STAGE_SHARE = 0.5
+"""A stage's own effect is expected to be this share of the one that all stages have in common."""
 
 
 def train_perceptron(
@@ -31,10 +33,11 @@ def train_perceptron(
         optimiser = Adam(weights, penalty / rows, nesterov=False)
         order = torch.cat([torch.randperm(rows) for _ in range(steps * min(BATCH_ROWS, rows) // rows + 1)])
         for step, batch in enumerate(order.to(place).split(min(BATCH_ROWS, rows))[:steps]):
-            log_ratios = by_stage(forward(weights, inputs.index_select(0, batch)), causes)  # type: ignore[arg-type]
+            log_ratios = by_stage(forward(weights, inputs.index_select(0, batch)), causes, STAGE_SHARE)  # type: ignore[arg-type]
             loss = _loss(log_ratios, *targets.index_select(0, batch).unbind(1))
             optimiser.step(loss, FIRST_RATE * min((step + 1) / WARM_UP_STEPS, 1 - step / steps))
-    return Perceptron(scale, {name: each.detach().cpu().numpy().copy() for name, each in weights.items()}, causes)
+    learnt = {name: each.detach().cpu().numpy().copy() for name, each in weights.items()}
+    return Perceptron(scale, learnt, causes, STAGE_SHARE)
 
 
 def _first_weights(columns: int, outputs: int) -> nn.ParameterDict:

@@ -98,7 +98,7 @@ def from_format_2(description: Json, files: dict[str, bytes]) -> Json:
 
 
 def _as_in_format_3(value: Any) -> Any:
-    """`Ensemble` now names another model, and two parts have a field more."""
+    """`Ensemble` now names another model, and two parts have more fields."""
     match value:
         case list():
             return [_as_in_format_3(item) for item in value]
@@ -107,7 +107,7 @@ def _as_in_format_3(value: Any) -> Any:
         case {"part": "Curves", "fields": fields}:
             return value | {"fields": fields | {"reach": None}}
         case {"part": "News", "fields": fields}:
-            return value | {"fields": fields | {"far_sd": 4}}
+            return value | {"fields": fields | {"far_sd": 4, "usual_sd": 1, "usual_change_sd": 0.5}}
         case dict():
             return {name: _as_in_format_3(item) for name, item in value.items()}
     return value

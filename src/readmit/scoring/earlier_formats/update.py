@@ -61,7 +61,8 @@ class DailyUpdate:
             self.trees.inplace_predict(np.column_stack([each, *context]).astype(np.float32), predict_type="margin")
             for each in (news, np.full_like(news, np.nan))
         )
-        return np.einsum("np,p->n", self.news.smooth(codes, results), self.coefficients), now - quiet
+        smooth = np.hstack([block.values for block in self.news.blocks(codes, results)], dtype=np.float32)
+        return np.einsum("np,p->n", smooth, self.coefficients), now - quiet
 
 
 @estimator

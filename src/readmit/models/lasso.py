@@ -1,6 +1,5 @@
 """Log hazard ratios that are linear in the columns, under the group lasso (Yuan and Lin 2006)."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numba
@@ -11,44 +10,16 @@ from readmit.core.arrays import Array
 from readmit.models.average import Exposure
 
 NEWTON_STEPS, REWEIGHTINGS, HALVINGS = 4, 3, 6
-FIRST_SPREAD, LEAST_SPREAD = 0.15, 0.025
+FIRST_SD, LEAST_SD = 0.15, 0.025
 CURVATURE_ROWS = 3000
 
 
 class Line(NamedTuple):
-    """`spread` is the prior standard deviation that each weight ended with: 0 for a column that was dropped."""
+    """`prior_sd` is that of the ridge that each weight ended under: 0 for a column that was dropped."""
 
     weights: Array
     intercept: float
-    spread: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Lines:
-    """For each cause, one line for the near stages and one for the far: what brings a patient back soon is not what
-    brings them back in a year.
-
-    Attributes:
-        weights: Shaped (near and far, causes, columns). `intercepts` lacks the last axis.
-        is_near: For each stage.
-        is_since_discharge: For each column.
-    """
-
-    weights: Array
-    intercepts: Array
-    is_near: Array
-    is_since_discharge: Array
-
-    def parts(self, X: Array) -> Array:
-        """Each line's sum up to the discharge, and its sum since. Shaped (2, rows, near and far, causes)."""
-        split = np.count_nonzero(~self.is_since_discharge)
-        weights = self.weights.astype(X.dtype)
-        # Summed row by row: a matrix product can round equal rows differently, and so break their tie.
-        return np.array([np.einsum("np,kcp->nkc", X[:, each], weights[:, :, each]) for each in np.s_[:split, split:]])
-
-    def log_ratios(self, parts: Array) -> Array:
-        near, far = (parts.sum(axis=0) + self.intercepts).transpose(1, 0, 2)
-        return np.where(self.is_near, near[:, :, None], far[:, :, None])
+    prior_sd: Array
 
 
 def group_lasso(X: Array, subject: Array, exposure: Exposure, penalty: float) -> Line:
@@ -63,39 +34,39 @@ def group_lasso(X: Array, subject: Array, exposure: Exposure, penalty: float) ->
         penalty: On the length of each subject's weights, times the root of their number. It stands against the summed
             loss, so few events keep few subjects.
     """
-    weights, spread, score = np.zeros(X.shape[1]), np.zeros(X.shape[1]), np.zeros(len(X))
+    weights, prior_sd, score = np.zeros(X.shape[1]), np.zeros(X.shape[1]), np.zeros(len(X))
     for _ in range(NEWTON_STEPS):
         score += _best_intercept(score, exposure)
         value, gradient, curvature = exposure.loss(score)
         slope, centre, diagonal = _derivatives(X, gradient, curvature)
-        enters = (spread == 0) & (_root_mean_square(slope, subject) > penalty)
-        spread[enters] = FIRST_SPREAD
+        enters = (prior_sd == 0) & (_root_mean_square(slope, subject) > penalty)
+        prior_sd[enters] = FIRST_SD
 
-        kept = np.flatnonzero(spread)
+        kept = np.flatnonzero(prior_sd)
         hessian = _hessian(X, kept, curvature, centre[kept], diagonal[kept])
         pull = hessian @ weights[kept] - slope[kept]
-        target, spread[kept] = _minimum(hessian, pull, subject[kept], spread[kept], penalty)
+        target, prior_sd[kept] = _minimum(hessian, pull, subject[kept], prior_sd[kept], penalty)
 
         step = -weights
-        step[kept] += target * (spread[kept] > 0)
+        step[kept] += target * (prior_sd[kept] > 0)
         change = X @ step.astype(X.dtype) - centre @ step
         value += penalty * _length(weights, subject)
         for share in 0.5 ** np.arange(HALVINGS):
             if exposure.loss(score + share * change)[0] + penalty * _length(weights + share * step, subject) <= value:
                 break
         weights, score = weights + share * step, score + share * change
-    return Line(weights, _best_intercept(X @ weights.astype(X.dtype), exposure), spread)
+    return Line(weights, _best_intercept(X @ weights.astype(X.dtype), exposure), prior_sd)
 
 
-def _minimum(hessian: Array, pull: Array, subject: Array, spread: Array, penalty: float) -> tuple[Array, Array]:
-    """The weights that minimise `w @ hessian @ w / 2 - pull @ w` plus the penalty, and their new spreads."""
+def _minimum(hessian: Array, pull: Array, subject: Array, prior_sd: Array, penalty: float) -> tuple[Array, Array]:
+    """The weights that minimise `w @ hessian @ w / 2 - pull @ w` plus the penalty, and their new `prior_sd`."""
     for _ in range(REWEIGHTINGS):
-        weights, kept = np.zeros(len(pull)), np.flatnonzero(spread)
-        ridged = hessian[np.ix_(kept, kept)] + np.diag(1 / spread[kept] ** 2)
+        weights, kept = np.zeros(len(pull)), np.flatnonzero(prior_sd)
+        ridged = hessian[np.ix_(kept, kept)] + np.diag(1 / prior_sd[kept] ** 2)
         weights[kept] = linalg.cho_solve(linalg.cho_factor(ridged, check_finite=False), pull[kept], check_finite=False)
-        spread = np.sqrt(_root_mean_square(weights, subject) / penalty)
-        spread[spread < LEAST_SPREAD] = 0
-    return weights, spread
+        prior_sd = np.sqrt(_root_mean_square(weights, subject) / penalty)
+        prior_sd[prior_sd < LEAST_SD] = 0
+    return weights, prior_sd
 
 
 def _derivatives(X: Array, gradient: Array, curvature: Array) -> tuple[Array, Array, Array]:
@@ -141,6 +112,5 @@ def _length(weights: Array, subject: Array) -> float:
 
 
 def _best_intercept(score: Array, exposure: Exposure) -> float:
-    """Near enough, by counting half of an event's last day as survived."""
-    expected = (exposure.survived + exposure.events * exposure.last / 2) @ np.exp(score.clip(-30, 30))
+    expected = exposure.expected @ np.exp(score.clip(-30, 30))
     return float(np.log((exposure.events.sum() + 0.01) / (expected + 0.01)))
