@@ -171,3 +171,10 @@ def test_ucis_diabetes_stays_are_read_as_they_are(public_data):
     assert {kinds[name] for name in ("age", "admission_type_id", "discharge_disposition_id")} == {"category"}
     assert [name for name in kinds if kinds[name] == "code"] == ["diag_1", "diag_2", "diag_3"]
     assert set(data.X.table["A1Cresult"]) == {"none", "norm", ">7", ">8"}
+
+
+def test_an_outcome_that_is_spelt_like_its_header_is_no_repeated_header(tmp_path):
+    rows = [f"{40 + i % 50},{'not ' * (i % 4 > 0)}readmitted" for i in range(200)]
+    file = write(tmp_path, stays="\n".join(["age,readmitted", *rows, "age,readmitted", *rows])) / "stays.csv"
+    data = readmit.prepare(file, {"table": {"event": "readmitted", "positive": "readmitted"}})
+    assert (len(data.X), data.outcome.event.sum()) == (400, 100)

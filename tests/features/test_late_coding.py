@@ -197,10 +197,10 @@ def listed(run, folder, stays, **options):
 
 
 def test_blanks_that_await_the_coding_are_neither_filled_nor_missed(run, tmp_path):
-    stays = blank(blank(STAYS, CODING, LATEST), ["DRGWeight"], ROW == 0)
+    stays = blank(STAYS, CODING, LATEST)
     scores = score_all(load_model(run), write(tmp_path, admissions=stays))
     assert scores.features.table["DRGWeight"].is_null().to_list() == [False] * 370 + [True] * 30
-    assert np.flatnonzero(sum(scores.blank.values())).tolist() == [0]
+    assert not sum(scores.blank.values()).any()
     assert listed(run, tmp_path, stays).height
 
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from readmit import metrics
 from readmit.codes.titles import title
 from readmit.core.arrays import Outcome
 from readmit.features.history import History
-from readmit.features.late_coding import uncoded
+from readmit.features.late_coding import awaits_coding, uncoded
 from readmit.models import Ensemble, make_model
 from readmit.models.average import AverageHazard, Exposure, Stages
 from readmit.models.ensemble.perceptron import forward
@@ -305,6 +306,7 @@ def test_a_harmless_diagnosis_gets_no_credit_for_the_rest_of_the_coding(in_a_col
     else:
         planted.add_code(is_coded, "icd10", harmless, 0)
     planted.returns(np.where(is_surgical, 0.5, 0.05))
+    planted.add_code(planted.everybody, "atc", "N02BE01", -1)
     scores = score_all(planted.run(tmp_path / "run", "ensemble", folds=2).model.saved, planted.tables())
     large = {reason.words for reasons in scores.explained(range(200)) for reason in reasons if reason.size > 0.15}
     assert all(words.startswith("DRG") for words in large)
@@ -319,3 +321,38 @@ def test_no_order_of_codes_is_saved_that_only_a_few_patients_have():
     observed, expected = is_first[patient] * 1.0, np.full(len(patient), 0.5)
     assert len(History.fit(data.X.coded, patient, observed, expected).pairs) == 1
     assert not History.fit(data.X.coded, patient % 10, observed, expected).pairs
+
+
+@pytest.fixture(scope="module")
+def coded_a_week_later():
+    """The DRG and a diagnosis tell, and are known six days after the discharge. So does dialysis, which is prompt."""
+    planted = Planted(4000)
+    is_surgical, has_cirrhosis, is_on_dialysis = (planted.share(share) for share in (0.3, 0.1, 0.2))
+    planted.columns["DRG"] = np.where(is_surgical, "surgical", "medical")
+    planted.add_code(planted.everybody, "icd10", np.where(has_cirrhosis, "K74.6", "J18.9"), 0)
+    planted.add_code(is_on_dialysis, "icd10pcs", "5A1D70Z", -2)
+    planted.returns(0.05 + 0.2 * is_surgical + 0.4 * has_cirrhosis + 0.25 * is_on_dialysis, planted.days(8, 30))
+    tables = planted.tables()
+    late = pl.when(system="icd10").then(pl.col("date") + pl.duration(days=6))
+    tables["events"] = tables["events"].with_columns(known=late)
+    return tables, is_surgical, has_cirrhosis, is_on_dialysis
+
+
+def test_coding_that_is_known_only_later_counts_from_then_and_a_prompt_procedure_at_once(coded_a_week_later, tmp_path):
+    tables, *kinds = coded_a_week_later
+    model = readmit.run(tables, tmp_path / "run", models="ensemble", folds=2, settings=QUICK | END).model.saved.model
+    data = readmit.prepare(tables, END)
+    is_back = (data.outcome.event == 1) & (data.outcome.time <= 30)
+    kinds = [each[data.who["patient_id"].cast(int)] for each in kinds]
+    at_discharge, a_week_later = (model.predict_risk(data.X.after(day)) for day in (0, 7))
+    assert [a_week_later[rows].mean() for rows in kinds] == approx([is_back[rows].mean() for rows in kinds], rel=0.15)
+    expected = [is_back.mean(), is_back.mean(), is_back[kinds[2]].mean()]
+    assert [at_discharge[rows].mean() for rows in kinds] == approx(expected, rel=0.15)
+
+
+def test_a_stay_with_a_working_diagnosis_and_no_drg_is_not_coded_yet():
+    planted = Planted(300)
+    planted.columns |= {"diagnosis": np.full(300, "J18.9"), "DRG": planted.random.choice(["a", "b"], 300)}
+    inputs = planted.prepared()[0].X
+    without_the_first = replace(inputs, table=inputs.table.with_columns(inputs.table["DRG"].scatter(0, None)))
+    assert np.flatnonzero(awaits_coding(without_the_first)).tolist() == [0]

@@ -3,12 +3,14 @@
 import math
 import re
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from readmit.codes import procedures
 from readmit.codes.charlson import ICD
+from readmit.core import privacy
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.core.records import Records
@@ -24,6 +26,7 @@ from readmit.features.timeline import NEVER
 NEARLY_ALL = 0.8
 """Where fewer stays have a thing, to lack it means "none", as with a short list of diagnoses."""
 
+HARDLY_EVER, AS_OFTEN = 0.005, 0.75
 LEAST_BLANKS, SELDOM, CHANCE = 3, 0.05, 1e-5
 
 # These are matched with a header's words, in lower case and with a space between them.
@@ -49,7 +52,9 @@ def with_coding(inputs: Inputs, records: Records, settings: FeatureSettings) -> 
     of_the_stay = (each for each in own if each.table == "admissions")
     proven = [each.name for each in of_the_stay if is_blank_until_coded(inputs.table[each.name], awaits)]
     features = tuple(name for name in inputs.table.columns if name in ("diagnosis", *later, *proven))
-    return _with(inputs, Coding(sign, features, _systems(inputs, records)))
+    always = (name for name in features if inputs.table[name].is_null().to_numpy()[~awaits].mean() <= HARDLY_EVER)
+    coding = Coding(sign, features, _systems(inputs, records), _prompt_systems(inputs, sign), tuple(always))
+    return _with(inputs, coding)
 
 
 def further_columns(spec: FeatureSpec, schema: Schema) -> list[str]:
@@ -123,6 +128,21 @@ def _systems(inputs: Inputs, records: Records) -> tuple[str, ...]:
     found = {system for system in in_use if procedures.may_hold_procedures(system) or _has(GROUP, _words(system))}
     found |= {*ICD, "diagnosis", *records.admissions["diagnosis_system"].drop_nulls().unique()}
     return tuple(sorted(found))
+
+
+def _prompt_systems(inputs: Inputs, sign: str) -> tuple[str, ...]:
+    """The systems of procedures that stays have about as often before their coding as in the end."""
+    timeline, awaits, prompt = inputs.coded, awaits_coding(_with(inputs, Coding(sign))), []
+    for system in sorted({name.partition(":")[0] for name in timeline.names}):
+        codes = timeline.in_systems([system])
+        if procedures.may_hold_procedures(system) or not timeline.procedures.isdisjoint(
+            compress(timeline.names, codes)
+        ):
+            already, in_the_end = timeline.seen_in_stay(codes), _in_the_end(inputs).coded.seen_in_stay(codes)
+            is_a_group = privacy.is_group(inputs.patient[awaits & already])
+            if is_a_group and already[awaits].mean() >= AS_OFTEN * in_the_end.mean():
+                prompt.append(system)
+    return tuple(prompt)
 
 
 def _in_the_end(inputs: Inputs) -> Inputs:

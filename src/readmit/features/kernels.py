@@ -108,6 +108,18 @@ def seen_in_stay(w: Windows, wanted: Array) -> Array:
 
 
 @numba.njit(cache=True, nogil=True)
+def last_known_in_stay(w: Windows) -> Array:
+    """It looks past `as_of`, so it may say which days to train on, and must never be a feature."""
+    last = w.discharge.copy()
+    for row in range(len(w.start)):
+        i = w.stop[row] - 1
+        while i >= w.start[row] and w.day[i] >= w.admit[row]:
+            last[row] = max(last[row], w.known[i])
+            i -= 1
+    return last
+
+
+@numba.njit(cache=True, nogil=True)
 def sets_seen(w: Windows, set_of: Array, days: int) -> Array:
     """The union of the codes' sets, which are bits, from so many `days` before each row's discharge on."""
     seen = np.zeros(len(w.start), np.int64)

@@ -18,12 +18,17 @@ def coded_late(inputs: Inputs) -> bool:
 
 
 def awaits_coding(inputs: Inputs) -> Array:
-    """The rows that lack the sign of having been coded, as of each row's day."""
+    """The rows that lack the sign of having been coded, or what always comes with it, as of each row's day."""
+    always = [name for name in inputs.spec.coding.always if name in inputs.table and coded_late(inputs)]
+    return np.any([lacks_the_sign(inputs), *(inputs.table[name].is_null().to_numpy() for name in always)], axis=0)
+
+
+def lacks_the_sign(inputs: Inputs) -> Array:
     sign = inputs.spec.coding.sign
     if sign is None or not coded_late(inputs):
         return np.zeros(len(inputs), bool)
-    if sign == ANY_DIAGNOSIS:
-        return ~inputs.coded.with_every_token().stay_is_coded()  # Asking what one code adds does not undo the coding.
+    if sign == ANY_DIAGNOSIS:  # Asking what one code adds to a risk does not undo the coding.
+        return ~inputs.coded.with_every_token().stay_is_coded()
     return inputs.table[sign].is_null().to_numpy()
 
 
@@ -35,7 +40,7 @@ def uncoded(inputs: Inputs, rows: Array | None = None) -> Inputs:
     coding = inputs.spec.coding
     columns = [name for name in coding.features if name in inputs.table]
     table = inputs.table.with_columns(pl.when(pl.Series(~rows)).then(name).alias(name) for name in columns)
-    withheld = replace(inputs, table=table, timeline=inputs.coded.uncoded(rows, coding.systems))
+    withheld = replace(inputs, table=table, timeline=inputs.coded.uncoded(rows, coding))
     return replace(withheld, table=_with_scores_updated(inputs.at_discharge(), withheld.at_discharge()))
 
 

@@ -100,7 +100,7 @@ class News:
         """What each column of `matrix` is about."""
         tokens, systems = self.counts.vocabulary.code_tokens, self.counts.systems
         no_codes = CodeNews(*np.zeros((3, 0, len(tokens))), *np.zeros((2, 0, len(systems))))
-        no_results = ResultNews(*np.zeros((4, 0, len(self.tests))), np.zeros((0, len(self.words))))
+        no_results = ResultNews._make([*np.zeros((4, 0, len(self.tests))), np.zeros((0, len(self.words)))])
         blocks = (*self.blocks(no_codes, no_results), *self._against_own_level(no_results))
         return [f"{kind} {name}" for kind, names, _ in blocks for name in names]
 

@@ -15,7 +15,7 @@ from readmit.core.errors import InputError
 from readmit.core.records import CODED
 from readmit.features import kernels
 from readmit.features.kernels import Windows
-from readmit.features.spec import FeatureSpec
+from readmit.features.spec import Coding, FeatureSpec
 
 DIAGNOSES = ("icd9:", "icd10:", "diagnosis:")
 STAY_MARKERS = ("admission:", "discharge:")
@@ -100,13 +100,22 @@ class Timeline:
         windows = self.windows
         return self._with(start=kernels.stops(windows.day, windows.start, windows.end, windows.discharge))
 
-    def uncoded(self, rows: Array, systems: Sequence[str]) -> "Timeline":
-        """Where `rows` is true, without the procedures and these systems' codes that are dated in the stay itself."""
-        windows, prefixes = self.windows, tuple(f"{system}:" for system in systems)
+    def uncoded(self, rows: Array, coding: Coding) -> "Timeline":
+        """Where `rows` is true, without the codes that are dated in the stay itself and come with its coding."""
+        is_late = self.in_systems(coding.systems) | np.array([name in self.procedures for name in self.names], bool)
         return self._with(
-            comes_with_coding=np.array([name.startswith(prefixes) or name in self.procedures for name in self.names]),
-            uncoded_from=np.where(rows, windows.admit, windows.uncoded_from),
+            comes_with_coding=is_late & ~self.in_systems(coding.prompt_systems),
+            uncoded_from=np.where(rows, self.windows.admit, self.windows.uncoded_from),
         )
+
+    def in_systems(self, systems: Sequence[str]) -> Array:
+        """For each code."""
+        prefixes = tuple(f"{system}:" for system in systems)
+        return np.array([name.startswith(prefixes) for name in self.names], bool)
+
+    def days_until_known(self) -> Array:
+        """From each discharge until the last of the entries that are dated in its stay was known."""
+        return kernels.last_known_in_stay(self.windows) - self.windows.discharge
 
     def without_token(self, tokens: Array, token_of_code: Array, is_news: Array) -> "Timeline":
         """With one token's codes taken out of each row: those that became known after its discharge, or the others."""
@@ -123,7 +132,7 @@ class Timeline:
 
     def latest(self) -> "Timeline":
         """One row for each patient: the last, whose history holds the others'."""
-        order = np.lexsort((self.windows.stop, self.windows.start))
+        order = np.lexsort((self.windows.as_of, self.windows.stop, self.windows.start))
         return self[order[np.diff(self.windows.start[order], append=-1) != 0]]
 
     def entries(self, row: int) -> Entries:

@@ -35,14 +35,13 @@ class Daily(CurveModel):
 
     def _fit(self, train: Rows, stop: Rows | None) -> None:
         days = Landmarks.drawn(train, self.horizon, self.seed, Limits(np.inf, MOST_LATER_DAYS))
-        rows, weight = days.partly_uncoded(self.seed)
-        is_later = rows.inputs.days_home > 0
-        super()._fit(rows.take(np.flatnonzero(~is_later)), stop)
+        rows, weight, stays = days.partly_uncoded(self.seed)
+        super()._fit(rows.take(np.arange(stays)), stop)
 
         self.average_ = AverageHazard.fit(train.outcome, self.horizon, Stages.fit(train.outcome, self.horizon))
-        later = rows.take(np.flatnonzero(is_later))
+        later = rows.take(np.arange(stays, len(weight)))
         self.news_ = News.fit(later.inputs)
-        self.news_weights_ = self._weigh_news(later, weight[is_later])
+        self.news_weights_ = self._weigh_news(later, weight[stays:])
 
     def _weigh_news(self, later: Rows, weight: Array) -> Array:
         """Shaped (causes, columns of news)."""

@@ -15,7 +15,7 @@ BANDS = np.array([1, 3, 6, 10, 15, 21, 28, 36, 60, 150, 366])
 LATER_DAY_WEIGHT = 0.1
 """A discharge's later days share their outcome, so together they count for less than the discharge itself."""
 CHANCE_OF_A_QUIET_DAY = 0.2
-UNCODED_SHARE = 0.25
+UNCODED_SHARE, LONGEST_CODING_DAYS = 0.25, 60
 LEAST_CASES, DAYS_TO_LOOK_AT = 50, 10_000
 
 
@@ -27,21 +27,29 @@ class Limits(NamedTuple):
 
 
 class Landmarks(NamedTuple):
-    """Days at home to learn from. Each one's outcome counts from that day, and `weight` is how much it counts."""
+    """Days at home to learn from. Each one's outcome counts from that day, and `weight` is how much it counts.
+
+    The first `stays` of them show each stay in full: on its discharge day and, if its codes became known only after
+    that, also on the day that they did. The others are later days.
+    """
 
     rows: Rows
     weight: Array
+    stays: int
 
     @classmethod
     def drawn(cls, discharges: Rows, horizon: float, seed: int, most: Limits) -> "Landmarks":
-        """The discharges, and then later days at random. Beyond the limits, a weighted sample is taken."""
+        """Beyond the limits, a weighted sample is taken. Without later days, there are only the discharges."""
         random = np.random.default_rng(seed)
         row, weight = _thinned(_ends_soon(discharges.outcome, 0, horizon), most.discharges, 1, random)
-        days_home = np.zeros(len(row), int)
-        if most.later_days:
-            later_row, later_day, later_weight = _later_days(discharges, horizon, most.later_days, random)
-            row, days_home, weight = np.r_[row, later_row], np.r_[days_home, later_day], np.r_[weight, later_weight]
-        return cls(discharges.take(row).after(days_home), weight)
+        if not most.later_days:
+            return cls(discharges.take(row), weight, len(row))
+        coded_row, coded_day = _days_of_coding(discharges.take(row))
+        later_row, later_day, later_weight = _later_days(discharges, horizon, most.later_days, random)
+        weight[coded_row] /= 2  # The two days of such a stay share its weight.
+        rows = discharges.take(np.r_[row, row[coded_row], later_row])
+        days_home = np.r_[np.zeros_like(row), coded_day, later_day]
+        return cls(rows.after(days_home), np.r_[weight, weight[coded_row], later_weight], len(row) + len(coded_row))
 
     def partly_uncoded(self, seed: int) -> "Landmarks":
         """By lot, some of the stays are as they were before their coding."""
@@ -49,14 +57,17 @@ class Landmarks(NamedTuple):
         by_lot = np.random.default_rng([seed, 1]).random(len(inputs)) < UNCODED_SHARE
         return self._replace(rows=Rows(uncoded(inputs, by_lot | awaits_coding(inputs)), outcome))
 
-    def coded_and_not(self) -> "Landmarks":
-        """The days whose stays are coded, and then every discharge as it was before its coding."""
-        if not coded_late(self.rows.inputs):
-            return self
-        coded = np.flatnonzero(~awaits_coding(self.rows.inputs))
-        both = np.r_[coded, np.flatnonzero(self.rows.inputs.days_home == 0)]
+    def coded_and_not(self) -> tuple[Rows, Array]:
+        """The rows and their weights, with each discharge once as it was before its coding, and once after."""
+        inputs = self.rows.inputs
+        if not coded_late(inputs):
+            return self.rows, self.weight
+        is_discharge, awaits = inputs.days_home == 0, awaits_coding(inputs)
+        as_recorded = np.flatnonzero(~(is_discharge & awaits))
+        both = np.r_[as_recorded, np.flatnonzero(is_discharge)]
         inputs, outcome = self.rows.take(both)
-        return Landmarks(Rows(uncoded(inputs, np.arange(len(both)) >= len(coded)), outcome), self.weight[both])
+        withheld = awaits[both] | (np.arange(len(both)) >= len(as_recorded))
+        return Rows(uncoded(inputs, withheld), outcome), self.weight[both]
 
 
 def at_home(discharges: Rows, days_home: Array) -> tuple[Array, Array]:
@@ -74,7 +85,16 @@ def has_news(discharges: Rows, horizon: float) -> bool:
     row, days_home, _ = _later_days(discharges, horizon, DAYS_TO_LOOK_AT, np.random.default_rng(0))
     inputs, outcome = discharges.take(row).after(days_home)
     case = (outcome.event == READMITTED) & (outcome.time <= horizon)
-    return case.sum() >= LEAST_CASES and privacy.is_group(inputs.patient[case]) and not News.fit(inputs).is_empty
+    if case.sum() < LEAST_CASES or not privacy.is_group(inputs.patient[case]):
+        return False
+    return not News.fit(inputs).is_empty or privacy.is_group(discharges.inputs.patient[_days_of_coding(discharges)[0]])
+
+
+def _days_of_coding(discharges: Rows) -> tuple[Array, Array]:
+    """For the stays whose codes became known while the patient was at home: each one's row, and that day."""
+    row, days_home = at_home(discharges, discharges.inputs.coded.days_until_known()[:, None])
+    is_late = (days_home > 0) & (days_home <= LONGEST_CODING_DAYS)
+    return row[is_late], days_home[is_late]
 
 
 def _later_days(

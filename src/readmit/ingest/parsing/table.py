@@ -117,9 +117,19 @@ class Table:
         displaced = {name: f"{name}_recorded" for name in names if name in self and name not in names.values()}
         self.cells = self.cells.rename(displaced | {written: name for name, written in names.items()})
         if names and self.is_a_file:
-            # Exports pasted one below another bring their headers along.
-            first, written = next(iter(names.items()))
-            self.set_aside_where(first, lambda cell: values.clean(cell) == written, "repeats the header")
+            self._set_aside_repeated_headers(names)
+
+    def _set_aside_repeated_headers(self, names: Mapping[str, str]) -> None:
+        """Exports pasted one below another bring their headers along. One cell that is like its header may be data."""
+        first, written = next(iter(names.items()))
+        labels = [cell for cell in _with_words(self.cells[first]) if values.clean(cell) == written]
+        if not labels:
+            return
+        is_a_header = self.cells[first].is_in(labels)
+        if others := [name for name in self.columns if name != first]:
+            like_theirs = (values.text(self.cells[name]) == names.get(name, name) for name in others)
+            is_a_header &= pl.select(pl.any_horizontal(like_theirs)).to_series()
+        self.set_aside(is_a_header, "repeats the header")
 
     def where(self, column: str) -> str:
         return f"{self.name}, column '{self.column(column).header}'"

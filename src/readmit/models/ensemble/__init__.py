@@ -24,7 +24,7 @@ from readmit.models.lasso import Line, group_lasso
 Member = Literal["cox", "trees", "network", "sequence", "bins"]
 NETWORKS = {"network", "sequence", "bins"}  # A study.toml of an earlier run may name the last two.
 
-EMPHASIS_AT_DISCHARGE, EMPHASIS_LATER = np.array([[1, 1, 0.7, 0.3, 0.1], [2, 1, 0.1, 0.1, 0.05]])
+EMPHASIS_OF_STAYS, EMPHASIS_LATER = np.array([[1, 1, 0.7, 0.3, 0.1], [2, 1, 0.1, 0.1, 0.05]])
 """How much each of `STAGE_STARTS` counts. Late events tell less about early ones, above all after fresh news."""
 NEAR_STAGES_END, EMPHASIS_WHEN_FAR = 3, 0.2
 """The near stages end at so many times the early days, and count for so much in the lines for the far ones."""
@@ -77,20 +77,21 @@ class Ensemble(CurveModel):
 
         members = set(self.members or VOTES)
         self.votes_ = dict(VOTES)
-        self.trees_ = self._boost(days.discharges) if "trees" in members else None
+        self.trees_ = self._boost(days.stays) if "trees" in members else None
         self.network_ = self._train_network(days, near_line) if members & NETWORKS else None
 
     def _training_days(self, train: Rows) -> "_Days":
         """This also fits the design, and the centre of its columns."""
         most = Limits(MOST_DISCHARGES, MOST_LATER_DAYS if self.daily else 0)
-        (inputs, outcome), weight = Landmarks.drawn(train, self.horizon, self.seed, most).partly_uncoded(self.seed)
+        days = Landmarks.drawn(train, self.horizon, self.seed, most)
+        (inputs, outcome), weight, stays = days.partly_uncoded(self.seed)
         exposure = self.average_.exposure(inputs.days_home, outcome).weighted(weight[:, None, None])
-        emphasised = exposure.weighted(_emphasis(inputs, self.average_.stages)[:, None, :])
-        self.design_ = Design.fit(inputs, _readmissions(emphasised), self.daily)
+        emphasised = exposure.weighted(_emphasis(inputs, stays, self.average_.stages)[:, None, :])
+        self.design_ = Design.fit(inputs, stays, _readmissions(emphasised), self.daily)
         X = self.design_.matrix(inputs)
         self.centre_ = X.mean(axis=0, dtype=float).astype(X.dtype)
         X -= self.centre_
-        return _Days(X, exposure, emphasised, int(np.count_nonzero(inputs.days_home == 0)))
+        return _Days(X, exposure, emphasised, stays)
 
     @property
     def _caution(self) -> float:
@@ -99,12 +100,12 @@ class Ensemble(CurveModel):
 
     def _fit_lines(self, days: "_Days") -> Line:
         """Returns the near line of readmission. In one table, every stage is near."""
-        stages, discharges = self.average_.stages, days.discharges
+        stages, stays = self.average_.stages, days.stays
         is_near = (stages.starts < NEAR_STAGES_END * stages.early_days) | (self.design_.history is None)
         near = far = self._line_for_each_cause(days.X, days.emphasised)
         if not is_near.all():
-            far_ahead = discharges.exposure.weighted(np.where(is_near, EMPHASIS_WHEN_FAR, 1))
-            far = self._line_for_each_cause(discharges.X, far_ahead)
+            far_ahead = stays.exposure.weighted(np.where(is_near, EMPHASIS_WHEN_FAR, 1))
+            far = self._line_for_each_cause(stays.X, far_ahead)
         lines = Lines.of(near, far, is_near, self.design_.is_since_discharge)
         self.lines_ = lines.levelled(lines.sums(days.X), days.emphasised)
         return near[0]
@@ -122,8 +123,8 @@ class Ensemble(CurveModel):
         best = np.argsort(-importance, kind="stable")[:MOST_COLUMNS]
         return np.union1d(best[importance[best] > 0], np.flatnonzero(self.design_.is_basic))
 
-    def _boost(self, discharges: "_Days") -> xgboost.Booster:
-        X, readmissions = discharges.X, _readmissions(discharges.emphasised)
+    def _boost(self, stays: "_Days") -> xgboost.Booster:
+        X, readmissions = stays.X, _readmissions(stays.emphasised)
         rounds = np.clip(round(ROUNDS_A_ROOT_EVENT * np.sqrt(readmissions.events.sum())), 1, MOST_ROUNDS)
         matrix = xgboost.QuantileDMatrix(self._for_trees(X), max_bin=TREE_BINS)
         settings = TREES | {
@@ -170,26 +171,27 @@ class Ensemble(CurveModel):
 
 
 class _Days(NamedTuple):
-    """The training rows, with the discharges first. In `emphasised`, the early stages count most."""
+    """The training rows, with those that show each stay first. In `emphasised`, the early stages count most."""
 
     X: Array
     exposure: Exposure
     emphasised: Exposure
-    discharge_rows: int
+    stay_rows: int
 
     @property
-    def discharges(self) -> "_Days":
-        rows = np.s_[: self.discharge_rows]
-        return _Days(self.X[rows], self.exposure.take(rows), self.emphasised.take(rows), self.discharge_rows)
+    def stays(self) -> "_Days":
+        rows = np.s_[: self.stay_rows]
+        return _Days(self.X[rows], self.exposure.take(rows), self.emphasised.take(rows), self.stay_rows)
 
 
 def _readmissions(exposure: Exposure) -> Exposure:
     return exposure.take(np.s_[:, 0]).over_all_stages()
 
 
-def _emphasis(inputs: Inputs, stages: Stages) -> Array:
+def _emphasis(inputs: Inputs, stays: int, stages: Stages) -> Array:
     """Shaped (rows, stages). In one table, all of follow-up counts alike."""
     if inputs.timeline is None:
         return np.ones((len(inputs), len(stages.starts)))
     usual_stage = np.searchsorted(STAGE_STARTS * stages.early_days, stages.starts, side="right") - 1
-    return np.where(inputs.days_home[:, None] == 0, EMPHASIS_AT_DISCHARGE[usual_stage], EMPHASIS_LATER[usual_stage])
+    shows_a_stay = np.arange(len(inputs)) < stays
+    return np.where(shows_a_stay[:, None], EMPHASIS_OF_STAYS[usual_stage], EMPHASIS_LATER[usual_stage])

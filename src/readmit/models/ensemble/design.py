@@ -34,14 +34,13 @@ class Design:
     news_scale: float = 4
 
     @classmethod
-    def fit(cls, inputs: Inputs, readmissions: Exposure, daily: bool) -> "Design":
-        """`readmissions` has each row's early ones."""
-        at_discharge = np.flatnonzero(inputs.days_home == 0)
-        discharges, (expected, observed, _) = inputs[at_discharge], readmissions.take(at_discharge)
+    def fit(cls, inputs: Inputs, stays: int, readmissions: Exposure, daily: bool) -> "Design":
+        """The first so many rows show the `stays`. `readmissions` has each row's early ones."""
+        first, early = inputs[:stays], readmissions.take(np.s_[:stays])
         return cls(
-            Encoding.fit(discharges, tame=True, bend=True),
-            TableCodes.fit(discharges) if inputs.timeline is None else None,
-            None if inputs.timeline is None else History.fit(discharges.coded, discharges.patient, observed, expected),
+            Encoding.fit(first, tame=True, bend=True),
+            TableCodes.fit(first) if inputs.timeline is None else None,
+            None if inputs.timeline is None else History.fit(first.coded, first.patient, early.events, early.expected),
             News.fit(inputs) if daily else None,
         )
 

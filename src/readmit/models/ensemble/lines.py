@@ -36,7 +36,7 @@ class Lines:
         weights: Shaped (near and far, causes, columns). `intercepts` lacks the last axis.
         is_near: For each stage.
         is_since_discharge: For each column. Those come last.
-        stage_levels: Shaped (causes, stages). The average hazard falls as the sickest leave, and one patient's need not.
+        stage_levels: Shaped (causes, stages). The average hazard falls as the sickest leave; a patient's need not.
     """
 
     weights: Array
