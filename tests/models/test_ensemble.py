@@ -22,7 +22,7 @@ from readmit.features.late_coding import awaits_coding, uncoded
 from readmit.models import Ensemble, make_model
 from readmit.models.average import AverageHazard, Exposure, Stages
 from readmit.models.ensemble.perceptron import forward
-from readmit.models.landmarks import at_home
+from readmit.models.landmarks import Landmarks, Limits, at_home
 from readmit.models.lasso import group_lasso
 
 
@@ -356,3 +356,11 @@ def test_a_stay_with_a_working_diagnosis_and_no_drg_is_not_coded_yet():
     inputs = planted.prepared()[0].X
     without_the_first = replace(inputs, table=inputs.table.with_columns(inputs.table["DRG"].scatter(0, None)))
     assert np.flatnonzero(awaits_coding(without_the_first)).tolist() == [0]
+
+
+def test_the_stays_whose_coding_is_withheld_come_back_as_often_as_the_rest(hospital):
+    rows = readmit.prepare(hospital).rows
+    for seed in range(3):
+        inputs, outcome = Landmarks.drawn(rows, 30, seed, Limits(np.inf, 0)).partly_uncoded(seed).rows
+        is_back = (outcome.event == 1) & (outcome.time <= 30)
+        assert awaits_coding(inputs)[is_back].mean() == approx(0.25, abs=0.005)

@@ -15,7 +15,7 @@ BANDS = np.array([1, 3, 6, 10, 15, 21, 28, 36, 60, 150, 366])
 LATER_DAY_WEIGHT = 0.1
 """A discharge's later days share their outcome, so together they count for less than the discharge itself."""
 CHANCE_OF_A_QUIET_DAY = 0.2
-UNCODED_SHARE, LONGEST_CODING_DAYS = 0.25, 60
+UNCODED_ONE_IN, LONGEST_CODING_DAYS = 4, 60
 LEAST_CASES, DAYS_TO_LOOK_AT = 50, 10_000
 
 
@@ -46,15 +46,19 @@ class Landmarks(NamedTuple):
             return cls(discharges.take(row), weight, len(row))
         coded_row, coded_day = _days_of_coding(discharges.take(row))
         later_row, later_day, later_weight = _later_days(discharges, horizon, most.later_days, random)
-        weight[coded_row] /= 2  # The two days of such a stay share its weight.
         rows = discharges.take(np.r_[row, row[coded_row], later_row])
         days_home = np.r_[np.zeros_like(row), coded_day, later_day]
         return cls(rows.after(days_home), np.r_[weight, weight[coded_row], later_weight], len(row) + len(coded_row))
 
     def partly_uncoded(self, seed: int) -> "Landmarks":
-        """By lot, some of the stays are as they were before their coding."""
+        """Some of the stays are as they were before their coding.
+
+        They are dealt from a queue by outcome, so that they come back as often as the rest, and not just nearly so.
+        """
         inputs, outcome = self.rows
-        by_lot = np.random.default_rng([seed, 1]).random(len(inputs)) < UNCODED_SHARE
+        lot, is_later = np.random.default_rng([seed, 1]).random(len(inputs)), inputs.days_home > 0
+        place_in_queue = np.argsort(np.lexsort((lot, outcome.time, outcome.event, is_later)))
+        by_lot = place_in_queue % UNCODED_ONE_IN == seed % UNCODED_ONE_IN
         return self._replace(rows=Rows(uncoded(inputs, by_lot | awaits_coding(inputs)), outcome))
 
     def coded_and_not(self) -> tuple[Rows, Array]:

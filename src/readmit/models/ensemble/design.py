@@ -22,7 +22,7 @@ class Design:
     """Columns: the table's, whether the stay awaits its coding, the codes up to the discharge, the day, and the news.
 
     All are scaled so that a like effect is expected of each unit. A standard deviation of a feature is expected to do
-    less than having a code, and a piece of news more.
+    less than having a code. A piece of news does more, and so does awaiting the coding, which stands for all codes.
     """
 
     encoding: Encoding
@@ -32,6 +32,7 @@ class Design:
     level_days: tuple[int, ...] = LEVEL_DAYS
     table_scale: float = 0.4
     news_scale: float = 4
+    coding_scale: float = 4
 
     @classmethod
     def fit(cls, inputs: Inputs, stays: int, readmissions: Exposure, daily: bool) -> "Design":
@@ -77,7 +78,10 @@ class Design:
         return whole
 
     def _parts(self, inputs: Inputs) -> list[Array]:
-        parts = [self.table_scale * self.encoding.dense(inputs.table), awaits_coding(inputs)[:, None]]
+        parts = [
+            self.table_scale * self.encoding.dense(inputs.table),
+            self.coding_scale * awaits_coding(inputs)[:, None],
+        ]
         if self.table_codes:
             parts.append(self.table_codes.matrix(inputs.table))
         if self.history:
