@@ -117,7 +117,7 @@ def test_the_sign_is_the_first_that_nearly_all_stays_have(tmp_path):
 
 def test_nothing_is_withheld_where_to_lack_a_code_means_none(tmp_path):
     stays = hospital().drop(CODING)
-    X = prepare(tmp_path, stays, events=dated(stays[:150], 3, "icd10", "I50.9")).X
+    X = prepare(tmp_path, stays, events=dated(stays[::2], 3, "icd10", "I50.9")).X
     assert X.spec.coding == Coding()
     assert not coded_late(X)
     assert not awaits_coding(X).any()
@@ -197,10 +197,10 @@ def listed(run, folder, stays, **options):
 
 
 def test_blanks_that_await_the_coding_are_neither_filled_nor_missed(run, tmp_path):
-    stays = blank(STAYS, CODING, LATEST)
+    stays = blank(blank(STAYS, CODING, LATEST), ["DRGWeight"], ROW == 0)
     scores = score_all(load_model(run), write(tmp_path, admissions=stays))
     assert scores.features.table["DRGWeight"].is_null().to_list() == [False] * 370 + [True] * 30
-    assert not sum(scores.blank.values()).any()
+    assert np.flatnonzero(sum(scores.blank.values())).tolist() == [0]
     assert listed(run, tmp_path, stays).height
 
 
@@ -249,3 +249,8 @@ def test_blanks_that_chance_could_explain_do_not_stop_scoring(run, tmp_path):
     answer = client_of(load_model(run)).post("/api/score", json={"admissions": stay.to_dicts(), "events": []})
     assert answer.status_code == 200, answer.text
     assert len(score_all(load_model(run), write(tmp_path, admissions=blank(STAYS, [*CODING, "tariff"], ROW == 399))))
+
+
+def test_a_long_uncoded_tail_does_not_pass_for_stays_with_nothing_to_code(tmp_path):
+    records = write(tmp_path, admissions=blank(STAYS, CODING, ROW >= 270))
+    assert readmit.prepare(records).X.spec.coding.sign == "diagnosis"

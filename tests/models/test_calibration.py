@@ -155,3 +155,21 @@ def test_many_risk_factors_at_once_are_not_taken_at_their_product():
     risk = Calibrated.of(model, average, Calibration.fit([Evidence.of(model, average, rows)])).predict_risk(claimed)
     for group in (claimed[:, 0] > 0.06, claimed[:, 0] < 0.001):
         assert risk[group].mean() == approx(-np.expm1(-30 * true[group]).mean(), rel=0.15)
+
+
+def test_a_difference_that_wears_off_is_calibrated_on_each_day(tmp_path):
+    """Cox regression gives the frail one hazard ratio for good, but after three weeks they are like the rest."""
+    planted = Planted(6000)
+    is_frail = planted.share(0.4)
+    planted.columns["frail"] = is_frail.astype(int)
+    planted.add_code(planted.share(0.5), "icd10", "Z09", planted.days(1, 30))
+    planted.returns(0.4 * is_frail, planted.days(2, 21))
+    planted.returns(0.6, planted.days(2, 150))
+    model, (data, _) = planted.run(tmp_path / "run", "cox").model.saved.model, planted.prepared()
+    ratios = []
+    for day in (0, 28):
+        inputs = data.X[data.outcome.time > day].after(day)
+        risk, frail = model.predict_risk(inputs), inputs.table["frail"].to_numpy() == 1
+        ratios.append(risk[frail].mean() / risk[~frail].mean())
+    assert ratios[0] > 3
+    assert ratios[1] < 2

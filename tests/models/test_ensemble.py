@@ -2,14 +2,13 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
 from helpers import QUICK, score_all, subjects
-from planted import END, Planted, waits
+from planted import END, NIGHTS, Planted, waits
 from pytest import approx
 from scipy import optimize
 
@@ -256,8 +255,8 @@ def test_the_group_lasso_finds_what_a_general_optimiser_finds():
 
     def naive(point):
         hazard, weights = 0.2 * np.exp(point[0] + X @ point[1:]), point[1:]
-        lengths = [np.sqrt((subject == each).sum() * (weights[subject == each] ** 2).sum()) for each in range(4)]
-        return hazard[~case].sum() - np.log(-np.expm1(-hazard[case])).sum() + 40 * sum(lengths)
+        sizes = np.array([np.sqrt(np.mean(weights[subject == each] ** 2)) for each in subject])
+        return hazard[~case].sum() - np.log(-np.expm1(-hazard[case])).sum() + 20 * np.log(1 + 2 * sizes).sum()
 
     best = optimize.minimize(naive, np.full(7, 0.1), method="Powell", tol=1e-9).x
     line = group_lasso(X.astype(np.float32), subject, Exposure(0.2 * ~case, 1.0 * case, 0.2 * case), 40)
@@ -350,12 +349,11 @@ def test_coding_that_is_known_only_later_counts_from_then_and_a_prompt_procedure
     assert [at_discharge[rows].mean() for rows in kinds] == approx(expected, rel=0.15)
 
 
-def test_a_stay_with_a_working_diagnosis_and_no_drg_is_not_coded_yet():
-    planted = Planted(300)
-    planted.columns |= {"diagnosis": np.full(300, "J18.9"), "DRG": planted.random.choice(["a", "b"], 300)}
-    inputs = planted.prepared()[0].X
-    without_the_first = replace(inputs, table=inputs.table.with_columns(inputs.table["DRG"].scatter(0, None)))
-    assert np.flatnonzero(awaits_coding(without_the_first)).tolist() == [0]
+def test_one_wild_value_does_not_flatten_its_column():
+    X, y = subjects(1500)
+    wild = X.with_columns(X["a"].clone().scatter(0, 9999))
+    clean, spoilt = (Ensemble(members=["cox"]).fit(each, y).predict_risk(X) for each in (X, wild))
+    assert np.abs(clean - spoilt).mean() < 0.05
 
 
 def test_the_stays_whose_coding_is_withheld_come_back_as_often_as_the_rest(hospital):
@@ -364,3 +362,39 @@ def test_the_stays_whose_coding_is_withheld_come_back_as_often_as_the_rest(hospi
         inputs, outcome = Landmarks.drawn(rows, 30, seed, Limits(np.inf, 0)).partly_uncoded(seed).rows
         is_back = (outcome.event == 1) & (outcome.time <= 30)
         assert awaits_coding(inputs)[is_back].mean() == approx(0.25, abs=0.005)
+
+
+def test_the_level_in_each_stage_is_right_though_the_average_falls_as_the_sickest_leave():
+    random = np.random.default_rng(0)
+    X = (random.random((6000, 1)) < 0.3).astype(int)
+    y = waits(np.where(X[:, 0], 0.05, 0.003), random)
+    risk = Ensemble(members=["cox"]).fit(X, y).predict_curves(X).risk([7, 30]).mean(axis=0)
+    assert risk == approx([(y["time"] <= day).mean() for day in (7, 30)], rel=0.07)
+
+
+@pytest.mark.parametrize("spread", [0, 0.8])
+def test_a_long_list_of_categories_tells_by_each_ones_rate_and_no_row_sees_its_own_outcome(spread):
+    random = np.random.default_rng(0)
+    ward, effect = random.integers(0, 300, 18_000), random.normal(0, spread, 300)
+    X, y = pl.DataFrame({"ward": ward.astype(str)}), waits(0.003 * np.exp(effect[ward]), random)
+    risk = Ensemble().fit(X[:9000], y[:9000]).predict_risk(X[9000:])
+    assert np.abs(risk + np.expm1(-0.09 * np.exp(effect[ward[9000:]]))).mean() < (0.035 if spread else 0.01)
+
+
+def test_a_code_of_this_stay_is_told_from_the_same_code_just_before_it():
+    planted = Planted(3000)
+    in_the_stay = planted.share(0.5)
+    planted.add_code(planted.everybody, "atc", "C03CA01", np.where(in_the_stay, -NIGHTS, -NIGHTS - 1))
+    planted.returns(np.where(in_the_stay, 0.35, 0.1))
+    assert risks(planted, Ensemble(members=["cox"]))[~in_the_stay].mean() == approx(0.1, abs=0.04)
+
+
+def test_a_strong_effect_among_few_events_is_not_shrunk_away():
+    planted = Planted(2500)
+    for number in range(10, 90):
+        planted.add_code(planted.share(0.05), "icd10", f"M{number}", planted.days(-300, -30))
+    planted.add_code(is_ill := planted.share(0.015), "icd10", "K74.6", 0)
+    planted.returns(np.where(is_ill, 0.7, 0.05))
+    assert risks(planted, Ensemble(members=["cox"]))[is_ill].mean() == approx(
+        np.mean(planted.back[is_ill] < 31), abs=0.15
+    )

@@ -149,7 +149,7 @@ class Curves:
         """As `given_home`, but with time counted from each row's day. `times` are the new knots, from 0."""
         when, rows = np.minimum(days[:, None] + times, self.times[-1]), np.arange(len(self))
         whole = np.stack([self._at(cause, when, rows[:, None]) for cause in self.incidence])
-        past = whole[:, :, :1]
+        past = whole[:, :, :1] * (days > 0)[:, None]  # On the day of the discharge, its own events are still to come.
         incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
         return Curves(times.astype(float), np.minimum(incidence, 1), self.causes, reach=self.times[-1] - days)
 

@@ -26,7 +26,7 @@ from readmit.features.timeline import NEVER
 NEARLY_ALL = 0.8
 """Where fewer stays have a thing, to lack it means "none", as with a short list of diagnoses."""
 
-HARDLY_EVER, AS_OFTEN = 0.005, 0.75
+AS_OFTEN = 0.75
 LEAST_BLANKS, SELDOM, CHANCE = 3, 0.05, 1e-5
 
 # These are matched with a header's words, in lower case and with a space between them.
@@ -52,9 +52,7 @@ def with_coding(inputs: Inputs, records: Records, settings: FeatureSettings) -> 
     of_the_stay = (each for each in own if each.table == "admissions")
     proven = [each.name for each in of_the_stay if is_blank_until_coded(inputs.table[each.name], awaits)]
     features = tuple(name for name in inputs.table.columns if name in ("diagnosis", *later, *proven))
-    always = (name for name in features if inputs.table[name].is_null().to_numpy()[~awaits].mean() <= HARDLY_EVER)
-    coding = Coding(sign, features, _systems(inputs, records), _prompt_systems(inputs, sign), tuple(always))
-    return _with(inputs, coding)
+    return _with(inputs, Coding(sign, features, _systems(inputs, records), _prompt_systems(inputs, sign)))
 
 
 def further_columns(spec: FeatureSpec, schema: Schema) -> list[str]:
@@ -112,12 +110,17 @@ def _has(pattern: str, words: str) -> bool:
 
 
 def _sign(inputs: Inputs, later: list[str]) -> str | None:
-    """The first that nearly all stays come to have. Among the user's columns, the fullest goes first."""
+    """The first that nearly all stays come to have. Among the user's columns, the fullest goes first.
+
+    It is enough if the older half do, since the latest weeks of an extract are still uncoded.
+    """
     usable = {ANY_DIAGNOSIS, *(feature.name for feature in inputs.spec.inputs)}
     fullest_first = sorted(later, key=lambda name: inputs.table[name].null_count())
-    in_the_end = _in_the_end(inputs)
+    in_the_end, discharge = _in_the_end(inputs), inputs.coded.windows.discharge
+    is_older = discharge <= np.median(discharge)
     for sign in ("diagnosis", ANY_DIAGNOSIS, *fullest_first):
-        if sign in usable and np.mean(~awaits_coding(_with(in_the_end, Coding(sign)))) >= NEARLY_ALL:
+        has_it = ~awaits_coding(_with(in_the_end, Coding(sign)))
+        if sign in usable and max(has_it.mean(), has_it[is_older].mean()) >= NEARLY_ALL:
             return sign
     return None
 
@@ -132,13 +135,14 @@ def _systems(inputs: Inputs, records: Records) -> tuple[str, ...]:
 
 def _prompt_systems(inputs: Inputs, sign: str) -> tuple[str, ...]:
     """The systems of procedures that stays have about as often before their coding as in the end."""
-    timeline, awaits, prompt = inputs.coded, awaits_coding(_with(inputs, Coding(sign))), []
+    timeline, finished = inputs.coded, _in_the_end(inputs).coded
+    awaits, prompt = awaits_coding(_with(inputs, Coding(sign))), []
     for system in sorted({name.partition(":")[0] for name in timeline.names}):
         codes = timeline.in_systems([system])
         if procedures.may_hold_procedures(system) or not timeline.procedures.isdisjoint(
             compress(timeline.names, codes)
         ):
-            already, in_the_end = timeline.seen_in_stay(codes), _in_the_end(inputs).coded.seen_in_stay(codes)
+            already, in_the_end = timeline.seen_in_stay(codes), finished.seen_in_stay(codes)
             is_a_group = privacy.is_group(inputs.patient[awaits & already])
             if is_a_group and already[awaits].mean() >= AS_OFTEN * in_the_end.mean():
                 prompt.append(system)

@@ -14,7 +14,7 @@ from readmit.features.inputs import Inputs
 
 BLANK = "(blank)"
 MAX_LEVELS = 100
-TAME_LIMIT = 5
+TAME_LIMIT, WILD_SD = 5, 15
 BENDS = (0.005, 0.15, 0.5, 0.85, 0.995)
 
 
@@ -59,7 +59,10 @@ class Encoding:
             flags=[],
             bends=bends,
         )
-        centre, spread, is_flag = _summaries(plain.unscaled(inputs.table).T)
+        columns = plain.unscaled(inputs.table).T
+        for column in columns[: len(numbers)] if tame else ():
+            _pull_in_wild_values(column)
+        centre, spread, is_flag = _summaries(columns)
         # A rare flag scaled by its own tiny spread would escape every penalty.
         scale = np.where(is_flag, np.maximum(spread, 0.3), np.where(spread > 1e-9 * np.abs(centre), spread, 1))
         return replace(plain, centre=centre, scale=scale, flags=list(compress(numbers, is_flag)))
@@ -192,6 +195,14 @@ def _bends(inputs: Inputs, numbers: dict[str, Array]) -> dict[str, list[float]]:
         if span := privacy.span(inputs.table[name], inputs.patient):
             bends[name] = np.nanquantile(numbers[name], BENDS).clip(*sorted(span)).tolist()
     return bends
+
+
+def _pull_in_wild_values(values: Array) -> None:
+    """In place. One slip of the keyboard would otherwise set the column's scale, and flatten all its other values."""
+    if np.ptp(values) > WILD_SD * values.std():
+        low, high = np.quantile(values, [0.005, 0.995])
+        if high > low:
+            values.clip(low - (high - low), high + (high - low), out=values)
 
 
 def _floats(column: pl.Series) -> Array:

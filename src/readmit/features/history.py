@@ -20,11 +20,12 @@ LEAST_Z, LEAST_EXPECTED = 3.5, 5
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Three kinds of column.
+    """Four kinds of column.
 
     - For each common token, and for each of its `parents` such as "icd10:I5", a count that fades over each of
       `fading_days`. It levels off at 1, as the tenth prescription says little more than the second. A code that is too
       rare for a column of its own still counts for its parent.
+    - For each common token, whether it was recorded in this stay.
     - For each system, what `counts` has: its bursts before the admission, its codes in the stay, and those overdue.
     - For each of the `pairs` of tokens, which came first, if both were recorded in the last `pair_days`.
     """
@@ -51,16 +52,22 @@ class History:
         return [
             *(code for code in codes for _ in self.fading_days),
             *(f"count {number}" for number in by_system),
+            *self.subjects_of_the_stay,
             *(f"order of {pair}" for pair in self.pairs for _ in pair),
         ]
+
+    @property
+    def subjects_of_the_stay(self) -> list[str]:
+        return [f"{token} in the stay" for token in self.counts.vocabulary.code_tokens]
 
     def matrix(self, timeline: Timeline) -> Array:
         by_token, by_system = self.counts.tally(timeline)
         counts = [
             each.reshape(len(timeline), -1) for each in (np.tanh(self._fading_counts(timeline)), np.log1p(by_system))
         ]
-        came_first = self._came_first(by_token[:, :, DAYS_SINCE], self.pairs)
-        return np.hstack([*counts, came_first.reshape(len(timeline), -1)])
+        days_since, nights = by_token[:, :, DAYS_SINCE], timeline.windows.discharge - timeline.windows.admit
+        in_the_stay, came_first = days_since <= nights[:, None], self._came_first(days_since, self.pairs)
+        return np.hstack([*counts, in_the_stay, came_first.reshape(len(timeline), -1)])
 
     def _fading_counts(self, timeline: Timeline) -> Array:
         """Shaped (rows, tokens and parents, `fading_days`)."""

@@ -18,12 +18,7 @@ def coded_late(inputs: Inputs) -> bool:
 
 
 def awaits_coding(inputs: Inputs) -> Array:
-    """The rows that lack the sign of having been coded, or what always comes with it, as of each row's day."""
-    always = [name for name in inputs.spec.coding.always if name in inputs.table and coded_late(inputs)]
-    return np.any([lacks_the_sign(inputs), *(inputs.table[name].is_null().to_numpy() for name in always)], axis=0)
-
-
-def lacks_the_sign(inputs: Inputs) -> Array:
+    """The rows that lack the sign of having been coded, as of each row's day."""
     sign = inputs.spec.coding.sign
     if sign is None or not coded_late(inputs):
         return np.zeros(len(inputs), bool)

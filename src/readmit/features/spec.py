@@ -147,14 +147,12 @@ class Coding:
         features: Those that are blank until then.
         systems: Those whose codes, if they are dated in the stay, are absent until then, like every procedure.
         prompt_systems: Those whose procedures are not, as training's uncoded stays had them already.
-        always: The features that nearly every coded stay has. A stay that lacks one is not coded yet either.
     """
 
     sign: str | None = None
     features: tuple[str, ...] = ()
     systems: tuple[str, ...] = ()
     prompt_systems: tuple[str, ...] = ()
-    always: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

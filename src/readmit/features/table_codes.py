@@ -31,7 +31,7 @@ class TableCodes:
             return cls([], [], [])
         codes, patient = pl.concat(inputs.table[name] for name in columns), np.tile(inputs.patient, len(columns))
         tokens, parents = (
-            privacy.common_levels(_shortened(codes, characters), patient)
+            privacy.common_levels(shortened(codes, characters), patient)
             for characters in (KEPT_CHARACTERS, PARENT_CHARACTERS)
         )
         return cls(columns, list(filter(None, tokens))[:MOST_TOKENS], list(filter(None, parents))[:MOST_PARENTS])
@@ -47,14 +47,12 @@ class TableCodes:
     def _presence(self, table: pl.DataFrame, wanted: list[str], characters: Mapping[str, int]) -> Array:
         has = np.zeros((table.height, len(wanted)), np.float32)
         for name in self.columns if wanted else ():
-            place = (
-                _shortened(table[name], characters).replace_strict(wanted, range(len(wanted)), default=-1).to_numpy()
-            )
+            place = shortened(table[name], characters).replace_strict(wanted, range(len(wanted)), default=-1).to_numpy()
             has[place >= 0, place[place >= 0]] = 1
         return has
 
 
-def _shortened(codes: pl.Series, characters: Mapping[str, int]) -> pl.Series:
+def shortened(codes: pl.Series, characters: Mapping[str, int]) -> pl.Series:
     """A blank becomes the empty text."""
     codes = codes.cast(pl.String).fill_null("")
     return codes.replace({code: token_of(code, characters) for code in codes.unique() if code})

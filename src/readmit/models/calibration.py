@@ -9,6 +9,7 @@ from scipy import linalg
 
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves, days_ahead
+from readmit.core.errors import InputError
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding, without_partial_coding
 from readmit.features.news import LEVEL_DAYS, News, nearness
@@ -19,12 +20,12 @@ from readmit.models.landmarks import Landmarks, Limits
 
 LEVEL_SD = (*[1.0] * len(LEVEL_DAYS), 0.5)
 """How far off a level is expected to be: on each of the days, and for a stay that is not coded yet."""
-SLOPE_SD = (*(0.02 + 0.04 * np.log1p(LEVEL_DAYS)), 0.2)
+SLOPE_SD = (*(0.02 + 0.08 * np.log1p(LEVEL_DAYS)), 0.2)
 """The same for the slope, which drifts as the days go by."""
 BENDS, RANGE_SD, OVERALL_SD = (0, 2), (0.05, 0.1, 0.6), 0.3
 """Log ratios at which the slope may change, how far off it may be in each range, and how far in all of them alike.
 The highest range is the least sure: many risk factors at once seldom do what their product says."""
-STAGE_SHARE = 0.5
+STAGE_SHARE = 0.75
 """A stage's own correction is expected to be this share of the one that all stages have in common."""
 LEAST_SLOPE = 0.05
 MOST_DISCHARGES, MOST_LATER_DAYS = 25_000, 25_000
@@ -102,7 +103,7 @@ class Calibration:
 
 @estimator
 class Calibrated(CurveModel):
-    """A trained model under its calibration. Within a stage, every curve has the average patient's shape."""
+    """A trained model, `model_`, under its calibration. Within a stage, every curve has the average patient's shape."""
 
     saves = ("model_", "average_", "calibration_")
 
@@ -121,6 +122,9 @@ class Calibrated(CurveModel):
     @property
     def news(self) -> News | None:
         return self.model_.news
+
+    def check(self, inputs: Inputs) -> None:
+        raise InputError("A calibration is made by a run. To train the model under it again, fit its `model_`.")
 
     def _curves(self, inputs: Inputs) -> Curves:
         forecasts = Forecasts.of(self.model_, self.average_, without_partial_coding(inputs))
@@ -156,9 +160,9 @@ def _fit_cause(forecasts: Forecasts, exposure: Exposure, start: Array) -> Array:
         corrections = (coefficients.reshape(len(start), 1, -1).astype(terms.dtype) @ terms)[:, 0].T
         value, gradient, curvature = exposure.loss(log_ratios + corrections)
         gradient, curvature = (each.T[:, :, None].astype(terms.dtype) for each in (gradient, curvature))
-        pull = precision @ coefficients
+        of_prior = precision @ coefficients
         hessian = linalg.block_diag(*(terms @ (curvature * terms.mT))) + precision
-        return value + float(pull @ coefficients) / 2, (terms @ gradient).ravel() + pull, hessian
+        return value + float(of_prior @ coefficients) / 2, (terms @ gradient).ravel() + of_prior, hessian
 
     coefficients, now = start.ravel(), loss(start.ravel())
     for _ in range(MOST_STEPS):

@@ -21,7 +21,7 @@ MOST_LATER_DAYS, NEWS_PENALTY = 12_000, 2.5
 
 @estimator
 class Daily(CurveModel):
-    """A model of tables on the ensemble's rows, in the part that the trees have there.
+    """A model of tables, trained on the same kind of rows as the ensemble.
 
     From the discharges, it learns how a patient compares with the average. From the later days, a line for each cause
     learns what news adds to that over the next horizon. How both fade with the days is left to `Calibrated`.

@@ -29,13 +29,13 @@ class Limits(NamedTuple):
 class Landmarks(NamedTuple):
     """Days at home to learn from. Each one's outcome counts from that day, and `weight` is how much it counts.
 
-    The first `stays` of them show each stay in full: on its discharge day and, if its codes became known only after
+    The first `stay_rows` of them show each stay in full: on its discharge day and, if its codes became known only after
     that, also on the day that they did. The others are later days.
     """
 
     rows: Rows
     weight: Array
-    stays: int
+    stay_rows: int
 
     @classmethod
     def drawn(cls, discharges: Rows, horizon: float, seed: int, most: Limits) -> "Landmarks":
@@ -56,9 +56,10 @@ class Landmarks(NamedTuple):
         They are dealt from a queue by outcome, so that they come back as often as the rest, and not just nearly so.
         """
         inputs, outcome = self.rows
-        lot, is_later = np.random.default_rng([seed, 1]).random(len(inputs)), inputs.days_home > 0
-        place_in_queue = np.argsort(np.lexsort((lot, outcome.time, outcome.event, is_later)))
-        by_lot = place_in_queue % UNCODED_ONE_IN == seed % UNCODED_ONE_IN
+        lot = np.random.default_rng([seed, 1]).random(len(inputs))
+        queue = np.lexsort((lot, outcome.time, outcome.event, inputs.days_home > 0))
+        by_lot = np.zeros(len(inputs), bool)
+        by_lot[queue[seed % UNCODED_ONE_IN :: UNCODED_ONE_IN]] = True
         return self._replace(rows=Rows(uncoded(inputs, by_lot | awaits_coding(inputs)), outcome))
 
     def coded_and_not(self) -> tuple[Rows, Array]:
@@ -67,10 +68,10 @@ class Landmarks(NamedTuple):
         if not coded_late(inputs):
             return self.rows, self.weight
         is_discharge, awaits = inputs.days_home == 0, awaits_coding(inputs)
-        as_recorded = np.flatnonzero(~(is_discharge & awaits))
-        both = np.r_[as_recorded, np.flatnonzero(is_discharge)]
+        as_recorded, before_coding = np.flatnonzero(~(is_discharge & awaits)), np.flatnonzero(is_discharge)
+        both = np.r_[as_recorded, before_coding]
+        withheld = np.r_[awaits[as_recorded], np.ones(len(before_coding), bool)]
         inputs, outcome = self.rows.take(both)
-        withheld = awaits[both] | (np.arange(len(both)) >= len(as_recorded))
         return Rows(uncoded(inputs, withheld), outcome), self.weight[both]
 
 

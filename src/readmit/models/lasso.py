@@ -12,6 +12,8 @@ from readmit.models.average import Exposure
 NEWTON_STEPS, REWEIGHTINGS, HALVINGS = 4, 3, 6
 FIRST_SD, LEAST_SD = 0.15, 0.025
 CURVATURE_ROWS = 3000
+LARGE_WEIGHT = 0.5
+"""Beyond this the penalty levels off, so that a strong effect among few events is not shrunk like a doubtful one."""
 
 
 class Line(NamedTuple):
@@ -64,7 +66,8 @@ def _minimum(hessian: Array, pull: Array, subject: Array, prior_sd: Array, penal
         weights, kept = np.zeros(len(pull)), np.flatnonzero(prior_sd)
         ridged = hessian[np.ix_(kept, kept)] + np.diag(1 / prior_sd[kept] ** 2)
         weights[kept] = linalg.cho_solve(linalg.cho_factor(ridged, check_finite=False), pull[kept], check_finite=False)
-        prior_sd = np.sqrt(_root_mean_square(weights, subject) / penalty)
+        size = _root_mean_square(weights, subject)
+        prior_sd = np.sqrt(size * (1 + size / LARGE_WEIGHT) / penalty)
         prior_sd[prior_sd < LEAST_SD] = 0
     return weights, prior_sd
 
@@ -108,7 +111,8 @@ def _root_mean_square(values: Array, subject: Array) -> Array:
 
 
 def _length(weights: Array, subject: Array) -> float:
-    return float(np.sqrt(np.bincount(subject) * np.bincount(subject, weights**2)).sum())
+    """What the penalty multiplies. For small weights it is the group lasso's."""
+    return LARGE_WEIGHT * float(np.log1p(_root_mean_square(weights, subject) / LARGE_WEIGHT).sum())
 
 
 def _best_intercept(score: Array, exposure: Exposure) -> float:

@@ -29,6 +29,7 @@ PARTS = {
     "Design": "models.ensemble.design",
     "Lines": "models.ensemble.lines",
     "Perceptron": "models.ensemble.perceptron",
+    "CategoryRates": "features.category_rates",
     "History": "features.history",
     "TableCodes": "features.table_codes",
     "News": "features.news",

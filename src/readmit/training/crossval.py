@@ -45,7 +45,8 @@ def cross_validate(
     fits = workers.each(_calibrations, [(each,) for each in evidence.values()])
     calibrations = {}
     for name, (of_folds, of_all) in zip(evidence, fits, strict=True):
-        models[name] = list(map(jobs[name].calibrated, models[name], of_folds, (f.train for f in jobs[name].folds)))
+        each = zip(models[name], of_folds, jobs[name].folds, strict=True)
+        models[name] = [jobs[name].calibrated(model, calibration, fold.train) for model, calibration, fold in each]
         calibrations[name] = of_all
     results = {}
     for name, tested in _on_each_fold(Job.test, jobs, models, workers).items():

@@ -8,6 +8,7 @@ import xgboost
 
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves
+from readmit.core.errors import InputError
 from readmit.core.settings import Device
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import without_partial_coding
@@ -66,6 +67,10 @@ class Ensemble(CurveModel):
     def news(self) -> News | None:
         return self.design_.news
 
+    def check(self, inputs: Inputs) -> None:
+        if self.daily and inputs.timeline is None:
+            raise InputError("One table has no days at home. Leave `daily` off, or give the `X` of `readmit.prepare`.")
+
     def for_days_at_home(self) -> Self:
         return replace(self, daily=True)
 
@@ -87,8 +92,9 @@ class Ensemble(CurveModel):
         (inputs, outcome), weight, stays = days.partly_uncoded(self.seed)
         exposure = self.average_.exposure(inputs.days_home, outcome).weighted(weight[:, None, None])
         emphasised = exposure.weighted(_emphasis(inputs, stays, self.average_.stages)[:, None, :])
-        self.design_ = Design.fit(inputs, stays, _readmissions(emphasised), self.daily)
-        X = self.design_.matrix(inputs)
+        readmissions = _readmissions(emphasised)
+        self.design_ = Design.fit(inputs, stays, readmissions, self.daily)
+        X = self.design_.training_matrix(inputs, stays, readmissions)
         self.centre_ = X.mean(axis=0, dtype=float).astype(X.dtype)
         X -= self.centre_
         return _Days(X, exposure, emphasised, stays)
@@ -96,7 +102,7 @@ class Ensemble(CurveModel):
     @property
     def _caution(self) -> float:
         """What the members' penalties follow. The more subjects there are, the less is expected of any one."""
-        return float(np.sqrt(len(set(self.design_.subjects))))
+        return float(np.sqrt(self.design_.subject_count))
 
     def _fit_lines(self, days: "_Days") -> Line:
         """Returns the near line of readmission. In one table, every stage is near."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from readmit.core.arrays import Array
+from readmit.features.category_rates import CategoryRates
 from readmit.features.encoding import Encoding
 from readmit.features.history import History
 from readmit.features.inputs import Inputs
@@ -19,18 +20,20 @@ BLOCK_ROWS = 4096
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Columns: the table's, whether the stay awaits its coding, the codes up to the discharge, the day, and the news.
+    """Columns: the table's, its rates, whether the coding is awaited, the codes, the day, and the news.
 
     All are scaled so that a like effect is expected of each unit. A standard deviation of a feature is expected to do
     less than having a code. A piece of news does more, and so does awaiting the coding, which stands for all codes.
     """
 
     encoding: Encoding
+    rates: CategoryRates
     table_codes: TableCodes | None
     history: History | None
     news: News | None
     level_days: tuple[int, ...] = LEVEL_DAYS
     table_scale: float = 0.4
+    rate_scale: float = 2
     news_scale: float = 4
     coding_scale: float = 4
 
@@ -40,6 +43,7 @@ class Design:
         first, early = inputs[:stays], readmissions.take(np.s_[:stays])
         return cls(
             Encoding.fit(first, tame=True, bend=True),
+            CategoryRates.fit(first, early.events, early.expected),
             TableCodes.fit(first) if inputs.timeline is None else None,
             None if inputs.timeline is None else History.fit(first.coded, first.patient, early.events, early.expected),
             News.fit(inputs) if daily else None,
@@ -50,7 +54,14 @@ class Design:
         """What each column is about. The columns of one subject are kept or dropped together."""
         of_table = [f"feature {name}" for name in self.encoding.sources] or ["no feature"]
         of_codes = [subject for part in (self.table_codes, self.history) if part for subject in part.subjects]
-        return [*of_table, "coding", *of_codes, *self._subjects_since_discharge]
+        return [*of_table, *self.rates.subjects, "coding", *of_codes, *self._subjects_since_discharge]
+
+    @property
+    def subject_count(self) -> int:
+        """The codes of the stay itself are among the other columns already, and are not counted again."""
+        of_table = self.table_codes.subjects if self.table_codes else []
+        of_history = self.history.subjects_of_the_stay if self.history else []
+        return len(set(self.subjects).difference(of_table, of_history))
 
     @property
     def subject_numbers(self) -> Array:
@@ -63,8 +74,10 @@ class Design:
 
     @property
     def is_basic(self) -> Array:
-        """Which are the table's numbers, the coding and the day. Their effects need not show in a straight line."""
-        return np.isin(self.subjects, ["coding", "day"]) | (np.arange(len(self.subjects)) < len(self.encoding.numbers))
+        """Which are the table's numbers and rates, the coding and the day. Their effects need not be straight."""
+        return np.isin(self.subjects, [*self.rates.subjects, "coding", "day"]) | (
+            np.arange(len(self.subjects)) < len(self.encoding.numbers)
+        )
 
     @property
     def _subjects_since_discharge(self) -> list[str]:
@@ -77,9 +90,17 @@ class Design:
             np.concatenate(self._parts(inputs if len(inputs) <= BLOCK_ROWS else inputs[rows]), axis=1, out=whole[rows])
         return whole
 
+    def training_matrix(self, inputs: Inputs, stays: int, readmissions: Exposure) -> Array:
+        """For the rows that it was fitted to, whose own outcomes are in the rates."""
+        matrix, shows_a_stay = self.matrix(inputs), np.arange(len(inputs)) < stays
+        rates = self.rates.out_of_fold(inputs, readmissions.events * shows_a_stay, readmissions.expected * shows_a_stay)
+        matrix[:, np.isin(self.subjects, self.rates.subjects)] = self.rate_scale * rates
+        return matrix
+
     def _parts(self, inputs: Inputs) -> list[Array]:
         parts = [
             self.table_scale * self.encoding.dense(inputs.table),
+            self.rate_scale * self.rates.matrix(inputs.table),
             self.coding_scale * awaits_coding(inputs)[:, None],
         ]
         if self.table_codes:

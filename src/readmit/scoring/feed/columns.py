@@ -11,7 +11,7 @@ from readmit.core.records import Subjects
 from readmit.features.coded_later import is_blank_until_coded
 from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
-from readmit.features.late_coding import awaits_coding, lacks_the_sign
+from readmit.features.late_coding import awaits_coding
 from readmit.features.spec import Feature
 from readmit.scoring.feed.extract import LATE_CODING_DAYS, Extract
 from readmit.scoring.feed.history import LEAST_EXPECTED, NEARLY_NONE
@@ -80,7 +80,7 @@ def _come_with_the_coding(saved: SavedModel, extract: Extract) -> Changes:
 
 def _columns_that_have_gone(saved: SavedModel, extract: Extract, for_a_day: bool) -> Changes:
     """What comes with the coding is looked for only in the stays that are coded, or should be by now."""
-    table, days_ago, is_coded = extract.sample.table, extract.days_ago, ~lacks_the_sign(extract.sample)
+    table, days_ago, is_coded = extract.sample.table, extract.days_ago, ~awaits_coding(extract.sample)
     expected = [each for each in saved.spec.inputs if not each.blank_means]
     late = [each for each in expected if each.name in saved.spec.coding.features]
     codes = [each for each in saved.spec.inputs if each.kind == "code" and for_a_day]
