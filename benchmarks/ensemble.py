@@ -46,7 +46,7 @@ train, test, out = sys.argv[1:]
 saved = readmit.run(train, out, models="ensemble", settings={QUICK}).model.saved
 data, scores = score_with_outcomes(saved, source_for(saved, test))
 rows = Rows(scores.features.for_models(), data.outcome)
-days = Landmarks.at(rows, np.random.default_rng(0).integers(1, 31, (len(scores), 1)))
+days = Landmarks.at(rows, np.random.default_rng(0).integers(1, 30, (len(scores), 1)))
 daily = Ahead.of(saved.model, saved.update, days.inputs(rows), days.days_home, scores.curves[days.row]).risk()
 print(json.dumps([metrics.auroc(*rows.outcome, scores.curves.risk(30)), metrics.auroc(*days.outcome, daily)]))
 """
@@ -81,8 +81,8 @@ def on_days(discharges, days):
 
 
 def aurocs(model, discharges):
-    """At the discharge, and on a daily list, where each patient has been at home for 1 to 30 days."""
-    listed = on_days(discharges, np.random.default_rng(0).integers(1, 31, (len(discharges.inputs), 1)))
+    """At the discharge, and on a daily list, where each patient has been at home for 1 to 29 days."""
+    listed = on_days(discharges, np.random.default_rng(0).integers(1, 30, (len(discharges.inputs), 1)))
     return [metrics.auroc(*rows.outcome, model.predict_risk(rows.inputs)) for rows in (discharges, listed)]
 
 

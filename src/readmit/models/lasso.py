@@ -10,8 +10,8 @@ from readmit.core.arrays import Array
 from readmit.models.average import Exposure
 
 NEWTON_STEPS, REWEIGHTINGS, HALVINGS = 4, 3, 6
-FIRST_SD, LEAST_SD = 0.15, 0.025
-CURVATURE_ROWS = 3000
+FIRST_SD, LEAST_SD, LARGEST_SD = 0.15, 0.025, 1.0
+CURVATURE_ROWS, DAMPING = 3000, 0.005
 LARGE_WEIGHT = 0.5
 """Beyond this the penalty levels off, so that a strong effect among few events is not shrunk like a doubtful one."""
 
@@ -55,8 +55,8 @@ def group_lasso(X: Array, subject: Array, exposure: Exposure, penalty: float) ->
         value += penalty * _length(weights, subject)
         for share in 0.5 ** np.arange(HALVINGS):
             if exposure.loss(score + share * change)[0] + penalty * _length(weights + share * step, subject) <= value:
+                weights, score = weights + share * step, score + share * change
                 break
-        weights, score = weights + share * step, score + share * change
     return Line(weights, _best_intercept(X @ weights.astype(X.dtype), exposure), prior_sd)
 
 
@@ -67,7 +67,7 @@ def _minimum(hessian: Array, pull: Array, subject: Array, prior_sd: Array, penal
         ridged = hessian[np.ix_(kept, kept)] + np.diag(1 / prior_sd[kept] ** 2)
         weights[kept] = linalg.cho_solve(linalg.cho_factor(ridged, check_finite=False), pull[kept], check_finite=False)
         size = _root_mean_square(weights, subject)
-        prior_sd = np.sqrt(size * (1 + size / LARGE_WEIGHT) / penalty)
+        prior_sd = np.sqrt(size * (1 + size / LARGE_WEIGHT) / penalty).clip(max=LARGEST_SD)
         prior_sd[prior_sd < LEAST_SD] = 0
     return weights, prior_sd
 
@@ -80,7 +80,10 @@ def _derivatives(X: Array, gradient: Array, curvature: Array) -> tuple[Array, Ar
 
 
 def _hessian(X: Array, columns: Array, curvature: Array, centre: Array, diagonal: Array) -> Array:
-    """Of many rows, a sample serves. That may miss a rare column, so it is made up to the true `diagonal`."""
+    """Of many rows, a sample serves. That may miss a rare column, so it is made up to the true `diagonal`.
+
+    A little more on the diagonal keeps steps short where the sample cannot tell two columns apart.
+    """
     unit = (curvature.sum() + 1e-12) / CURVATURE_ROWS
     counts = curvature / unit
     if len(X) > CURVATURE_ROWS:
@@ -89,7 +92,7 @@ def _hessian(X: Array, columns: Array, curvature: Array, centre: Array, diagonal
     sample = X.take(rows, axis=0).take(columns, axis=1) - centre.astype(X.dtype)
     sample *= np.sqrt(counts[rows] * unit).astype(X.dtype)[:, None]
     hessian = (sample.T @ sample).astype(float)
-    np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), diagonal))
+    np.fill_diagonal(hessian, (1 + DAMPING) * np.maximum(hessian.diagonal(), diagonal))
     return hessian
 
 

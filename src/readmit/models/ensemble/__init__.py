@@ -30,7 +30,7 @@ EMPHASIS_OF_STAYS, EMPHASIS_LATER = np.array([[1, 1, 0.7, 0.3, 0.1], [2, 1, 0.1,
 NEAR_STAGES_END, EMPHASIS_WHEN_FAR = 3, 0.2
 """The near stages end at so many times the early days, and count for so much in the lines for the far ones."""
 MOST_DISCHARGES, MOST_LATER_DAYS = 120_000, 25_000
-MOST_COLUMNS = 150
+MOST_COLUMNS = 200
 USUAL_SD, LEAST_BASIC_SD = 0.15, 0.05
 LASSO_PENALTY, NETWORK_PENALTY = 2.9, 2.0
 TREE_BINS, ROUNDS_A_ROOT_EVENT, MOST_ROUNDS = 64, 3.5, 170
