@@ -349,11 +349,11 @@ def test_coding_that_is_known_only_later_counts_from_then_and_a_prompt_procedure
     assert [at_discharge[rows].mean() for rows in kinds] == approx(expected, rel=0.15)
 
 
-def test_one_wild_value_does_not_flatten_its_column():
+@pytest.mark.parametrize("slips", [1, 15])
+def test_wild_values_do_not_flatten_their_column(slips):
     X, y = subjects(1500)
-    wild = X.with_columns(X["a"].clone().scatter(0, 9999))
-    clean, spoilt = (Ensemble(members=["cox"]).fit(each, y).predict_risk(X) for each in (X, wild))
-    assert np.abs(clean - spoilt).mean() < 0.05
+    wild = X.with_columns(X["a"].clone().scatter(range(slips), 9999))
+    assert Ensemble(members=["cox"]).fit(wild, y).score(X, y) > Ensemble(members=["cox"]).fit(X, y).score(X, y) - 0.05
 
 
 def test_the_stays_whose_coding_is_withheld_come_back_as_often_as_the_rest(hospital):
@@ -376,7 +376,10 @@ def test_the_level_in_each_stage_is_right_though_the_average_falls_as_the_sickes
 def test_a_long_list_of_categories_tells_by_each_ones_rate_and_no_row_sees_its_own_outcome(spread):
     random = np.random.default_rng(0)
     ward, effect = random.integers(0, 300, 18_000), random.normal(0, spread, 300)
-    X, y = pl.DataFrame({"ward": ward.astype(str)}), waits(0.003 * np.exp(effect[ward]), random)
+    X, y = (
+        pl.DataFrame({"ward": ward.astype(str)}, {"ward": pl.Categorical}),
+        waits(0.003 * np.exp(effect[ward]), random),
+    )
     risk = Ensemble().fit(X[:9000], y[:9000]).predict_risk(X[9000:])
     assert np.abs(risk + np.expm1(-0.09 * np.exp(effect[ward[9000:]]))).mean() < (0.035 if spread else 0.01)
 
@@ -397,4 +400,19 @@ def test_a_strong_effect_among_few_events_is_not_shrunk_away():
     planted.returns(np.where(is_ill, 0.7, 0.05))
     assert risks(planted, Ensemble(members=["cox"]))[is_ill].mean() == approx(
         np.mean(planted.back[is_ill] < 31), abs=0.15
+    )
+
+
+def test_nothing_is_kept_of_a_code_that_only_one_patient_had_in_the_stay():
+    planted = Planted(1000)
+    planted.add_code(planted.share(0.3), "icd10", "B20", -300)
+    planted.add_code(np.arange(1000) == 0, "icd10", "B20", -2)
+    planted.returns(0.2)
+    data = planted.prepared()[0]
+    model = Ensemble().fit(data.X, data.y)
+    column = model.design_.subjects.index("icd10:B20 in the stay")
+    assert (model.centre_[column], model.lines_.weights[:, :, column].any(), column in model.columns_) == (
+        0,
+        False,
+        False,
     )

@@ -28,7 +28,7 @@ class CategoryRates:
 
     @classmethod
     def fit(cls, inputs: Inputs, observed: Array, expected: Array) -> "CategoryRates":
-        texts = inputs.table.select(pl.col(pl.String))
+        texts = inputs.table.select(pl.selectors.string(include_categorical=True) | pl.selectors.enum())
         long = [column.name for column in texts if column.n_unique() > LONG_LIST]
         rates = cls({}, {}, [name for name in long if name in inputs.spec and inputs.spec[name].kind == "code"])
         for name in long:

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from readmit.core import privacy
-from readmit.core.arrays import Array
+from readmit.core.arrays import Array, evenly_spaced
 from readmit.core.errors import InputError, listed
 from readmit.features.inputs import Inputs
 
 BLANK = "(blank)"
 MAX_LEVELS = 100
-TAME_LIMIT, WILD_SD = 5, 15
+TAME_LIMIT, WILD_RANGES = 5, 3
 BENDS = (0.005, 0.15, 0.5, 0.85, 0.995)
 
 
@@ -198,11 +198,10 @@ def _bends(inputs: Inputs, numbers: dict[str, Array]) -> dict[str, list[float]]:
 
 
 def _pull_in_wild_values(values: Array) -> None:
-    """In place. One slip of the keyboard would otherwise set the column's scale, and flatten all its other values."""
-    if np.ptp(values) > WILD_SD * values.std():
-        low, high = np.quantile(values, [0.005, 0.995])
-        if high > low:
-            values.clip(low - (high - low), high + (high - low), out=values)
+    """In place. A few slips of the keyboard would otherwise set the column's scale, and flatten its other values."""
+    low, high = np.quantile(values[evenly_spaced(len(values), 5000)], [0.05, 0.95])
+    if high > low:
+        values.clip(low - WILD_RANGES * (high - low), high + WILD_RANGES * (high - low), out=values)
 
 
 def _floats(column: pl.Series) -> Array:

@@ -14,6 +14,7 @@ from readmit.models.base import CurveModel, estimator
 from readmit.models.cox import Cox
 from readmit.models.landmarks import Landmarks, Limits
 from readmit.models.lasso import group_lasso
+from readmit.models.screening import clear_rare_columns
 from readmit.models.trees import GBoost
 
 MOST_LATER_DAYS, NEWS_PENALTY = 12_000, 2.5
@@ -50,6 +51,7 @@ class Daily(CurveModel):
             weight[:, None, None] * self._is_within_the_horizon
         )
         news, subject = self.news_.matrix(later.inputs), np.unique(self.news_.subjects, return_inverse=True)[1]
+        clear_rare_columns(news, later.inputs.patient)
         news -= news.mean(axis=0)
         of_causes = (exposure.take(np.s_[:, cause]).over_all_stages() for cause in range(len(self.average_.causes)))
         return np.array([group_lasso(news, subject, each, NEWS_PENALTY).weights for each in of_causes], np.float32)

@@ -1,9 +1,11 @@
-"""Which summaries of tests say something about readmission. Forty tests give hundreds, and most are noise."""
+"""Columns that a model goes without: summaries of tests that say nothing, and whatever too few patients have."""
 
+import numba
 import numpy as np
 import polars as pl
 from scipy import special
 
+from readmit.core import privacy
 from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
@@ -12,14 +14,15 @@ from readmit.models.hazards import RiskSets, newton
 FALSE_DISCOVERIES = 0.05
 CUTS = (0.05, 0.25, 0.5, 0.75, 0.95)
 LEAST_EXPECTED = 5
+FADED_AWAY = 0.05
 
 
 def uninformative(inputs: Inputs, outcome: Outcome, until: float) -> list[str]:
     """The columns of measurements that add nothing to the other features, for readmissions up to that day.
 
-    Each is cut into groups, with the blanks as one, so that a risk on both sides of normal counts too. A log-rank
-    test compares the groups' readmissions with those that a Cox model of the other features expects. Benjamini and
-    Hochberg's rule then picks among the tests.
+    Forty tests give hundreds. Each is cut into groups, with the blanks as one, so that a risk on both sides of normal
+    counts too. A log-rank test compares the groups' readmissions with those that a Cox model of the other features
+    expects. Benjamini and Hochberg's rule then picks among the tests.
     """
     names = inputs.measurement_columns
     if not names:
@@ -30,6 +33,24 @@ def uninformative(inputs: Inputs, outcome: Outcome, until: float) -> list[str]:
     rising = np.sort(p)
     line = rising[rising <= FALSE_DISCOVERIES * np.arange(1, len(p) + 1) / len(p)].max(initial=-1)
     return [name for name, value in zip(names, p, strict=True) if value > line]
+
+
+def clear_rare_columns(X: Array, patient: Array) -> None:
+    """In place. The mean or the weight of a column that only a few patients have would describe them."""
+    patients = _patients_with_a_value(X, np.argsort(patient, kind="stable"), patient, FADED_AWAY)
+    X *= privacy.are_groups(patients)
+
+
+@numba.njit(cache=True, nogil=True)
+def _patients_with_a_value(X: Array, by_patient: Array, patient: Array, least: float) -> Array:
+    counts, last = np.zeros(X.shape[1], np.int32), np.full(X.shape[1], -1, np.int32)
+    for row in by_patient:
+        whose = np.int32(patient[row])
+        for column in range(X.shape[1]):
+            has_a_value = abs(X[row, column]) > least
+            counts[column] += has_a_value & (last[column] != whose)
+            last[column] = whose if has_a_value else last[column]
+    return counts
 
 
 def _expected(inputs: Inputs, time: Array, case: Array) -> Array:

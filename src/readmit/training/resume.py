@@ -28,7 +28,7 @@ def fold_files(job: Job, folder: Path | None) -> Sequence[Path | None]:
     settings = code_stamp(), type(model), model.get_params(), inputs.table.schema, inputs.spec
     codes = None if timeline is None else (timeline.names, timeline.from_events, sorted(timeline.procedures))
     whole = _hash(
-        repr((settings, codes)).encode(),
+        repr((settings, codes, inputs.results and inputs.results.names)).encode(),
         *(part.write_csv().encode() for part in inputs.table.iter_slices(100_000)),
         inputs.patient,
         *outcome,

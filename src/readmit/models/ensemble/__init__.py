@@ -21,6 +21,7 @@ from readmit.models.ensemble.lines import Lines, Sums
 from readmit.models.ensemble.perceptron import Perceptron
 from readmit.models.landmarks import Landmarks, Limits
 from readmit.models.lasso import Line, group_lasso
+from readmit.models.screening import clear_rare_columns
 
 Member = Literal["cox", "trees", "network", "sequence", "bins"]
 NETWORKS = {"network", "sequence", "bins"}  # A study.toml of an earlier run may name the last two.
@@ -95,7 +96,8 @@ class Ensemble(CurveModel):
         readmissions = _readmissions(emphasised)
         self.design_ = Design.fit(inputs, stays, readmissions, self.daily)
         X = self.design_.training_matrix(inputs, stays, readmissions)
-        self.centre_ = X.mean(axis=0, dtype=float).astype(X.dtype)
+        clear_rare_columns(X, inputs.patient)
+        self.centre_ = X.mean(axis=0).round(2)  # Near enough, and too coarse to show any one patient.
         X -= self.centre_
         return _Days(X, exposure, emphasised, stays)
 
