@@ -178,3 +178,40 @@ def test_an_outcome_that_is_spelt_like_its_header_is_no_repeated_header(tmp_path
     file = write(tmp_path, stays="\n".join(["age,readmitted", *rows, "age,readmitted", *rows])) / "stays.csv"
     data = readmit.prepare(file, {"table": {"event": "readmitted", "positive": "readmitted"}})
     assert (len(data.X), data.outcome.event.sum()) == (400, 100)
+
+
+def test_a_column_in_one_revision_of_icd_is_not_swayed_by_one_in_the_other():
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {
+            "diag_1": random.choice(["428.0", "486", "250.00", "414.01", "599.0", "V58.61"], 600),
+            "dx10": random.choice(["I509", "J189", "N390", "K802", "I10", "E871"], 600),
+            "back": random.choice(["yes", "no"], 600),
+        }
+    )
+    codes = readmit.prepare(table, {"table": {"event": "back", "positive": "yes"}}).X.table
+    assert [{code.partition(":")[0] for code in codes[name]} for name in ("diag_1", "dx10")] == [{"icd9"}, {"icd10"}]
+
+
+def test_one_patient_who_always_comes_back_is_no_leak(tmp_path):
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {
+            "patient_id": [*range(1500), *[9999] * 32],
+            "service": [*random.choice(["medicine", "surgery"], 1500), *["sickle cell"] * 32],
+            "back": [*random.choice(["yes", "no"], 1500, p=[0.1, 0.9]), *["yes"] * 32],
+        }
+    )
+    settings = {"table": {"event": "back", "positive": "yes"}}
+    run = readmit.run(table, tmp_path / "run", models="cox", folds=2, workers=1, settings=settings)
+    assert "100% of rows" not in page_text(run.report)
+
+
+def test_scoring_stops_if_many_cells_hold_more_codes_than_in_training(tmp_path):
+    random = np.random.default_rng(0)
+    codes = random.choice(["I50.9", "J18.9", "N39.0", "K80.2", "E11.9"], 400)
+    table = pl.DataFrame({"diag_1": codes, "back": random.choice(["yes", "no"], 400)})
+    settings = {"table": {"event": "back", "positive": "yes"}}
+    run = readmit.run(table, tmp_path / "run", models="cox", folds=2, workers=1, settings=settings)
+    with pytest.raises(readmit.InputError, match="more codes in a cell"):
+        run.model.predict(table.with_columns(diag_1="I10; " + pl.col("diag_1")))

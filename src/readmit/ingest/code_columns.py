@@ -13,7 +13,7 @@ from readmit.core.schema import Column
 from readmit.ingest.parsing.table import Table
 
 MOST_CODES_A_CELL = 50
-USUAL_SHARE = 0.95
+USUAL_SHARE, MOST_CUT_SHORT = 0.95, 0.2
 
 
 def describe_codes(table: Table, name: str) -> Column:
@@ -28,18 +28,28 @@ def describe_codes(table: Table, name: str) -> Column:
 
 
 def read_code_columns(table: Table, columns: Sequence[Column]) -> None:
-    """Lists become a column for each place in them. A code that both revisions have follows its row's others."""
+    """Lists become a column for each place in them.
+
+    A code that both revisions have follows its row's others, in the columns that are usually in the same revision.
+    """
     places = {}
     for column in columns:
         if taken := next(filter(None, map(table.find, column.feature_names[1:])), None):
             raise InputError(f"{table.where(taken)} has the name that a later code of '{column.name}' gets. Rename it.")
         lists = _codes_in_each(table.cells[column.name])
         too_long = int((lists.list.len() > column.codes_a_cell).sum())
+        if too_long > MOST_CUT_SHORT * lists.len():
+            raise InputError(
+                f"{table.where(column.name)} has more codes in a cell than the {column.codes_a_cell} that can be used, "
+                f"in {too_long:,} rows. Export it as it was in training, or train on lists as long as these."
+            )
         table.log.note(f"{table.where(column.name)}, rows whose later codes are not used", too_long)
         for place, name in enumerate(column.feature_names):
             places[name] = lists.list.get(place, null_on_oob=True), column.code_system
-    of_the_row = pl.DataFrame({name: systems.clear_revisions(codes) for name, (codes, _) in places.items()})
-    table.put(**{name: _spelt(codes, of_the_row.min_horizontal(), usual) for name, (codes, usual) in places.items()})
+    for usual in dict.fromkeys(column.code_system for column in columns):
+        alike = {name: codes for name, (codes, its_usual) in places.items() if its_usual == usual}
+        of_the_row = pl.DataFrame({name: systems.clear_revisions(codes) for name, codes in alike.items()})
+        table.put(**{name: _spelt(codes, of_the_row.min_horizontal(), usual) for name, codes in alike.items()})
 
 
 def _spelt(codes: pl.Series, of_the_row: pl.Series, usual: str | None) -> pl.Series:

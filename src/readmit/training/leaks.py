@@ -91,7 +91,8 @@ class Overlap(NamedTuple):
 
 def findings_in(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
     """Among the columns of the table, those of tests included."""
-    findings = list(_in_columns(inputs, outcome, horizon))
+    rows = _first_rows(inputs.patient)
+    findings = list(_in_columns(inputs[rows], outcome.take(rows), horizon))
     if inputs.measurement_columns:
         sample = _sample(inputs.patient)
         findings += _in_tests(inputs[sample], outcome.take(sample), horizon)
@@ -127,13 +128,15 @@ def not_ruled_on(findings: list[Finding], study: Study) -> list[Finding]:
 
 
 def _sample(patient: Array) -> Array:
-    """The rows on which tests and codes are judged, since those are many.
-
-    They are from each patient's first discharges, or else a few who return every month would incriminate their drugs.
-    """
-    earlier_rows = pl.DataFrame({"patient": patient}).select(pl.int_range(pl.len()).over("patient")).to_series()
-    rows = np.flatnonzero(earlier_rows < SAMPLE_ROWS_A_PATIENT)
+    """The rows on which tests and codes are judged, since those are many."""
+    rows = _first_rows(patient)
     return rows[evenly_spaced(len(rows), SAMPLE_ROWS)]
+
+
+def _first_rows(patient: Array) -> Array:
+    """Each patient's first few, or else one who returns every month would incriminate their ward and their drugs."""
+    earlier_rows = pl.DataFrame({"patient": patient}).select(pl.int_range(pl.len()).over("patient")).to_series()
+    return np.flatnonzero(earlier_rows < SAMPLE_ROWS_A_PATIENT)
 
 
 def _in_columns(inputs: Inputs, outcome: Outcome, horizon: float) -> Iterator[Finding]:
