@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -62,9 +63,8 @@ class History:
 
     def matrix(self, timeline: Timeline) -> Array:
         by_token, by_system = self.counts.tally(timeline)
-        counts = [
-            each.reshape(len(timeline), -1) for each in (np.tanh(self._fading_counts(timeline)), np.log1p(by_system))
-        ]
+        fading = self._fading_counts(timeline).reshape(len(timeline), -1)
+        counts = np.tanh(fading, out=fading), np.log1p(by_system).reshape(len(timeline), -1)
         days_since, nights = by_token[:, :, DAYS_SINCE], timeline.windows.discharge - timeline.windows.admit
         in_the_stay, came_first = days_since <= nights[:, None], self._came_first(days_since, self.pairs)
         return np.hstack([*counts, in_the_stay, came_first.reshape(len(timeline), -1)])
@@ -77,7 +77,7 @@ class History:
         places = np.column_stack([self.counts.token_places(timeline), of_parents]).astype(np.int32)
         return kernels.fading_counts(timeline.windows, places, tokens + len(self.parents), self._weight_by_age)
 
-    @property
+    @cached_property
     def _weight_by_age(self) -> Array:
         ages = np.arange(5 * max(self.fading_days), dtype=np.float32)
         return np.exp(-ages[:, None] / np.array(self.fading_days, np.float32))

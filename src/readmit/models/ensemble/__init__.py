@@ -32,11 +32,30 @@ NEAR_STAGES_END, EMPHASIS_WHEN_FAR = 3, 0.2
 """The near stages end at so many times the early days, and count for so much in the lines for the far ones."""
 MOST_DISCHARGES, MOST_LATER_DAYS = 120_000, 25_000
 MOST_COLUMNS = 200
+"""How many of the line's columns the trees and the network get."""
 USUAL_SD, LEAST_BASIC_SD = 0.15, 0.05
+"""A column with the usual prior in the line enters the network unscaled. A basic one has at least the other."""
 LASSO_PENALTY, NETWORK_PENALTY = 2.9, 2.0
-TREE_BINS, ROUNDS_A_ROOT_EVENT, MOST_ROUNDS = 64, 3.5, 170
-TREES = {"max_depth": 5, "eta": 0.12, "subsample": 0.8, "max_bin": TREE_BINS, "base_score": 0}
+"""The first is times the root of `_caution`, and the second times all of it."""
+TREE_BINS, LARGE_TABLE_ROWS = 64, 20_000
 VOTES = {"cox": 1, "trees": 2, "network": 2}
+
+
+class _Effort(NamedTuple):
+    """How the trees grow, and how long the network trains. Rounds follow the root of the number of events."""
+
+    depth: int
+    learning_rate: float
+    share_of_columns: float
+    rounds_a_root_event: float
+    most_rounds: int
+    epochs: int
+    most_steps: int
+
+
+USUAL_EFFORT = _Effort(5, 0.12, 0.3, rounds_a_root_event=3.5, most_rounds=170, epochs=7, most_steps=700)
+ON_A_LARGE_TABLE = _Effort(8, 0.04, 0.15, rounds_a_root_event=4.5, most_rounds=400, epochs=14, most_steps=2000)
+"""One table has no histories to go through, which leaves time for slower and deeper trees."""
 
 
 @estimator
@@ -83,8 +102,10 @@ class Ensemble(CurveModel):
 
         members = set(self.members or VOTES)
         self.votes_ = dict(VOTES)
-        self.trees_ = self._boost(days.stays) if "trees" in members else None
-        self.network_ = self._train_network(days, near_line) if members & NETWORKS else None
+        is_a_large_table = train.inputs.timeline is None and len(train.inputs) >= LARGE_TABLE_ROWS
+        effort = ON_A_LARGE_TABLE if is_a_large_table else USUAL_EFFORT
+        self.trees_ = self._boost(days.stays, effort) if "trees" in members else None
+        self.network_ = self._train_network(days, near_line, effort) if members & NETWORKS else None
 
     def _training_days(self, train: Rows) -> "_Days":
         """This also fits the design, and the centre of its columns."""
@@ -131,29 +152,35 @@ class Ensemble(CurveModel):
         best = np.argsort(-importance, kind="stable")[:MOST_COLUMNS]
         return np.union1d(best[importance[best] > 0], np.flatnonzero(self.design_.is_basic))
 
-    def _boost(self, stays: "_Days") -> xgboost.Booster:
+    def _boost(self, stays: "_Days", effort: _Effort) -> xgboost.Booster:
         X, readmissions = stays.X, _readmissions(stays.emphasised)
-        rounds = np.clip(round(ROUNDS_A_ROOT_EVENT * np.sqrt(readmissions.events.sum())), 1, MOST_ROUNDS)
+        rounds = np.clip(round(effort.rounds_a_root_event * np.sqrt(readmissions.events.sum())), 1, effort.most_rounds)
         matrix = xgboost.QuantileDMatrix(self._for_trees(X), max_bin=TREE_BINS)
-        settings = TREES | {
-            "colsample_bynode": 0.3 if matrix.num_col() > 20 else 0.6,
+        settings = {
+            "max_depth": effort.depth,
+            "eta": effort.learning_rate,
+            "subsample": 0.8,
+            "colsample_bynode": effort.share_of_columns if matrix.num_col() > 20 else 0.6,
             "min_child_weight": self._caution,
             "lambda": 10 + 2.5 * self._caution,
+            "max_bin": TREE_BINS,
+            "base_score": 0,
             "seed": self.seed,
         }
         offset = self.lines_.sums(X).since_for_near_readmission
         return xgboost.train(settings, matrix, rounds, obj=lambda score, _: readmissions.loss(score + offset)[1:])
 
-    def _train_network(self, days: "_Days", line: Line) -> Perceptron:
+    def _train_network(self, days: "_Days", line: Line, effort: _Effort) -> Perceptron:
         """The larger the effect that the line found for a column, the less the penalty holds it back."""
-        from readmit.models.nets.hazards import train_perceptron  # Scoring does not wait for torch.
+        from readmit.models.nets.hazards import BATCH_ROWS, train_perceptron  # Scoring does not wait for torch.
 
         inputs = self._for_network(days.X, self.lines_.sums(days.X))
         prior_sd = np.maximum(line.prior_sd, LEAST_BASIC_SD * self.design_.is_basic)
         scale = np.ones(inputs.shape[1], inputs.dtype)
         scale[: len(self.columns_)] = prior_sd[self.columns_] / USUAL_SD
         penalty = NETWORK_PENALTY * self._caution
-        return train_perceptron(inputs, scale, days.emphasised, penalty, self.seed, self.device)
+        steps = min(effort.epochs * len(inputs) // BATCH_ROWS, effort.most_steps)
+        return train_perceptron(inputs, scale, days.emphasised, penalty, steps, self.seed, self.device)
 
     def _for_trees(self, X: Array) -> Array:
         return X.take(self.columns_[~self.lines_.is_since_discharge[self.columns_]], axis=1)

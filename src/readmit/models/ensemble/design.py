@@ -75,9 +75,8 @@ class Design:
     @property
     def is_basic(self) -> Array:
         """Which are the table's numbers and rates, the coding and the day. Their effects need not be straight."""
-        return np.isin(self.subjects, [*self.rates.subjects, "coding", "day"]) | (
-            np.arange(len(self.subjects)) < len(self.encoding.numbers)
-        )
+        is_a_number = np.arange(len(self.subjects)) < len(self.encoding.numbers)
+        return is_a_number | np.isin(self.subjects, [*self.rates.subjects, "coding", "day"])
 
     @property
     def _subjects_since_discharge(self) -> list[str]:

@@ -12,20 +12,20 @@ from readmit.models.nets.optimiser import Adam
 from readmit.models.nets.training import device_for, seeded
 
 WIDTH, BATCH_ROWS, FIRST_RATE, WARM_UP_STEPS = 64, 512, 0.012, 20
-EPOCHS, LEAST_STEPS, MOST_STEPS = 7, 250, 700
+LEAST_STEPS = 250
 STAGE_SHARE = 0.5
 """A stage's own effect is expected to be this share of the one that all stages have in common."""
 
 
 def train_perceptron(
-    X: Array, scale: Array, exposure: Exposure, penalty: float, seed: int, device: Device
+    X: Array, scale: Array, exposure: Exposure, penalty: float, steps: int, seed: int, device: Device
 ) -> Perceptron:
     """The rate falls to nothing over a fixed number of steps.
 
     The `penalty` is on the squared weights, against the loss summed over rows. It takes the place of stopping early.
     """
     (rows, causes, stages), place = exposure.events.shape, device_for(device)
-    steps = int(np.clip(EPOCHS * rows / BATCH_ROWS, LEAST_STEPS, MOST_STEPS))
+    steps = max(steps, LEAST_STEPS)
     arrays = X * scale, np.stack(exposure, axis=1, dtype=np.float32)
     inputs, targets = (torch.from_numpy(each).to(place) for each in arrays)
     with seeded(seed, place):
