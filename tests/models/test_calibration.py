@@ -106,7 +106,8 @@ def test_a_papers_model_is_set_right_for_stays_that_are_not_coded_yet(tmp_path):
     inputs = planted.prepared()[0].X
     only_the_diagnosis_missing = replace(inputs, table=uncoded(inputs).table)
     assert model.model_.predict_risk(uncoded(inputs)).mean() < 0.13
-    assert model.predict_risk(uncoded(inputs)).mean() == approx(0.2, abs=0.04)
+    rate = np.mean(planted.back <= 30)
+    assert [model.predict_risk(each).mean() for each in (inputs, uncoded(inputs))] == approx([rate, rate], abs=0.02)
     assert model.predict_risk(only_the_diagnosis_missing) == approx(model.predict_risk(uncoded(inputs)))
 
 

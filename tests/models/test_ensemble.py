@@ -44,7 +44,8 @@ def on_day(model, data, patient, day, planted):
 def test_a_recent_code_counts_and_an_old_one_does_not():
     planted = Planted(3000)
     has, is_recent = planted.share(0.4), planted.share(0.5)
-    planted.add_code(has, "atc", "H02AB06", np.where(is_recent, planted.days(-20, -8), planted.days(-300, -150)))
+    for drug, recently in (("H02AB06", is_recent), ("A10BA02", ~is_recent)):  # So that counts of any drug tell nothing.
+        planted.add_code(has, "atc", drug, np.where(recently, planted.days(-60, -35), planted.days(-300, -150)))
     planted.returns(np.where(has & is_recent, 0.4, 0.1))
     risk = risks(planted)
     assert [risk[rows].mean() for rows in (has & is_recent, has & ~is_recent)] == approx([0.4, 0.1], abs=0.05)
@@ -384,10 +385,12 @@ def test_a_long_list_of_categories_tells_by_each_ones_rate_and_no_row_sees_its_o
     assert np.abs(risk + np.expm1(-0.09 * np.exp(effect[ward[9000:]]))).mean() < (0.035 if spread else 0.01)
 
 
-def test_a_code_of_this_stay_is_told_from_the_same_code_just_before_it():
+def test_a_code_of_this_stay_is_told_from_the_same_code_just_before_it(monkeypatch):
+    monkeypatch.setattr("readmit.features.history.MOST_PAIRS", 0)  # Their order would tell too.
     planted = Planted(3000)
     in_the_stay = planted.share(0.5)
     planted.add_code(planted.everybody, "atc", "C03CA01", np.where(in_the_stay, -NIGHTS, -NIGHTS - 1))
+    planted.add_code(planted.everybody, "atc", "A10BA02", np.where(in_the_stay, -NIGHTS - 1, -NIGHTS))
     planted.returns(np.where(in_the_stay, 0.35, 0.1))
     assert risks(planted, Ensemble(members=["cox"]))[~in_the_stay].mean() == approx(0.1, abs=0.04)
 
@@ -416,3 +419,11 @@ def test_nothing_is_kept_of_a_code_that_only_one_patient_had_in_the_stay():
         False,
         False,
     )
+
+
+def test_the_trees_take_the_news_from_the_lines(days_at_home):
+    planted, visits, _ = days_at_home
+    data, patient = planted.prepared()
+    models = (Ensemble(members=each, daily=True).fit(data.X, data.y) for each in (["cox"], ["trees"]))
+    lines_alone, with_trees = (np.nanmean(on_day(model, data, patient, 7, planted)[0, visits]) for model in models)
+    assert with_trees == approx(lines_alone, rel=0.15)
