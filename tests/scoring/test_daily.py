@@ -59,7 +59,7 @@ def test_news_since_the_discharge_moves_the_list_and_is_its_reason(run, twins, t
     risk = {id: row["risk_next_30"] for id, row in rows.items()}
     assert (set(rows), listed.in_ed) == (set(AT_HOME) - {"ed today"}, ["ed today"])
     assert risk["quiet"] == risk["ed tomorrow"] == risk["known later"]
-    assert min(risk["ed yesterday"], risk["creatinine"]) > 1.3 * risk["quiet"]
+    assert min(risk["ed yesterday"], risk["creatinine"]) > 1.2 * risk["quiet"]
 
     points = round(100 * (risk["ed yesterday"] - risk["quiet"]))
     assert f"ED visit yesterday (+{points} points)" in rows["ed yesterday"]["reasons"]

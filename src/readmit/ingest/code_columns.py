@@ -13,7 +13,8 @@ from readmit.core.schema import Column
 from readmit.ingest.parsing.table import Table
 
 MOST_CODES_A_CELL = 50
-USUAL_SHARE, MOST_CUT_SHORT = 0.95, 0.2
+USUAL_SHARE = 0.95
+MOST_CUT_SHORT, FEW_ROWS = 0.2, 10
 
 
 def describe_codes(table: Table, name: str) -> Column:
@@ -38,7 +39,7 @@ def read_code_columns(table: Table, columns: Sequence[Column]) -> None:
             raise InputError(f"{table.where(taken)} has the name that a later code of '{column.name}' gets. Rename it.")
         lists = _codes_in_each(table.cells[column.name])
         too_long = int((lists.list.len() > column.codes_a_cell).sum())
-        if too_long > MOST_CUT_SHORT * lists.len():
+        if too_long > max(MOST_CUT_SHORT * lists.len(), FEW_ROWS):
             raise InputError(
                 f"{table.where(column.name)} has more codes in a cell than the {column.codes_a_cell} that can be used, "
                 f"in {too_long:,} rows. Export it as it was in training, or train on lists as long as these."

@@ -91,6 +91,8 @@ class Overlap(NamedTuple):
 
 def findings_in(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
     """Among the columns of the table, those of tests included."""
+    if not inputs.table.width:
+        return []
     rows = _first_rows(inputs.patient)
     findings = list(_in_columns(inputs[rows], outcome.take(rows), horizon))
     if inputs.measurement_columns:
