@@ -9,6 +9,7 @@ from pytest import approx
 from simulated_trials import simulated_impact, true_risk
 
 from readmit import InputError, api
+from readmit.care import trial
 from readmit.care.store import Store
 from readmit.care.trial import assigned, find_trial
 from readmit.report.impact import verdict
@@ -71,6 +72,7 @@ def test_the_pages_do_not_show_who_is_held_out(start, store_url):
 
 @pytest.mark.parametrize("settings", [TRIAL, None])
 def test_impact_counts_returns_from_the_day_of_qualifying(listed, plain_run, records, store_url, tmp_path, settings):
+    trial.CHANCE.seed(1)
     for month in range(23):  # Enough for each arm to have the 11 returns that a risk needs to be shown.
         listed(date(2023 + month // 12, 1 + month % 12, 1), settings, store_url, top=30)
     arms, stays = arms_in(store_url), tables_of(records)["admissions"]["patient_id", "admit"].rows()
