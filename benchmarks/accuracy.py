@@ -25,8 +25,7 @@ from readmit.models.landmarks import has_news
 from readmit.runtime.processes import local_processes
 from readmit.runtime.workers import HERE
 from readmit.training.crossval import cross_validate
-from readmit.training.fold_results import Job
-from readmit.training.folds import make_folds
+from readmit.training.folds import Job, make_folds
 
 TABLES = ("gbsg2", "veteran", "metabric", "rotterdam-gbsg", "support")
 NETWORKS = ("cox", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu", "deephit", "maxsurv")

@@ -6,10 +6,9 @@ import pytest
 from helpers import every_token, stays, write
 
 import readmit
-from readmit.codes.tokens import token_of
-from readmit.features.counts import CodeCounts
+from readmit.codes.systems import token_of
 from readmit.features.documents import SPECIAL, Vocabulary, word2vec
-from readmit.features.history import History
+from readmit.features.history import CodeCounts, History
 
 
 def timeline(folder, *events, admissions=("A,12-01,12-05,1,home",)):

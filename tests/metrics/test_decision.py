@@ -8,8 +8,7 @@ from readmit import metrics
 from readmit.core.arrays import Outcome
 from readmit.evaluation.acting import calls
 from readmit.evaluation.evidence import check
-from readmit.metrics.accuracy import mean_of
-from readmit.metrics.decision import top_share
+from readmit.metrics.accuracy import mean_of, top_share
 from readmit.metrics.intervals import Draws, mean_over
 from readmit.metrics.population import not_estimable, value_of
 

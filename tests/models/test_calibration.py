@@ -19,8 +19,7 @@ from readmit.models.average import AverageHazard, Stages
 from readmit.models.calibration import Calibrated, Calibration, Evidence
 from readmit.models.hazards import incidence
 from readmit.training.crossval import cross_validate
-from readmit.training.fold_results import Job
-from readmit.training.folds import make_folds
+from readmit.training.folds import Job, make_folds
 
 DAYS = np.arange(201.0)
 

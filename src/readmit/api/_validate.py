@@ -22,7 +22,7 @@ from readmit.scoring.new_data import source_for
 from readmit.scoring.saved import SavedModel
 from readmit.training.crossval import metrics_table
 from readmit.training.dataset import Dataset, require_enough_patients
-from readmit.training.fold_results import HeldOutPredictions
+from readmit.training.folds import HeldOutPredictions
 from readmit.training.predictions import predictions_table
 from readmit.training.saving import recalibrated
 

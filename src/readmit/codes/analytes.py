@@ -1,15 +1,39 @@
-"""The commonest tests of blood, by their names in the main European languages and their codes in LOINC, MIMIC and OMOP.
+"""What a test measured, and in which specimen.
 
-Any other test is used just as well. Being listed here gives one a name for readers, lets its mass be converted to
-moles, and lets the HOSPITAL score find it.
+The commonest tests of blood are known by their names in the main European languages, and by their codes in LOINC,
+MIMIC and OMOP. Sodium in urine is another test than sodium in blood.
 """
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from readmit.codes.specimens import code_and_specimen
+from readmit.codes import words
 from readmit.core.values import normalise_name
+
+BLOOD = "blood"
+IN_SPECIMEN = " @in "
+"""What joins a test's code to a specimen other than blood. Codes are in capitals, so none holds this by chance."""
+CODES = {
+    BLOOD: "s p b se pl ser plas serplas bld bldv blda bldc wb ppp sst edta",
+    "urine": "u ur urn",
+    "spinal fluid": "csf lcr lcs",
+    "stool": "stl",
+}
+WORDS = (
+    ("urine", "(sammel|spontan|morgen|mittelstrahl)?urin|orina|harn(?!s(toff|a))|mocz"),
+    ("spinal fluid", "cerebrospinal|spinal|csf|liquor|cefalorra|cephalo"),
+    ("stool", "stool|fa?ec|stuhl|selles|heces|feci|fezes"),
+    ("pleural fluid", "pleur"),
+    ("dialysate", "dialy[sz]at"),
+    ("ascites", "as[cz]it|periton"),
+    ("joint fluid", "synov|sinov|joint|gelenk"),
+    ("cord blood", "cord |umbilic|nabelschnur"),
+    ("other fluid", "fluid|punktat|liquid|drain"),
+    (BLOOD, "blood|serum|plasma|venous|arterial|capillary|(voll|edta|kapillar|citrat|heparin)?(blut|plasma)"),
+    (BLOOD, "sang|suero|siero|soro|(vol)?bloed|blod|krew|surowica|osocze"),
+)
 
 
 class Analyte(NamedTuple):
@@ -112,3 +136,13 @@ def _named(name: str) -> Analyte | None:
     words = map(normalise_name, re.split(r"[\s_,()/-]+", AROUND_A_NAME.sub(" ", name)))
     bare_name = "".join(word for word in words if word not in QUALIFIERS.split())
     return _BY_CODE.get(name.strip()) or _BY_NAME.get(bare_name)
+
+
+def specimen_meaning(own: Mapping[str, str]) -> words.Meaning:
+    return words.meaning_by(words.by_code(CODES) | words.by_spelling(own), WORDS)
+
+
+def code_and_specimen(code: str) -> tuple[str, str]:
+    """The two parts of a result's code. The specimen is empty for blood."""
+    test, _, specimen = code.partition(IN_SPECIMEN)
+    return test, specimen

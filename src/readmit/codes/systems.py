@@ -1,7 +1,7 @@
-"""One spelling for each medical code and coding system."""
+"""Medical codes: one spelling for each code and coding system, and the coarser tokens that models see."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -27,6 +27,9 @@ ICD9 = re.compile(r"\d{1,3}\.\d{1,2}|\d{2,5}|V\d\d\.?\d{0,2}|E\d{3}\.?\d?")
 ICD10 = re.compile(r"[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4}|\.)?[+*†]?")
 EITHER_ICD = ("icd", "icdcm", "icdcode")
 ED_VISITS = ("ER", "A&E", "AE", "EMER", "EMERGENCY", "EMERGENCY DEPARTMENT", "EMERGENCY ROOM", "ED VISIT", "ER VISIT")
+
+KEPT_CHARACTERS = {"icd9": 3, "icd10": 3, "icd9proc": 3, "icd10pcs": 3, "atc": 5, "cci": 5}
+PARENT_CHARACTERS = {"icd9": 2, "icd10": 2, "icd9proc": 2, "icd10pcs": 2, "atc": 3, "cci": 3}
 
 
 def system_named_in(text: str) -> str | None:
@@ -169,3 +172,11 @@ def numbered_kind(column: str) -> str | None:
     return next(
         (kind for kind, words in patterns.items() if re.fullmatch(around.format(words), normalise_name(column))), None
     )
+
+
+def token_of(name: str, kept_characters: Mapping[str, int] = KEPT_CHARACTERS) -> str:
+    """From "icd10:I509" to "icd10:I50". The system stays, as ICD-9's V42 is not ICD-10's."""
+    system, code = name.split(":", 1)
+    if system == "ccpx":
+        return re.sub(r"(\.\d).*", r"\1", name)
+    return f"{system}:{code[: kept_characters.get(system)]}"

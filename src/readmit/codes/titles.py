@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 
 from readmit.codes.cms import CMS_LISTS, titles_of
-from readmit.codes.tokens import token_of
+from readmit.codes.systems import token_of
 
 KINDS = {
     "icd9": "Diagnosis",

@@ -11,8 +11,7 @@ from readmit.core import privacy
 from readmit.core.arrays import Array, Outcome, ratio
 from readmit.core.errors import InputError
 from readmit.core.settings import USUAL_CALLED_SHARE
-from readmit.metrics.accuracy import mean_of
-from readmit.metrics.decision import top_share
+from readmit.metrics.accuracy import mean_of, top_share
 from readmit.metrics.intervals import Estimate, resample
 from readmit.metrics.population import status
 from readmit.training.dataset import Dataset

@@ -11,13 +11,12 @@ from readmit.core import privacy
 from readmit.core.arrays import Array, Outcome
 from readmit.core.privacy import Count, Published
 from readmit.evaluation.evidence import Tests, can_be_judged, pooled_risks, published_cases
-from readmit.metrics.accuracy import mean_of
-from readmit.metrics.decision import top_share
+from readmit.metrics.accuracy import mean_of, top_share
 from readmit.metrics.discrimination import auroc_of
 from readmit.metrics.intervals import UNKNOWN, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, status
 from readmit.training.dataset import Dataset
-from readmit.training.fold_results import HeldOutPredictions
+from readmit.training.folds import HeldOutPredictions
 
 
 class Side(NamedTuple):

@@ -7,9 +7,8 @@ import numpy as np
 from readmit.core import privacy
 from readmit.core.privacy import Count, Published
 from readmit.evaluation.evidence import can_be_judged
-from readmit.metrics.accuracy import mean_of
+from readmit.metrics.accuracy import mean_of, top_share
 from readmit.metrics.calibration import observed_expected_of
-from readmit.metrics.decision import top_share
 from readmit.metrics.discrimination import auroc_of
 from readmit.metrics.intervals import UNKNOWN, Estimate, resample
 from readmit.metrics.population import status

@@ -15,7 +15,7 @@ from readmit.metrics.accuracy import mean_of
 from readmit.metrics.intervals import UNKNOWN, Draws, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, not_estimable, status
 from readmit.training.dataset import Dataset
-from readmit.training.fold_results import AT_HORIZON, HeldOutPredictions, Tests
+from readmit.training.folds import AT_HORIZON, HeldOutPredictions, Tests
 
 POOLED = ("calibration_slope", "observed_expected")
 CHECKED = ("auroc", "observed_expected", "calibration_slope")

@@ -49,7 +49,7 @@ from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset
-from readmit.training.fold_results import HeldOutPredictions
+from readmit.training.folds import HeldOutPredictions
 from readmit.training.later import LaterPeriod, cutoff_of
 from readmit.training.leaks import Finding
 from readmit.training.train import FOUR_VARIABLES, Trained, WeatherTest

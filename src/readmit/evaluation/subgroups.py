@@ -15,11 +15,11 @@ from readmit.core.privacy import Count
 from readmit.evaluation.evidence import CHECKED, Check, can_be_judged
 from readmit.evaluation.fairness import Reach, reaches
 from readmit.evaluation.margins import EVENTS_TO_JUDGE, GROUP_LEVEL, GROUP_RANKING, LEVEL, Verdict, is_far_short, worst
-from readmit.metrics.decision import top_share
+from readmit.metrics.accuracy import top_share
 from readmit.metrics.intervals import UNKNOWN, Draws, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, Status, status
 from readmit.training.dataset import Dataset
-from readmit.training.fold_results import AT_HORIZON
+from readmit.training.folds import AT_HORIZON
 
 USUAL_LEVELS, MOST_LEVELS = 12, 200
 """With more groups than is usual, intervals against the rest are widened, so that chance names no more of them."""

@@ -14,7 +14,7 @@ from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
 from readmit.scoring.selection import where
 from readmit.training.dataset import Dataset, followed_cohort, with_shift_settled
-from readmit.training.fold_results import HeldOutPredictions
+from readmit.training.folds import HeldOutPredictions
 
 
 def score_with_outcomes(saved: SavedModel, source: Source, only: pl.DataFrame | None = None) -> tuple[Dataset, Scores]:

@@ -22,8 +22,7 @@ from readmit.features.inputs import Inputs
 from readmit.features.results import build_results
 from readmit.features.spec import FeatureSpec
 from readmit.features.timeline import Timeline, build_timeline, in_order
-from readmit.runtime.progress import steps
-from readmit.runtime.workers import HERE, Workers
+from readmit.runtime.workers import HERE, Workers, steps
 
 PER_ENTRY = {"code": np.int32, "day": np.int32, "known": np.int32, "value": np.float32, "minute": np.int16}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from readmit.codes.tokens import KEPT_CHARACTERS
+from readmit.codes.systems import KEPT_CHARACTERS
 from readmit.core import privacy
 from readmit.core.arrays import Array
 from readmit.features.inputs import Inputs

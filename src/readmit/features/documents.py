@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import polars as pl
 
-from readmit.codes.tokens import KEPT_CHARACTERS, token_of
+from readmit.codes.systems import KEPT_CHARACTERS, token_of
 from readmit.core import privacy
 from readmit.core.arrays import Array
 from readmit.features import kernels

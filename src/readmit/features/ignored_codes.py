@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from readmit.codes.tokens import KEPT_CHARACTERS, token_of
+from readmit.codes.systems import KEPT_CHARACTERS, token_of
 from readmit.cohort import Cohort
 from readmit.core.records import Records
 from readmit.core.values import normalise_name

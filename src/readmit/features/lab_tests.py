@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from readmit.codes.analytes import analyte_of
-from readmit.codes.specimens import code_and_specimen
+from readmit.codes.analytes import analyte_of, code_and_specimen
 from readmit.codes.units import Conversion, spelling
 from readmit.core import privacy
 from readmit.core.records import Records

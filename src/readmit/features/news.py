@@ -9,8 +9,8 @@ import numpy as np
 
 from readmit.core import privacy
 from readmit.core.arrays import Array
-from readmit.features.counts import DAYS_SINCE, EVER, IN_STAY, OVERDUE, CodeCounts, faded
 from readmit.features.documents import Vocabulary
+from readmit.features.history import DAYS_SINCE, EVER, IN_STAY, OVERDUE, CodeCounts, faded
 from readmit.features.inputs import Inputs
 from readmit.features.results import is_withdrawal, summarise, tests_of
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from readmit.codes.tokens import KEPT_CHARACTERS, PARENT_CHARACTERS, token_of
+from readmit.codes.systems import KEPT_CHARACTERS, PARENT_CHARACTERS, token_of
 from readmit.core import privacy
 from readmit.core.arrays import Array
 from readmit.features.inputs import Inputs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from readmit.codes.tokens import KEPT_CHARACTERS, token_of
+from readmit.codes.systems import KEPT_CHARACTERS, token_of
 from readmit.cohort import Cohort
 from readmit.core import privacy
 from readmit.core.arrays import Array

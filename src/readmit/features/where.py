@@ -12,8 +12,7 @@ from readmit.core.schema import Schema
 from readmit.core.sql import columns_in
 from readmit.core.sql.evaluation import Awaited, passes
 from readmit.core.sql.parsing import Node, parse, rules_of, tests_of
-from readmit.core.sql.periods import Calendar
-from readmit.core.sql.saving import could_name_a_patient, without_period
+from readmit.core.sql.periods import Calendar, could_name_a_patient, without_period
 from readmit.core.values import normalise_name
 from readmit.features.blocks.own import own_column
 from readmit.features.build import build_inputs

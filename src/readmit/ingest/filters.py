@@ -27,7 +27,7 @@ def with_filter_to_save(name: str, section: Section, schema: Schema, tables: Ite
     """A section of training's settings, with `trained` in place of its `where` and its `query`."""
     where, trained = section.get("where"), TrainedFilter(query=bool(section.get("query")))
     if where:
-        from readmit.core.sql.saving import rules_to_save
+        from readmit.core.sql.periods import rules_to_save
 
         theirs = [table for table in tables if table.section == name and table.before_filter]
         samples = [sample for table in theirs if (sample := table.before_filter)]

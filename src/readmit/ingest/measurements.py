@@ -7,7 +7,7 @@ from typing import Any, Self
 import polars as pl
 
 from readmit.codes import systems
-from readmit.codes.specimens import BLOOD, IN_SPECIMEN, specimen_meaning
+from readmit.codes.analytes import BLOOD, IN_SPECIMEN, specimen_meaning
 from readmit.core import values
 from readmit.core.privacy import SMALLEST_GROUP
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, MEASUREMENTS

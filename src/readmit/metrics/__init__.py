@@ -4,9 +4,8 @@
 event. What cannot be estimated is NaN. docs/metrics.md gives the definitions.
 """
 
-from readmit.metrics.accuracy import brier, ibs
+from readmit.metrics.accuracy import brier, ibs, net_benefit
 from readmit.metrics.calibration import calibration_slope, observed_expected, one_calibration_p
-from readmit.metrics.decision import net_benefit
 from readmit.metrics.discrimination import auprc, auroc, concordance
 from readmit.metrics.distribution import concordance_median, d_calibration_p, mae_po, paired_t_test
 from readmit.metrics.population import aalen_johansen

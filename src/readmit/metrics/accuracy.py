@@ -1,4 +1,4 @@
-"""How far predicted risks lie from what happened."""
+"""How far predicted risks lie from what happened, and what acting on them would be worth."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome, ratio
 from readmit.core.curves import Curves
-from readmit.metrics.population import Statistic, Status, at_horizon, still_followed
+from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance, still_followed
 
 IBS_POINTS = 101
 BLOCK_ROWS = 1024  # So many rows' risks at every point stay in the processor's cache.
@@ -64,3 +64,29 @@ def _errors(time: Array, back: Array, risk: Array, days: Array, share: Array, be
             case = back[i] and time[i] <= day
             errors[i] += share[j] * (before[j] if day <= time[i] else after[i]) * (case - risk[i, j]) ** 2
     return errors
+
+
+def net_benefit(
+    time: ArrayLike, event: ArrayLike, risk: ArrayLike, thresholds: ArrayLike, horizon: float = 30
+) -> Array:
+    """Cases found per row, less false alarms at the threshold's odds, when all at or above it are flagged.
+
+    Censoring is met by the Aalen-Johansen estimate among the flagged (Vickers et al. 2008).
+    """
+    outcome, risk = checked(time, event, risk)
+
+    def benefit(threshold: float) -> float:
+        flagged = risk >= threshold
+        if not flagged.any():
+            return 0.0
+        rate = incidence_and_variance(outcome.take(flagged), horizon)[0]
+        return float(flagged.mean() * (rate - (1 - rate) * threshold / (1 - threshold)))
+
+    return np.array([benefit(threshold) for threshold in np.atleast_1d(thresholds)])
+
+
+def top_share(risk: Array, share: float) -> Array:
+    """1 for rows in the top `share` by risk, and 0 for the rest. Rows tied at the line share what is left."""
+    line = np.quantile(risk, 1 - share, method="lower")
+    above, tied = risk > line, risk == line
+    return above + tied * ratio(share * len(risk) - above.sum(), tied.sum()).clip(0, 1)

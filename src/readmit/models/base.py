@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from readmit import metrics
-from readmit.core.arrays import Array, Outcome
+from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.core.curves import Curves, days_ahead
 from readmit.core.errors import InputError
 from readmit.core.threads import in_threads
@@ -19,7 +19,6 @@ from readmit.features.inputs import Inputs, Rows
 from readmit.features.news import News
 from readmit.metrics.population import Status, status
 from readmit.models.screening import uninformative
-from readmit.models.splits import patient_ranks
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
@@ -178,3 +177,16 @@ class CurveModel(Model):
 
     def _curves(self, inputs: Inputs) -> Curves:
         raise NotImplementedError
+
+
+def patient_ranks(patient: Array, outcome: Outcome, horizon: float, seed: int) -> Array:
+    """Each row's patient's place in a queue. Dealing the queue round (`rank % k`) gives k like groups.
+
+    Patients queue by their readmissions within the horizon, then by all their readmissions, then by lot.
+    """
+    patients, patient = np.unique(patient, return_inverse=True)
+    back = outcome.event == READMITTED
+    soon = back & (outcome.time <= horizon)
+    lot = np.random.default_rng(seed).permutation(len(patients))
+    queue = np.lexsort((lot, -np.bincount(patient, back), -np.bincount(patient, soon)))
+    return np.argsort(queue)[patient]

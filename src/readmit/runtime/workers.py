@@ -1,10 +1,17 @@
-"""Where independent tasks run. `processes` and `cluster` have the places other than this process."""
+"""Where independent tasks run, and how their progress is shown. `processes` and `cluster` have the other places."""
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from readmit.core.log import log
 
 T = TypeVar("T")
 Pending = Callable[[], T]
@@ -32,3 +39,21 @@ class Workers:
 
 
 HERE = Workers()
+
+
+@contextmanager
+def steps(title: str, total: int) -> Iterator[Callable[[str], None]]:
+    """Yields a function to call, with a few words, as each step ends."""
+    console = Console(stderr=True)
+    live = console.is_terminal and log.isEnabledFor(logging.INFO)
+    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    last = TextColumn("{task.description}", markup=False)
+    with Progress(*columns, last, console=console, disable=not live, transient=True) as bar:
+        task = bar.add_task("", total=total)
+
+        def done(words: str) -> None:
+            bar.update(task, advance=1, description=words)
+            if not live:
+                log.info("%s %d/%d: %s", title, bar.tasks[0].completed, total, words)
+
+        yield done

@@ -10,9 +10,8 @@ from sklearn.base import clone
 from readmit.metrics.intervals import Key
 from readmit.models import Model
 from readmit.models.calibration import Calibration, Evidence
-from readmit.runtime.progress import steps
-from readmit.runtime.workers import HERE, Workers
-from readmit.training.fold_results import HeldOutPredictions, Job
+from readmit.runtime.workers import HERE, Workers, steps
+from readmit.training.folds import HeldOutPredictions, Job
 from readmit.training.resume import fit_or_resume, fold_files
 
 T = TypeVar("T")

@@ -9,8 +9,7 @@ from readmit.core.arrays import Array, Outcome, evenly_spaced
 from readmit.features.inputs import Rows
 from readmit.models import CurveModel
 from readmit.models.landmarks import at_home
-from readmit.training.fold_results import Job
-from readmit.training.folds import Fold
+from readmit.training.folds import Fold, Job
 
 JUDGED_DAYS = (0, 1, 7, 14, 28)
 MOST_JUDGED = 20_000

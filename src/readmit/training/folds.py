@@ -1,16 +1,40 @@
-"""Cross-validation's folds, by patient."""
+"""Folds by patient, and one model on one fold: trained, calibrated, and tested on patients that it has not seen."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
-from readmit.core.arrays import READMITTED, Array
+from readmit import metrics
+from readmit.core.arrays import READMITTED, Array, Outcome
+from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.core.settings import RunSettings
 from readmit.features.inputs import Rows
-from readmit.models.splits import patient_ranks
+from readmit.features.late_coding import coded_late, uncoded
+from readmit.metrics.accuracy import brier_of, integrated_errors, mean_of
+from readmit.metrics.calibration import calibration_slope_of, observed_expected_of
+from readmit.metrics.discrimination import auprc_of, auroc_of, concordance_of
+from readmit.metrics.population import Statistic, causes_of, status, value_of
+from readmit.models import CurveModel, Model
+from readmit.models.average import AverageHazard, Stages
+from readmit.models.base import patient_ranks
+from readmit.models.baselines import Population
+from readmit.models.calibration import Calibrated, Calibration, Evidence
 
 MIN_EVENTS_PER_FOLD = 2
+
+AT_HORIZON = {
+    "auroc": auroc_of,
+    "auprc": auprc_of,
+    "brier": brier_of,
+    "calibration_slope": calibration_slope_of,
+    "observed_expected": observed_expected_of,
+}
+USUAL_DAYS = (7, 14, 30, 60, 90, 180, 365)
 
 
 class Fold(NamedTuple):
@@ -53,3 +77,154 @@ def _in_the_next_quarter(rank: Array, fold: int, count: int) -> Array:
     """Each of the other folds is dealt into four parts, and the first quarter of those after this fold is taken."""
     folds_after, part = (rank - fold - 1) % count, rank // count % 4
     return 4 * folds_after + part < count - 1
+
+
+@dataclass(frozen=True)
+class HeldOutPredictions:
+    """One fitted model's forecasts for some `rows` of a dataset, with what became of them."""
+
+    fold: int
+    rows: Array
+    outcome: Outcome
+    horizon: float
+    risks: dict[float, Array]
+    rank: Array
+    errors: Array | None = None
+    of_curves: dict[str, float] = field(default_factory=dict)
+    uncoded_risk: Array | None = None
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        data: Rows,
+        rows: Array,
+        trained_on: Outcome,
+        fold: int = 1,
+        whole_range: bool = False,
+        curves: Curves | None = None,
+        uncoded_risk: Array | None = None,
+    ) -> "HeldOutPredictions":
+        """The area and the IBS run to the training times' 90th percentile or, with `whole_range`, to their end.
+
+        `curves` and `uncoded_risk` are the model's for these rows, if it has made them already.
+        """
+        inputs, outcome = data.take(rows)
+        horizon = model.horizon
+        if uncoded_risk is None and coded_late(inputs):
+            uncoded_risk = model.predict_risk(uncoded(inputs))
+        if not isinstance(model, CurveModel):
+            risk = model.predict_risk(inputs)
+            return cls(fold, rows, outcome, horizon, {horizon: risk}, risk, uncoded_risk=uncoded_risk)
+        curves = model.predict_curves(inputs) if curves is None else curves
+        risks = {day: curves.risk(day) for day in sorted({horizon, *USUAL_DAYS}) if day <= curves.times[-1]}
+        until = min(curves.times[-1] if whole_range else model.until_, outcome.time.max()) or horizon
+        of_curves = {
+            "concordance_median": metrics.concordance_median(*outcome, curves),
+            "mae_po": metrics.mae_po(*outcome, curves, *trained_on),
+            "d_calibration_p": metrics.d_calibration_p(*outcome, curves),
+        }
+        errors = integrated_errors(outcome, curves, until)
+        return cls(fold, rows, outcome, horizon, risks, curves.area(until), errors, of_curves, uncoded_risk)
+
+    def before_coding(self) -> "HeldOutPredictions":
+        assert self.uncoded_risk is not None
+        return replace(self, risks={self.horizon: self.uncoded_risk})
+
+    def statistics(self) -> dict[str, Statistic]:
+        at_horizon, risk = status(self.outcome, self.horizon), self.risks[self.horizon]
+        measures = {"concordance": concordance_of(self.outcome, self.rank)}
+        if self.errors is not None:
+            measures["ibs"] = mean_of(self.errors)
+        return measures | {name: measure(at_horizon, risk) for name, measure in AT_HORIZON.items()}
+
+    def metrics(self) -> dict[str, float]:
+        measures = {
+            f"{name}_{self.horizon:g}" if name in AT_HORIZON else name: value_of(statistic, len(self.rows))
+            for name, statistic in self.statistics().items()
+        }
+        p = metrics.one_calibration_p(*self.outcome, self.risks[self.horizon], self.horizon)
+        return measures | {f"one_calibration_p_{self.horizon:g}": p} | self.of_curves
+
+
+Tests = Mapping[str, Sequence[HeldOutPredictions]]
+"""By model, a test for each fold."""
+
+
+class Job(NamedTuple):
+    """A model to try on every fold.
+
+    Attributes:
+        stages: Those of its calibration, if it gets one.
+        choose_until: The last day whose forecast counts in the choice among models.
+    """
+
+    model: Model
+    data: Rows
+    folds: Sequence[Fold]
+    whole_range: bool = False
+    stages: Stages | None = None
+    choose_until: float = np.inf
+
+    @classmethod
+    def of_a_run(cls, model: Model, data: Rows, folds: Sequence[Fold], choose_until: float = np.inf) -> "Job":
+        """Any model that could be saved is calibrated. The population's curve is the observed rate already."""
+        is_calibrated = isinstance(model, CurveModel) and not isinstance(model, Population)
+        stages = Stages.fit(data.outcome, model.horizon) if is_calibrated else None
+        return cls(model, data, folds, stages=stages, choose_until=choose_until)
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.stages is not None
+
+    def fit(self, fold: Fold) -> Model:
+        validation = None if fold.validation is None else self.data.take(fold.validation)
+        return clone(self.model).fit(*self.data.take(fold.train), validation=validation)
+
+    def evidence(self, fold: Fold, model: Model) -> Evidence:
+        assert isinstance(model, CurveModel)
+        return Evidence.of(model, self._average(fold.train), self.data.take(fold.test), 1 / len(self.folds))
+
+    def calibrated(self, model: Model, calibration: Calibration, trained_on: Array) -> Model:
+        assert isinstance(model, CurveModel)
+        return Calibrated.of(model, self._average(trained_on), calibration)
+
+    def test(self, fold: Fold, model: Model) -> tuple[HeldOutPredictions, float]:
+        """The predictions, and the error that models are chosen by: with and without the stays' coding alike."""
+        (inputs, outcome), trained_on = self.data.take(fold.test), self.data.outcome.take(fold.train)
+        test = partial(HeldOutPredictions.of, model, self.data, fold.test, trained_on, fold.number, self.whole_range)
+        if not isinstance(model, CurveModel):
+            return test(), np.nan
+        curves = model.predict_curves(inputs)
+        error = self._error(outcome, curves)
+        if not coded_late(inputs):
+            return test(curves), error
+        before_coding = model.predict_curves(uncoded(inputs))
+        return test(curves, before_coding.risk(model.horizon)), (error + self._error(outcome, before_coding)) / 2
+
+    def _error(self, outcome: Outcome, curves: Curves) -> float:
+        """The mean Brier score on the days by which each tenth of the readmissions have come."""
+        until = min(self.choose_until, curves.times[-1])
+        times = outcome.time[(outcome.event == READMITTED) & (outcome.time <= until)]
+        days = np.quantile(times, np.arange(1, 10) / 10, method="lower") if len(times) else [self.model.horizon]
+        return float(np.mean([metrics.brier(*outcome, curves.risk(day), day) for day in days]))
+
+    def _average(self, rows: Array) -> AverageHazard:
+        """Every fold's has the same stages and causes, so that their evidence can be pooled."""
+        assert self.stages is not None
+        causes = causes_of(self.data.outcome.event)
+        return AverageHazard.fit(self.data.outcome.take(rows), self.model.horizon, self.stages, causes)
+
+
+def trained_apart(model: Model, data: Rows, fold: Fold, halves: Sequence[Fold]) -> HeldOutPredictions:
+    """The model on the fold's test rows, with both its training and its calibration from the other rows alone.
+
+    `halves` are folds of those other rows.
+    """
+    within = Job.of_a_run(model, data.take(fold.train), halves)
+    across = within._replace(data=data, folds=[fold])
+    trained = across.fit(fold)
+    if within.is_calibrated:
+        evidence = [within.evidence(half, within.fit(half)) for half in halves]
+        trained = across.calibrated(trained, Calibration.fit(evidence), fold.train)
+    return across.test(fold, trained)[0]

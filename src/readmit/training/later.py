@@ -11,8 +11,7 @@ from readmit.core.errors import InputError
 from readmit.features.inputs import Rows
 from readmit.models import Model
 from readmit.training.dataset import Dataset
-from readmit.training.fold_results import HeldOutPredictions, trained_apart
-from readmit.training.folds import Fold, make_folds
+from readmit.training.folds import Fold, HeldOutPredictions, make_folds, trained_apart
 
 EARLIER_SHARE = 0.7
 TOO_FEW = "There are too few readmissions to train on one period and test on the next."

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from readmit.training.dataset import Dataset
-from readmit.training.fold_results import Tests
+from readmit.training.folds import Tests
 
 
 def predictions_table(data: Dataset, models: Tests, baselines: Tests) -> pl.DataFrame:

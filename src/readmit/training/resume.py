@@ -16,8 +16,7 @@ import safetensors.numpy
 from readmit.models import Model
 from readmit.models.storage import pack, unpack
 from readmit.runtime.parcels import code_stamp
-from readmit.training.fold_results import Job
-from readmit.training.folds import Fold
+from readmit.training.folds import Fold, Job
 
 
 def fold_files(job: Job, folder: Path | None) -> Sequence[Path | None]:

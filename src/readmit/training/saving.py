@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from readmit.codes.tokens import token_of
+from readmit.codes.systems import token_of
 from readmit.core.arrays import evenly_spaced
 from readmit.core.records import Records
 from readmit.core.schema import Schema
-from readmit.features.counts import code_shares
 from readmit.features.encoding import Encoding
+from readmit.features.history import code_shares
 from readmit.features.ignored_codes import without_ignored_events
 from readmit.features.inputs import Inputs
 from readmit.features.spec import ANY_DIAGNOSIS, FeatureSpec

@@ -12,8 +12,7 @@ from readmit.features.inputs import Rows
 from readmit.metrics.population import status
 from readmit.models import Model
 from readmit.training.dataset import Dataset
-from readmit.training.fold_results import HeldOutPredictions, trained_apart
-from readmit.training.folds import Fold, make_folds
+from readmit.training.folds import Fold, HeldOutPredictions, make_folds, trained_apart
 
 
 class Split(NamedTuple):

@@ -16,8 +16,7 @@ from readmit.runtime.workers import Workers
 from readmit.training.crossval import CrossValidated, choose, cross_validate, fit_on_every_row
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset, require_enough_patients
-from readmit.training.fold_results import HeldOutPredictions, Job
-from readmit.training.folds import Fold, make_folds
+from readmit.training.folds import Fold, HeldOutPredictions, Job, make_folds
 from readmit.training.later import LaterPeriod, later_period, split_by_period
 from readmit.training.sites import at_another_site, split_by_site
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from readmit.codes.systems import token_of
 from readmit.codes.titles import title
-from readmit.codes.tokens import token_of
 from readmit.core import privacy, values
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError

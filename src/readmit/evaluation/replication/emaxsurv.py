@@ -18,8 +18,7 @@ from readmit.runtime.workers import Workers
 from readmit.training.audit import audit
 from readmit.training.crossval import cross_validate
 from readmit.training.dataset import Dataset, prepare_dataset, require_enough_patients
-from readmit.training.fold_results import HeldOutPredictions, Job
-from readmit.training.folds import make_folds
+from readmit.training.folds import HeldOutPredictions, Job, make_folds
 
 PROTOCOL = {"cohort": {"rules": "smtlr"}, "run": {"folds": 4}, "features": {"weather": "month"}}
 MODELS = ("cox", "gboost", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu", "deephit", "maxsurv")

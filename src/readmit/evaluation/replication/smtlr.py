@@ -23,8 +23,7 @@ from readmit.models import make_model
 from readmit.runtime.workers import Workers
 from readmit.training.crossval import cross_validate
 from readmit.training.dataset import Dataset, from_records, require_enough_patients, with_shift_settled
-from readmit.training.fold_results import HeldOutPredictions, Job
-from readmit.training.folds import make_folds
+from readmit.training.folds import HeldOutPredictions, Job, make_folds
 
 PROTOCOL = {"cohort": {"rules": "smtlr", "index": "random", "exclude": ["newborn", "psychiatric"]}}
 CLINICAL = ("sex", "age", "disposition", "length_of_stay", "emergency", "charlson", "ed_visits", "lace")

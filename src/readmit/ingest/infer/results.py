@@ -8,8 +8,7 @@ import re
 
 import polars as pl
 
-from readmit.codes.analytes import analyte_of
-from readmit.codes.specimens import BLOOD, specimen_meaning
+from readmit.codes.analytes import BLOOD, analyte_of, specimen_meaning
 from readmit.core.settings import MeasurementsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.drafts import Draft

@@ -27,8 +27,7 @@ def with_filters_for_scoring(saved: Json) -> Json:
 def _table(name: str, section: Json, schema: Schema) -> Json:
     """A first day with no last one stays, as it hides nobody who is new, and the model's risks rest on it."""
     from readmit.core.sql.parsing import joined, parse, rules_of
-    from readmit.core.sql.periods import is_a_start
-    from readmit.core.sql.saving import rules_to_save
+    from readmit.core.sql.periods import is_a_start, rules_to_save
 
     where, setting, calendar = section["where"], f"{name}.where", calendar_of_table(name, schema)
     starts = filter(is_a_start, calendar.split(rules_of(parse(where, setting))).period)

@@ -8,7 +8,7 @@ import xgboost
 
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves
-from readmit.features.counts import CodeCounts
+from readmit.features.history import CodeCounts
 from readmit.features.inputs import Inputs
 from readmit.models.base import CurveModel, estimator
 from readmit.models.bins import Bins

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from readmit.codes.tokens import token_of
+from readmit.codes.systems import token_of
 from readmit.cohort import Cohort
 from readmit.cohort.follow_up import last_day
 from readmit.core.arrays import Array

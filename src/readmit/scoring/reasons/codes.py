@@ -10,8 +10,8 @@ import polars as pl
 
 from readmit.codes.arranged_care import ARRANGED_CODES, ARRANGED_WORDS, is_arranged
 from readmit.codes.charlson import Charlson
+from readmit.codes.systems import token_of
 from readmit.codes.titles import plain_title
-from readmit.codes.tokens import token_of
 from readmit.features.inputs import Inputs
 from readmit.features.timeline import ED_VISIT
 from readmit.scoring.reasons.findings import RECENT_DAYS, Finding, when
