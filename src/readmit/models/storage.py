@@ -21,7 +21,7 @@ ARRAYS = "arrays.safetensors"
 PARTS = {
     "Bins": "models.bins",
     "Breslow": "models.hazards",
-    "CodeCounts": "features.counts",
+    "CodeCounts": "features.history",
     "Curves": "core.curves",
     "AverageHazard": "models.average",
     "Stages": "models.average",
