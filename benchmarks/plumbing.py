@@ -23,7 +23,7 @@ from readmit.runtime.workers import Workers
 
 
 class OnJoblib(Workers):
-    """joblib takes tasks in lots, so those that have been started run when the first is waited for."""
+    """joblib takes tasks in batches, so those that have been started run when the first is waited for."""
 
     def __init__(self, folder, kept, parallel):
         super().__init__(folder, kept)
@@ -35,8 +35,8 @@ class OnJoblib(Workers):
 
     def _result(self, wanted):
         if not wanted.done():
-            lot, self.started = self.started, {}
-            for future, result in zip(lot, self.parallel(lot.values()), strict=True):
+            batch, self.started = self.started, {}
+            for future, result in zip(batch, self.parallel(batch.values()), strict=True):
                 future.set_result(result)
         return wanted.result()
 

@@ -10,7 +10,7 @@ from timing import once
 from readmit.features.inputs import Inputs
 from readmit.features.timeline import Timeline
 from readmit.models import SMTLR
-from readmit.models.nets.convolution import CodeConvolution
+from readmit.models.nets.encoders import CodeConvolution
 
 CODES, LENGTH, PATIENTS = 3000, 200, 8192
 

@@ -113,9 +113,9 @@ def test_a_papers_model_is_set_right_for_stays_that_are_not_coded_yet(tmp_path):
 def test_every_model_of_a_run_ends_up_trained_on_the_same_rows(tmp_path, monkeypatch):
     last_fits, learn = {}, Model._fit_once
 
-    def watched(model, train, *others):
+    def watched(model, train, **options):
         last_fits.setdefault(type(model).__name__, {})[model] = frozenset(train.inputs.patient)
-        return learn(model, train, *others)
+        return learn(model, train, **options)
 
     monkeypatch.setattr(Model, "_fit_once", watched)
     table = pl.concat(subjects(300), how="horizontal")

@@ -12,7 +12,7 @@ import readmit
 from readmit import InputError
 from readmit.core.arrays import Outcome
 from readmit.models import DNN, SMTLR, Lace, XGBoost
-from readmit.models.nets.convolution import CodeConvolution
+from readmit.models.nets.encoders import CodeConvolution
 from readmit.models.nets.heads import MTLRHead
 
 

@@ -28,7 +28,12 @@ PER_ENTRY = {"code": np.int32, "day": np.int32, "known": np.int32, "value": np.f
 
 
 class _Shard(NamedTuple):
-    """Some patients' events and measurements by name, their episodes, and each index's row of the patients table."""
+    """The records of some of the patients.
+
+    Attributes:
+        streams: Their events and their measurements, under those two names.
+        people: The row of the patients table for each index discharge.
+    """
 
     streams: dict[str, pl.LazyFrame]
     cohort: Cohort
@@ -42,14 +47,15 @@ class _Computed(NamedTuple):
 
 
 def build_inputs(records: Records, cohort: Cohort, spec: FeatureSpec, workers: Workers = HERE) -> Inputs:
-    """A row for each of the cohort's indexes. The ignored features that can be computed are among its columns."""
-    records, cohort = without_ignored_events(records, spec), without_ignored_diagnoses(cohort, spec)
+    """Computes a row of features for each index discharge. Ignored features that can be computed are included."""
+    records = without_ignored_events(records, spec)
+    cohort = without_ignored_diagnoses(cohort, spec)
     ids = cohort.indexes.select("patient_id")
     people = ids.join(records.patients, on="patient_id", how="left", maintain_order="left")
     is_used = {"events": "events" in spec.timeline_sources, "measurements": bool(spec.definitions.tests)}
     streams = {name: rows for name, rows in records.streams.items() if is_used[name]}
     share_of_patients = ids.n_unique() / cohort.stays["patient_id"].n_unique()
-    if share_of_patients < 0.5:
+    if share_of_patients < 0.5:  # Otherwise the filter would cost more than it saves.
         streams = _filtered(streams, pl.col("patient_id").is_in(ids["patient_id"].unique().implode()))
     everybody = _Shard(streams, cohort, people)
     if records.spills and streams:
@@ -62,7 +68,8 @@ def build_inputs(records: Records, cohort: Cohort, spec: FeatureSpec, workers: W
 
 
 def _features(shard: _Shard, weather: pl.DataFrame | None, spec: FeatureSpec) -> _Computed:
-    timeline, tests = build_timeline(shard.streams.get("events"), shard.cohort, spec), spec.definitions.tests
+    timeline = build_timeline(shard.streams.get("events"), shard.cohort, spec)
+    tests = spec.definitions.tests
     results = build_results(shard.streams.get("measurements"), shard.cohort.indexes, tests) if tests else None
     discharges = Discharges(shard.cohort, shard.people, timeline, results, weather)
     columns: dict[str, pl.Series] = {}
@@ -73,7 +80,7 @@ def _features(shard: _Shard, weather: pl.DataFrame | None, spec: FeatureSpec) ->
 
 
 def _shards(everybody: _Shard, count: int) -> Iterator[_Shard]:
-    """One run of patient ids at a time. The cohort is in that order, so the parts follow on."""
+    """Splits the patients into ranges of ids. The cohort is sorted by id, so the shards' rows follow on."""
     streams, cohort, people = everybody
     ids = people.select("patient_id").unique(maintain_order=True)
     stays = cohort.stays.sort("patient_id", maintain_order=True)
@@ -91,6 +98,7 @@ def _filtered(streams: dict[str, pl.LazyFrame], test: pl.Expr) -> dict[str, pl.L
 
 
 def _between(table: pl.DataFrame, first: str, last: str) -> pl.DataFrame:
+    """Returns the rows for a range of ids, from a table that is sorted by them."""
     ids = table["patient_id"]
     return table[ids.search_sorted(first, "left") : ids.search_sorted(last, "right")]
 
@@ -98,36 +106,47 @@ def _between(table: pl.DataFrame, first: str, last: str) -> pl.DataFrame:
 def _by_shard(tasks: Sequence[tuple[object, ...]], folder: Path, workers: Workers) -> _Computed:
     tables = []
     with steps("Features", len(tasks)) as done:
-        timeline, results = JoinedTimeline(folder), JoinedTimeline(folder)
+        timeline, results = _TimelineOnDisk(folder), _TimelineOnDisk(folder)
         for shard in workers.each(_features, tasks):
             tables.append(shard.table)
             timeline.add(shard.timeline)
             if shard.results is not None:
                 results.add(shard.results)
             done(f"{shard.table.height:,} discharges")
-        return _Computed(pl.concat(tables, rechunk=True), timeline.whole(), results.whole() if results.rows else None)
+        return _Computed(pl.concat(tables, rechunk=True), timeline.whole(), results.whole() if results.shards else None)
 
 
-class JoinedTimeline:
-    """Takes one shard after another. Workers map the same files, which go when the result does."""
+class _WrittenShard(NamedTuple):
+    """Where a shard's entries lie in the files, the names that its code numbers stand for, and its rows' windows."""
+
+    entries: slice
+    names: list[str]
+    per_row: dict[str, Array]
+
+
+class _TimelineOnDisk:
+    """Joins the shards' timelines in files, which workers can map. The files are removed along with the result."""
 
     def __init__(self, folder: Path) -> None:
         self.files = {name: folder / uuid4().hex for name in PER_ENTRY}
+        self.shards: list[_WrittenShard] = []
         self.are_known_at_once = True
-        self.names_by_span: list[tuple[slice, list[str]]] = []
-        self.rows: list[tuple[Array, ...]] = []
         self.procedures: frozenset[str] = frozenset()
-        self.written = 0
 
     def add(self, shard: Timeline) -> None:
-        windows, written = shard.windows, self.written
+        windows = shard.windows
         for name, path in self.files.items():
             with path.open("ab") as file:
                 file.write(np.ascontiguousarray(getattr(windows, name), PER_ENTRY[name]).data)
+        offset = self.shards[-1].entries.stop if self.shards else 0
+        per_row = {
+            "start": windows.start + offset,
+            "end": windows.end + offset,
+            "admit": windows.admit,
+            "discharge": windows.discharge,
+        }
+        self.shards.append(_WrittenShard(slice(offset, offset + len(windows.code)), shard.names, per_row))
         self.are_known_at_once &= np.array_equal(windows.known, windows.day)
-        self.written += len(windows.code)
-        self.names_by_span.append((slice(written, self.written), shard.names))
-        self.rows.append((windows.start + written, windows.end + written, windows.admit, windows.discharge))
         self.procedures |= shard.procedures
         self.system_order, self.from_events = shard.system_order, shard.from_events
 
@@ -135,18 +154,24 @@ class JoinedTimeline:
         arrays = {name: _mapped(path, PER_ENTRY[name]) for name, path in self.files.items()}
         if self.are_known_at_once:
             arrays["known"] = arrays["day"]
-        # Each shard numbered its own codes.
-        distinct = list({name for _, own in self.names_by_span for name in own})
+        for name in self.shards[0].per_row:
+            arrays[name] = np.concatenate([shard.per_row[name] for shard in self.shards])
+        names = self._renumber(arrays["code"])
+        return replace(Timeline.of(names, self.system_order, self.from_events, **arrays), procedures=self.procedures)
+
+    def _renumber(self, code: Array) -> list[str]:
+        """Each shard numbered its own codes. This gives them one numbering, in place, and returns its names."""
+        distinct = list({name for shard in self.shards for name in shard.names})
         names = [distinct[i] for i in in_order(distinct, self.system_order)]
         number = {name: i for i, name in enumerate(names)}
-        for span, own in self.names_by_span:
-            arrays["code"][span] = np.array([number[name] for name in own], np.int32)[arrays["code"][span]]
-        by_row = map(np.concatenate, zip(*self.rows, strict=True))
-        arrays |= dict(zip(("start", "end", "admit", "discharge"), by_row, strict=True))
-        return replace(Timeline.of(names, self.system_order, self.from_events, **arrays), procedures=self.procedures)
+        for shard in self.shards:
+            new_number = np.array([number[name] for name in shard.names], np.int32)
+            code[shard.entries] = new_number[code[shard.entries]]
+        return names
 
 
 def _mapped(path: Path, dtype: type) -> Array:
+    """Maps a file as an array, and removes the file once the array is no longer used."""
     whole = np.memmap(path, dtype) if path.stat().st_size else np.zeros(0, dtype)
     weakref.finalize(whole, _remove, path)
     return np.asarray(whole)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,19 +17,29 @@ from readmit.features.timeline import Timeline
 
 SHARES_SAMPLE, MOST_SHARES = 20_000, 300
 DAYS_SINCE, EVER, IN_STAY, OVERDUE = 0, 2, -2, -1
-"""Places on the last axis of a tally."""
+"""Positions on the last axis of a `Tally`: the first two in `by_token`, and the others in `by_system`."""
 
 MOST_TOKENS, MOST_PARENTS, MOST_PAIRS = 300, 100, 20
 LEAST_Z, LEAST_EXPECTED = 3.5, 5
+"""A pair's two orders must differ by this z-score, and each must have so many expected events."""
+
+
+class Tally(NamedTuple):
+    """The counts of `CodeCounts`, shaped (rows, tokens, 3) and (rows, systems, bursts + 2)."""
+
+    by_token: Array
+    by_system: Array
 
 
 @dataclass(frozen=True, eq=False)
 class CodeCounts:
-    """For each common token: days since its last time, and its counts in the `recent_days` and ever.
+    """Counts a patient's codes, by token and by system.
 
-    For each system: its events in the `burst_days` before the admission, which show a burst of visits, and in the
-    stay; and how many of its regular codes are overdue, which shows a lapsed prescription. A code is overdue after
-    `overdue_gaps` times its usual gap, until `overdue_limit_days`.
+    For each common token, it gives the days since it was last recorded, and its counts in the `recent_days` and ever.
+
+    For each system, it counts the events in each of the `burst_days` before the admission, and in the stay. It also
+    counts the regular codes that are overdue, which shows a lapsed prescription. A code is overdue after `overdue_gaps`
+    times its usual gap, until `overdue_limit_days`.
     """
 
     vocabulary: Vocabulary
@@ -44,52 +54,32 @@ class CodeCounts:
         return cls(vocabulary, sorted({token.partition(":")[0] for token in vocabulary.code_tokens}))
 
     def days_since(self, timeline: Timeline) -> Array:
-        """Shaped (rows, tokens), with NaN for a token that a patient has never had."""
-        return self.tally(timeline)[0][:, :, DAYS_SINCE]
+        """Returns the days since each token, shaped (rows, tokens), with NaN for one that a patient has never had."""
+        return self.tally(timeline).by_token[:, :, DAYS_SINCE]
 
-    def token_places(self, timeline: Timeline) -> Array:
-        """The place of each of the timeline's codes among the common tokens. It is negative for any other."""
+    def token_columns(self, timeline: Timeline) -> Array:
+        """Returns the column of each of the timeline's codes. It is negative for one that is no common token."""
         return self.vocabulary.numbers(timeline) - np.int32(len(SPECIAL))
 
-    def tally(self, timeline: Timeline) -> tuple[Array, Array]:
-        """The counts by token, shaped (rows, tokens, 3), and by system, shaped (rows, systems, bursts + 2)."""
-        place = {system: i for i, system in enumerate(self.systems)}
-        by_token, by_system = kernels.tally(
+    def tally(self, timeline: Timeline) -> Tally:
+        system_number = {system: i for i, system in enumerate(self.systems)}
+        system_of_code = [system_number.get(name.partition(":")[0], -1) for name in timeline.names]
+        counts = kernels.tally(
             timeline.windows,
-            self.token_places(timeline),
+            self.token_columns(timeline),
             len(self.vocabulary.code_tokens),
-            np.array([place.get(name.partition(":")[0], -1) for name in timeline.names], np.int32),
+            np.array(system_of_code, np.int32),
             len(self.systems),
             np.array(self.burst_days),
             self.recent_days,
             (float(self.overdue_gaps), float(self.overdue_limit_days)),
         )
-        return by_token, by_system
-
-
-def faded(days_ago: Array, days: float) -> Array:
-    """1 for today, falling by a factor of e in so many `days`. It is 0 for NaN, which means never."""
-    weight = days_ago * np.float32(-1 / days)
-    return np.fmax(np.exp(weight, out=weight), 0, out=weight)
-
-
-def code_shares(inputs: Inputs) -> dict[str, float]:
-    """For each common token, the share of discharges that have it in the year before."""
-    if inputs.timeline is None:
-        return {}
-    sample = inputs[evenly_spaced(len(inputs), SHARES_SAMPLE)]
-    counts = CodeCounts.of(Vocabulary.fit(sample.coded, most=MOST_SHARES))
-    has_token = counts.days_since(sample.coded) <= 365
-    return {
-        token: float(rows.mean())
-        for token, rows in zip(counts.vocabulary.code_tokens, has_token.T, strict=True)
-        if privacy.is_group(sample.patient[rows])
-    }
+        return Tally(*counts)
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Four kinds of column.
+    """A patient's codes as four kinds of column, for the ensemble.
 
     - For each common token, and for each of its `parents` such as "icd10:I5", a count that fades over each of
       `fading_days`. It levels off at 1, as the tenth prescription says little more than the second. A code that is too
@@ -108,64 +98,75 @@ class History:
 
     @classmethod
     def fit(cls, timeline: Timeline, patient: Array, observed: Array, expected: Array) -> "History":
-        """From discharges, with each one's early readmissions and those of an average patient."""
+        """Takes the discharges, with each one's early readmissions and those expected of an average patient."""
         counts = CodeCounts.of(Vocabulary.fit(timeline, most=MOST_TOKENS))
         history = cls(counts, _common_parents(timeline))
-        return replace(history, pairs=history._pairs_whose_order_tells(timeline, patient, observed, expected))
+        return replace(history, pairs=history._pairs_whose_order_matters(timeline, patient, observed, expected))
 
     @property
-    def subjects(self) -> list[str]:
-        """What each column is about."""
+    def groups(self) -> list[str]:
+        """The group of each column of `matrix`, for the group lasso."""
         codes = [*self.counts.vocabulary.code_tokens, *(f"under {parent}" for parent in self.parents)]
         by_system = range(len(self.counts.systems) * (len(self.counts.burst_days) + 2))
         return [
             *(code for code in codes for _ in self.fading_days),
             *(f"count {number}" for number in by_system),
-            *self.subjects_of_the_stay,
+            *self.groups_of_the_stay,
             *(f"order of {pair}" for pair in self.pairs for _ in pair),
         ]
 
     @property
-    def subjects_of_the_stay(self) -> list[str]:
+    def groups_of_the_stay(self) -> list[str]:
         return [f"{token} in the stay" for token in self.counts.vocabulary.code_tokens]
 
     def matrix(self, timeline: Timeline) -> Array:
-        by_token, by_system = self.counts.tally(timeline)
-        fading = self._fading_counts(timeline).reshape(len(timeline), -1)
-        counts = np.tanh(fading, out=fading), np.log1p(by_system).reshape(len(timeline), -1)
-        days_since, nights = by_token[:, :, DAYS_SINCE], timeline.windows.discharge - timeline.windows.admit
-        in_the_stay, came_first = days_since <= nights[:, None], self._came_first(days_since, self.pairs)
-        return np.hstack([*counts, in_the_stay, came_first.reshape(len(timeline), -1)])
+        tally = self.counts.tally(timeline)
+        days_since = tally.by_token[:, :, DAYS_SINCE]
+        nights = timeline.windows.discharge - timeline.windows.admit
+        fading_counts = self._fading_counts(timeline)
+        parts = [
+            np.tanh(fading_counts, out=fading_counts),
+            np.log1p(tally.by_system),
+            days_since <= nights[:, None],
+            self._came_first(days_since, self.pairs),
+        ]
+        return np.hstack([part.reshape(len(timeline), -1) for part in parts])
 
     def _fading_counts(self, timeline: Timeline) -> Array:
-        """Shaped (rows, tokens and parents, `fading_days`)."""
+        """Returns the counts shaped (rows, tokens and parents, `fading_days`)."""
         tokens = len(self.counts.vocabulary.code_tokens)
-        place = {parent: i for i, parent in enumerate(self.parents, tokens)}
-        of_parents = [place.get(token_of(name, self.parent_characters), -1) for name in timeline.names]
-        places = np.column_stack([self.counts.token_places(timeline), of_parents]).astype(np.int32)
-        return kernels.fading_counts(timeline.windows, places, tokens + len(self.parents), self._weight_by_age)
+        column_of_parent = {parent: i for i, parent in enumerate(self.parents, start=tokens)}
+        parent_columns = [column_of_parent.get(token_of(name, self.parent_characters), -1) for name in timeline.names]
+        columns = np.column_stack([self.counts.token_columns(timeline), parent_columns]).astype(np.int32)
+        return kernels.fading_counts(timeline.windows, columns, tokens + len(self.parents), self._weight_by_age)
 
     @cached_property
     def _weight_by_age(self) -> Array:
         ages = np.arange(5 * max(self.fading_days), dtype=np.float32)
         return np.exp(-ages[:, None] / np.array(self.fading_days, np.float32))
 
-    def _pairs_whose_order_tells(
+    def _pairs_whose_order_matters(
         self, timeline: Timeline, patient: Array, observed: Array, expected: Array
     ) -> list[list[int]]:
-        """Those whose rate of readmission differs most between their two orders, and by more than chance."""
+        """Finds the pairs of tokens whose rate of readmission differs most between their two orders."""
         days_since = self.counts.days_since(timeline)
+        # From here on, element [a, b] is about the discharges in which token a came before token b.
         excess, expected = kernels.sums_by_order(days_since, self.pair_days, np.array([observed - expected, expected]))
-        rate, variance = ratio(excess, expected, otherwise=0), ratio(1, expected, otherwise=np.inf)
+        rate = ratio(excess, expected, otherwise=0)
+        variance = ratio(1, expected, otherwise=np.inf)
         z = np.abs(rate - rate.T) / np.sqrt(variance + variance.T)
-        pairs = np.argwhere(np.triu((z >= LEAST_Z) & (np.minimum(expected, expected.T) >= LEAST_EXPECTED)))
-        strongest = sorted(pairs.tolist(), key=lambda pair: -z[*pair])[:MOST_PAIRS]
-        came_first = self._came_first(days_since, strongest).transpose(1, 2, 0)
-        are_groups = (all(privacy.is_group(patient[rows]) for rows in orders) for orders in came_first)
-        return list(compress(strongest, are_groups))
+        is_significant = (z >= LEAST_Z) & (np.minimum(expected, expected.T) >= LEAST_EXPECTED)
+        pairs = np.argwhere(np.triu(is_significant)).tolist()
+        strongest = sorted(pairs, key=lambda pair: -z[*pair])[:MOST_PAIRS]
+
+        def may_be_saved(pair: list[int]) -> bool:
+            one_way, other_way = self._came_first(days_since, [pair])[:, 0].T
+            return privacy.is_group(patient[one_way]) and privacy.is_group(patient[other_way])
+
+        return [pair for pair in strongest if may_be_saved(pair)]
 
     def _came_first(self, days_since: Array, pairs: list[list[int]]) -> Array:
-        """Shaped (rows, pairs, 2): whether each of a pair's tokens came before the other."""
+        """Returns whether each of a pair's tokens came before the other, shaped (rows, pairs, 2)."""
         ago = days_since[:, np.array(pairs, int).reshape(-1, 2)]
         return (ago > ago[:, :, ::-1]) & (ago <= self.pair_days)
 
@@ -178,8 +179,28 @@ def _common_parents(timeline: Timeline) -> list[str]:
 
 
 def _parents_of_several(names: Iterable[str]) -> set[str]:
-    """A parent of one token alone would only repeat it."""
+    """Returns the parents that have several tokens. A parent of one token alone would only repeat it."""
     children: dict[str, set[str]] = {}
     for name in names:
         children.setdefault(token_of(name, PARENT_CHARACTERS), set()).add(token_of(name))
     return {parent for parent, tokens in children.items() if len(tokens) > 1}
+
+
+def code_shares(inputs: Inputs) -> dict[str, float]:
+    """Returns, for each common token, the share of discharges that have it in the year before."""
+    if inputs.timeline is None:
+        return {}
+    sample = inputs[evenly_spaced(len(inputs), SHARES_SAMPLE)]
+    counts = CodeCounts.of(Vocabulary.fit(sample.coded, most=MOST_SHARES))
+    has_token = counts.days_since(sample.coded) <= 365
+    return {
+        token: float(rows.mean())
+        for token, rows in zip(counts.vocabulary.code_tokens, has_token.T, strict=True)
+        if privacy.is_group(sample.patient[rows])
+    }
+
+
+def faded(days_ago: Array, days: float) -> Array:
+    """Returns a weight of 1 for today, which falls by a factor of e in so many `days`. NaN means never, and gives 0."""
+    weight = days_ago * np.float32(-1 / days)
+    return np.fmax(np.exp(weight, out=weight), 0, out=weight)

@@ -15,12 +15,12 @@ BLOCK, EVERY_CODE = "codes", "*"
 
 
 def spelling(name: str) -> str:
-    """As a code is matched with a setting, where a comma would start the next name."""
+    """Returns a code's name as a setting can give it. That is without commas, which would start the next name."""
     return normalise_name(name.replace(",", ""))
 
 
 def codes_named(name: str, records: Records) -> list[str]:
-    """What a setting means among the records' codes. It is "icd10:R99", just "R99", or "icd10:*" for them all."""
+    """Returns the records' codes that a name means. It may be "icd10:R99", just "R99", or "icd10:*" for them all."""
     wanted = spelling(name)
     return sorted({code for code in _codes_in(records) if wanted in (spelling(code), spelling(code.partition(":")[2]))})
 
@@ -36,7 +36,7 @@ def without_ignored_events(records: Records, spec: FeatureSpec) -> Records:
 
 
 def without_ignored_diagnoses(cohort: Cohort, spec: FeatureSpec) -> Cohort:
-    """Its principal diagnoses change, and who is in it does not."""
+    """Blanks the ignored principal diagnoses. Who is in the cohort does not change."""
     if not spec.in_block(BLOCK):
         return cohort
     diagnosis = pl.when(~_is_ignored(spec, "diagnosis_system", "diagnosis")).then("diagnosis")
@@ -44,7 +44,7 @@ def without_ignored_diagnoses(cohort: Cohort, spec: FeatureSpec) -> Cohort:
 
 
 def _codes_in(records: Records) -> Iterator[str]:
-    """Each code, its token and its whole system."""
+    """Yields each code in the records, along with its token and the name for its whole system."""
     pairs = records.admissions.select("diagnosis_system", "diagnosis").unique().drop_nulls().rows()
     if records.events is not None:
         pairs += records.events.select("system", "code").unique().collect(engine="streaming").drop_nulls().rows()
@@ -56,11 +56,11 @@ def _is_ignored(spec: FeatureSpec, system_column: str, code_column: str) -> pl.E
     """In a classification, a code stands for those below it too."""
     system, code = pl.col(system_column).cast(pl.String), pl.col(code_column).cast(pl.String)
 
-    def is_it(name: str) -> pl.Expr:
-        its_system, its_code = name.split(":", 1)
-        if its_code == EVERY_CODE:
-            return system == its_system
-        has_levels = its_system in (*KEPT_CHARACTERS, "ccpx")
-        return (system == its_system) & (code.str.starts_with(its_code) if has_levels else code == its_code)
+    def matches(name: str) -> pl.Expr:
+        ignored_system, ignored = name.split(":", 1)
+        if ignored == EVERY_CODE:
+            return system == ignored_system
+        has_levels = ignored_system in (*KEPT_CHARACTERS, "ccpx")
+        return (system == ignored_system) & (code.str.starts_with(ignored) if has_levels else code == ignored)
 
-    return pl.any_horizontal(is_it(feature.name) for feature in spec.in_block(BLOCK)).fill_null(False)
+    return pl.any_horizontal(matches(feature.name) for feature in spec.in_block(BLOCK)).fill_null(False)

@@ -14,10 +14,15 @@ from readmit.features.timeline import Timeline
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A table of features, the number of each row's patient, what each column is, and any history.
+    """The features of some discharges, and their histories.
 
-    `timeline` has the coded events and `results` the measurements. Both go on past each discharge, out of sight.
     A row stands at its discharge, or `after` some days at home. The table always describes the discharge.
+
+    Attributes:
+        patient: The number of each row's patient.
+        spec: What each column of the table is.
+        timeline, results: The coded events and the measurements, or None for a plain table. Both also hold what came
+            after each row's day, but keep it out of sight.
     """
 
     table: pl.DataFrame
@@ -28,7 +33,7 @@ class Inputs:
 
     @classmethod
     def of(cls, X: Any) -> "Inputs":
-        """From a NumPy array or a pandas or Polars table. Each row is then a patient of its own."""
+        """Takes a NumPy array, or a pandas or Polars table. Each row is then a patient of its own."""
         if isinstance(X, Inputs):
             return X
         if not hasattr(X, "columns"):
@@ -44,6 +49,7 @@ class Inputs:
 
     @property
     def coded(self) -> Timeline:
+        """The `timeline`, for callers that cannot do without one."""
         if self.timeline is None:
             raise InputError(
                 "This model was trained on records. Give it the `X` of `readmit.prepare`, not a plain table."
@@ -57,7 +63,7 @@ class Inputs:
         return self.timeline.windows.as_of - self.timeline.windows.discharge
 
     def after(self, days_home: Array | int) -> "Inputs":
-        """The same discharges, so many days later."""
+        """Returns the same discharges, so many days later."""
         if self.timeline is None:
             return self
         return replace(self, timeline=self.timeline.known_by(self.timeline.windows.discharge + days_home))
@@ -71,7 +77,7 @@ class Inputs:
 
     @property
     def features(self) -> list[Feature]:
-        """What each column is."""
+        """The feature in each column of the table."""
         return [self.spec[name] for name in self.table.columns]
 
     @property
@@ -94,14 +100,15 @@ class Inputs:
 
     def __getitem__(self, rows: Any) -> "Inputs":
         rows = np.arange(len(self))[rows]
-        timeline, results = (None if each is None else each[rows] for each in (self.timeline, self.results))
+        timeline = None if self.timeline is None else self.timeline[rows]
+        results = None if self.results is None else self.results[rows]
         return Inputs(self.table[rows], self.patient[rows], self.spec, timeline, results)
 
     def drop(self, columns: list[str]) -> "Inputs":
         return replace(self, table=self.table.drop(columns)) if columns else self
 
     def for_models(self) -> "Inputs":
-        """Without the features that are there only to describe the patients."""
+        """Drops the features that are there only to describe the patients, or to compare with."""
         return self.drop([feature.name for feature in self.features if feature.role != "input"])
 
     def comparisons(self) -> pl.DataFrame:
@@ -109,28 +116,21 @@ class Inputs:
 
 
 class Rows(NamedTuple):
+    """Inputs with their outcomes."""
+
     inputs: Inputs
     outcome: Outcome
 
     @classmethod
     def of(cls, X: Any, y: Any) -> "Rows":
-        if isinstance(y, Outcome):
-            outcome = y
-        elif (fields := getattr(getattr(y, "dtype", None), "names", None)) and not {"time", "event"} <= set(fields):
-            outcome = _time_then_event(y[fields[1]], y[fields[0]])  # scikit-survival's array
-        elif isinstance(y, list | np.ndarray) and np.asarray(y).shape[1:] == (2,):
-            outcome = _time_then_event(*np.asarray(y, dtype=float).T)
-        else:
-            try:
-                outcome = Outcome.of(y["time"], y["event"])
-            except (LookupError, TypeError):
-                raise ValueError("y must be a table with the columns `time` and `event`.") from None
+        outcome = _outcome_of(y)
         inputs = Inputs.of(X)
         if len(inputs) != len(outcome.time) or not len(inputs):
             raise ValueError(f"X has {len(inputs)} rows and y has {len(outcome.time)}.")
         return cls(inputs, outcome)
 
     def of_patients(self, ids: Any) -> "Rows":
+        """Returns the rows with the patients that these ids say they belong to."""
         patient = np.unique(np.asarray(ids).astype(str), return_inverse=True)[1]
         if patient.shape != self.inputs.patient.shape:
             raise InputError("groups must hold one id for each row.")
@@ -140,12 +140,26 @@ class Rows(NamedTuple):
         return Rows(self.inputs[rows], self.outcome.take(rows))
 
     def after(self, days_home: Array) -> "Rows":
-        """From discharges to these days at home, from which the outcomes then count."""
+        """Moves discharges on to these days at home, from which their outcomes then count."""
         return Rows(self.inputs.after(days_home), Outcome(self.outcome.time - days_home, self.outcome.event))
 
 
+def _outcome_of(y: Any) -> Outcome:
+    if isinstance(y, Outcome):
+        return y
+    fields = getattr(getattr(y, "dtype", None), "names", None)
+    if fields and not {"time", "event"} <= set(fields):  # scikit-survival's array has the event, and then the time.
+        return _time_then_event(y[fields[1]], y[fields[0]])
+    if isinstance(y, list | np.ndarray) and np.asarray(y).shape[1:] == (2,):
+        return _time_then_event(*np.asarray(y, dtype=float).T)
+    try:
+        return Outcome.of(y["time"], y["event"])
+    except (LookupError, TypeError):
+        raise ValueError("y must be a table with the columns `time` and `event`.") from None
+
+
 def _time_then_event(time: Array, event: Array) -> Outcome:
-    """Two columns without names. Taken the wrong way round, they would give a plausible wrong model."""
+    """Takes two columns without names. The wrong way round, they would give a plausible but wrong model."""
     if len(time) and (time == time.round()).all() and time.max() < event.max():
         raise ValueError("y seems to hold the event and then the time. Put the time first, or name the columns.")
     return Outcome.of(time, event)

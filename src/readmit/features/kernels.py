@@ -47,7 +47,10 @@ class Windows(NamedTuple):
 
 @numba.njit(cache=True)
 def visible(w: Windows, row: int, i: int) -> bool:
-    """With `and` or `or`, which branch, Numba would count references to every array at each call."""
+    """Whether a row may see entry i.
+
+    It uses `&` and `|`. With `and` or `or`, which branch, Numba would count references to every array at each call.
+    """
     uncoded = (w.day[i] >= w.uncoded_from[row]) & (w.day[i] <= w.uncoded_until[row]) & w.comes_with_coding[w.code[i]]
     in_hidden_days = (w.known[i] >= w.hidden_from[row]) & (w.known[i] <= w.hidden_until[row])
     hidden = in_hidden_days & (w.token[w.code[i]] == w.hidden_token[row])
@@ -56,7 +59,7 @@ def visible(w: Windows, row: int, i: int) -> bool:
 
 @numba.njit(cache=True, nogil=True)
 def stops(day: Array, start: Array, end: Array, as_of: Array) -> Array:
-    """Where each row's entries that are dated by its day `as_of` end."""
+    """Returns where each row's entries that are dated by its day `as_of` end."""
     stop = np.empty_like(start)
     for row in range(len(start)):
         stop[row] = start[row] + np.searchsorted(day[start[row] : end[row]], as_of[row], side="right")
@@ -65,12 +68,13 @@ def stops(day: Array, start: Array, end: Array, as_of: Array) -> Array:
 
 @numba.njit(cache=True, nogil=True)
 def entries(w: Windows, row: int) -> Array:
+    """Returns the positions of the entries that one row may see."""
     return np.array([i for i in range(w.start[row], w.stop[row]) if visible(w, row, i)], np.int64)
 
 
 @numba.njit(cache=True, nogil=True)
 def totals(w: Windows, group_of: Array, groups: int) -> tuple[Array, Array]:
-    """For each group of codes: its entries over all rows, and the rows that have any."""
+    """For each group of codes, counts its entries over all rows, and the rows that have any."""
     count, rows, last_row = np.zeros(groups, np.int64), np.zeros(groups, np.int64), np.full(groups, -1)
     for row in range(len(w.start)):
         for i in range(w.start[row], w.stop[row]):
@@ -84,7 +88,7 @@ def totals(w: Windows, group_of: Array, groups: int) -> tuple[Array, Array]:
 
 @numba.njit(cache=True, nogil=True)
 def counts_by_age(w: Windows, group_of: Array, groups: int, edges: Array) -> Array:
-    """Each row's entries by group and by days before the discharge: up to each of `edges`, then beyond the last.
+    """Counts each row's entries by group and by days before the discharge: up to each of `edges`, then beyond.
 
     A code whose group is negative is not counted.
     """
@@ -98,6 +102,7 @@ def counts_by_age(w: Windows, group_of: Array, groups: int, edges: Array) -> Arr
 
 @numba.njit(cache=True, nogil=True)
 def seen_in_stay(w: Windows, wanted: Array) -> Array:
+    """Returns whether each row has one of the `wanted` codes dated in its own stay."""
     seen = np.zeros(len(w.start), np.bool_)
     for row in range(len(w.start)):
         i = w.stop[row] - 1
@@ -109,7 +114,10 @@ def seen_in_stay(w: Windows, wanted: Array) -> Array:
 
 @numba.njit(cache=True, nogil=True)
 def last_known_in_stay(w: Windows) -> Array:
-    """It looks past `as_of`, so it may say which days to train on, and must never be a feature."""
+    """Returns the day on which the last entry of each row's stay became known, or else the day of its discharge.
+
+    It looks past `as_of`, so it may say which days to train on, and must never be a feature.
+    """
     last = w.discharge.copy()
     for row in range(len(w.start)):
         i = w.stop[row] - 1
@@ -121,7 +129,7 @@ def last_known_in_stay(w: Windows) -> Array:
 
 @numba.njit(cache=True, nogil=True)
 def sets_seen(w: Windows, set_of: Array, days: int) -> Array:
-    """The union of the codes' sets, which are bits, from so many `days` before each row's discharge on."""
+    """Returns the union of the codes' sets, which are bits, from so many `days` before each row's discharge on."""
     seen = np.zeros(len(w.start), np.int64)
     for row in range(len(w.start)):
         i = w.stop[row] - 1
@@ -133,7 +141,7 @@ def sets_seen(w: Windows, set_of: Array, days: int) -> Array:
 
 @numba.njit(cache=True, nogil=True)
 def visits_before(w: Windows, code: int, days: int) -> tuple[Array, Array]:
-    """Each row's entries of one code in the `days` up to its admission, and whether one was that day or its eve."""
+    """Counts one code in the `days` up to each row's admission, and says whether it was on that day or its eve."""
     count, led_to_admission = np.zeros((2, len(w.start)), np.int64)
     for row in range(len(w.start)):
         i = w.stop[row] - 1
@@ -147,17 +155,19 @@ def visits_before(w: Windows, code: int, days: int) -> tuple[Array, Array]:
 
 @numba.njit(cache=True, nogil=True)
 def documents(w: Windows, number_of: Array, first_gap: int, gap_days: Array, length: int) -> tuple[Array, Array]:
-    """Each row's last `length` tokens, with one for each gap, and each token's age in days.
+    """Returns each row's last `length` tokens, with one for each gap in time, and each token's age in days.
 
     They are written from the end backwards, so that a long history costs only as much as is kept.
     """
     tokens, ages = np.zeros((len(w.start), length), np.int32), np.zeros((len(w.start), length), np.uint16)
     for row in range(len(w.start)):
-        free, later_day = length, 0
+        free = length  # So many positions on the left are still unwritten.
+        later_day = 0
         for i in range(w.stop[row] - 1, w.start[row] - 1, -1):
             if not visible(w, row, i):
                 continue
-            was_free, token, gap = free, number_of[w.code[i]], later_day - w.day[i]
+            was_free = free
+            token, gap = number_of[w.code[i]], later_day - w.day[i]
             if free < length and gap > gap_days[0]:
                 free -= 1
                 tokens[row, free] = first_gap + np.searchsorted(gap_days, gap) - 1
@@ -182,7 +192,7 @@ def tally(
     recent_days: int,
     overdue: tuple[float, float],
 ) -> tuple[Array, Array]:
-    """The counts that `CodeCounts` describes, shaped (rows, tokens, 3) and (rows, systems, bursts + 2)."""
+    """Returns the counts that `CodeCounts` describes, shaped (rows, tokens, 3) and (rows, systems, bursts + 2)."""
     days_since, lately, ever = 0, 1, 2
     in_stay, overdue_codes = -2, -1
     overdue_gaps, overdue_limit_days = overdue
@@ -199,7 +209,7 @@ def tally(
             by_system[row, system, in_stay] += before_admission <= 0
             for window, days in enumerate(burst_days):
                 by_system[row, system, window] += 0 < before_admission <= days
-            if token >= 0 and counts[token, days_since] != ago:
+            if token >= 0 and counts[token, days_since] != ago:  # A token counts once a day.
                 if np.isnan(counts[token, days_since]):
                     counts[token, lately], counts[token, ever] = 0, 0
                     first_seen_ago[token], system_of_token[token] = ago, system
@@ -208,8 +218,10 @@ def tally(
                 counts[token, ever] += 1
         for token in range(tokens):
             last, times = counts[token, days_since], counts[token, ever]
-            if times >= 4 and overdue_gaps * (first_seen_ago[token] - last) / (times - 1) < last <= overdue_limit_days:
-                by_system[row, system_of_token[token], overdue_codes] += 1
+            if times >= 4:
+                overdue_after = overdue_gaps * (first_seen_ago[token] - last) / (times - 1)
+                if overdue_after < last <= overdue_limit_days:
+                    by_system[row, system_of_token[token], overdue_codes] += 1
     return by_token, by_system
 
 
@@ -217,11 +229,12 @@ def tally(
 def summaries(
     w: Windows, test_of: Array, withdraws: Array, tests: int, windows: tuple[int, int, int]
 ) -> tuple[Array, Array]:
-    """The fields of `results.Summaries`: its numbers, shaped (10, rows, tests), and its codes.
+    """Returns the fields of `results.Summaries`: its numbers, shaped (10, rows, tests), and its codes.
 
-    The latest result is from so many days before the discharge. The earlier level is the median of the last 50 numbers
-    between so many days before the admission. Entries are read from the newest back. One whose code `withdraws` is no
-    result, and hides the entry before it.
+    The first of `windows` is how many days before the discharge the latest result may be. The other two are the days
+    before the admission between which the last 50 numbers give the earlier level, as their median.
+
+    Entries are read from the newest back. One whose code `withdraws` is no result, and hides the entry before it.
     """
     latest, days_ago, mean, lowest, highest = 0, 1, 2, 3, 4
     trend, earlier, numbers, results, result_days_ago = 5, 6, 7, 8, 9
@@ -244,59 +257,64 @@ def summaries(
                 withdrawn_entry = i - 1
                 continue
             test, value = test_of[w.code[i]], np.float64(w.value[i])
-            its = fields[:, row, test]
-            its[results] += before_admission <= 0
+            summary = fields[:, row, test]
+            summary[results] += before_admission <= 0
             if codes[row, test] < 0 and ago <= latest_days:
-                codes[row, test], its[result_days_ago] = w.code[i], ago
+                codes[row, test], summary[result_days_ago] = w.code[i], ago
             if np.isnan(value):
                 continue
+            # The latest number is the running mean of those that share the latest time.
             if not latest_count[test] and ago <= latest_days:
-                its[latest], its[days_ago], latest_minute[test] = 0, ago, w.minute[i]
-            if ago == its[days_ago] and w.minute[i] == latest_minute[test]:
+                summary[latest], summary[days_ago], latest_minute[test] = 0, ago, w.minute[i]
+            if ago == summary[days_ago] and w.minute[i] == latest_minute[test]:
                 latest_count[test] += 1
-                its[latest] += (value - its[latest]) / latest_count[test]
+                summary[latest] += (value - summary[latest]) / latest_count[test]
             if before_admission <= 0:
-                its[numbers] += 1
-                its[lowest], its[highest] = np.fmin(its[lowest], value), np.fmax(its[highest], value)
-                for place, term in enumerate((float(ago), float(ago) ** 2, value, ago * value)):
-                    sums[test, place] += term
+                summary[numbers] += 1
+                summary[lowest], summary[highest] = np.fmin(summary[lowest], value), np.fmax(summary[highest], value)
+                for k, term in enumerate((float(ago), float(ago) ** 2, value, ago * value)):  # For least squares
+                    sums[test, k] += term
             elif before_admission > earlier_until and earlier_count[test] < earlier_values.shape[1]:
                 earlier_values[test, earlier_count[test]] = value
                 earlier_count[test] += 1
         for test in range(tests):
-            its, (days, squares, total, products) = fields[:, row, test], sums[test]
-            count = np.float64(its[numbers])
+            summary = fields[:, row, test]
+            days, squares, total, products = sums[test]
+            count = np.float64(summary[numbers])
             if count:
-                its[mean] = total / count
+                summary[mean] = total / count
             if count * squares > days**2:
-                its[trend] = (days * total - count * products) / (count * squares - days**2)
+                summary[trend] = (days * total - count * products) / (count * squares - days**2)
             if earlier_count[test]:
-                its[earlier] = np.median(earlier_values[test, : earlier_count[test]])
+                summary[earlier] = np.median(earlier_values[test, : earlier_count[test]])
     return fields, codes
 
 
 @numba.njit(cache=True, nogil=True)
-def fading_counts(w: Windows, places_of: Array, places: int, weight_by_age: Array) -> Array:
-    """Each row's sums of its entries' weights, shaped (rows, places, weights). Age is in days before the discharge.
+def fading_counts(w: Windows, columns_of: Array, columns: int, weight_by_age: Array) -> Array:
+    """Sums each row's entries, weighted by their days before the discharge. The shape is (rows, columns, weights).
 
-    An entry counts at each of its code's places that is not negative.
+    `columns_of` has several columns for each code, such as its token's and its parent's. A negative one is skipped.
     """
-    sums = np.zeros((len(w.start), places, weight_by_age.shape[1]), np.float32)
+    sums = np.zeros((len(w.start), columns, weight_by_age.shape[1]), np.float32)
     for row in range(len(w.start)):
         for i in range(w.start[row], w.stop[row]):
             age = w.discharge[row] - w.day[i]
             if age >= len(weight_by_age) or not visible(w, row, i):
                 continue
-            for level in range(places_of.shape[1]):
-                place = places_of[w.code[i], level]
-                for weight in range(weight_by_age.shape[1] if place >= 0 else 0):
-                    sums[row, place, weight] += weight_by_age[age, weight]
+            for level in range(columns_of.shape[1]):
+                column = columns_of[w.code[i], level]
+                for weight in range(weight_by_age.shape[1] if column >= 0 else 0):
+                    sums[row, column, weight] += weight_by_age[age, weight]
     return sums
 
 
 @numba.njit(cache=True, nogil=True)
 def sums_by_order(days_since: Array, within_days: int, values: Array) -> Array:
-    """Each of `values`, summed over the rows in which one recent token came before another: (values, first, second)."""
+    """Sums each of `values` over the rows in which one recent token came before another.
+
+    The shape is (values, earlier token, later token).
+    """
     sums = np.zeros((len(values), days_since.shape[1], days_since.shape[1]))
     for row, ago in enumerate(days_since):
         recent = np.flatnonzero(ago <= within_days)

@@ -18,7 +18,7 @@ def coded_late(inputs: Inputs) -> bool:
 
 
 def awaits_coding(inputs: Inputs) -> Array:
-    """The rows that lack the sign of having been coded, as of each row's day."""
+    """Returns whether each row lacks the sign of having been coded, as of that row's day."""
     sign = inputs.spec.coding.sign
     if sign is None or not coded_late(inputs):
         return np.zeros(len(inputs), bool)
@@ -28,7 +28,7 @@ def awaits_coding(inputs: Inputs) -> Array:
 
 
 def uncoded(inputs: Inputs, rows: Array | None = None) -> Inputs:
-    """With the rows of this mask, or all, as the records gave them before their stays were coded."""
+    """Returns the inputs as they were before their stays were coded: for the rows of this mask, or for all."""
     rows = np.ones(len(inputs), bool) if rows is None else rows
     if not coded_late(inputs) or not rows.any():
         return inputs
@@ -40,12 +40,12 @@ def uncoded(inputs: Inputs, rows: Array | None = None) -> Inputs:
 
 
 def without_partial_coding(inputs: Inputs) -> Inputs:
-    """A stay that awaits its coding loses what has come of it so far, so that all such stays look alike."""
+    """Takes from each stay that awaits its coding what has come of it so far, so that all such stays look alike."""
     return uncoded(inputs, awaits_coding(inputs))
 
 
 def _with_scores_updated(before: Inputs, after: Inputs) -> pl.DataFrame:
-    """The table of `after`, with Charlson, LACE and HOSPITAL short of the points that were withheld."""
+    """Returns the table of `after`, with Charlson, LACE and HOSPITAL short of the points that were withheld."""
     table = with_sums_updated(before, after).table
     if hospital_score.NAME not in table:
         return table

@@ -9,17 +9,19 @@ import polars as pl
 from readmit.core.arrays import Array, packed
 from readmit.core.records import MEASUREMENTS
 from readmit.features import kernels
-from readmit.features.corrections import KNOWN_ON
-from readmit.features.lab_tests import OTHER_WORDS, versions_with_tests
+from readmit.features.lab_tests import versions_with_tests
+from readmit.features.lab_tests.corrections import KNOWN_ON
 from readmit.features.spec import Definitions, LabTest
 from readmit.features.timeline import Timeline, numbered
 
+OTHER_WORDS = "other text"
+"""This stands for every word that is too rare to be named."""
 WITHDRAWAL = "WITHDRAWAL"
 """The word of an entry that takes back the one before it. Results' own words are in lower case."""
 
 
 class Summaries(NamedTuple):
-    """Each is shaped (rows, tests), with NaN where there is nothing to show.
+    """What each test shows as of each row's day. Each array is shaped (rows, tests), with NaN for nothing.
 
     Attributes:
         latest, days_ago: The last number and its age. Of several at the same last time, their mean.
@@ -41,19 +43,26 @@ class Summaries(NamedTuple):
     result_days_ago: Array
     code: Array
 
+    def of_test(self, number: int) -> "Summaries":
+        return Summaries._make(field[:, number] for field in self)
+
 
 def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, tests: Sequence[LabTest]) -> Timeline:
-    """A code is named by its test's number and its word, as in "3:positive", or "3:" for a plain number."""
+    """Builds the timeline of these tests' results.
+
+    A code is named by its test's number and its word, as in "3:positive", or "3:" for a plain number.
+    """
     rows = MEASUREMENTS.to_frame()
     if measurements is not None:
         rows = measurements.filter(pl.col("code").is_in([code for test in tests for code in test.codes])).collect()
     patient_number = numbered(pl.col("patient_id"), indexes["patient_id"].unique(maintain_order=True))
     rows = versions_with_tests(rows.with_columns(patient_id=patient_number).drop_nulls("patient_id"), tests)
-    names = [
-        f"{number}:{word}" for number, test in enumerate(tests) for word in ("", *test.words, OTHER_WORDS, WITHDRAWAL)
-    ]
+    names = []
+    for number, test in enumerate(tests):
+        names += [f"{number}:{word}" for word in ("", *test.words, OTHER_WORDS, WITHDRAWAL)]
     rows = rows.with_columns(code=_code_numbers(rows, names)).sort("patient_id", "date", "minute", "code", "value")
     rows = _with_withdrawal_entries(rows.with_columns(known=KNOWN_ON), names)
+
     day = rows["date"].to_physical().to_numpy()
     key = packed(rows["patient_id"].to_numpy(), day)
     patient = indexes["patient_id"].rle_id().to_numpy().astype(np.int64)
@@ -74,6 +83,13 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
     )
 
 
+def summarise(results: Timeline, definitions: Definitions) -> Summaries:
+    windows = (definitions.latest_result_days, *definitions.earlier_level_days)
+    withdraws = np.array([is_withdrawal(name) for name in results.names])
+    numbers, code = kernels.summaries(results.windows, tests_of(results), withdraws, len(definitions.tests), windows)
+    return Summaries._make([*numbers, code])
+
+
 def _with_withdrawal_entries(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """As in a ledger, a result that was taken back is followed by an entry that says so, known from that day on."""
     if not rows["withdrawn"].count():
@@ -85,11 +101,8 @@ def _with_withdrawal_entries(rows: pl.DataFrame, names: list[str]) -> pl.DataFra
     return pl.concat([rows, entries]).sort("place", maintain_order=True)
 
 
-def is_withdrawal(name: str) -> bool:
-    return name.endswith(f":{WITHDRAWAL}")
-
-
 def _code_numbers(rows: pl.DataFrame, names: list[str]) -> pl.Series:
+    """Returns the position among `names` of each row's test and word."""
     number = {name: i for i, name in enumerate(names)}
     kinds = rows.select("test", "word").unique()
     codes = [number.get(f"{test}:{word or ''}", number[f"{test}:{OTHER_WORDS}"]) for test, word in kinds.rows()]
@@ -98,17 +111,14 @@ def _code_numbers(rows: pl.DataFrame, names: list[str]) -> pl.Series:
 
 
 def tests_of(results: Timeline) -> Array:
-    """The number of each code's test."""
+    """Returns the number of each code's test."""
     return np.array([int(name.partition(":")[0]) for name in results.names], np.int32)
 
 
 def words_of(results: Timeline) -> list[str]:
-    """Each code's word, which is empty for a plain number."""
+    """Returns each code's word, which is empty for a plain number."""
     return [name.partition(":")[2] for name in results.names]
 
 
-def summarise(results: Timeline, definitions: Definitions) -> Summaries:
-    windows = (definitions.latest_result_days, *definitions.earlier_level_days)
-    withdraws = np.array([is_withdrawal(name) for name in results.names])
-    numbers, code = kernels.summaries(results.windows, tests_of(results), withdraws, len(definitions.tests), windows)
-    return Summaries._make([*numbers, code])
+def is_withdrawal(name: str) -> bool:
+    return name.endswith(f":{WITHDRAWAL}")

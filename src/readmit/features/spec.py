@@ -44,10 +44,16 @@ class Feature:
     blank_means: str = ""
     table: str | None = None
 
+    @classmethod
+    def of_column(cls, name: str, kind: Kind) -> "Feature":
+        """Describes a column of a plain table, where only its name can say that it is about the weather."""
+        block = "weather" if name in PAPER_WEATHER or name.startswith("weather_") else "own"
+        return cls(name, kind, name.replace("_", " "), block, (name,), table="table")
+
 
 @dataclass(frozen=True)
 class BareRange:
-    """The values without a unit from `low` up to `high`, and the unit that they are in if that is known."""
+    """A range of the values that have no unit, from `low` up to `high`, and the unit that they are in if known."""
 
     low: float | None
     high: float | None
@@ -55,6 +61,7 @@ class BareRange:
 
     @property
     def holds(self) -> pl.Expr:
+        """Whether a row's `value` is in the range."""
         return pl.col("value").is_between(self.low or -math.inf, self.high or math.inf, closed="left")
 
 
@@ -63,16 +70,17 @@ class LabTest:
     """A common test or vital sign, in one unit. Values that cannot be converted to that are another test's.
 
     Attributes:
-        name: That of its first feature, the latest result.
+        name: The name of its first feature, the latest result.
         analyte: Its name in `codes.analytes`, if it is there.
-        other_codes: Those that the same analyte also goes by in these records.
-        bare_unit: That of a value without a unit, or None if there is no telling.
+        other_codes: The other codes that the same analyte goes by in these records.
+        bare_unit: The unit that a value without one is taken to be in, or None if there is no telling.
         is_alone: Whether no other test has its code.
+        is_positive: Whether nearly all its values are above zero, so that a change is a ratio.
         words: Its common results that are no plain number.
         is_main: False for all but the most used test of an analyte.
         other_units: Labels that do not convert to `unit`, but that these records use for the same scale.
         false_units: The spellings of units that these records put on two scales, and that count as no unit.
-        bare_ranges: In place of `bare_unit`, where the values without a unit are on two scales.
+        bare_ranges: These take the place of `bare_unit` where the values without a unit are on two scales.
         possible: The lowest and the highest value that is believed, in `unit`.
         has_format_2_units: Whether it converts only the spellings of units that models of format 2 knew.
     """
@@ -102,19 +110,22 @@ class LabTest:
 
     @property
     def columns(self) -> list[str]:
-        """The features that it may have."""
+        """The names of the features that it may have."""
         endings = ("days_ago", "mean", "lowest", "highest", "trend", "change", "result")
         return [self.name, *(f"{self.name}_{ending}" for ending in endings)]
 
     def way_from(self, unit: str | None) -> Conversion | None:
-        """What turns a value in that unit into one of this test, or None if it is not this test's."""
+        """Returns the conversion from that unit to this test's, or None if such a value is not this test's."""
         if self.unit is None:  # Training named no unit. Where it had others, they are tests of their own.
             return Conversion() if unit is None or self.is_alone else None
-        if (unit := unit or self.bare_unit) is None:
+        unit = unit or self.bare_unit
+        if unit is None:
             return None
         convert = conversion_in_format_2 if self.has_format_2_units else conversion
-        ways = (convert(unit, own, analyte_of(self.analyte)) for own in (self.unit, *self.other_units))
-        return next(filter(None, ways), None)
+        for own_unit in (self.unit, *self.other_units):
+            if found := convert(unit, own_unit, analyte_of(self.analyte)):
+                return found
+        return None
 
 
 @dataclass(frozen=True)
@@ -144,9 +155,9 @@ class Coding:
 
     Attributes:
         sign: What a stay has once it is coded: a value of the feature of this name, or `ANY_DIAGNOSIS`.
-        features: Those that are blank until then.
-        systems: Those whose codes, if they are dated in the stay, are absent until then, like every procedure.
-        prompt_systems: Those whose procedures are not, as training's uncoded stays had them already.
+        features: The features that are blank until then.
+        systems: The code systems whose entries in the stay are absent until then. So is every procedure.
+        prompt_systems: The exceptions, whose procedures the uncoded stays in training already had.
     """
 
     sign: str | None = None
@@ -172,24 +183,16 @@ class FeatureSpec:
     coding: Coding = field(default_factory=Coding)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "features", _labelled_apart(self.features))
+        object.__setattr__(self, "features", _with_distinct_labels(self.features))
 
     @classmethod
     def of_table(cls, table: pl.DataFrame) -> "FeatureSpec":
-        """For a plain table, whose columns are the features. Only their names can say which are the weather."""
-
-        def feature(name: str, dtype: pl.DataType) -> Feature:
-            block = "weather" if name in PAPER_WEATHER or name.startswith("weather_") else "own"
-            return Feature(
-                name,
-                "category" if dtype == pl.String else "number",
-                name.replace("_", " "),
-                block,
-                (name,),
-                table="table",
-            )
-
-        return cls(tuple(feature(*column) for column in table.schema.items()), shared=False)
+        """Describes a plain table, whose columns are the features."""
+        features = (
+            Feature.of_column(name, "category" if dtype == pl.String else "number")
+            for name, dtype in table.schema.items()
+        )
+        return cls(tuple(features), shared=False)
 
     def __iter__(self) -> Iterator[Feature]:
         return iter(self.features)
@@ -215,16 +218,16 @@ class FeatureSpec:
         return {feature.name: feature for feature in self.features}
 
 
-def _labelled_apart(features: Sequence[Feature]) -> tuple[Feature, ...]:
+def _with_distinct_labels(features: Sequence[Feature]) -> tuple[Feature, ...]:
     """Where a test or a column of the user's own reads like another kind of feature, its label says what it is."""
     blocks: dict[str, set[str]] = {}
     for feature in features:
         blocks.setdefault(feature.label.casefold(), set()).add(feature.block)
 
-    def apart(feature: Feature) -> Feature:
+    def distinct(feature: Feature) -> Feature:
         if len(blocks[feature.label.casefold()]) == 1 or feature.block not in ("measurements", "own"):
             return feature
         origin = "test results" if feature.block == "measurements" else f"column of {feature.table or 'your records'}"
         return replace(feature, label=f"{feature.label} ({origin})")
 
-    return tuple(map(apart, features))
+    return tuple(map(distinct, features))

@@ -60,7 +60,7 @@ PRESETS = {
 }
 
 SET_BY_THE_RUN = ("horizon", "daily")
-
+"""A user's settings for a model may not name these."""
 __all__ = ["PRESETS", "CurveModel", "Model", "make_model"]
 __all__ += list(MODULES)
 
@@ -72,22 +72,31 @@ def __getattr__(name: str) -> Any:
 
 
 def make_model(spec: str, settings: Mapping[str, Mapping[str, Any]] | None = None, **common: Any) -> Model:
-    """The model that `name:setting=value:...` describes, over what `settings` holds for that name."""
+    """Makes the model that `name:setting=value:...` describes.
+
+    A value in `spec` overrides one that `settings` holds for that name. Both override the `common` settings, which
+    go to every model that has them.
+    """
     name, *assignments = (part.strip() for part in spec.split(":"))
     if name not in PRESETS:
         raise InputError(f"There is no model '{name}'. {nearest(name, PRESETS)}")
-    class_name, _, preset = PRESETS[name]
-    model_class = __getattr__(class_name)
-    types: dict[str, Any] = {
-        field.name: field.type for field in fields(model_class) if field.name not in SET_BY_THE_RUN
-    }
-    given = dict((settings or {}).get(name, {})) | dict(text.partition("=")[::2] for text in assignments)
-    for setting, value in given.items():
-        if setting not in types:
-            raise InputError(f"The model {name} has no setting '{setting}'. {nearest(setting, types)}")
-        try:
-            given[setting] = TypeAdapter(types[setting]).validate_python(value)
-        except ValidationError as error:
-            raise InputError(f"{name}'s {setting} cannot be '{value}'. {error.errors()[0]['msg']}.") from None
+    preset = PRESETS[name]
+    model_class = __getattr__(preset.class_name)
+    types = {field.name: field.type for field in fields(model_class) if field.name not in SET_BY_THE_RUN}
+
+    given = dict((settings or {}).get(name, {}))
+    for assignment in assignments:
+        setting, _, value = assignment.partition("=")
+        given[setting] = value
+    given = {setting: _validated(name, setting, value, types) for setting, value in given.items()}
     common = {setting: value for setting, value in common.items() if setting == "horizon" or setting in types}
-    return model_class(**{**preset, **common, **given})
+    return model_class(**{**preset.settings, **common, **given})
+
+
+def _validated(model: str, setting: str, value: Any, types: Mapping[str, Any]) -> Any:
+    if setting not in types:
+        raise InputError(f"The model {model} has no setting '{setting}'. {nearest(setting, types)}")
+    try:
+        return TypeAdapter(types[setting]).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{model}'s {setting} cannot be '{value}'. {error.errors()[0]['msg']}.") from None

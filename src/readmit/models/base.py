@@ -27,6 +27,7 @@ T = TypeVar("T")
 ROWS_AT_ONCE = 2**12  # Making curves takes many times the memory of holding them.
 MOST_HELD_OUT = 4000
 FEW_ROWS = 20_000
+"""With fewer rows than this, a model that stopped early trains again on them all."""
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -36,7 +37,7 @@ def estimator(cls: type[T]) -> type[T]:
 
 
 def labels(outcome: Outcome, horizon: float) -> Status:
-    """The yes/no label at the horizon. A row censored earlier has no weight: it is never counted as a no."""
+    """Returns the yes/no label at the horizon. A row censored earlier has no weight: it never counts as a no."""
     at_horizon = status(outcome, horizon)
     if np.isnan(at_horizon.weight).any():
         raise InputError(f"The horizon, {horizon:g}, is past the follow-up in the training data. Choose a shorter one.")
@@ -76,42 +77,49 @@ class Model(BaseEstimator):
             y: A table with `time` and `event`, or scikit-survival's array.
             validation: Another `X` and `y`, by which to stop early. By default, a fifth of the patients is held out,
                 up to 4,000 rows. Under 20,000 rows, the model then trains again on them all.
-            settled: The `settled_` of an earlier fit, which is what its validation rows decided. With it, the model
-                trains on every row.
+            settled: The `settled_` of an earlier fit: the tuned settings, such as the number of epochs, that its
+                validation rows decided. With it, the model trains on every row.
             groups: Each row's patient, shaped (rows,), if some have several rows.
         """
         train = Rows.of(X, y) if groups is None else Rows.of(X, y).of_patients(groups)
         self.check(train.inputs)
-        if validation or settled or not self.stops_early:
-            return self._fit_once(train, Rows.of(*validation) if validation and not settled else None, settled or {})
-        one_in = max(5, len(train.inputs) // MOST_HELD_OUT)
-        turn = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % one_in
-        held = turn == one_in - 1
-        if not held.any():
-            return self._fit_once(train, train, {})
-        self._fit_once(train.take(~held), train.take(held), {})
-        return self._fit_once(train, None, self.settled_) if len(train.inputs) < FEW_ROWS else self
+        if settled:
+            return self._fit_once(train, settled=settled)
+        if validation:
+            return self._fit_once(train, Rows.of(*validation))
+        return self._fit_with_holdout(train) if self.stops_early else self._fit_once(train)
 
-    def _fit_once(self, train: Rows, stop: Rows | None, settled: Mapping[str, float]) -> Self:
+    def _fit_with_holdout(self, train: Rows) -> Self:
+        folds = max(5, len(train.inputs) // MOST_HELD_OUT)
+        fold = patient_ranks(train.inputs.patient, train.outcome, self.horizon, self.seed) % folds
+        is_held_out = fold == folds - 1
+        if not is_held_out.any():  # There are too few patients to spare any.
+            return self._fit_once(train, validation=train)
+        self._fit_once(train.take(~is_held_out), validation=train.take(is_held_out))
+        return self._fit_once(train, settled=self.settled_) if len(train.inputs) < FEW_ROWS else self
+
+    def _fit_once(
+        self, train: Rows, validation: Rows | None = None, settled: Mapping[str, float] | None = None
+    ) -> Self:
         self.until_ = float(np.quantile(train.outcome.time, 0.9))
-        self.settled_ = dict(settled)
+        self.settled_ = dict(settled or {})
         self.left_out_ = train.inputs.measurement_columns
         if self.reads_measurements:
             self.left_out_ = uninformative(*train, until=3 * self.horizon)
-        self._fit(Rows(train.inputs.drop(self.left_out_), train.outcome), stop)
+        self._fit(Rows(train.inputs.drop(self.left_out_), train.outcome), validation)
         return self
 
     def predict(self, X: Any) -> Array:
-        """A score that is higher for those expected back sooner."""
+        """Return a score that is higher for those who are expected back sooner."""
         return self.predict_risk(X)
 
     def predict_risk(self, X: Any) -> Array:
-        """The risk of readmission by the horizon, shaped (rows,)."""
+        """Return the risk of readmission by the horizon, shaped (rows,)."""
         check_is_fitted(self)
         return self._risk(Inputs.of(X))
 
     def score(self, X: Any, y: Any) -> float:
-        """Harrell's concordance."""
+        """Return Harrell's concordance."""
         return metrics.concordance(*Rows.of(X, y).outcome, self.predict(X))
 
     @property
@@ -123,13 +131,14 @@ class Model(BaseEstimator):
         return True
 
     def for_days_at_home(self) -> "Model":
-        """The same model, set to learn from the days after the discharge too. The papers' models do not."""
+        """Return this model, set to learn from the days after the discharge too. The papers' models cannot."""
         return self
 
     def check(self, inputs: Inputs) -> None:
         """Raise `InputError` if this model cannot be trained on such inputs."""
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
+        """Learn from `train`. A model that stops early is given either `validation` rows or its `settled_`."""
         raise NotImplementedError
 
     def _risk(self, inputs: Inputs) -> Array:
@@ -147,22 +156,27 @@ class CurveModel(Model):
 
     @property
     def news(self) -> News | None:
-        """What it reads of the days at home. Without any, a forecast allows only for their having passed."""
+        """What the model reads of the days at home. Without it, a forecast allows only for their having passed."""
         return None
 
     def predict_curves(self, X: Any) -> Curves:
-        """A curve for each row, counted from its day."""
+        """Return a curve for each row, counted from that row's day."""
         check_is_fitted(self)
         inputs = Inputs.of(X)
-        starts, any_later = range(0, len(inputs), ROWS_AT_ONCE), bool(inputs.days_home.any())
+        any_later = bool(inputs.days_home.any())
         if len(inputs) <= ROWS_AT_ONCE:
             return self._curves_from_the_day(inputs, any_later)
-        parts = in_threads(lambda i: self._curves_from_the_day(inputs[i : i + ROWS_AT_ONCE], any_later), starts)
-        reach = parts[0].times[-1] - inputs.days_home if any_later else None
-        return replace(parts[0], incidence=np.concatenate([part.incidence for part in parts], axis=1), reach=reach)
+
+        def curves_of_batch(start: int) -> Curves:
+            return self._curves_from_the_day(inputs[start : start + ROWS_AT_ONCE], any_later)
+
+        batches = in_threads(curves_of_batch, range(0, len(inputs), ROWS_AT_ONCE))
+        incidence = np.concatenate([batch.incidence for batch in batches], axis=1)
+        reach = batches[0].times[-1] - inputs.days_home if any_later else None
+        return replace(batches[0], incidence=incidence, reach=reach)
 
     def predict(self, X: Any) -> Array:
-        """The area under the readmission curve, up to the 90th percentile of the training times."""
+        """Return the area under the readmission curve, up to the 90th percentile of the training times."""
         curves = self.predict_curves(X)
         return curves.area(self.until_ or curves.times[-1])
 
@@ -170,6 +184,7 @@ class CurveModel(Model):
         return self.predict_curves(inputs).risk(self.horizon)
 
     def _curves_from_the_day(self, inputs: Inputs, any_later: bool) -> Curves:
+        """`any_later` says whether any row of any batch is past its discharge, so that all get the same knots."""
         if self.news is not None or not any_later:
             return self._curves(inputs)
         curves = self._curves(inputs.at_discharge())
@@ -180,13 +195,14 @@ class CurveModel(Model):
 
 
 def patient_ranks(patient: Array, outcome: Outcome, horizon: float, seed: int) -> Array:
-    """Each row's patient's place in a queue. Dealing the queue round (`rank % k`) gives k like groups.
+    """Returns the rank of each row's patient, such that `rank % k` gives k folds that are stratified by outcome.
 
-    Patients queue by their readmissions within the horizon, then by all their readmissions, then by lot.
+    Patients are ranked by their readmissions within the horizon, then by all their readmissions, then at random.
     """
     patients, patient = np.unique(patient, return_inverse=True)
-    back = outcome.event == READMITTED
-    soon = back & (outcome.time <= horizon)
-    lot = np.random.default_rng(seed).permutation(len(patients))
-    queue = np.lexsort((lot, -np.bincount(patient, back), -np.bincount(patient, soon)))
-    return np.argsort(queue)[patient]
+    is_readmitted = outcome.event == READMITTED
+    readmissions = np.bincount(patient, is_readmitted)
+    early_readmissions = np.bincount(patient, is_readmitted & (outcome.time <= horizon))
+    tie_break = np.random.default_rng(seed).permutation(len(patients))
+    order = np.lexsort((tie_break, -readmissions, -early_readmissions))
+    return np.argsort(order)[patient]

@@ -25,10 +25,11 @@ class Population(CurveModel):
     def reads_measurements(self) -> bool:
         return False
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
         whole = aalen_johansen(*train.outcome)
         times, steps = knots(train.outcome, self.horizon)
-        self.curve_ = Curves(times, np.stack([whole.risk(times, cause) for cause in whole.causes]), whole.causes, steps)
+        incidence = np.stack([whole.risk(times, cause) for cause in whole.causes])
+        self.curve_ = Curves(times, incidence, whole.causes, steps)
 
     def _curves(self, inputs: Inputs) -> Curves:
         causes, _, times = self.curve_.incidence.shape
@@ -51,17 +52,19 @@ class Lace(Model):
         if self.column not in inputs.table.columns:
             raise InputError("The model lace needs the LACE index: give records of admissions, or a `lace` column.")
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
         case, weight = labels(train.outcome, self.horizon)
         index = train.inputs.table[self.column].cast(float).fill_nan(None)
         self.mean_ = float(np.nanmean(index.to_numpy()))
         # A trace of each outcome at the mean keeps the fit finite when the rows have only one.
-        X, y, weight = np.r_[self._index(train.inputs), 0, 0], np.r_[case, True, False], np.r_[weight, 0.01, 0.01]
-        line = LogisticRegression(C=100, tol=1e-8).fit(X[:, None], y, weight)
-        self.intercept_, self.slope_ = float(line.intercept_[0]), float(line.coef_[0, 0])
+        x = np.r_[self._centred_points(train.inputs), 0, 0]
+        y = np.r_[case, True, False]
+        regression = LogisticRegression(C=100, tol=1e-8).fit(x[:, None], y, np.r_[weight, 0.01, 0.01])
+        self.intercept_, self.slope_ = float(regression.intercept_[0]), float(regression.coef_[0, 0])
 
     def _risk(self, inputs: Inputs) -> Array:
-        return special.expit(self.intercept_ + self.slope_ * self._index(inputs))
+        return special.expit(self.intercept_ + self.slope_ * self._centred_points(inputs))
 
-    def _index(self, inputs: Inputs) -> Array:
+    def _centred_points(self, inputs: Inputs) -> Array:
+        """A blank counts as the mean."""
         return np.nan_to_num(inputs.table[self.column].cast(float).to_numpy() - self.mean_)

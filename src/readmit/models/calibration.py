@@ -1,6 +1,6 @@
 """The one calibration step: any model's hazards, corrected by what became of patients whom it had not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,20 +15,24 @@ from readmit.features.late_coding import awaits_coding, without_partial_coding
 from readmit.features.news import LEVEL_DAYS, News, nearness
 from readmit.models.average import AverageHazard, Exposure
 from readmit.models.base import CurveModel, estimator
+from readmit.models.hazards import Loss
 from readmit.models.landmarks import Landmarks, Limits
 
 LEVEL_SD = (*[1.0] * len(LEVEL_DAYS), 0.5)
-"""How far off a level is expected to be: on each of the days, and for a stay that is not coded yet."""
+"""The prior's standard deviations for the level: on each of the days, and for a stay that is not coded yet."""
 SLOPE_SD = (*(0.02 + 0.08 * np.log1p(LEVEL_DAYS)), 0.2)
-"""The same for the slope, which drifts as the days go by."""
-BENDS, RANGE_SD, OVERALL_SD = (0, 2), (0.05, 0.1, 0.6), 0.3
-"""Log ratios at which the slope may change, how far off it may be in each range, and how far in all of them alike.
-The highest range is the least sure: many risk factors at once seldom do what their product says."""
+"""Those for the slope, which drifts as the days go by."""
+BENDS = (0, 2)
+"""The log hazard ratios at which the slope may change. They make three ranges."""
+RANGE_SD = (0.05, 0.1, 0.6)
+"""Those for the slope in each range. The highest is the least sure: many risk factors seldom simply multiply."""
+OVERALL_SD = 0.3
+"""That for a change of slope in all the ranges alike."""
 STAGE_SHARE = 0.75
 """A stage's own correction is expected to be this share of the one that all stages have in common."""
 LEAST_SLOPE = 0.05
 MOST_DISCHARGES, MOST_LATER_DAYS = 25_000, 25_000
-MOST_STEPS, CLOSE_ENOUGH = 50, 0.5
+MOST_STEPS, TOLERANCE = 50, 0.5
 
 
 class Forecasts(NamedTuple):
@@ -52,9 +56,10 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(cls, model: CurveModel, average: AverageHazard, unseen: Rows, share: float = 1) -> "Evidence":
-        """`share` is how much of the study these discharges are."""
+        """Forecasts for a sample of the days after these discharges, which are the given `share` of the study."""
         most = Limits(share * MOST_DISCHARGES, share * MOST_LATER_DAYS if model.news else 0)
-        (inputs, outcome), weight = Landmarks.drawn(unseen, model.horizon, model.seed, most).coded_and_not()
+        days = Landmarks.drawn(unseen, model.horizon, model.seed, most)
+        (inputs, outcome), weight = days.coded_and_not()
         exposure = average.exposure(inputs.days_home, outcome).weighted(weight[:, None, None])
         return cls(Forecasts.of(model, average, inputs), exposure)
 
@@ -64,7 +69,7 @@ class Calibration:
     """For each cause and stage, a log hazard ratio becomes `level + slope × itself`, with a new slope at each bend.
 
     Level and slope depend on the days at home, and on whether the stay is coded. They maximise the likelihood under a
-    normal prior, so few events change little. A slope is kept above `least_slope`, so that no order is turned round.
+    normal prior, so few events change little. A slope is kept above `least_slope`, so that patients keep their order.
 
     Attributes:
         levels, slopes: Shaped (causes, stages, terms). They are 0 for a model that needs no correction.
@@ -81,19 +86,20 @@ class Calibration:
     @classmethod
     def fit(cls, folds: Sequence[Evidence], start: "Calibration | None" = None) -> "Calibration":
         """A `start` that is near the answer only saves time."""
-        forecasts = Forecasts._make(map(np.concatenate, zip(*(fold.forecasts for fold in folds), strict=True)))
-        exposure = Exposure._make(map(np.concatenate, zip(*(fold.exposure for fold in folds), strict=True)))
+        forecasts = Forecasts(*_concatenated([fold.forecasts for fold in folds]))
+        exposure = Exposure(*_concatenated([fold.exposure for fold in folds]))
         _, causes, stages = forecasts.log_ratios.shape
         coefficients = np.zeros((causes, stages, len(LEVEL_SD) + len(SLOPE_SD) + len(RANGE_SD)))
         if start:
             coefficients[:] = np.concatenate([start.levels, start.slopes, start.slopes_by_range], axis=2)
         for cause in range(causes):
             of_cause = forecasts._replace(log_ratios=forecasts.log_ratios[:, [cause]])
-            coefficients[cause] = _fit_cause(of_cause, exposure.take(np.s_[:, cause]), coefficients[cause])
+            coefficients[cause] = _fit_cause(of_cause, exposure.of_cause(cause), coefficients[cause])
         levels, slopes, slopes_by_range = np.split(coefficients, np.cumsum([len(LEVEL_SD), len(SLOPE_SD)]), axis=2)
         return cls(levels, slopes, slopes_by_range)
 
     def corrected(self, forecasts: Forecasts) -> Array:
+        """Returns the forecasts' log hazard ratios after calibration."""
         terms = _terms(forecasts, self.level_days)
         level, slope = (np.einsum("nt,cst->ncs", terms, each) for each in (self.levels, self.slopes))
         slopes = np.maximum(1 + slope[..., None] + self.slopes_by_range, self.least_slope)
@@ -130,13 +136,18 @@ class Calibrated(CurveModel):
         return self.average_.curves(inputs.days_home, self.calibration_.corrected(forecasts))
 
 
+def _concatenated(records: Sequence[Sequence[Array]]) -> list[Array]:
+    """Joins records of arrays field by field."""
+    return [np.concatenate(field) for field in zip(*records, strict=True)]
+
+
 def _terms(forecasts: Forecasts, level_days: Sequence[int]) -> Array:
-    """What levels and slopes depend on, shaped (rows, terms)."""
+    """Returns the covariates that levels and slopes depend on, shaped (rows, terms)."""
     return np.column_stack([nearness(forecasts.days_home, level_days), forecasts.awaits_coding])
 
 
 def _within_ranges(log_ratios: Array, bends: Sequence[float]) -> Array:
-    """How much of the way from 0 to each log ratio lies in each range, on a further axis."""
+    """Returns how much of the way from 0 to each log ratio lies in each range, on a further axis."""
     low, high = np.r_[-np.inf, bends], np.r_[bends, np.inf]
     return log_ratios[..., None].clip(low, high) - np.clip(0, low, high)
 
@@ -149,27 +160,41 @@ def _prior_precision(stages: int) -> Array:
 
 
 def _fit_cause(forecasts: Forecasts, exposure: Exposure, start: Array) -> Array:
-    """By Newton's method. The levels and slopes stand side by side, shaped (stages, terms)."""
-    log_ratios, of_rows = forecasts.log_ratios[:, 0], _terms(forecasts, LEVEL_DAYS).T
-    by_stage = ([of_rows, of_rows * own, _within_ranges(own, BENDS).T] for own in log_ratios.T)
-    terms = np.array([np.vstack(each, dtype=np.float32) for each in by_stage])
+    """Returns one cause's levels and slopes side by side, shaped (stages, terms), at the mode of their posterior."""
+    log_ratios = forecasts.log_ratios[:, 0]
+    covariates = _terms(forecasts, LEVEL_DAYS).T
+
+    def terms_of(log_ratio: Array) -> Array:
+        return np.vstack([covariates, covariates * log_ratio, _within_ranges(log_ratio, BENDS).T], dtype=np.float32)
+
+    terms = np.array([terms_of(of_stage) for of_stage in log_ratios.T])  # Shaped (stages, terms, rows)
     precision = _prior_precision(len(start))
 
-    def loss(coefficients: Array) -> tuple[float, Array, Array]:
-        corrections = (coefficients.reshape(len(start), 1, -1).astype(terms.dtype) @ terms)[:, 0].T
-        value, gradient, curvature = exposure.loss(log_ratios + corrections)
-        gradient, curvature = (each.T[:, :, None].astype(terms.dtype) for each in (gradient, curvature))
-        of_prior = precision @ coefficients
-        hessian = linalg.block_diag(*(terms @ (curvature * terms.mT))) + precision
-        return value + float(of_prior @ coefficients) / 2, (terms @ gradient).ravel() + of_prior, hessian
+    def loss(coefficients: Array) -> Loss:
+        by_stage = coefficients.reshape(len(start), 1, -1).astype(np.float32)
+        of_rows = exposure.loss(log_ratios + (by_stage @ terms)[:, 0].T)
+        gradient = of_rows.gradient.T[:, :, None].astype(np.float32)
+        curvature = of_rows.curvature.T[:, :, None].astype(np.float32)
+        gradient_of_prior = precision @ coefficients
+        return Loss(
+            of_rows.value + float(gradient_of_prior @ coefficients) / 2,
+            (terms @ gradient).ravel() + gradient_of_prior,
+            linalg.block_diag(*(terms @ (curvature * terms.mT))) + precision,
+        )
 
-    coefficients, now = start.ravel(), loss(start.ravel())
+    return _minimise(loss, start.ravel()).reshape(start.shape)
+
+
+def _minimise(loss: Callable[[Array], Loss], coefficients: Array) -> Array:
+    """Newton's method, in which a step is halved until the loss falls."""
+    current = loss(coefficients)
     for _ in range(MOST_STEPS):
-        value, gradient, hessian = now
-        step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < CLOSE_ENOUGH:
-            return (coefficients - step).reshape(start.shape)
-        while (now := loss(coefficients - step))[0] > value and np.abs(step).max() > 1e-6:
+        step = np.linalg.solve(current.curvature, current.gradient)
+        if current.gradient @ step < TOLERANCE:
+            return coefficients - step
+        trial = loss(coefficients - step)
+        while trial.value > current.value and np.abs(step).max() > 1e-6:
             step /= 2
-        coefficients = coefficients - step
-    return coefficients.reshape(start.shape)
+            trial = loss(coefficients - step)
+        coefficients, current = coefficients - step, trial
+    return coefficients

@@ -16,7 +16,7 @@ from readmit.metrics.population import causes_of
 from readmit.models.base import CurveModel, Model, Penalty, estimator
 from readmit.models.hazards import Breslow, RiskSets, newton
 
-Z = float(special.ndtri(0.975))
+Z = float(special.ndtri(0.975))  # For 95% intervals
 
 
 @estimator
@@ -52,36 +52,37 @@ class Cox(CurveModel):
                 term is per unit. A category has one for each level but its commonest, which is the `reference`.
         """
         check_is_fitted(self)
-        return coefficient_table(self.encoding_, self.weights_[:, 0], self.covariance_)
+        return _coefficient_table(self.encoding_, self.weights_[:, 0], self.covariance_)
 
     def for_days_at_home(self) -> Model:
         return models.DailyCox(**self.get_params())
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
-        self.encoding_ = Encoding.fit(train.inputs, self.tame, bend=True)
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
+        self.encoding_ = Encoding.fit(train.inputs, robust=self.tame, splines=True)
         X = self.encoding_.scaled(train.inputs.table)
         time, event = train.outcome
         sets = [RiskSets(time, event == cause, efron=True) for cause in causes_of(event)]
-        fits = [newton(X, each, self.penalty * X.shape[1]) for each in sets]
-        self.weights_ = np.column_stack([weights for weights, _ in fits])
-        self.covariance_ = covariance(X, sets[0], *fits[0], train.inputs.patient)
+        weights, curvatures = zip(*(newton(X, each, self.penalty * X.shape[1]) for each in sets), strict=True)
+        self.weights_ = np.column_stack(weights)
+        # Only the coefficients for readmission, which is the first cause, are reported with their errors.
+        self.covariance_ = _covariance(X, sets[0], weights[0], curvatures[0], train.inputs.patient)
         self.baseline_ = Breslow.fit(X @ self.weights_, train.outcome, self.horizon)
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.baseline_.curves(np.einsum("np,pk->nk", self.encoding_.scaled(inputs.table), self.weights_))
 
 
-def covariance(X: Array, sets: RiskSets, weights: Array, curvature: Array, patient: Array) -> Array:
-    """The inverse of the loss's `curvature` or, where a patient has several rows, Lin and Wei's sandwich around it."""
+def _covariance(X: Array, sets: RiskSets, weights: Array, curvature: Array, patient: Array) -> Array:
+    """Returns the inverse of the `curvature` or, where a patient has several rows, Lin and Wei's sandwich."""
     inverse = np.linalg.pinv(curvature, rcond=1e-10, hermitian=True)
     if (np.diff(patient) > 0).all() or len(np.unique(patient)) == len(patient):
         return inverse
-    whose = sparse.csr_array((np.ones(len(patient)), (patient, np.arange(len(patient)))))
-    by_patient = whose @ sets.residuals(X, X @ weights)
+    rows_of_patient = sparse.csr_array((np.ones(len(patient)), (patient, np.arange(len(patient)))))
+    by_patient = rows_of_patient @ sets.residuals(X, X @ weights)
     return inverse @ (by_patient.T @ by_patient) @ inverse
 
 
-def coefficient_table(encoding: Encoding, weights: Array, covariance: Array) -> pl.DataFrame:
+def _coefficient_table(encoding: Encoding, weights: Array, covariance: Array) -> pl.DataFrame:
     """`weights` and their `covariance` are for the encoding's scaled columns."""
     terms, references, contrasts = _contrasts(encoding)
     coefficient = contrasts @ weights
@@ -99,15 +100,24 @@ def coefficient_table(encoding: Encoding, weights: Array, covariance: Array) -> 
 
 
 def _contrasts(encoding: Encoding) -> tuple[list[str], list[str | None], Array]:
-    """A number's term is per unit. A category's levels are each set against its commonest, which has no term."""
-    names, per_unit = encoding.names, np.diag(1 / encoding.scale)
+    """Returns each term's name and reference level, and the matrix that turns the weights into its coefficient.
+
+    A number's term is per unit. A category's levels are each set against its commonest, which has no term.
+    """
+    names = encoding.names
+    per_unit = np.diag(1 / encoding.scale)
     logged = {name for name, stretch in zip(encoding.numbers, encoding.stretch, strict=True) if stretch}
-    terms, references, contrasts = list[str](), list[str | None](), []
-    for place, (name, source) in enumerate(zip(names, encoding.sources, strict=True)):
-        levels = [names.index(f"{source}={level}") for level in encoding.levels.get(source, ())]
-        commonest = max(levels, key=lambda level: encoding.centre[level], default=None)
-        if place != commonest:
-            terms.append(name + " (log scale)" * (name in logged))
-            references.append(None if commonest is None else names[commonest].removeprefix(f"{source}="))
-            contrasts.append(per_unit[place] - (0 if commonest is None else per_unit[commonest]))
+    terms: list[str] = []
+    references: list[str | None] = []
+    contrasts = []
+    for column, (name, source) in enumerate(zip(names, encoding.sources, strict=True)):
+        reference = encoding.commonest(source) if source in encoding.levels else None
+        if reference is None:
+            contrasts.append(per_unit[column])
+        elif name != f"{source}={reference}":
+            contrasts.append(per_unit[column] - per_unit[names.index(f"{source}={reference}")])
+        else:
+            continue
+        terms.append(f"{name} (log scale)" if name in logged else name)
+        references.append(reference)
     return terms, references, np.reshape(contrasts, (len(terms), len(names)))

@@ -15,8 +15,11 @@ BANDS = np.array([1, 3, 6, 10, 15, 21, 28, 36, 60, 150, 366])
 LATER_DAY_WEIGHT = 0.1
 """A discharge's later days share their outcome, so together they count for less than the discharge itself."""
 CHANCE_OF_A_QUIET_DAY = 0.2
-UNCODED_ONE_IN, LONGEST_CODING_DAYS = 4, 60
+"""A later day that no event follows within the horizon is sampled with at most this chance."""
+UNCODED_ONE_IN = 4
+LONGEST_CODING_DAYS = 60
 LEAST_CASES, DAYS_TO_LOOK_AT = 50, 10_000
+"""To learn from the days at home, a study needs so many readmissions after a sample of so many days."""
 
 
 class Limits(NamedTuple):
@@ -30,7 +33,7 @@ class Landmarks(NamedTuple):
     """Days at home to learn from. Each one's outcome counts from that day, and `weight` is how much it counts.
 
     The first `stay_rows` of them show each stay in full: on its discharge day and, if its codes became known only after
-    that, also on the day that they did. The others are later days.
+    that, also on the day that they did. The rest are later days.
     """
 
     rows: Rows
@@ -39,36 +42,38 @@ class Landmarks(NamedTuple):
 
     @classmethod
     def drawn(cls, discharges: Rows, horizon: float, seed: int, most: Limits) -> "Landmarks":
-        """Beyond the limits, a weighted sample is taken. Without later days, there are only the discharges."""
+        """Draws the days for these discharges. Beyond the limits, it takes a weighted sample."""
         random = np.random.default_rng(seed)
-        row, weight = _thinned(_ends_soon(discharges.outcome, 0, horizon), most.discharges, 1, random)
+        row, weight = _case_control_sample(_ends_soon(discharges.outcome, 0, horizon), most.discharges, 1, random)
         if not most.later_days:
             return cls(discharges.take(row), weight, len(row))
         coded_row, coded_day = _days_of_coding(discharges.take(row))
         later_row, later_day, later_weight = _later_days(discharges, horizon, most.later_days, random)
         rows = discharges.take(np.r_[row, row[coded_row], later_row])
         days_home = np.r_[np.zeros_like(row), coded_day, later_day]
-        return cls(rows.after(days_home), np.r_[weight, weight[coded_row], later_weight], len(row) + len(coded_row))
+        weights = np.r_[weight, weight[coded_row], later_weight]
+        return cls(rows.after(days_home), weights, stay_rows=len(row) + len(coded_row))
 
     def partly_uncoded(self, seed: int) -> "Landmarks":
-        """Some of the stays are as they were before their coding.
+        """Withholds the coding from a quarter of the rows.
 
-        They are dealt from a queue by outcome, so that they come back as often as the rest, and not just nearly so.
+        They are a systematic sample, stratified by outcome, so that they come back just as often as the rest.
         """
         inputs, outcome = self.rows
-        lot = np.random.default_rng([seed, 1]).random(len(inputs))
-        queue = np.lexsort((lot, outcome.time, outcome.event, inputs.days_home > 0))
-        by_lot = np.zeros(len(inputs), bool)
-        by_lot[queue[seed % UNCODED_ONE_IN :: UNCODED_ONE_IN]] = True
-        return self._replace(rows=Rows(uncoded(inputs, by_lot | awaits_coding(inputs)), outcome))
+        tie_break = np.random.default_rng([seed, 1]).random(len(inputs))
+        by_outcome = np.lexsort((tie_break, outcome.time, outcome.event, inputs.days_home > 0))
+        is_sampled = np.zeros(len(inputs), bool)
+        is_sampled[by_outcome[seed % UNCODED_ONE_IN :: UNCODED_ONE_IN]] = True
+        return self._replace(rows=Rows(uncoded(inputs, is_sampled | awaits_coding(inputs)), outcome))
 
     def coded_and_not(self) -> tuple[Rows, Array]:
-        """The rows and their weights, with each discharge once as it was before its coding, and once after."""
+        """Returns the rows and their weights, with each discharge once as it was before its coding, and once after."""
         inputs = self.rows.inputs
         if not coded_late(inputs):
             return self.rows, self.weight
         is_discharge, awaits = inputs.days_home == 0, awaits_coding(inputs)
-        as_recorded, before_coding = np.flatnonzero(~(is_discharge & awaits)), np.flatnonzero(is_discharge)
+        as_recorded = np.flatnonzero(~(is_discharge & awaits))
+        before_coding = np.flatnonzero(is_discharge)
         both = np.r_[as_recorded, before_coding]
         withheld = np.r_[awaits[as_recorded], np.ones(len(before_coding), bool)]
         inputs, outcome = self.rows.take(both)
@@ -76,7 +81,10 @@ class Landmarks(NamedTuple):
 
 
 def at_home(discharges: Rows, days_home: Array) -> tuple[Array, Array]:
-    """Of these days, shaped (discharges, days), those on which the patient was at home: each one's row, and its day."""
+    """Returns the row and the day of each of these days on which the patient was at home, and not in the ED.
+
+    `days_home` is shaped (discharges, days).
+    """
     row, column = np.nonzero(days_home < discharges.outcome.time[:, None])
     days, timeline = days_home[row, column], discharges.inputs.coded[row]
     in_ed = timeline.in_ed_on(timeline.windows.discharge + days)
@@ -92,11 +100,14 @@ def has_news(discharges: Rows, horizon: float) -> bool:
     case = (outcome.event == READMITTED) & (outcome.time <= horizon)
     if case.sum() < LEAST_CASES or not privacy.is_group(inputs.patient[case]):
         return False
-    return not News.fit(inputs).is_empty or privacy.is_group(discharges.inputs.patient[_days_of_coding(discharges)[0]])
+    if not News.fit(inputs).is_empty:
+        return True
+    coded_at_home, _ = _days_of_coding(discharges)
+    return privacy.is_group(discharges.inputs.patient[coded_at_home])
 
 
 def _days_of_coding(discharges: Rows) -> tuple[Array, Array]:
-    """For the stays whose codes became known while the patient was at home: each one's row, and that day."""
+    """Returns the row of each stay whose codes became known while the patient was at home, and that day."""
     row, days_home = at_home(discharges, discharges.inputs.coded.days_until_known()[:, None])
     is_late = (days_home > 0) & (days_home <= LONGEST_CODING_DAYS)
     return row[is_late], days_home[is_late]
@@ -105,11 +116,11 @@ def _days_of_coding(discharges: Rows) -> tuple[Array, Array]:
 def _later_days(
     discharges: Rows, horizon: float, most: float, random: np.random.Generator
 ) -> tuple[Array, Array, Array]:
-    """Each one's row, day and weight."""
+    """Draws days after the discharges, and returns the row, the day and the weight of each."""
     offered = random.integers(BANDS[:-1], BANDS[1:], (len(discharges.inputs), len(BANDS) - 1))
     row, days_home = at_home(discharges, offered)
     ends_soon = _ends_soon(discharges.outcome.take(row), days_home, horizon)
-    kept, weight = _thinned(ends_soon, most, CHANCE_OF_A_QUIET_DAY, random)
+    kept, weight = _case_control_sample(ends_soon, most, CHANCE_OF_A_QUIET_DAY, random)
     return row[kept], days_home[kept], LATER_DAY_WEIGHT * weight
 
 
@@ -117,12 +128,17 @@ def _ends_soon(outcome: Outcome, days_home: Array | int, horizon: float) -> Arra
     return (outcome.event != CENSORED) & (outcome.time - days_home <= horizon)
 
 
-def _thinned(is_case: Array, most: float, chance_of_others: float, random: np.random.Generator) -> tuple[Array, Array]:
-    """At most about so many rows, and how many each stands for. Cases tell most, so the others are thinned first."""
-    cases, others = max(is_case.sum(), 1), max((~is_case).sum(), 1)
-    room_for_cases = max(0.4 * most, most - chance_of_others * others)
+def _case_control_sample(
+    is_case: Array, most: float, chance_of_controls: float, random: np.random.Generator
+) -> tuple[Array, Array]:
+    """Returns a sample of about `most` rows at most, and how many rows each stands for.
+
+    Cases tell most, so the controls are thinned first. Cases may always fill 40% of the sample.
+    """
+    cases, controls = max(is_case.sum(), 1), max((~is_case).sum(), 1)
+    room_for_cases = max(0.4 * most, most - chance_of_controls * controls)
     chance_of_cases = min(1, room_for_cases / cases)
-    chance_of_others = min(chance_of_others, (most - chance_of_cases * cases) / others)
-    chance = np.where(is_case, chance_of_cases, chance_of_others)
+    chance_of_controls = min(chance_of_controls, (most - chance_of_cases * cases) / controls)
+    chance = np.where(is_case, chance_of_cases, chance_of_controls)
     kept = np.flatnonzero(random.random(len(chance)) < chance)
     return kept, 1 / chance[kept]

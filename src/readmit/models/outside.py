@@ -17,18 +17,19 @@ from readmit.models.hazards import knots
 
 @estimator
 class Outside(CurveModel):
-    """`wrapped` is given the features as a pandas frame of numbers without blanks, and `y` with `time` and `event`.
+    """A user's estimator, `wrapped`, which is given the features as a pandas frame of numbers without blanks.
 
-    One with `predict_curves` gets the events' codes. One with `predict_survival_function` gets scikit-survival's array,
-    in which a competing event is a censoring.
+    One with `predict_curves` gets a `y` with `time` and the codes of `event`. One with `predict_survival_function` gets
+    scikit-survival's array, in which a competing event is a censoring.
     """
 
     wrapped: Any = None
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
         import pandas
 
-        self.encoding_, self.fitted_ = Encoding.fit(train.inputs), clone(self.wrapped, safe=False)
+        self.encoding_ = Encoding.fit(train.inputs)
+        self.fitted_ = clone(self.wrapped, safe=False)
         self.times_, self.steps_ = knots(train.outcome, self.horizon)
         time, event = train.outcome
         if hasattr(self.fitted_, "predict_curves"):
@@ -60,17 +61,21 @@ class Outside(CurveModel):
 
 
 def named_estimators(estimators: Iterable[Any], horizon: float, taken: Iterable[str]) -> dict[str, Outside]:
-    """Each under the name of its class, with a number if that is `taken`."""
-    named, taken = dict[str, Outside](), set(taken)
+    """Wraps each estimator under the name of its class, with a number if that name is `taken`."""
+    taken = set(taken)
+    named: dict[str, Outside] = {}
     for each in estimators:
-        name = (each if isinstance(each, type) else type(each)).__name__
+        is_a_class = isinstance(each, type)
+        class_name = each.__name__ if is_a_class else type(each).__name__
         gives_curves = hasattr(each, "predict_curves") or hasattr(each, "predict_survival_function")
-        if isinstance(each, type) or not (hasattr(each, "fit") and gives_curves):
+        if is_a_class or not (hasattr(each, "fit") and gives_curves):
             raise InputError(
-                f"{name} cannot be among the models. Give a model's name, or an instance of an estimator that has "
-                "`fit`, and `predict_curves` or `predict_survival_function`."
+                f"{class_name} cannot be among the models. Give a model's name, or an instance of an estimator that "
+                "has `fit`, and `predict_curves` or `predict_survival_function`."
             )
-        names = (name, *(f"{name} {number}" for number in range(2, len(taken) + 3)))
-        taken.add(name := next(each for each in names if each not in taken))
+        name, number = class_name, 1
+        while name in taken or name in named:
+            number += 1
+            name = f"{class_name} {number}"
         named[name] = Outside(wrapped=each, horizon=horizon)
     return named

@@ -15,10 +15,11 @@ FALSE_DISCOVERIES = 0.05
 CUTS = (0.05, 0.25, 0.5, 0.75, 0.95)
 LEAST_EXPECTED = 5
 FADED_AWAY = 0.05
+"""A fading count that is smaller than this does not count as a value."""
 
 
 def uninformative(inputs: Inputs, outcome: Outcome, until: float) -> list[str]:
-    """The columns of measurements that add nothing to the other features, for readmissions up to that day.
+    """Returns the columns of measurements that add nothing to the other features, for readmissions up to that day.
 
     Forty tests give hundreds. Each is cut into groups, with the blanks as one, so that a risk on both sides of normal
     counts too. A log-rank test compares the groups' readmissions with those that a Cox model of the other features
@@ -31,31 +32,17 @@ def uninformative(inputs: Inputs, outcome: Outcome, until: float) -> list[str]:
     expected = _expected(inputs.drop(names), outcome.time, case)
     p = np.array([_log_rank_p(_groups(inputs.table[name]), case, expected) for name in names])
     rising = np.sort(p)
-    line = rising[rising <= FALSE_DISCOVERIES * np.arange(1, len(p) + 1) / len(p)].max(initial=-1)
-    return [name for name, value in zip(names, p, strict=True) if value > line]
-
-
-def clear_rare_columns(X: Array, patient: Array) -> None:
-    """In place. The mean or the weight of a column that only a few patients have would describe them."""
-    patients = _patients_with_a_value(X, np.argsort(patient, kind="stable"), patient, FADED_AWAY)
-    X *= privacy.are_groups(patients)
-
-
-@numba.njit(cache=True, nogil=True)
-def _patients_with_a_value(X: Array, by_patient: Array, patient: Array, least: float) -> Array:
-    counts, last = np.zeros(X.shape[1], np.int32), np.full(X.shape[1], -1, np.int32)
-    for row in by_patient:
-        whose = np.int32(patient[row])
-        for column in range(X.shape[1]):
-            has_a_value = abs(X[row, column]) > least
-            counts[column] += has_a_value & (last[column] != whose)
-            last[column] = whose if has_a_value else last[column]
-    return counts
+    threshold = rising[rising <= FALSE_DISCOVERIES * np.arange(1, len(p) + 1) / len(p)].max(initial=-1)
+    return [name for name, value in zip(names, p, strict=True) if value > threshold]
 
 
 def _expected(inputs: Inputs, time: Array, case: Array) -> Array:
-    X, sets = Encoding.fit(inputs, tame=True).scaled(inputs.table), RiskSets(time, case)
-    return sets.loss(X @ newton(X, sets, ridge=X.shape[1])[0])[1]
+    """Returns the events that a Cox model of these features expects of each row."""
+    X = Encoding.fit(inputs, robust=True).scaled(inputs.table)
+    sets = RiskSets(time, case)
+    weights, _ = newton(X, sets, ridge=X.shape[1])
+    _, expected = sets.loss(X @ weights)
+    return expected
 
 
 def _groups(column: pl.Series) -> Array:
@@ -70,7 +57,26 @@ def _groups(column: pl.Series) -> Array:
 
 def _log_rank_p(group: Array, case: Array, expected: Array) -> float:
     observed, expected = np.bincount(group, case), np.bincount(group, expected)
-    counts = expected >= LEAST_EXPECTED
-    if counts.sum() < 2:
+    is_large = expected >= LEAST_EXPECTED
+    if is_large.sum() < 2:
         return 1.0
-    return float(special.chdtrc(counts.sum() - 1, ((observed - expected)[counts] ** 2 / expected[counts]).sum()))
+    chi_square = ((observed - expected)[is_large] ** 2 / expected[is_large]).sum()
+    return float(special.chdtrc(is_large.sum() - 1, chi_square))
+
+
+def clear_rare_columns(X: Array, patient: Array) -> None:
+    """Sets to zero, in place, each column that only a few patients have. Its mean or weight would describe them."""
+    patients = _patients_with_a_value(X, np.argsort(patient, kind="stable"), patient, FADED_AWAY)
+    X *= privacy.are_groups(patients)
+
+
+@numba.njit(cache=True, nogil=True)
+def _patients_with_a_value(X: Array, by_patient: Array, patient: Array, least: float) -> Array:
+    counts, last = np.zeros(X.shape[1], np.int32), np.full(X.shape[1], -1, np.int32)
+    for row in by_patient:
+        whose = np.int32(patient[row])
+        for column in range(X.shape[1]):
+            has_a_value = abs(X[row, column]) > least
+            counts[column] += has_a_value & (last[column] != whose)
+            last[column] = whose if has_a_value else last[column]
+    return counts

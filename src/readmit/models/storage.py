@@ -19,7 +19,7 @@ from readmit.models.base import Model
 
 ARRAYS = "arrays.safetensors"
 PARTS = {
-    "Bins": "models.bins",
+    "Bins": "models.hazards",
     "Breslow": "models.hazards",
     "CodeCounts": "features.history",
     "Curves": "core.curves",
@@ -27,11 +27,11 @@ PARTS = {
     "Stages": "models.average",
     "Calibration": "models.calibration",
     "Design": "models.ensemble.design",
-    "Lines": "models.ensemble.lines",
-    "Perceptron": "models.ensemble.perceptron",
-    "CategoryRates": "features.category_rates",
+    "LinearModels": "models.ensemble.members",
+    "Perceptron": "models.ensemble.members",
+    "CategoryRates": "features.encoding.categories",
     "History": "features.history",
-    "TableCodes": "features.table_codes",
+    "TableCodes": "features.encoding.categories",
     "News": "features.news",
     "Encoding": "features.encoding",
     "Vocabulary": "features.documents",
@@ -49,17 +49,19 @@ def class_named(name: str, classes: Mapping[str, str] = CLASSES) -> Any:
 
 
 def pack(parts: Mapping[str, Any], classes: Mapping[str, str] = CLASSES) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The JSON that describes these models and parts, and the files that hold their arrays and trees."""
+    """Returns the JSON that describes these models and parts, and the files that hold their arrays and trees."""
     arrays: dict[str, Array] = {}
     files: dict[str, bytes] = {}
 
     def described(value: Any) -> Any:
         match value:
             case np.ndarray():
-                arrays[name := str(len(arrays))] = np.array(value, order="C")
+                name = str(len(arrays))
+                arrays[name] = np.array(value, order="C")
                 return {"array": name}
             case xgboost.Booster():
-                files[f"trees-{(number := len(files))}.ubj"] = bytes(value.save_raw("ubj"))
+                number = len(files)
+                files[f"trees-{number}.ubj"] = bytes(value.save_raw("ubj"))
                 return {"trees": number}
             case Model():
                 state = {name: getattr(value, name) for name in value.saved_state()}
@@ -87,7 +89,7 @@ def pack(parts: Mapping[str, Any], classes: Mapping[str, str] = CLASSES) -> tupl
 def unpack(
     description: Mapping[str, Any], files: Mapping[str, bytes], classes: Mapping[str, str] = CLASSES
 ) -> dict[str, Any]:
-    """The way back from `pack`. Nothing is left to a default: every declared attribute and field must be there."""
+    """Rebuilds what `pack` described. Nothing is left to a default: every attribute and field must be there."""
     arrays = safetensors.numpy.load(files[ARRAYS])
 
     def built(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """Boosted trees."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import xgboost
@@ -15,16 +15,25 @@ from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs, Rows
 from readmit.metrics.population import Status, causes_of, status
 from readmit.models.base import CurveModel, Model, Rate, estimator, labels
-from readmit.models.hazards import Breslow, RiskSets
+from readmit.models.hazards import Breslow, Loss, RiskSets
 
-BINS, FEW_ROWS = 64, 3000
-Loss = Callable[[Array], tuple[float, Array, Array]]
-"""From scores to the summed loss, its gradient and its curvature."""
+BINS = 64
+FEW_ROWS = 3000
+
+
+class _Sample(NamedTuple):
+    """Some rows' features, and their loss as a function of their scores."""
+
+    matrix: xgboost.DMatrix
+    loss: Callable[[Array], Loss]
 
 
 @estimator
 class Boosted(Model):
-    """Left blank, `learning_rate` follows the amount of data, and `patience` follows the rate."""
+    """The settings and the training loop of boosted trees.
+
+    Left blank, `learning_rate` follows the amount of data, and `patience` follows the rate.
+    """
 
     depth: PositiveInt = 3
     learning_rate: Rate | None = None
@@ -34,34 +43,39 @@ class Boosted(Model):
     saves: ClassVar[tuple[str, ...]] = ("encoding_",)
     stops_early = True
 
-    def _boost(self, name: str, train: xgboost.DMatrix, loss: Loss, stop: tuple[Any, Loss] | None) -> xgboost.Booster:
-        """Add trees until the loss on `stop` no longer falls, or for the rounds already settled under `name`."""
-        watched = stop[0] if stop else None
-        # A number of rounds holds only for the rate at which it was found.
-        rate = self.settled_.setdefault("rate", self.learning_rate or (0.05 if train.num_row() < FEW_ROWS else 0.1))
+    def _boost(self, name: str, train: _Sample, validation: _Sample | None) -> xgboost.Booster:
+        """Add trees until the validation loss no longer falls, or for the rounds that `settled_` has under `name`."""
+        usual_rate = 0.05 if train.matrix.num_row() < FEW_ROWS else 0.1
+        # The rate is kept too, since a number of rounds holds only for the rate at which it was found.
+        rate = self.settled_.setdefault("rate", self.learning_rate or usual_rate)
         settings = {
             "max_depth": self.depth,
             "eta": rate,
             "subsample": 0.8,
-            "colsample_bynode": 0.3 if train.num_col() > 20 else 0.6,
+            "colsample_bynode": 0.3 if train.matrix.num_col() > 20 else 0.6,
             "min_child_weight": 5,
             "lambda": 10,
             "max_bin": BINS,
             "base_score": 0,
             "seed": self.seed,
         }
-        booster = xgboost.Booster(settings, [train, watched] if watched else [train])
-        rounds = self.rounds if stop else round(self.settled_.get(name, 1))
-        best, kept = np.inf, rounds
-        for done in range(1, rounds + 1):
-            booster.update(train, done, lambda score, _: loss(score)[1:])
-            if stop and watched:
-                if (value := stop[1](booster.predict(watched, output_margin=True))[0]) < best:
-                    best, kept = value, done
-                if done - kept >= (self.patience or round(1.5 / rate)):
+        booster = xgboost.Booster(settings, [train.matrix, validation.matrix] if validation else [train.matrix])
+        rounds = self.rounds if validation else round(self.settled_.get(name, 1))
+        patience = self.patience or round(1.5 / rate)
+        best_loss, best_round = np.inf, rounds
+        for this_round in range(1, rounds + 1):
+            booster.update(train.matrix, this_round, objective(train.loss))
+            if validation:
+                loss = validation.loss(booster.predict(validation.matrix, output_margin=True)).value
+                if loss < best_loss:
+                    best_loss, best_round = loss, this_round
+                if this_round - best_round >= patience:
                     break
-        self.settled_[name] = kept
-        return booster[:kept]
+        self.settled_[name] = best_round
+        return booster[:best_round]
+
+    def _matrix(self, inputs: Inputs) -> Array:
+        return self.encoding_.for_trees(inputs.table)
 
 
 @estimator
@@ -73,23 +87,22 @@ class GBoost(Boosted, CurveModel):
     def for_days_at_home(self) -> Model:
         return models.DailyGBoost(**self.get_params())
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)
         X = self._matrix(train.inputs)
-        learnt, watched = xgboost.DMatrix(X), stop and xgboost.DMatrix(self._matrix(stop.inputs))
-        self.boosters_ = [
-            self._boost(
-                f"rounds_{cause}", learnt, _cox(train.outcome, cause), stop and (watched, _cox(stop.outcome, cause))
-            )
-            for cause in causes_of(train.outcome.event)
-        ]
+        matrix = xgboost.DMatrix(X)
+        held_out_matrix = xgboost.DMatrix(self._matrix(validation.inputs)) if validation else None
+        self.boosters_ = []
+        for cause in causes_of(train.outcome.event):
+            held_out = None
+            if validation and held_out_matrix:
+                held_out = _Sample(held_out_matrix, _cox_loss(validation.outcome, cause))
+            sample = _Sample(matrix, _cox_loss(train.outcome, cause))
+            self.boosters_.append(self._boost(f"rounds_{cause}", sample, held_out))
         self.baseline_ = Breslow.fit(margins(self.boosters_, X), train.outcome, self.horizon)
 
     def _curves(self, inputs: Inputs) -> Curves:
         return self.baseline_.curves(margins(self.boosters_, self._matrix(inputs)))
-
-    def _matrix(self, inputs: Inputs) -> Array:
-        return self.encoding_.for_trees(inputs.table)
 
 
 @estimator
@@ -98,43 +111,51 @@ class XGBoost(Boosted):
 
     saves = ("start_", "booster_")
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
         self.encoding_ = Encoding.fit(train.inputs)
         at_horizon = labels(train.outcome, self.horizon)
         self.start_ = at_horizon.log_odds()
-        held = stop and xgboost.DMatrix(self.encoding_.for_trees(stop.inputs.table))
-        watched = stop and (held, self._loss(status(stop.outcome, self.horizon)))
-        self.booster_ = self._boost(
-            "rounds", xgboost.DMatrix(self.encoding_.for_trees(train.inputs.table)), self._loss(at_horizon), watched
-        )
+        held_out = self._sample(validation.inputs, status(validation.outcome, self.horizon)) if validation else None
+        self.booster_ = self._boost("rounds", self._sample(train.inputs, at_horizon), held_out)
 
     def _risk(self, inputs: Inputs) -> Array:
-        score = margins([self.booster_], self.encoding_.for_trees(inputs.table))[:, 0]
+        score = margins([self.booster_], self._matrix(inputs))[:, 0]
         return special.expit(self.start_ + score.astype(float))
 
-    def _loss(self, at_horizon: Status) -> Loss:
+    def _sample(self, inputs: Inputs, at_horizon: Status) -> _Sample:
         case, weight = at_horizon.case, np.nan_to_num(at_horizon.weight)
 
-        def loss(score: Array) -> tuple[float, Array, Array]:
+        def cross_entropy(score: Array) -> Loss:
             score = score + self.start_
             risk = special.expit(score)
             value = (weight * (np.logaddexp(0, score) - case * score)).sum()
-            return value, weight * (risk - case), weight * risk * (1 - risk)
+            return Loss(value, weight * (risk - case), weight * risk * (1 - risk))
 
-        return loss
+        return _Sample(xgboost.DMatrix(self._matrix(inputs)), cross_entropy)
 
 
 def margins(boosters: list[xgboost.Booster], X: Any) -> Array:
+    """Returns each booster's raw score, shaped (rows, boosters)."""
     return np.column_stack(
         [each.inplace_predict(X, predict_type="margin", validate_features=False) for each in boosters]
     )
 
 
-def _cox(outcome: Outcome, cause: int) -> Loss:
+def objective(loss: Callable[[Array], Loss]) -> Callable[[Array, xgboost.DMatrix], tuple[Array, Array]]:
+    """Turns a loss into a custom objective for XGBoost."""
+
+    def derivatives(score: Array, _: xgboost.DMatrix) -> tuple[Array, Array]:
+        found = loss(score)
+        return found.gradient, found.curvature
+
+    return derivatives
+
+
+def _cox_loss(outcome: Outcome, cause: int) -> Callable[[Array], Loss]:
     sets = RiskSets(outcome.time, outcome.event == cause)
 
-    def loss(score: Array) -> tuple[float, Array, Array]:
+    def loss(score: Array) -> Loss:
         value, expected = sets.loss(score)
-        return value, expected - sets.case, expected
+        return Loss(value, gradient=expected - sets.case, curvature=expected)
 
     return loss

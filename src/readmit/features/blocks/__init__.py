@@ -1,7 +1,8 @@
-"""Features come in blocks. Each is a module with two functions, and may build on the blocks before it.
+"""Features come in blocks. Each block is a module with two functions, and may build on the blocks before it.
 
-- `features(records, settings, earlier)` lists the features that training's records allow. `earlier` is the spec so far.
-- `compute(discharges, spec, columns)` returns a column for each of its features in the spec.
+- `features(records, settings, so_far)` lists the features that the training records allow. `so_far` is the spec of the
+  blocks before it.
+- `compute(discharges, spec, columns)` returns a column for each of the block's features in the spec.
 """
 
 from types import ModuleType

@@ -13,7 +13,13 @@ Columns = Mapping[str, pl.Series]
 
 
 class Discharges(NamedTuple):
-    """`people` has each index's row of the patients table, and `timeline` and `results` its windows on the past."""
+    """The discharges to compute features for.
+
+    Attributes:
+        people: The row of the patients table for each index discharge.
+        timeline: The coded events, as known at each discharge.
+        results: The measurements likewise, or None if the spec has no tests.
+    """
 
     cohort: Cohort
     people: pl.DataFrame

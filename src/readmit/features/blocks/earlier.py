@@ -25,7 +25,7 @@ FEATURES = (
 )
 
 
-def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, so_far: FeatureSpec) -> list[Feature]:
     return list(FEATURES)
 
 
@@ -36,15 +36,21 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
 
 
 def earlier_admissions(episodes: pl.DataFrame, days: int) -> pl.DataFrame:
-    """For each episode, in order: the episodes and nights in the `days` before it, and the days since the last."""
+    """For each episode, counts the episodes and nights in the `days` before it, and the days since the last one."""
     patient = episodes["patient_id"].rle_id().to_numpy()
-    admit, last_day = (packed(patient, episodes[name].to_physical().to_numpy()) for name in ("admit", "_last_day"))
-    this, first_in_window = np.arange(len(admit)), np.searchsorted(last_day, admit - days)
+    admit = packed(patient, episodes["admit"].to_physical().to_numpy())
+    last_day = packed(patient, episodes["_last_day"].to_physical().to_numpy())
+    this_episode = np.arange(len(admit))
+    first_in_window = np.searchsorted(last_day, admit - days)
+
     nights_so_far = np.r_[0, np.cumsum(last_day - admit)]
+    nights = nights_so_far[this_episode] - nights_so_far[first_in_window]
     nights_before_window = np.maximum(admit - days - admit[first_in_window], 0)
-    last_day_before = pl.when(pl.col("patient_id") == pl.col("patient_id").shift()).then(pl.col("_last_day").shift())
+
+    is_same_patient = pl.col("patient_id") == pl.col("patient_id").shift()
+    previous_last_day = pl.when(is_same_patient).then(pl.col("_last_day").shift())
     return episodes.select(
-        admissions_last_year=pl.Series(this - first_in_window),
-        hospital_days_last_year=pl.Series(nights_so_far[this] - nights_so_far[first_in_window] - nights_before_window),
-        days_since_last_discharge=(pl.col("admit") - last_day_before).dt.total_days(),
+        admissions_last_year=pl.Series(this_episode - first_in_window),
+        hospital_days_last_year=pl.Series(nights - nights_before_window),
+        days_since_last_discharge=(pl.col("admit") - previous_last_day).dt.total_days(),
     )

@@ -27,10 +27,10 @@ CHARLSON = Feature(
 ED_VISITS = Feature("ed_visits", "number", "Emergency visits in 6 months", "lace", ("events",))
 LACE = Feature("lace", "number", "LACE score", "lace", tuple(PARTS), from_any_source=True)
 SUMS = (CHARLSON.name, LACE.name)
-"""These only sum up other things, and change along with them."""
+"""These two features only sum up other features and codes, so they change when those do."""
 
 
-def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, so_far: FeatureSpec) -> list[Feature]:
     """A part that the records cannot show scores no points."""
     allowed = []
     icd_sources = _sources_of_icd_codes(records)
@@ -38,16 +38,17 @@ def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) 
         allowed.append(replace(CHARLSON, sources=icd_sources or CHARLSON.sources))
     if shows_ed_visits(records, settings):
         allowed.append(ED_VISITS)
-    parts = tuple(feature.name for feature in (*earlier, *allowed) if feature.name in PARTS)
+    parts = tuple(feature.name for feature in (*so_far, *allowed) if feature.name in PARTS)
     return [*allowed, replace(LACE, sources=parts)]
 
 
 def _sources_of_icd_codes(records: Records) -> tuple[str, ...]:
-    in_events = (
-        records.events is not None and records.events.filter(pl.col("system").is_in(ICD)).head(1).collect().height
-    )
-    in_admissions = records.admissions["diagnosis_system"].is_in(ICD).any()
-    return tuple(name for name, has in (("events", in_events), ("diagnosis", in_admissions)) if has)
+    sources = []
+    if records.events is not None and records.events.filter(pl.col("system").is_in(ICD)).head(1).collect().height:
+        sources.append("events")
+    if records.admissions["diagnosis_system"].is_in(ICD).any():
+        sources.append("diagnosis")
+    return tuple(sources)
 
 
 def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list[pl.Series]:
@@ -60,35 +61,8 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
     return pl.DataFrame(parts).with_columns(lace=_points(spec["lace"].sources)).get_columns()
 
 
-def charlson_index(timeline: Timeline, definitions: Definitions) -> Array:
-    conditions = definitions.charlson.conditions_of(timeline.names)
-    return definitions.charlson.index(timeline.sets_seen(conditions, definitions.charlson_days))
-
-
-def with_sums_updated(before: Inputs, after: Inputs) -> Inputs:
-    """`after`, a changed copy of `before`, with its Charlson index and LACE brought in line with the change."""
-    if after.timeline is None:
-        return after
-    table = after.table
-    if "charlson" in table.columns:
-        table = table.with_columns(charlson=charlson_index(after.timeline, after.spec.definitions))
-    if "lace" in table.columns:
-        points = _points([part for part in after.spec["lace"].sources if part in table.columns])
-        table = table.with_columns(pl.col("lace") + points - before.table.with_columns(_points=points)["_points"])
-    return replace(after, table=table)
-
-
-def missing_parts(inputs: Inputs) -> list[str]:
-    """In words, what these rows' LACE has to do without: a part that is absent, ignored, or often blank."""
-    spec, table = inputs.spec, inputs.table
-    often_blank = [name for name in PARTS if name in table.columns and table[name].null_count() > table.height / 5]
-    missing = [words for part, words in PARTS.items() if part not in spec["lace"].sources or part in often_blank]
-    if "charlson" in spec["lace"].sources and ("events" not in spec["charlson"].sources or not inputs.has_events):
-        missing.append("secondary diagnoses")
-    return missing
-
-
 def _points(parts: Collection[str]) -> pl.Expr:
+    """The sum of LACE's points for these parts. A blank part scores nothing."""
     nights, charlson = pl.col("length_of_stay"), pl.col("charlson")
     points = {
         "length_of_stay": pl.when(nights >= 14).then(7).when(nights >= 7).then(5).otherwise(nights.clip(0, 4)),
@@ -97,3 +71,32 @@ def _points(parts: Collection[str]) -> pl.Expr:
         "ed_visits": pl.col("ed_visits").clip(0, 4),
     }
     return pl.sum_horizontal(pl.lit(0, pl.Int64), *(points[part] for part in parts))
+
+
+def charlson_index(timeline: Timeline, definitions: Definitions) -> Array:
+    conditions = definitions.charlson.conditions_of(timeline.names)
+    return definitions.charlson.index(timeline.sets_seen(conditions, definitions.charlson_days))
+
+
+def with_sums_updated(before: Inputs, after: Inputs) -> Inputs:
+    """Returns `after`, which is a changed copy of `before`, with its Charlson index and LACE changed to match."""
+    if after.timeline is None:
+        return after
+    table = after.table
+    if "charlson" in table.columns:
+        table = table.with_columns(charlson=charlson_index(after.timeline, after.spec.definitions))
+    if "lace" in table.columns:
+        points = _points([part for part in after.spec["lace"].sources if part in table.columns])
+        points_before = before.table.with_columns(_points=points)["_points"]
+        table = table.with_columns(pl.col("lace") + points - points_before)
+    return replace(after, table=table)
+
+
+def missing_parts(inputs: Inputs) -> list[str]:
+    """Names the parts that these rows' LACE goes without, as they are absent, ignored or often blank."""
+    spec, table = inputs.spec, inputs.table
+    often_blank = [name for name in PARTS if name in table.columns and table[name].null_count() > table.height / 5]
+    missing = [words for part, words in PARTS.items() if part not in spec["lace"].sources or part in often_blank]
+    if "charlson" in spec["lace"].sources and ("events" not in spec["charlson"].sources or not inputs.has_events):
+        missing.append("secondary diagnoses")
+    return missing

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from readmit.core.arrays import Array, ratio
+from readmit.core.arrays import ratio
 from readmit.core.records import Records
 from readmit.core.settings import FeatureSettings
 from readmit.features.blocks.base import Columns, Discharges
 from readmit.features.results import Summaries, summarise, words_of
 from readmit.features.spec import Feature, FeatureSpec, Kind, LabTest
 
-BLOCK, NOT_MEASURED, A_NUMBER = "measurements", "not measured", "a number"
+BLOCK = "measurements"
+NOT_MEASURED = "not measured"
 OF_THE_STAY = {
     "mean": "mean in the stay",
     "lowest": "lowest in the stay",
@@ -22,12 +23,12 @@ OF_THE_STAY = {
 }
 
 
-def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
-    return [feature for test in earlier.definitions.tests for feature in _features_of(test)]
+def features(records: Records, settings: FeatureSettings, so_far: FeatureSpec) -> list[Feature]:
+    return [feature for test in so_far.definitions.tests for feature in _features_of(test)]
 
 
 def _features_of(test: LabTest) -> Iterator[Feature]:
-    """All derive from the latest result, so that ignoring that one ignores the test."""
+    """Every feature of a test derives from its latest result, so that ignoring that one ignores the test."""
 
     def derived(ending: str, words: str, kind: Kind = "number") -> Feature:
         name, label = f"{test.name}_{ending}", f"{test.label}, {words}"
@@ -45,20 +46,29 @@ def _features_of(test: LabTest) -> Iterator[Feature]:
 def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list[pl.Series]:
     if discharges.results is None:
         return []
-    summaries, computed = summarise(discharges.results, spec.definitions), []
-    words = pl.Series([*(word or A_NUMBER for word in words_of(discharges.results)), None])
+    summaries = summarise(discharges.results, spec.definitions)
+    # A row without any result has the code -1, which picks the blank at the end.
+    word_of_code = pl.Series([*(word or "a number" for word in words_of(discharges.results)), None])
+    computed = []
     for number, test in enumerate(spec.definitions.tests):
-        its = Summaries(*(each[:, number] for each in summaries))
-        change = np.where(np.isnan(its.mean), np.nan, change_between(its.earlier, its.latest, test))
-        numbers = {f"{test.name}_{ending}": getattr(its, ending, change) for ending in OF_THE_STAY}
-        numbers[f"{test.name}_days_ago"] = its.days_ago if test.has_numbers else its.result_days_ago
-        result = words.gather(its.code)
-        computed += [pl.Series(name, values, pl.Float32, nan_to_null=True) for name, values in numbers.items()]
-        computed.append(result.alias(f"{test.name}_result"))
-        computed.append(pl.Series(test.name, its.latest if test.has_numbers else result, nan_to_null=True))
+        computed += _columns_of(test, summaries.of_test(number), word_of_code)
     return computed
 
 
-def change_between(before: Array, after: Array, test: LabTest) -> Array:
-    """A ratio for a test that is always positive, and otherwise a difference."""
-    return ratio(after, before) if test.is_positive else after - before
+def _columns_of(test: LabTest, summary: Summaries, word_of_code: pl.Series) -> list[pl.Series]:
+    change = ratio(summary.latest, summary.earlier) if test.is_positive else summary.latest - summary.earlier
+    was_measured_in_stay = ~np.isnan(summary.mean)
+    numbers = {
+        "days_ago": summary.days_ago if test.has_numbers else summary.result_days_ago,
+        "mean": summary.mean,
+        "lowest": summary.lowest,
+        "highest": summary.highest,
+        "trend": summary.trend,
+        "change": np.where(was_measured_in_stay, change, np.nan),
+    }
+    word = word_of_code.gather(summary.code)
+    return [
+        pl.Series(test.name, summary.latest if test.has_numbers else word, nan_to_null=True),
+        *(pl.Series(f"{test.name}_{name}", values, pl.Float32, nan_to_null=True) for name, values in numbers.items()),
+        word.alias(f"{test.name}_result"),
+    ]

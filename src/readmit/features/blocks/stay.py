@@ -22,16 +22,21 @@ FEATURES = (
 )
 
 
-def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
+def features(records: Records, settings: FeatureSettings, so_far: FeatureSpec) -> list[Feature]:
+    """Each feature keeps the sources that the records have, and is left out if they have none."""
     present = {column.name for column in records.schema.columns("admissions", "patients") if column.role == "standard"}
     if shows_ed_visits(records, settings):
         present.add("events")
-    possible = (replace(each, sources=tuple(name for name in each.sources if name in present)) for each in FEATURES)
-    return [feature for feature in possible if feature.sources]
+    allowed = []
+    for feature in FEATURES:
+        sources = tuple(name for name in feature.sources if name in present)
+        if sources:
+            allowed.append(replace(feature, sources=sources))
+    return allowed
 
 
 def shows_ed_visits(records: Records, settings: FeatureSettings) -> bool:
-    """Decided once, so that at scoring a patient without any ED visit has 0 of them, and not a blank."""
+    """Whether the records hold ED visits. Training decides, so that a patient scored alone has 0 and not a blank."""
     if settings.ed_visits is not None or records.events is None:
         return bool(settings.ed_visits)
     return not records.events.filter(system="visit", code="ED").head(1).collect().is_empty()
@@ -53,15 +58,20 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
 
 
 def _age(people: pl.DataFrame, spec: FeatureSpec) -> pl.Expr:
-    """In years, to two places."""
+    """The age at discharge in years, to two decimal places."""
     born, day = pl.lit(people["birth_date"]), pl.col("discharge")
     years = ((day - born).dt.total_days().clip(0) / 365.25).round(2)
     if spec.definitions.age_turns_on_birthday:  # Leap days and rounding can put that a day or two off.
-        before_birthday = day.dt.month().cast(int) * 31 + day.dt.day() < born.dt.month().cast(int) * 31 + born.dt.day()
+        before_birthday = _month_and_day(day) < _month_and_day(born)
         completed = (day.dt.year() - born.dt.year() - before_birthday.cast(int)).clip(0)
         years = years.clip(completed, completed + 0.99)
     by_source = {"birth_date": years, "age": pl.col("age")}
     return pl.coalesce(pl.lit(None, pl.Float64), *(by_source[name] for name in _sources(spec, "age")))
+
+
+def _month_and_day(date: pl.Expr) -> pl.Expr:
+    """A number that orders dates within a year, and is the same in a leap year."""
+    return date.dt.month().cast(int) * 31 + date.dt.day()
 
 
 def _emergency(discharges: Discharges, spec: FeatureSpec) -> pl.Expr:
@@ -73,6 +83,7 @@ def _emergency(discharges: Discharges, spec: FeatureSpec) -> pl.Expr:
 
 
 def _diagnosis(definitions: Definitions) -> pl.Expr:
+    """An ICD code becomes its category, such as "icd10:I50". Any other code stays as it is."""
     category = pl.format("{}:{}", "diagnosis_system", pl.col("diagnosis").str.head(definitions.diagnosis_characters))
     return pl.when(pl.col("diagnosis_system").is_in(ICD)).then(category).otherwise("diagnosis")
 

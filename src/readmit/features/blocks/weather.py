@@ -17,19 +17,29 @@ FEATURES = (
 )
 
 
+def features(records: Records, settings: FeatureSettings, so_far: FeatureSpec) -> list[Feature]:
+    if records.weather is None:
+        return []
+    return [*FEATURES, *map(mean_of, _other_measures(records.weather))]
+
+
 def mean_of(column: str) -> Feature:
     return Feature(f"weather_{column}", "number", f"Weather: {column}", "weather", (f"weather.{column}",))
 
 
-def features(records: Records, settings: FeatureSettings, earlier: FeatureSpec) -> list[Feature]:
-    if records.weather is None:
-        return []
-    return [*FEATURES, *map(mean_of, records.weather.drop("date", "site", "max_temp", "min_temp").columns)]
+def is_by_site(weather: pl.DataFrame | None) -> bool:
+    return weather is not None and weather["site"].n_unique() > 1
+
+
+def _other_measures(weather: pl.DataFrame) -> list[str]:
+    """The columns besides the temperatures, such as rainfall."""
+    return weather.drop("date", "site", "max_temp", "min_temp").columns
 
 
 def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list[pl.Series]:
-    """Blank where there is no weather."""
-    indexes, names = discharges.cohort.indexes, [feature.name for feature in spec.in_block("weather")]
+    """A discharge without weather has blanks for all but the season."""
+    indexes = discharges.cohort.indexes
+    names = [feature.name for feature in spec.in_block("weather")]
     if not names:
         return []
     season = (pl.col("admit").dt.month() % 12 // 3).replace_strict(SEASONS, return_dtype=pl.String)
@@ -41,7 +51,7 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
 
 
 def _summaries(indexes: pl.DataFrame, weather: pl.DataFrame, definitions: Definitions) -> pl.DataFrame:
-    """Over the days that end on the discharge day, at its site. One site's serves for all, if it did in training.
+    """Summarises the weather at each discharge's site, over the days that end on the discharge day.
 
     The EMaxSurv paper's window is the calendar month of admission, which reaches past the discharge.
     """
@@ -49,10 +59,10 @@ def _summaries(indexes: pl.DataFrame, weather: pl.DataFrame, definitions: Defini
     first, last = discharge - pl.duration(days=definitions.weather_days - 1), discharge
     if definitions.weather_window == "month":
         first, last = admit.dt.month_start(), admit.dt.month_end()
-    by_site = weather["site"].n_unique() > 1 or (definitions.weather_by_site and weather["site"].count())
+    # The weather of a single site serves for every site, unless training had several.
+    by_site = is_by_site(weather) or (definitions.weather_by_site and weather["site"].count())
     site = pl.col("site") if by_site else pl.lit("")
     windows = indexes.select(site=site, first=first, last=last)
-    others = weather.drop("date", "site", "max_temp", "min_temp").columns
     summaries = (
         windows.unique()
         .with_columns(date=pl.date_ranges("first", "last"))
@@ -64,14 +74,13 @@ def _summaries(indexes: pl.DataFrame, weather: pl.DataFrame, definitions: Defini
             pl.col("max_temp").max(),
             pl.col("min_temp").min(),
             temp_range=(pl.col("max_temp").max() - pl.col("min_temp").min()).round(6),
-            **{mean_of(name).name: pl.col(name).mean().round(6) for name in others},
+            **{mean_of(name).name: pl.col(name).mean().round(6) for name in _other_measures(weather)},
             _days=pl.len(),
         )
         .filter(pl.col("_days") >= definitions.least_weather_days)
     )
-    return windows.join(summaries, on=windows.columns, how="left", maintain_order="left").drop(
-        *windows.columns, "_days"
-    )
+    by_discharge = windows.join(summaries, on=windows.columns, how="left", maintain_order="left")
+    return by_discharge.drop(*windows.columns, "_days")
 
 
 def check_cover(records: Records, indexes: pl.DataFrame, table: pl.DataFrame, spec: FeatureSpec) -> None:
@@ -81,7 +90,8 @@ def check_cover(records: Records, indexes: pl.DataFrame, table: pl.DataFrame, sp
         return
     measures = [feature.name for feature in spec.in_block("weather") if feature.kind == "number"]
     has_temperatures = weather["max_temp"].count() + weather["min_temp"].count()
-    missed = table.filter(pl.all_horizontal(pl.col(measures[:2] if has_temperatures else measures).is_null())).height
+    needed = ["max_temp", "min_temp"] if has_temperatures else measures
+    missed = table.filter(pl.all_horizontal(pl.col(needed).is_null())).height
     sites = weather["site"].unique().sort()
     if missed > indexes.height / 2:
         where = f" at {listed(sites.drop_nulls())}" if sites.len() > 1 else ""

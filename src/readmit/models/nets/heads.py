@@ -12,28 +12,29 @@ from readmit.core.arrays import Array, Outcome
 from readmit.core.curves import Curves
 from readmit.metrics.population import aalen_johansen, causes_of, status
 from readmit.models.base import labels
-from readmit.models.bins import Bins
-from readmit.models.hazards import Breslow, RiskSets
+from readmit.models.hazards import Bins, Breslow, RiskSets
 
 
 class Head:
+    """The last layer of a network, with the loss and the curves that its outputs stand for."""
+
     def layer(self, width: int) -> nn.Module:
-        """The last layer, which takes the encoder's vector."""
+        """Makes the last layer, which takes the encoder's vector."""
         raise NotImplementedError
 
     def targets(self, outcome: Outcome) -> tuple[Array, ...]:
-        """Arrays with an entry for each row, which `loss` is given batch by batch."""
+        """Returns arrays with an entry for each row, which `loss` is given batch by batch."""
         raise NotImplementedError
 
     def loss(self, outputs: Tensor, *targets: Array) -> Tensor:
         raise NotImplementedError
 
     def averaged_over(self, outcome: Outcome) -> int:
-        """How many terms the loss is a mean of."""
+        """Returns the number of terms that the loss is a mean of."""
         return len(outcome.time)
 
     def finished(self, outputs: Callable[[], Array], outcome: Outcome, horizon: float) -> Self:
-        """This head, with whatever it takes from the trained network's outputs on the training rows."""
+        """Returns this head, with whatever it takes from the trained network's outputs on the training rows."""
         return self
 
     def curves(self, outputs: Array) -> Curves:
@@ -109,38 +110,48 @@ class DiscreteHead(Head):
     @classmethod
     def of(cls, outcome: Outcome, horizon: float, count: int | None) -> Self:
         """Training starts from the population's curve."""
-        bins, whole = Bins.fit(outcome, horizon, count), aalen_johansen(*outcome)
-        ends = np.minimum(bins.edges[1:], whole.times[-1])
-        mass = np.diff([whole.risk(ends, cause)[0] for cause in bins.causes], prepend=0)
-        least = 0.1 / len(outcome.time) / mass.size
-        return cls(bins, np.log(mass + least) - np.log(max(1 - mass.sum(), 0) + least))
+        bins = Bins.fit(outcome, horizon, count)
+        population = aalen_johansen(*outcome)
+        ends = np.minimum(bins.edges[1:], population.times[-1])
+        mass = np.diff([population.risk(ends, cause)[0] for cause in bins.causes], prepend=0)
+        mass_of_last_cell = max(1 - mass.sum(), 0)
+        least = 0.1 / len(outcome.time) / mass.size  # So that an empty cell has a finite logit
+        return cls(bins, np.log(mass + least) - np.log(mass_of_last_cell + least))
 
     def logits(self, outputs: Tensor) -> Tensor:
-        """From the layer's outputs to each cell's logit against the last cell: both (rows, causes, bins)."""
+        """Turns the layer's outputs into each cell's logit against the last cell. Both are (rows, causes, bins)."""
         return outputs
 
     def layer(self, width: int) -> nn.Module:
         return _starting_at(self.start.ravel(), width)
 
     def targets(self, outcome: Outcome) -> tuple[Array, ...]:
-        (bin, passed), seen = self.bins.place(outcome.time), self.bins.seen(outcome)
-        every = np.arange(len(self.bins))
-        ended = seen.sum(axis=1) > 0
-        later = np.clip(every - (bin + passed)[:, None] + 1, 0, 1) * ~ended[:, None]
-        cells = np.maximum(later[:, None], seen[:, :, None] & (every == bin[:, None])[:, None], dtype=np.float32)
-        return (np.column_stack([cells.reshape(len(bin), -1), ~ended]),)
+        """Returns how much of each cell agrees with what was seen of each row, shaped (rows, cells)."""
+        bin, share_passed = self.bins.locate(outcome.time)
+        had_cause = self.bins.observed_causes(outcome)
+        is_censored = had_cause.sum(axis=1) == 0
+        every_bin = np.arange(len(self.bins))
+        share_ahead = np.clip(every_bin - (bin + share_passed)[:, None] + 1, 0, 1)
+        if_censored = (share_ahead * is_censored[:, None])[:, None]
+        if_ended = had_cause[:, :, None] & (every_bin == bin[:, None])[:, None]
+        cells = np.maximum(if_censored, if_ended, dtype=np.float32)
+        return (np.column_stack([cells.reshape(len(bin), -1), is_censored]),)
 
     def mass(self, outputs: Tensor) -> Tensor:
+        """Returns each cell's probability, shaped (rows, cells)."""
         logits = self.logits(outputs.unflatten(1, self.start.shape)).flatten(1)
         return nn.functional.pad(logits, (0, 1)).softmax(dim=1)
+
+    def incidence(self, outputs: Tensor) -> Tensor:
+        """Returns each cause's cumulative incidence at the end of each bin, shaped (rows, causes, bins)."""
+        return self.mass(outputs)[:, :-1].unflatten(1, self.start.shape).cumsum(dim=2)
 
     def loss(self, outputs: Tensor, *targets: Array) -> Tensor:
         agreeing = self.mass(outputs) * torch.from_numpy(targets[0]).to(outputs.device)
         return -(agreeing.sum(dim=1) + 1e-20).log().mean()
 
     def curves(self, outputs: Array) -> Curves:
-        mass = self.mass(torch.from_numpy(outputs))[:, :-1].unflatten(1, self.start.shape)
-        return self.bins.curves(mass.cumsum(dim=2).transpose(0, 1).numpy())
+        return self.bins.curves(self.incidence(torch.from_numpy(outputs)).transpose(0, 1).numpy())
 
 
 class MTLRHead(DiscreteHead):
@@ -155,7 +166,7 @@ class MTLRHead(DiscreteHead):
 
 @dataclass(frozen=True, eq=False)
 class DeepHitHead(DiscreteHead):
-    """Adds the mean of exp((F[j] - F[i]) / SOFTNESS) over pairs in which row i's event came first.
+    """Its loss adds the mean of exp((F[j] - F[i]) / SOFTNESS) over the pairs in which row i's event came first.
 
     F is the incidence of that event's cause by the end of its bin.
     """
@@ -164,29 +175,34 @@ class DeepHitHead(DiscreteHead):
     SOFTNESS: ClassVar[float] = 0.5
 
     def targets(self, outcome: Outcome) -> tuple[Array, ...]:
-        seen = self.bins.seen(outcome)
-        cell = np.where(seen.any(axis=1), seen.argmax(axis=1) * len(self.bins) + self.bins.place(outcome.time)[0], -1)
+        """Adds each row's time, and the cell of its event or -1."""
+        had_cause = self.bins.observed_causes(outcome)
+        bin, _ = self.bins.locate(outcome.time)
+        cell = np.where(had_cause.any(axis=1), had_cause.argmax(axis=1) * len(self.bins) + bin, -1)
         return *super().targets(outcome), outcome.time, cell
 
     def loss(self, outputs: Tensor, *targets: Array) -> Tensor:
+        agreeing, time, cell = targets
         # Sorted by time, the sum over all later rows is a running sum, so no matrix of pairs is needed.
-        time, cell = targets[1:]
-        order, first = np.argsort(-time, kind="stable"), np.flatnonzero(cell >= 0)
-        later = np.searchsorted(-time[order], -time[first])
-        incidence = self.mass(outputs)[:, :-1].unflatten(1, self.start.shape).cumsum(dim=2).flatten(1) / self.SOFTNESS
-        sums = nn.functional.pad(incidence[order].exp().cumsum(dim=0), (0, 0, 1, 0))
-        pairs = (sums[later, cell[first]] * (-incidence[first, cell[first]]).exp()).sum() / max(1, later.sum())
-        return super().loss(outputs, targets[0]) + self.ranking * pairs
+        latest_first = np.argsort(-time, kind="stable")
+        cases = np.flatnonzero(cell >= 0)
+        later_rows = np.searchsorted(-time[latest_first], -time[cases])
+        incidence = self.incidence(outputs).flatten(1) / self.SOFTNESS
+        running_sums = nn.functional.pad(incidence[latest_first].exp().cumsum(dim=0), (0, 0, 1, 0))
+        by_case = running_sums[later_rows, cell[cases]] * (-incidence[cases, cell[cases]]).exp()
+        ranking_loss = by_case.sum() / max(1, later_rows.sum())
+        return super().loss(outputs, agreeing) + self.ranking * ranking_loss
 
 
 def _starting_at(bias: Array, width: int) -> nn.Module:
+    """Makes a linear layer that first gives every row this `bias`."""
     layer = nn.Linear(width, len(bias))
     layer.load_state_dict({"weight": torch.zeros_like(layer.weight), "bias": torch.tensor(bias)})
     return layer
 
 
 def cox_loss(scores: Tensor, outcome: Outcome, causes: tuple[int, ...]) -> Tensor:
-    """The negative log partial likelihood, averaged over events: equation 5 of Zhai et al. (2025).
+    """Returns the negative log partial likelihood, averaged over events: equation 5 of Zhai et al. (2025).
 
     -1/N * sum over events i of (f[i] - log(sum of exp(f[j]) over rows j with time[j] >= time[i])).
     A batch without events has a loss of zero.
@@ -202,7 +218,8 @@ class _CoxLoss(torch.autograd.Function):
         for i, cause in enumerate(causes):
             sets = RiskSets(outcome.time, outcome.event == cause)
             loss, expected = sets.loss(values[:, i])
-            total, gradient[:, i] = total + loss, expected - sets.case
+            total += loss
+            gradient[:, i] = expected - sets.case
         events = max(1, int(np.count_nonzero(outcome.event)))
         ctx.gradient = torch.from_numpy(gradient / events).to(scores.device)
         return scores.new_tensor(total / events)

@@ -14,8 +14,7 @@ from readmit.features.documents import Vocabulary, word2vec
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs, Rows
 from readmit.models.base import Share, estimator
-from readmit.models.nets.convolution import CodeConvolution
-from readmit.models.nets.encoders import Dropout, perceptron
+from readmit.models.nets.encoders import CodeConvolution, Dropout, perceptron
 from readmit.models.nets.heads import BinaryHead, Head, MTLRHead
 from readmit.models.nets.training import CurveNetwork, Network
 
@@ -33,7 +32,10 @@ class SequenceAndFeatures(nn.Module):
 
 @estimator
 class SequenceNetwork(Network):
-    """`embeddings_before`, a date such as "2015-01-01", keeps Word2Vec to the events before it."""
+    """A network on the code sequence, the clinical features or both.
+
+    `embeddings_before`, a date such as "2015-01-01", keeps Word2Vec to the events before it.
+    """
 
     inputs: Literal["clinical", "sequence", "both"] = "both"
     embeddings: Literal["word2vec", "random"] = "word2vec"
@@ -48,7 +50,7 @@ class SequenceNetwork(Network):
 
     saves: ClassVar[tuple[str, ...]] = ("encoding_", "vocabulary_")
     nesterov = False  # Plain Adam takes one pass over the large embedding table.
-    prior = 2
+    default_l2 = 2
 
     @property
     def reads_codes(self) -> bool:
@@ -62,21 +64,24 @@ class SequenceNetwork(Network):
             )
 
     def _prepare(self, train: Rows) -> None:
-        self.encoding_ = Encoding.fit(train.inputs, tame=True, bend=True)
+        self.encoding_ = Encoding.fit(train.inputs, robust=True, splines=True)
         self.vocabulary_ = Vocabulary.fit(train.inputs.coded, self.min_count) if self.reads_codes else Vocabulary([])
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
-        documents = [] if self.inputs == "clinical" else [self.vocabulary_.documents(inputs.coded, self.length)]
-        return *documents, *([] if self.inputs == "sequence" else [self.encoding_.dense(inputs.table)])
+        arrays = []
+        if self.inputs != "clinical":
+            arrays.append(self.vocabulary_.documents(inputs.coded, self.length))
+        if self.inputs != "sequence":
+            arrays.append(self.encoding_.dense(inputs.table))
+        return tuple(arrays)
 
     def _encoder(self) -> nn.Module:
         clinical = 0 if self.inputs == "sequence" else self.encoding_.width
         if self.inputs == "clinical":
             return perceptron(clinical, self.width, self.depth, self.dropout)
         sequence = CodeConvolution(len(self.vocabulary_.tokens), self.embedding_size, self.filters)
-        return SequenceAndFeatures(
-            sequence, self.dropout, perceptron(self.filters + clinical, self.width, self.depth, self.dropout)
-        )
+        layers = perceptron(self.filters + clinical, self.width, self.depth, self.dropout)
+        return SequenceAndFeatures(sequence, self.dropout, layers)
 
     def _start(self, encoder: nn.Module, train: Rows) -> None:
         if not isinstance(encoder, SequenceAndFeatures):

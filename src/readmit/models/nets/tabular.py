@@ -25,7 +25,7 @@ class TableNetwork(CurveNetwork):
     saves = ("encoding_",)
 
     def _with_derived(self, inputs: Inputs) -> Inputs:
-        """The inputs with any further columns that this network makes of them."""
+        """Returns the inputs with any further columns that this network makes of them."""
         return inputs
 
     def _left_out(self, inputs: Inputs) -> list[str]:
@@ -33,7 +33,7 @@ class TableNetwork(CurveNetwork):
 
     def _prepare(self, train: Rows) -> None:
         inputs = self._with_derived(train.inputs)
-        self.encoding_ = Encoding.fit(inputs.drop(self._left_out(inputs)), tame=True, bend=True)
+        self.encoding_ = Encoding.fit(inputs.drop(self._left_out(inputs)), robust=True, splines=True)
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
         return (self.encoding_.dense(self._with_derived(inputs).table),)
@@ -97,14 +97,14 @@ class EMaxSurv(MaxSurv):
     """MaxSurv with the season, the highest and lowest temperature, their difference, and age by decade."""
 
     def _left_out(self, inputs: Inputs) -> list[str]:
+        """It keeps the weather. A derived column is left out only if the settings ignore it."""
         return [feature.name for feature in inputs.spec if feature.role != "input" and feature.name in inputs.table]
 
     def _with_derived(self, inputs: Inputs) -> Inputs:
         table = inputs.table
         if "age" in table.columns and table["age"].dtype.is_numeric():
-            table = table.with_columns(
-                age_decade=(pl.col("age").fill_nan(None) // 10 * 10).cast(pl.Int64).cast(pl.String)
-            )
+            decade = pl.col("age").fill_nan(None) // 10 * 10
+            table = table.with_columns(age_decade=decade.cast(pl.Int64).cast(pl.String))
         if {"max_temp", "min_temp"} <= set(table.columns):
             table = table.with_columns(temp_range=pl.col("max_temp") - pl.col("min_temp"))
         return replace(inputs, table=table)

@@ -1,7 +1,7 @@
 """The one training loop, and its optimiser. A network's weights are one flat tensor, so a step costs few calls."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
@@ -22,10 +22,12 @@ from readmit.features.inputs import Inputs, Rows
 from readmit.models.base import CurveModel, Model, Penalty, Rate, Share, estimator
 from readmit.models.nets.heads import Head
 
-SCORING_BATCH, PATIENT_STEPS = 4096, 100
+SCORING_BATCH = 4096
+PATIENCE_STEPS = 100
+"""By default, training waits for about so many steps for the validation loss to fall."""
 _TORCH = threading.RLock()
 
-SETTINGS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
+ADAM_SETTINGS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
 
 
 class Net(nn.Module):
@@ -64,7 +66,7 @@ class Network(Model):
     saves: ClassVar[tuple[str, ...]] = ("weights_", "head_")
     stops_early = True
     nesterov: ClassVar[bool] = True
-    prior: ClassVar[float] = 10  # The default `l2`, times the number of terms in the loss.
+    default_l2: ClassVar[float] = 10  # It is divided by the number of terms in the loss.
 
     @property
     def reads_measurements(self) -> bool:
@@ -75,10 +77,11 @@ class Network(Model):
         raise NotImplementedError
 
     def _arrays(self, inputs: Inputs) -> tuple[Array, ...]:
+        """Return the encoder's inputs, each with an entry for every row."""
         raise NotImplementedError
 
     def _encoder(self) -> nn.Module:
-        """Layers from `_arrays` to `width` numbers."""
+        """Make the layers that turn `_arrays` into `width` numbers."""
         raise NotImplementedError
 
     def _head(self, outcome: Outcome) -> Head:
@@ -87,7 +90,7 @@ class Network(Model):
     def _start(self, encoder: nn.Module, train: Rows) -> None:
         """Set any starting weights that do not come by chance."""
 
-    def _fit(self, train: Rows, stop: Rows | None) -> None:
+    def _fit(self, train: Rows, validation: Rows | None) -> None:
         self.__dict__.pop("_net", None)
         self._prepare(train)
         self.head_ = self._head(train.outcome)
@@ -96,41 +99,56 @@ class Network(Model):
         with seeded(self.seed, device):
             net = Net(self._encoder(), self.head_.layer(self.width))
             self._start(net.encoder, train)
-            self._train(net.to(device), arrays, train.outcome, stop)
+            self._train(net.to(device), arrays, train.outcome, validation)
         self.weights_ = {name: value.cpu().numpy().copy() for name, value in net.state_dict().items()}
         self.head_ = self.head_.finished(lambda: _outputs(net, arrays).cpu().numpy(), train.outcome, self.horizon)
 
-    def _train(self, net: Net, arrays: tuple[Array, ...], outcome: Outcome, stop: Rows | None) -> None:
-        rows, targets = len(outcome.time), self.head_.targets(outcome)
-        watched = (self._arrays(stop.inputs), self.head_.targets(stop.outcome)) if stop else None
-        l2 = self.prior / max(self.head_.averaged_over(outcome), 100) if self.l2 is None else self.l2
-        optimiser = Adam(net, l2, self.nesterov)
-        # Batches of even size: a last one with a single row would have no spread to normalise by.
-        size = max(2, self.batch_size or int(np.clip(rows // 6, 16, 512 if rows < 100_000 else 1024)))
-        batches = max(1, rows // size)
-        random = np.random.default_rng(self.seed)
-        epochs = self.epochs if watched else round(self.settled_["epochs"])
-        patience = self.patience or int(np.clip(PATIENT_STEPS // batches, 2, 10))
+    def _train(self, net: Net, arrays: tuple[Array, ...], outcome: Outcome, validation: Rows | None) -> None:
+        """Leaves `net` with the weights of the best epoch or, without validation rows, those of the last."""
+        rows = len(outcome.time)
+        batches = self._batches_per_epoch(rows)
         rate = self.settled_.setdefault("rate", self.learning_rate or (0.004 if batches < 12 else 0.002))
-        best, kept, mean = np.inf, epochs, deepcopy(net)
-        now, averaged = [optimiser.weights, *_statistics(net)], [flattened(mean), *_statistics(mean)]
-        at_best = averaged
+        epochs = self.epochs if validation else round(self.settled_["epochs"])
+        patience = self.patience or int(np.clip(PATIENCE_STEPS // batches, 2, 10))
+        l2 = self.default_l2 / max(self.head_.averaged_over(outcome), 100) if self.l2 is None else self.l2
+        targets = self.head_.targets(outcome)
+        validation_loss = self._loss_on(validation) if validation else None
+        random = np.random.default_rng(self.seed)
+
+        optimiser = Adam(net, l2, self.nesterov)
+        averaged_net = deepcopy(net)
+        state = [optimiser.weights, *_batch_norm_statistics(net)]
+        averaged_state = [_flatten_parameters(averaged_net), *_batch_norm_statistics(averaged_net)]
+        best_loss, best_epoch, best_state = np.inf, epochs, averaged_state
         for epoch in range(1, epochs + 1):
             net.train(rows > 1)
             for step, batch in enumerate(np.array_split(random.permutation(rows), batches)):
                 outputs = net(*(array.take(batch, axis=0) for array in arrays))
                 loss = self.head_.loss(outputs, *(target[batch] for target in targets))
                 optimiser.step(loss, rate / (1 + self.decay * (epoch - 1)))
-                if step >= batches // 2:
-                    _move_towards(averaged, now, share=1 / (step - batches // 2 + 1))
-            if watched:
-                if (validation_loss := float(self.head_.loss(_outputs(mean, watched[0]), *watched[1]))) < best:
-                    best, kept, at_best = validation_loss, epoch, [each.clone() for each in averaged]
-                if epoch - kept >= patience:
+                steps_into_second_half = step - batches // 2 + 1
+                if steps_into_second_half > 0:
+                    _move_towards(averaged_state, state, share=1 / steps_into_second_half)
+            if validation_loss:
+                epoch_loss = validation_loss(averaged_net)
+                if epoch_loss < best_loss:
+                    best_loss, best_epoch = epoch_loss, epoch
+                    best_state = [tensor.clone() for tensor in averaged_state]
+                if epoch - best_epoch >= patience:
                     break
-        for current, chosen in zip(now, at_best, strict=True):
-            current.copy_(chosen)
-        self.settled_["epochs"] = kept
+        for tensor, best in zip(state, best_state, strict=True):
+            tensor.copy_(best)
+        self.settled_["epochs"] = best_epoch
+
+    def _batches_per_epoch(self, rows: int) -> int:
+        """The rows are split evenly among them. A last batch of one row would have no spread to normalise by."""
+        largest = 512 if rows < 100_000 else 1024
+        size = max(2, self.batch_size or int(np.clip(rows // 6, 16, largest)))
+        return max(1, rows // size)
+
+    def _loss_on(self, rows: Rows) -> Callable[[Net], float]:
+        arrays, targets = self._arrays(rows.inputs), self.head_.targets(rows.outcome)
+        return lambda net: float(self.head_.loss(_outputs(net, arrays), *targets))
 
     @cached_property
     def _net(self) -> Net:
@@ -157,7 +175,7 @@ def device_for(asked: Device) -> str:
 
 @contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
-    """For training one network. The caller's own random numbers are left as they were."""
+    """Seeds torch for the training of one network. The caller's own random numbers are left as they were."""
     with _alone(), torch.random.fork_rng(devices=[] if device == "cpu" else None):
         torch.manual_seed(seed)
         yield
@@ -165,7 +183,7 @@ def seeded(seed: int, device: str) -> Iterator[None]:
 
 @contextmanager
 def _alone() -> Iterator[None]:
-    """One network at a time, on one thread, so that a seed gives one result on any number of cores.
+    """Runs one network at a time, on one thread, so that a seed gives one result on any number of cores.
 
     Threads share torch's random numbers, and the order of its sums depends on how many there are.
     """
@@ -183,8 +201,7 @@ def _move_towards(means: list[Tensor], values: list[Tensor], share: float) -> No
         mean.lerp_(value, share)
 
 
-def _statistics(net: Net) -> list[Tensor]:
-    """Those of its batch norms."""
+def _batch_norm_statistics(net: Net) -> list[Tensor]:
     return [each for each in net.buffers() if each.is_floating_point()]
 
 
@@ -196,25 +213,27 @@ def _outputs(net: Net, arrays: tuple[Array, ...]) -> Tensor:
     return torch.cat([net(*(array[i : i + SCORING_BATCH] for array in arrays)) for i in starts])
 
 
-def flattened(net: nn.Module) -> Tensor:
-    """From here on, the network's parameters are views of the result."""
+def _flatten_parameters(net: nn.Module) -> Tensor:
+    """Returns all of a network's parameters as one tensor. From then on, they are views of it."""
     weights = nn.utils.parameters_to_vector(net.parameters()).detach()
     nn.utils.vector_to_parameters(weights, net.parameters())
     return weights
 
 
 class Adam:
-    """On the loss plus `l2` times the squared weights of the matrices. With `nesterov` momentum it is NAdam.
+    """Minimises the loss plus `l2` times the squared weights of the matrices. With `nesterov` it is NAdam.
 
     It calls torch's functions. torch's classes would import its compiler, which takes longer than a small fit.
     """
 
     def __init__(self, net: nn.Module, l2: float, nesterov: bool) -> None:
         parameters = list(net.parameters())
-        self.weights, self.nesterov = flattened(net), nesterov
-        self.decay = torch.cat([each.new_full([each.numel()], 2 * l2 * (each.ndim > 1)) for each in parameters])
+        self.weights, self.nesterov = _flatten_parameters(net), nesterov
+        decays = [each.new_full([each.numel()], 2 * l2 if each.ndim > 1 else 0) for each in parameters]
+        self.decay = torch.cat(decays)
         self.gradient, self.mean, self.mean_square = (torch.zeros_like(self.weights) for _ in range(3))
-        for each, gradient in zip(parameters, self.gradient.split([each.numel() for each in parameters]), strict=True):
+        sizes = [each.numel() for each in parameters]
+        for each, gradient in zip(parameters, self.gradient.split(sizes), strict=True):
             each.grad = gradient.view_as(each)
         self.steps = torch.zeros((), device="cpu" if nesterov else self.weights.device)
         self.momentum_product = torch.ones(())
@@ -225,7 +244,13 @@ class Adam:
         tensors = [self.weights], [self.gradient], [self.mean], [self.mean_square]
         if self.nesterov:
             nadam(
-                *tensors, [self.momentum_product], [self.steps], foreach=False, lr=rate, momentum_decay=4e-3, **SETTINGS
+                *tensors,
+                [self.momentum_product],
+                [self.steps],
+                foreach=False,
+                lr=rate,
+                momentum_decay=4e-3,
+                **ADAM_SETTINGS,
             )
         else:
-            adam(*tensors, [], [self.steps], fused=True, amsgrad=False, maximize=False, lr=rate, **SETTINGS)
+            adam(*tensors, [], [self.steps], fused=True, amsgrad=False, maximize=False, lr=rate, **ADAM_SETTINGS)

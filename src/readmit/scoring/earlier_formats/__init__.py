@@ -4,10 +4,10 @@ Those formats left some constants in the code. They are written out here, and mu
 """
 
 CLASSES = {
-    "Stack": "scoring.earlier_formats.stack",
-    "BoostedHazards": "scoring.earlier_formats.stack",
-    "Recalibrated": "scoring.earlier_formats.stack",
+    "Stack": "scoring.earlier_formats.models",
+    "BoostedHazards": "scoring.earlier_formats.models",
+    "Recalibrated": "scoring.earlier_formats.models",
+    "Updated": "scoring.earlier_formats.models",
+    "DailyUpdate": "scoring.earlier_formats.models",
     "TimeAware": "scoring.earlier_formats.timed",
-    "Updated": "scoring.earlier_formats.update",
-    "DailyUpdate": "scoring.earlier_formats.update",
 }

@@ -1,4 +1,4 @@
-"""Bringing a model folder of an earlier format up to the next, in memory. The folder itself is never changed.
+"""Brings a model folder of an earlier format up to the next one, in memory. The folder itself is never changed.
 
 Format 1 (readmit 0.1.0) saved the user's settings and whatever attributes a model had, and left its constants in the
 code. They are written out here, so that such a model keeps its features and its risks whatever the defaults become.
@@ -10,15 +10,17 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import TypeAdapter
 
 from readmit.codes.charlson import quan_2005
 from readmit.core.arrays import DIED, Array
-from readmit.core.schema import Column, TableSchema
+from readmit.core.schema import Column, Schema, TableSchema
 from readmit.core.values import normalise_name
 from readmit.features.blocks import earlier, lace, stay, weather
-from readmit.features.spec import PAPER_WEATHER, Feature, Kind
+from readmit.features.spec import PAPER_WEATHER, Feature, Kind, Role
+from readmit.ingest.filters import calendar_of as calendar_of_table
+from readmit.ingest.names import COLUMNS
 from readmit.models.storage import ARRAYS
-from readmit.scoring.earlier_formats.filters import with_filters_for_scoring
 
 Json = dict[str, Any]
 
@@ -55,15 +57,26 @@ COMPUTED = (
 
 
 def from_format_1(description: Json, files: dict[str, bytes]) -> Json:
-    """The new description. `files` gains the arrays that it needs."""
-    old, arrays = description["parts"], safetensors.numpy.load(files[ARRAYS])
-    stored = {"model": old["model"], "baselines": old["yardsticks"], "update": None}
-    fitted = _with_state_declared(stored | {name: old[name] for name in ("profile", "typical_curve")}, old, arrays)
+    """Returns the description in format 2, and adds the arrays that it needs to `files`."""
+    old = description["parts"]
+    arrays = safetensors.numpy.load(files[ARRAYS])
+    stored = {
+        "model": old["model"],
+        "baselines": old["yardsticks"],
+        "update": None,
+        "profile": old["profile"],
+        "typical_curve": old["typical_curve"],
+    }
+    fitted = _with_state_declared(stored, old, arrays)
     files[ARRAYS] = safetensors.numpy.save(arrays)
 
-    study, profile, one_table = _plain(old["study"]), _plain(old["profile"]["fields"]), old["needs"] is None
-    features = list(_table_features(profile) if one_table else _features(profile, study, old["needs"]))
-    ignored = set(map(normalise_name, study["features"]["ignore"]))
+    study, profile = _plain(old["study"]), _plain(old["profile"]["fields"])
+    is_one_table = old["needs"] is None
+    if is_one_table:
+        features = [Feature.of_column(name, _kind(name, profile)) for name in _inputs(profile)]
+    else:
+        features = [*_computed_features(profile, study["features"]), *_other_features(profile, old["needs"])]
+    drivers = [{"name": name, "words": words, "weight": weight} for name, words, weight, _ in _plain(old["drivers"])]
     about = {
         "name": old["name"],
         "simulated": study["simulated"],
@@ -71,17 +84,9 @@ def from_format_1(description: Json, files: dict[str, bytes]) -> Json:
         "subgroups": study["report"]["subgroups"],
         "needs": _needs(old, features),
         "assumed": {},
-        "drivers": [
-            {"name": name, "words": words, "weight": weight} for name, words, weight, _ in _plain(old["drivers"])
-        ],
-        "schema": _schema(study, features, profile, one_table),
-        "spec": {
-            "features": list(map(asdict, features)),
-            "timeline_sources": [name for name in ("emergency", "disposition", "diagnosis") if name not in ignored]
-            + ["events"],
-            "definitions": DEFINITIONS
-            | {"charlson": asdict(quan_2005()), "weather_window": study["features"]["weather"]},
-        },
+        "drivers": drivers,
+        "schema": _schema(study, features, profile, is_one_table),
+        "spec": _spec(features, study["features"]),
         "feed": None,
         "titles": _plain(old["titles"]),
         "code_shares": _plain(old["code_shares"]),
@@ -90,55 +95,35 @@ def from_format_1(description: Json, files: dict[str, bytes]) -> Json:
 
 
 def from_format_2(description: Json, files: dict[str, bytes]) -> Json:
-    """Its tests lack some fields, whose defaults are what it did. It goes on reading results as it was trained to."""
-    description["about"]["schema"]["results_as_in_format_2"] = True
-    description["about"]["schema"] = with_filters_for_scoring(description["about"]["schema"])
-    if feed := description["about"]["feed"]:
-        description["about"]["feed"] = _feed_as_in_format_3(feed)
+    """Returns the description in format 3.
+
+    The laboratory tests lack some fields, whose defaults are what format 2 did. So the model goes on reading results as
+    it was trained to.
+    """
+    about = description["about"]
+    about["schema"] = _with_filters_for_scoring(about["schema"] | {"results_as_in_format_2": True})
+    if about["feed"]:
+        about["feed"] = _feed_as_in_format_3(about["feed"])
     fitted = _as_in_format_3(description["fitted"])
-    if update := fitted.pop("update"):
-        fitted["model"] = _updated(fitted["model"], update)
+    update = fitted.pop("update")
+    if update:
+        fitted["model"] = _with_update(fitted["model"], update)
     return description | {"format": 3, "fitted": fitted}
-
-
-def _feed_as_in_format_3(feed: Json) -> Json:
-    """It knew nothing of seasons, open stays or the order of ids."""
-    without_rows = {"events": feed.pop("without_events"), "patients": feed.pop("without_person")}
-    unknown = {"seasons": {}, "tables_of_every_id": [], "has_open_stays": False, "overdue": 0}
-    return feed | unknown | {"without_rows": without_rows}
-
-
-def _as_in_format_3(value: Any) -> Any:
-    """`Ensemble` now names another model, and two parts have more fields."""
-    match value:
-        case list():
-            return [_as_in_format_3(item) for item in value]
-        case {"model": "Ensemble"}:
-            return _as_in_format_3(value | {"model": "Stack"})
-        case {"part": "Curves", "fields": fields}:
-            return value | {"fields": fields | {"reach": None}}
-        case {"part": "News", "fields": fields}:
-            return value | {"fields": fields | {"far_sd": 4, "usual_sd": 1, "usual_change_sd": 0.5}}
-        case dict():
-            return {name: _as_in_format_3(item) for name, item in value.items()}
-    return value
-
-
-def _updated(model: Json, update: Json) -> Json:
-    """A model and its daily update as one model."""
-    settings = {name: model["settings"][name] for name in ("horizon", "seed")}
-    state = {name: model["learnt"][name] for name in ("until_", "settled_", "left_out_")}
-    return {"model": "Updated", "settings": settings, "learnt": state | {"model_": model, "update_": update}}
 
 
 MIGRATIONS: dict[int, Callable[[Json, dict[str, bytes]], Json]] = {1: from_format_1, 2: from_format_2}
 
 
+# The steps from format 1
+
+
 def _plain(value: Any) -> Any:
-    """Without the tags that mark dicts and tuples."""
+    """Returns a stored value without the tags that mark dicts and tuples."""
     match value:
-        case {"dict": items} | {"tuple": items}:
-            return {name: _plain(item) for name, item in items.items()} if isinstance(items, dict) else _plain(items)
+        case {"dict": items}:
+            return {name: _plain(item) for name, item in items.items()}
+        case {"tuple": items}:
+            return _plain(items)
         case dict():
             return {name: _plain(item) for name, item in value.items()}
         case list():
@@ -147,7 +132,7 @@ def _plain(value: Any) -> Any:
 
 
 def _with_state_declared(value: Any, old: Json, arrays: dict[str, Array]) -> Any:
-    """Every model and part in `value`, with the attributes and fields that format 2 declares."""
+    """Gives every model and part in `value` the attributes and fields that format 2 declares."""
     match value:
         case list():
             return [_with_state_declared(item, old, arrays) for item in value]
@@ -164,62 +149,82 @@ def _with_state_declared(value: Any, old: Json, arrays: dict[str, Array]) -> Any
 
 
 def _new_state(model: str, settings: Json, state: Json, old: Json, arrays: dict[str, Array]) -> Json:
+    """Returns the attributes that this class of model lacked in format 1."""
+
+    def stored(array: Array) -> Json:
+        name = str(len(arrays))
+        arrays[name] = array
+        return {"array": name}
+
     match model:
         case "Cox":  # It did not keep its coefficients' errors.
             terms = len(arrays[state["weights_"]["array"]])
-            arrays[name := str(len(arrays))] = np.full((terms, terms), np.nan)
-            return {"covariance_": {"array": name}}
+            return {"covariance_": stored(np.full((terms, terms), np.nan))}
         case "BoostedHazards":
             return {"early_until_": 3 * settings["horizon"]}
         case "SMTLR":  # One without clinical features, or without codes, lacked the part that it does not use.
             return {"encoding_": old["profile"], "vocabulary_": {"part": "Vocabulary", "fields": {"tokens": []}}}
-        case "Ensemble":
-            settled, members = state["settled_"]["dict"], state["members_"]["dict"]
-            arrays[name := str(len(arrays))] = np.array(
-                [[settled[f"weight {stage} {member}"] for member in members] for stage in ("early", "late")]
-            )
-            return {"weights_": {"array": name}, "offsets_": state["levels_"]}
+        case "Ensemble":  # Its members' weights were among its tuned settings.
+            tuned, members = state["settled_"]["dict"], state["members_"]["dict"]
+            weights = [[tuned[f"weight {stage} {member}"] for member in members] for stage in ("early", "late")]
+            return {"weights_": stored(np.array(weights)), "offsets_": state["levels_"]}
     return {}
 
 
+def _inputs(profile: Json) -> list[str]:
+    return [*profile["numbers"], *profile["levels"]]
+
+
 def _kind(name: str, profile: Json) -> Kind:
-    return "category" if name in profile["levels"] else "flag" if name in profile["flags"] else "number"
+    if name in profile["levels"]:
+        return "category"
+    return "flag" if name in profile["flags"] else "number"
 
 
-def _table_features(profile: Json) -> Iterator[Feature]:
-    for name in (*profile["numbers"], *profile["levels"]):
-        block = "weather" if name in PAPER_WEATHER or name.startswith("weather_") else "own"
-        yield Feature(name, _kind(name, profile), name.replace("_", " "), block, (name,), table="table")
-
-
-def _features(profile: Json, study: Json, needs: list[str]) -> Iterator[Feature]:
-    """Every computed feature was made from whatever the records held, and LACE from all its parts, ignored or not."""
-    inputs, settings = [*profile["numbers"], *profile["levels"]], study["features"]
-    current = {
-        each.name: each for each in (*stay.FEATURES, lace.CHARLSON, lace.ED_VISITS, lace.LACE, *earlier.FEATURES)
-    }
+def _computed_features(profile: Json, settings: Json) -> Iterator[Feature]:
+    """Format 1 made each of these from whatever the records held, and LACE from all its parts, ignored or not."""
+    today = (*stay.FEATURES, lace.CHARLSON, lace.ED_VISITS, lace.LACE, *earlier.FEATURES)
+    by_name = {feature.name: feature for feature in today}
     computed = [name for name in COMPUTED if settings.get(name) is not False]
     sources = {
         "emergency": ("emergency", "events") if settings["ed_visits"] else ("emergency",),
         "lace": tuple(part for part in lace.PARTS if part in computed),
     }
     for name in computed:
-        role = "input" if name in inputs else "ignored"
-        yield replace(current[name], sources=sources.get(name, current[name].sources), role=role)  # type: ignore[arg-type]
+        role: Role = "input" if name in _inputs(profile) else "ignored"
+        yield replace(by_name[name], sources=sources.get(name, by_name[name].sources), role=role)
 
-    of_weather = {each.name: each for each in weather.FEATURES}
-    for name in (name for name in inputs if name not in COMPUTED):
-        # A column whose name was taken got "_recorded": in the file's table, or only as a feature.
-        bare, kind = name.removesuffix("_recorded"), _kind(name, profile)
+
+def _other_features(profile: Json, needs: list[str]) -> Iterator[Feature]:
+    """Yields the weather and the user's own columns."""
+    inputs = _inputs(profile)
+    of_weather = {feature.name: feature for feature in weather.FEATURES}
+    for name in inputs:
+        if name in COMPUTED:
+            continue
         if "weather" in needs and (name in of_weather or name.startswith("weather_")):
             yield of_weather.get(name) or weather.mean_of(name.removeprefix("weather_"))
-        else:
-            table = "patients" if bare != name and bare in inputs and bare not in COMPUTED else "admissions"
-            yield Feature(name, kind, name.replace("_", " "), "own", tuple(dict.fromkeys([name, bare])), table=table)
+            continue
+        # A column whose name was taken got "_recorded": in the file's table, or only as a feature.
+        bare = name.removesuffix("_recorded")
+        clashed_with_admissions = bare != name and bare in inputs and bare not in COMPUTED
+        table = "patients" if clashed_with_admissions else "admissions"
+        sources = (name,) if bare == name else (name, bare)
+        yield Feature(name, _kind(name, profile), name.replace("_", " "), "own", sources, table=table)
+
+
+def _spec(features: list[Feature], settings: Json) -> Json:
+    ignored = set(map(normalise_name, settings["ignore"]))
+    of_the_stays = [name for name in ("emergency", "disposition", "diagnosis") if name not in ignored]
+    return {
+        "features": list(map(asdict, features)),
+        "timeline_sources": [*of_the_stays, "events"],
+        "definitions": DEFINITIONS | {"charlson": asdict(quan_2005()), "weather_window": settings["weather"]},
+    }
 
 
 def _needs(old: Json, features: list[Feature]) -> list[str]:
-    """It did not save whether there were dates of death, but there were if its curves have that cause."""
+    """Format 1 did not save whether there were dates of death. There were if its curves have that cause."""
     own = [f"{each.table}.{each.sources[-1]}" for each in features if each.table]
     if old["needs"] is None:
         return own
@@ -228,7 +233,7 @@ def _needs(old: Json, features: list[Feature]) -> list[str]:
     return [*standard, *own, *deaths]
 
 
-def _schema(study: Json, features: list[Feature], profile: Json, one_table: bool) -> Json:
+def _schema(study: Json, features: list[Feature], profile: Json, is_one_table: bool) -> Json:
     """Only the features' kinds and categories were saved. The rest is read as the settings say, or the file shows."""
 
     def column(name: str, feature: Feature) -> Column:
@@ -236,7 +241,7 @@ def _schema(study: Json, features: list[Feature], profile: Json, one_table: bool
         return Column(name, name, "feature", type, categories=tuple(profile["levels"].get(feature.name, ())))
 
     own = [column(name, each) for each in features if each.table for name in each.sources]
-    if one_table:
+    if is_one_table:
         tables = [TableSchema("table", "", tuple(own))]
     else:
         headers = study["admissions"]["columns"]
@@ -255,3 +260,75 @@ def _schema(study: Json, features: list[Feature], profile: Json, one_table: bool
         "cohort": rules | {"rules": "smtlr", "classes": ["inpatient"], "where": None},
         "events_as_written": True,
     }
+
+
+# The steps from format 2
+
+
+def _with_filters_for_scoring(saved: Json) -> Json:
+    """Format 2 saved each filter whole, so that training's period hid every later patient. This takes that out."""
+    schema = TypeAdapter(Schema).validate_python(saved)
+
+    def migrated(name: str, section: Any) -> Any:
+        if isinstance(section, list):
+            return [migrated(name, each) for each in section]
+        return _table_for_scoring(name, section, schema) if name in COLUMNS and section.get("where") else section
+
+    reading = {name: migrated(name, section) for name, section in schema.reading.items()}
+    where = schema.cohort.get("where")
+    cohort = schema.cohort | {"where": where and _cohort_filter_for_scoring(where, schema)}
+    return saved | {"reading": reading, "cohort": cohort}
+
+
+def _table_for_scoring(name: str, section: Json, schema: Schema) -> Json:
+    """A first day with no last one stays, as it hides nobody who is new, and the model's risks rest on it."""
+    from readmit.core.sql.parsing import joined, parse, rules_of
+    from readmit.core.sql.periods import is_a_start, rules_to_save
+
+    where, setting = section["where"], f"{name}.where"
+    calendar = calendar_of_table(name, schema)
+    period = calendar.split(rules_of(parse(where, setting))).period
+    kept = [rule for rule in period if is_a_start(rule)]
+    others, withheld = rules_to_save(where, setting, calendar, private=())
+    if others:
+        kept.append(parse(others, setting))
+    return section | {"where": None, "trained": {"where": joined(kept), "withheld": withheld}}
+
+
+def _cohort_filter_for_scoring(where: str, schema: Schema) -> str | None:
+    """A rule with a period inside it goes too, as it cannot be given again. That only adds to those scored."""
+    from readmit.core.sql.parsing import joined, parse, rules_of
+    from readmit.features.where import SETTING, calendar_of
+
+    rules = calendar_of(schema).split(rules_of(parse(where, SETTING)))
+    return joined(rules.others) if rules.period or rules.mixed else where
+
+
+def _feed_as_in_format_3(feed: Json) -> Json:
+    """Format 2 knew nothing of seasons, open stays or the order of ids."""
+    without_rows = {"events": feed.pop("without_events"), "patients": feed.pop("without_person")}
+    unknown = {"seasons": {}, "tables_of_every_id": [], "has_open_stays": False, "overdue": 0}
+    return feed | unknown | {"without_rows": without_rows}
+
+
+def _as_in_format_3(value: Any) -> Any:
+    """In format 3, `Ensemble` names another model, and two parts have more fields."""
+    match value:
+        case list():
+            return [_as_in_format_3(item) for item in value]
+        case {"model": "Ensemble"}:
+            return _as_in_format_3(value | {"model": "Stack"})
+        case {"part": "Curves", "fields": fields}:
+            return value | {"fields": fields | {"reach": None}}
+        case {"part": "News", "fields": fields}:
+            return value | {"fields": fields | {"far_sd": 4, "usual_sd": 1, "usual_change_sd": 0.5}}
+        case dict():
+            return {name: _as_in_format_3(item) for name, item in value.items()}
+    return value
+
+
+def _with_update(model: Json, update: Json) -> Json:
+    """Wraps a model and its daily update as one model."""
+    settings = {name: model["settings"][name] for name in ("horizon", "seed")}
+    state = {name: model["learnt"][name] for name in ("until_", "settled_", "left_out_")}
+    return {"model": "Updated", "settings": settings, "learnt": state | {"model_": model, "update_": update}}

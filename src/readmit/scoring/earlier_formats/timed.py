@@ -12,8 +12,7 @@ from readmit.features.documents import FIRST_GAP
 from readmit.features.history import DAYS_SINCE, CodeCounts, faded
 from readmit.features.inputs import Inputs
 from readmit.models.base import estimator
-from readmit.models.nets.convolution import CodeConvolution
-from readmit.models.nets.encoders import perceptron
+from readmit.models.nets.encoders import CodeConvolution, perceptron
 from readmit.models.nets.sequence import SMTLR
 
 AGE_DAYS = np.array([0, 2, 4, 7, 14, 21, 30, 45, 60, 90, 120, 180, 270, 365, 730])
@@ -40,7 +39,8 @@ class DatedEncoder(nn.Module):
         self.sequence, self.layers = sequence, layers
 
     def forward(self, documents: Tensor, ages: Tensor, features: Tensor) -> Tensor:
-        filters = torch.cat(list(map(self.sequence.dated, documents.split(ROWS_AT_ONCE), ages.split(ROWS_AT_ONCE))))
+        batches = zip(documents.split(ROWS_AT_ONCE), ages.split(ROWS_AT_ONCE), strict=True)
+        filters = torch.cat([self.sequence.dated(*batch) for batch in batches])
         return self.layers(torch.cat([filters, features], dim=1))
 
 

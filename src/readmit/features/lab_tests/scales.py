@@ -15,12 +15,20 @@ from readmit.features.spec import BareRange, LabTest
 
 SAME_SCALE = 1.25
 """Values are on one scale if their medians are within this factor."""
-LEAST_FACTOR, MOST_FACTOR = 2, 1500
-"""Units that are closer than the first cannot be told from another mix of patients. None are beyond the second."""
+LEAST_FACTOR = 2
+"""Two units that differ by less than this factor cannot be told from another mix of patients."""
 LEAST_TO_PROVE = 5
-LEAST_UNKNOWN_FACTOR, WIDEST_SPREAD, SAME_SPREAD = 3, 1 / 6, 2
+"""Each of two peaks in customary units needs so many values."""
+LEAST_UNKNOWN_FACTOR, MOST_UNKNOWN_FACTOR = 3, 1500
+"""Two peaks can be two unknown units if their medians differ by a factor between these."""
+WIDEST_SPREAD = 1 / 6
+"""On a log scale, the interquartile range of such a peak is at most this share of the distance between the two."""
+SAME_SPREAD = 2
+"""The interquartile ranges of the two peaks are within this factor of each other."""
 FAR_BEYOND = 100
+"""A value of a little-known test is possible up to at least so many times the 99th percentile."""
 MARKERS = (999.0, 9999.0)
+"""Some laboratories write these in place of a result."""
 
 
 def are_alike(one: float, other: float, within: float = SAME_SCALE) -> bool:
@@ -29,17 +37,17 @@ def are_alike(one: float, other: float, within: float = SAME_SCALE) -> bool:
 
 def factor_proves(median: float, unit: str, other_median: float, other_unit: str, analyte: Analyte | None) -> bool:
     """Whether converting one median gives the other. The larger the factor, the more the patients may differ."""
-    way = conversion(unit, other_unit, analyte)
-    if way is None:
+    to_unit = conversion(unit, other_unit, analyte)
+    if to_unit is None:
         return False
-    factor = max(way.factor, 1 / way.factor)
-    if factor < LEAST_FACTOR and not way.offset:
+    factor = max(to_unit.factor, 1 / to_unit.factor)
+    if factor < LEAST_FACTOR and not to_unit.offset:
         return False
-    return are_alike(way.of(median), other_median, within=float(np.clip(factor**0.25, SAME_SCALE, 2)))
+    return are_alike(to_unit.of(median), other_median, within=float(np.clip(factor**0.25, SAME_SCALE, 2)))
 
 
 def two_scales(numbers: pl.DataFrame, test: LabTest) -> tuple[BareRange, ...]:
-    """The lower and the upper range of these values, or nothing if they are on one scale."""
+    """Returns the lower and the upper range of these values, or nothing if they are on one scale."""
     positive = numbers.filter(pl.col("value") > 0)
     values, patient = positive["value"].to_numpy().astype(float), positive["patient_id"].to_numpy()
     if not privacy.is_group(patient):
@@ -51,9 +59,10 @@ def two_scales(numbers: pl.DataFrame, test: LabTest) -> tuple[BareRange, ...]:
 
 
 def _in_customary_units(values: Array, levels: Levels, analyte: Analyte | None) -> tuple[BareRange, ...]:
-    """Two peaks, each at the usual level in one of the test's units, and as far apart as those units are."""
+    """Looks for two peaks, each at the usual level in one of the test's units, and as far apart as those units."""
     for low_unit, high_unit in permutations(levels.units.split(), 2):
-        low_range, high_range = (_in_unit(levels.usual, levels, unit, analyte) for unit in (low_unit, high_unit))
+        low_range = _in_unit(levels.usual, levels, low_unit, analyte)
+        high_range = _in_unit(levels.usual, levels, high_unit, analyte)
         cut = _rounded(math.sqrt(low_range[1] * high_range[0]), digits=2)
         lower, upper = values[values < cut], values[values >= cut]
         if low_range > high_range or min(len(lower), len(upper)) < LEAST_TO_PROVE:
@@ -66,30 +75,37 @@ def _in_customary_units(values: Array, levels: Levels, analyte: Analyte | None) 
 
 
 def _in_unknown_units(values: Array, patient: Array) -> tuple[BareRange, ...]:
-    """Two narrow peaks of one shape, far apart. The well and the ill make peaks of different shapes."""
+    """Looks for two narrow peaks of one shape, far apart. The well and the ill make peaks of different shapes."""
     cut = math.sqrt(np.prod(np.quantile(values, [0.01, 0.99])))
     is_lower = values < cut
     if not (privacy.is_group(patient[is_lower]) and privacy.is_group(patient[~is_lower])):
         return ()
     lower, upper = values[is_lower], values[~is_lower]
     low, high = float(np.median(lower)), float(np.median(upper))
-    narrower, wider = sorted(float(np.ptp(np.log(np.quantile(each, [0.25, 0.75])))) for each in (lower, upper))
-    are_far_apart = LEAST_UNKNOWN_FACTOR < high / low < MOST_FACTOR and wider < WIDEST_SPREAD * math.log(high / low)
-    if not (are_far_apart and wider < SAME_SPREAD * narrower and _has_valley(values, low, high)):
+    narrower, wider = sorted([_log_spread(lower), _log_spread(upper)])
+    are_far_apart = LEAST_UNKNOWN_FACTOR < high / low < MOST_UNKNOWN_FACTOR
+    are_narrow = wider < WIDEST_SPREAD * math.log(high / low)
+    have_one_shape = wider < SAME_SPREAD * narrower
+    if not (are_far_apart and are_narrow and have_one_shape and _has_valley(values, low, high)):
         return ()
     cut = _rounded(math.sqrt(low * high), digits=2)
     return BareRange(None, cut), BareRange(cut, None)
 
 
+def _log_spread(values: Array) -> float:
+    """The interquartile range on a log scale."""
+    return float(np.ptp(np.log(np.quantile(values, [0.25, 0.75]))))
+
+
 def _has_valley(values: Array, low: float, high: float) -> bool:
-    """Whether far fewer values lie midway than around either peak, as is not so in a long tail."""
-    place = np.log(values / low) / math.log(high / low)
-    at_low, midway, at_high = (np.sum(np.abs(place - centre) < 1 / 6) for centre in (0, 0.5, 1))
+    """Whether far fewer values lie midway than around either peak. That is not so in a long tail."""
+    position = np.log(values / low) / math.log(high / low)
+    at_low, midway, at_high = (np.sum(np.abs(position - centre) < 1 / 6) for centre in (0, 0.5, 1))
     return bool(midway < min(at_low, at_high) / 2)
 
 
 def possible_range(test: LabTest, numbers: pl.DataFrame) -> Range | None:
-    """The known bounds of a well-known test, or else round ones far beyond what any group of patients has."""
+    """Returns the known bounds of a well-known test, or else round ones far beyond what any group of patients has."""
     if not privacy.Count.of(numbers["patient_id"]).is_group:
         return None
     levels = levels_of(test.label, test.code)
@@ -98,33 +114,40 @@ def possible_range(test: LabTest, numbers: pl.DataFrame) -> Range | None:
 
 
 def _known_bounds(test: LabTest, levels: Levels, median: float) -> Range | None:
-    """In its own unit, unless its values belie that. Without one, wide enough for any in which they are usual."""
+    """Returns the published bounds in the test's own unit, or None if its median falls outside them.
+
+    For a test without a unit, the bounds are wide enough for every unit in which its median would be usual.
+    """
     analyte, customary = analyte_of(test.analyte), levels.units.split()
     if test.unit:
-        converts = conversion(customary[0], test.unit, analyte)
-        bounds = _in_unit(levels.possible, levels, test.unit, analyte) if converts else None
-        return bounds if bounds and _is_within(median, bounds) else None
+        if not conversion(customary[0], test.unit, analyte):
+            return None
+        bounds = _in_unit(levels.possible, levels, test.unit, analyte)
+        return bounds if _is_within(median, bounds) else None
     likely = [unit for unit in customary if _is_within(median, _in_unit(levels.usual, levels, unit, analyte))]
     ends = [end for unit in likely for end in _in_unit(levels.possible, levels, unit, analyte)]
     return (min(ends), max(ends)) if ends else None
 
 
 def _bounds_from_sizes(test: LabTest, numbers: pl.DataFrame) -> Range | None:
-    """The longer the tail that groups of patients show, the further a single one may go beyond it."""
+    """Sets bounds from the values. The longer the tail that groups of patients show, the further one may go."""
     rows = numbers.with_columns(pl.col("value").abs()).filter(pl.col("value") > 0, ~pl.col("value").is_in(MARKERS))
     if not privacy.Count.of(rows["patient_id"]).is_group:
         return None
     median, high = np.quantile(rows["value"].to_numpy().astype(float), [0.5, 0.99])
     span = privacy.span(rows["value"], rows["patient_id"])
     high = min(high, span[1]) if span else median
-    bound = _rounded(max(high * max(FAR_BEYOND, high / median), median * greatest_rise(test.label)), digits=1)
+    beyond_the_tail = high * max(FAR_BEYOND, high / median)
+    in_grave_illness = median * greatest_rise(test.label)
+    bound = _rounded(max(beyond_the_tail, in_grave_illness), digits=1)
     return -bound, bound
 
 
 def _in_unit(ends: Range, levels: Levels, unit: str, analyte: Analyte | None) -> Range:
-    way = conversion(levels.units.split()[0], unit, analyte)
-    assert way
-    return _rounded(way.of(ends[0]), digits=3), _rounded(way.of(ends[1]), digits=3)
+    """Converts a range from the first of the levels' units to this one."""
+    to_unit = conversion(levels.units.split()[0], unit, analyte)
+    assert to_unit
+    return _rounded(to_unit.of(ends[0]), digits=3), _rounded(to_unit.of(ends[1]), digits=3)
 
 
 def _is_within(value: float, ends: Range) -> bool:

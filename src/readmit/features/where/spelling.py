@@ -1,4 +1,4 @@
-"""One test of `cohort.where`, on the spelling of each column that the test is written in.
+"""Computes one test of `cohort.where`, on the spelling of each column that the test is written in.
 
 The cohort has standard words, such as "facility", and codes without their dots. A test may be written in those, or as
 the user's file has them. Letter case never matters.
@@ -33,17 +33,17 @@ SETTING = "cohort.where"
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedColumn:
     """A column that the filter names.
 
     Attributes:
         name: The cohort's name for it.
-        values: As the cohort has them.
+        values: Its values as the cohort has them.
         is_by_header: Whether the filter names it by the file's header instead.
-        in_the_file: Where the file has something else: its own words, codes with their dots, or dates in place of
+        in_the_file: The file's values, where they differ: its own words, codes with their dots, or dates in place of
             days from the discharge.
         shared_words: The standard words that training's file had as its own too, as it may have "Home".
-        setting: The one that holds the filter.
+        setting: The setting that holds the filter.
     """
 
     name: str
@@ -54,39 +54,41 @@ class Named:
     setting: str = SETTING
 
 
-def answer(test: Node, columns: Mapping[str, Named], rows: int, setting: str) -> pl.Series:
-    named = {written: columns[written] for written in columns_of(test)}
-    test = _in_the_cohorts_spelling(test, named)
-    return computed(test, {written: _spelt(column, written, test) for written, column in named.items()}, rows, setting)
+def answer(test: Node, columns: Mapping[str, NamedColumn], rows: int, setting: str) -> pl.Series:
+    """Returns whether each row meets the test. `columns` has each column under the name that the filter writes."""
+    used = {written: columns[written] for written in columns_of(test)}
+    test = _in_the_cohorts_spelling(test, used)
+    values = {written: _values_for(column, written, test) for written, column in used.items()}
+    return computed(test, values, rows, setting)
 
 
-def check_values(test: Node, columns: Mapping[str, Named], log: Log) -> None:
-    """A test that no discharge can meet is probably mistyped, and one that could mean two things is refused."""
+def check_values(test: Node, columns: Mapping[str, NamedColumn], log: Log) -> None:
+    """Refuses a test that no discharge can meet, which is probably mistyped, or that could mean two things."""
     if len(columns_of(test)) != 1:
         return
     written = columns_of(test)[0]
     column = columns[written]
     shows_a_dot = _has_a_dot(test)
     test = _in_the_cohorts_spelling(test, {written: column})
-    spelt = _spelt(column, written, test)
+    values = _values_for(column, written, test)
     if column.name == "diagnosis" and not shows_a_dot:
         _check_dots(test, written, column)
-    if not texts_of(test) or spelt.dtype == pl.Date:
+    if not texts_of(test) or values.dtype == pl.Date:
         return
     if is_plain(test, EQUALITIES):
-        _check_levels(texts_of(test), written, column, spelt, log)
-    elif treats_as_text(test) and not _matches(test, written, spelt, column.setting).any():
-        if column.name in STANDARD_WORDS or spelt.dtype != pl.String:
-            examples = nearest(texts_of(test)[0].strip("%"), _as_text(spelt).drop_nulls().unique().sort())
+        _check_levels(texts_of(test), written, column, values, log)
+    elif treats_as_text(test) and not _matches(test, written, values, column.setting).any():
+        if column.name in STANDARD_WORDS or values.dtype != pl.String:
+            examples = nearest(texts_of(test)[0].strip("%"), _as_text(values).drop_nulls().unique().sort())
             raise InputError(f"In {column.setting}, no discharge has a value that matches {to_sql(test)}. {examples}")
         log.note(f"A pattern for {written} in {column.setting} matches no discharge")
 
 
-def _check_levels(asked: list[str], written: str, column: Named, spelt: pl.Series, log: Log) -> None:
-    """Among others that some discharges have, a value that none has is only noted."""
-    if spelt.dtype != pl.String:
+def _check_levels(asked: list[str], written: str, column: NamedColumn, values: pl.Series, log: Log) -> None:
+    """Refuses values that no discharge has. Beside others that some discharges have, they are only noted."""
+    if values.dtype != pl.String:
         return
-    levels = set(spelt.drop_nulls().unique())
+    levels = set(values.drop_nulls().unique())
     absent = [value for value in asked if value not in levels]
     if absent == asked:
         prefix = f"For the codes that begin so, write LIKE '{asked[0].upper()}%'."
@@ -95,13 +97,12 @@ def _check_levels(asked: list[str], written: str, column: Named, spelt: pl.Serie
     log.note(f"Values of {written} in {column.setting} that no discharge has", len(absent), tuple(absent[:5]))
 
 
-def _check_dots(test: Node, written: str, column: Named) -> None:
+def _check_dots(test: Node, written: str, column: NamedColumn) -> None:
     """A test that counts characters, and shows no dot, could be meant for either spelling."""
     if column.in_the_file is None or is_plain(test, COMPARISONS) or not treats_as_text(test):
         return
-    dotted, bare = (
-        _matches(test, written, _as_text(codes), column.setting) for codes in (column.in_the_file, _bare(column.values))
-    )
+    dotted = _matches(test, written, _as_text(column.in_the_file), column.setting)
+    bare = _matches(test, written, _as_text(_without_dots(column.values)), column.setting)
     if dotted.any() and not dotted.equals(bare):
         raise InputError(
             f"In {column.setting}, {to_sql(test)} depends on whether a code has its dot. Write the dot, as in "
@@ -110,13 +111,13 @@ def _check_dots(test: Node, written: str, column: Named) -> None:
 
 
 def _matches(test: Node, written: str, column: pl.Series, setting: str) -> pl.Series:
-    """The rows that have what the test looks for, be it to keep them or to leave them out."""
+    """Returns which rows have what the test looks for, whether it keeps them or leaves them out."""
     answers = computed(test, {written: column}, column.len(), setting)
     return ~answers if test.args.get("negate") or isinstance(test, exp.NEQ | exp.NullSafeNEQ) else answers
 
 
-def _in_the_cohorts_spelling(test: Node, columns: Mapping[str, Named]) -> Node:
-    """In lower case. Where a dot can make no difference to a diagnosis, it is taken out."""
+def _in_the_cohorts_spelling(test: Node, columns: Mapping[str, NamedColumn]) -> Node:
+    """Puts a test on text in lower case. Where a dot can make no difference to a diagnosis, it is taken out."""
     if not any(column.values.dtype == pl.String or column.name in STANDARD_WORDS for column in columns.values()):
         return test
     test = test.transform(_ignoring_case)
@@ -139,42 +140,52 @@ def _ignoring_case(node: Node) -> Node:
     return node
 
 
-def _spelt(column: Named, written: str, test: Node) -> pl.Series:
+def _values_for(column: NamedColumn, written: str, test: Node) -> pl.Series:
+    """Returns a column's values in the spelling that this test is written in."""
     if column.name == "age":
         return in_whole_years(column.values, written, test)
     if column.in_the_file is None:
         return _as_text(column.values) if column.values.dtype == pl.String else column.values
     if column.name == "diagnosis":
-        return _as_text(column.in_the_file if _has_a_dot(test) else _bare(column.values))
+        return _as_text(column.in_the_file if _has_a_dot(test) else _without_dots(column.values))
     if column.in_the_file.dtype == pl.Date:
         counts_days = numbers_of(test) and not test.find(*DATE_FUNCTIONS)
         return column.values if counts_days else column.in_the_file
     return _in_its_words(column, column.in_the_file, test)
 
 
-def _in_its_words(column: Named, in_the_file: pl.Series, test: Node) -> pl.Series:
-    """The standard words or the file's own, for a disposition, a type of admission or a sex.
+def _in_its_words(column: NamedColumn, in_the_file: pl.Series, test: Node) -> pl.Series:
+    """Chooses between the standard words and the file's own, for a disposition, a type of admission or a sex.
 
     A word that could be either is the file's under the file's header, and standard under the standard name.
     """
-    standard, vocabulary = _as_text(column.values), STANDARD_WORDS[column.name]
+    standard_words = STANDARD_WORDS[column.name]
+    standard = _as_text(column.values)
     own = in_the_file.fill_null(standard)
-    the_files = column.shared_words if column.is_by_header else ()
-    if not texts_of(test):
-        is_a_flag = column.values.dtype != pl.String and set(numbers_of(test)) <= {0, 1} and not the_files
+    read_as_own = column.shared_words if column.is_by_header else ()
+
+    if not texts_of(test):  # The test is on numbers, or on blanks.
+        is_a_flag = column.values.dtype != pl.String and set(numbers_of(test)) <= {0, 1} and not read_as_own
         return own if numbers_of(test) and not is_a_flag else column.values
-    if is_plain(test, EQUALITIES):
-        asked = [word for word in texts_of(test) if word in vocabulary and word not in the_files]
-        is_standard = standard.is_in(asked) | (own.is_in(vocabulary) & ~own.is_in(the_files))
+
+    if is_plain(test, EQUALITIES):  # A list may mix the two kinds of word, so the choice is made row by row.
+        asked = [word for word in texts_of(test) if word in standard_words and word not in read_as_own]
+        is_standard = standard.is_in(asked) | (own.is_in(standard_words) & ~own.is_in(read_as_own))
         return standard.zip_with(is_standard.fill_null(False), own)
-    if column.is_by_header or len(columns_of(test)) > 1:
-        return own if column.is_by_header else standard
-    matches_a_standard_word = _matches(test, columns_of(test)[0], pl.Series(vocabulary), column.setting).any()
+
+    if column.is_by_header:
+        return own
+    if len(columns_of(test)) > 1:
+        return standard
+    matches_a_standard_word = _matches(test, columns_of(test)[0], pl.Series(standard_words), column.setting).any()
     return standard if matches_a_standard_word else own
 
 
 def _has_a_dot(test: Node) -> bool:
-    """ICD-9's codes as numbers have one too: 428 is heart failure, and 4280 is 428.0 without it."""
+    """Whether a test writes its codes with their dots.
+
+    ICD-9's codes as numbers have one too: 428 is heart failure, and 4280 is 428.0 without it.
+    """
     if test.find(*REGULAR_EXPRESSIONS):
         return any(r"\." in text or "[.]" in text for text in texts_of(test))
     if numbers_of(test) and not treats_as_text(test):
@@ -182,7 +193,7 @@ def _has_a_dot(test: Node) -> bool:
     return any("." in literal.name for literal in test.find_all(exp.Literal))
 
 
-def _bare(codes: pl.Series) -> pl.Series:
+def _without_dots(codes: pl.Series) -> pl.Series:
     return codes.str.replace_all(".", "", literal=True)
 
 
