@@ -19,14 +19,14 @@ def test_the_later_period_model_knows_nothing_after_its_cutoff(hospital, tmp_pat
     settings = {"run": {"models": "cox", "folds": 2}, "report": {"cutoff": "2023-06-30", "without_weather": False}}
     data = readmit.prepare(hospital, settings)
     later = train(data, pick_models(data), HERE, {}).later
-    assert (data.who["discharge"].gather(later.test.rows) > date(2023, 6, 30)).all()
+    assert (data.who["discharge"].gather(later.rows) > date(2023, 6, 30)).all()
 
     # Whatever happens after the cut-off to those still followed then, their model stays the same.
     still_followed = ((date(2023, 6, 30) - data.who["discharge"]).dt.total_days().to_numpy() < data.outcome.time) & (
         data.who["discharge"] <= date(2023, 6, 30)
     ).to_numpy()
     data.outcome.event[still_followed] = 1
-    assert train(data, pick_models(data), HERE, {}).later.test.risks[30] == approx(later.test.risks[30])
+    assert train(data, pick_models(data), HERE, {}).later.risks[30] == approx(later.risks[30])
 
 
 def test_validate_reports_on_the_model_unchanged(hospital, finished_run, tmp_path, command):

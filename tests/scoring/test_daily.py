@@ -52,6 +52,13 @@ def twins(run, tmp_path_factory):
     )
 
 
+def test_a_result_since_the_discharge_that_is_over_a_year_old_is_no_reason(run, twins):
+    settings = {"feed": {"accept": ["weather"]}}
+    table = readmit.predict(run.folder, twins, reasons=True, as_of=DAY + timedelta(400), settings=settings)
+    reasons = dict(table["patient_id", "reasons"].rows())
+    assert reasons["creatinine"] == reasons["quiet"]
+
+
 def test_news_since_the_discharge_moves_the_list_and_is_its_reason(run, twins, tmp_path):
     listed = api.worklist(run.folder, twins, tmp_path / "list.csv", DAY)
     rows = {row["patient_id"]: row for row in listed.top(9).rows(named=True)}

@@ -39,7 +39,7 @@ def _everything_adds_five_points(monkeypatch):
     def falls(model, inputs, removals, typical):
         return np.full(len(removals), 0.05)
 
-    monkeypatch.setattr("readmit.scoring.reasons.explainer.falls_in_risk", falls)
+    monkeypatch.setattr("readmit.scoring.reasons.falls_in_risk", falls)
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ def check(data: Data, out: str | Path, settings: Layer | None = None) -> Path:
 
     If a question is open, or the data cannot be read, the page shows what it can, and then the error is raised.
     """
-    from readmit.evaluation.check.review import review_reading
+    from readmit.evaluation.check import review_reading
     from readmit.report.check import write_check
 
     with new_folder(Path(out), "check") as folder:

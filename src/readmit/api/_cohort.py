@@ -37,7 +37,9 @@ def write_cohort(
 ) -> Dataset:
     """Write the cohort and, beside it, any rows that were set aside."""
     out = Path(out)
-    with new_file(out, TABLES) as path, workers_for(out, scheduler, workers or (None if scheduler else 1)) as pool:
+    if not scheduler:
+        workers = workers or 1
+    with new_file(out, TABLES) as path, workers_for(out, scheduler, workers) as pool:
         prepared = prepared_by(data, settings, pool)
         write_table(prepared.table(), path)
         aside = out.with_name(f"{out.stem}-set-aside.csv")

@@ -13,7 +13,8 @@ from readmit.core.errors import InputError
 from readmit.core.settings import Data, Layer, Study
 from readmit.runtime.outputs import TABLES, new_file, write_table
 from readmit.scoring.folder import load_model
-from readmit.scoring.new_data import read, source_for
+from readmit.scoring.new_data import source_for
+from readmit.scoring.one_table import score_table
 from readmit.scoring.predictions import Predictions, Question, predictions_for
 from readmit.scoring.saved import SavedModel
 
@@ -92,11 +93,17 @@ def _question(as_of: Day | None, since: Day | None, inpatients: bool) -> Questio
 
 
 def _predictions(saved: SavedModel, data: Data, settings: Layer | None, question: Question) -> Predictions:
-    """An index period in the data's own study.toml is training's. It would hide today's discharges, and is ignored."""
-    source, question = source_for(saved, data, settings), replace(question, period=Study.of(settings or {}).cohort)
+    source = source_for(saved, data, settings)
+    accept = source.study.feed.accept
+    if not saved.from_records:
+        if question != Question():
+            raise InputError("--as-of, --since and --inpatients need records. This model was trained on one table.")
+        return Predictions(score_table(saved, source.subjects(with_outcome=False), accept))
+    # An index period in the data's own study.toml is training's. It would hide today's discharges, and is ignored.
+    question = replace(question, period=Study.of(settings or {}).cohort)
     rules = saved.schema.cohort | {"where": source.study.cohort.where or None}  # With any period in the settings.
     saved = replace(saved, schema=replace(saved.schema, cohort=rules))
-    return predictions_for(question, saved, read(source), source.study.feed.accept)
+    return predictions_for(question, saved, source.records(), accept)
 
 
 def load_for_records(run: str | Path) -> SavedModel:

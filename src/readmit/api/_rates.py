@@ -1,4 +1,4 @@
-"""Standardised rates."""
+"""`rates`: risk-standardised readmission rates."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +11,7 @@ from readmit.core.settings import Data, Layer, merged
 from readmit.evaluation.rates.discharges import counted_discharges
 from readmit.evaluation.rates.review import review_rates
 from readmit.ingest.source import find_source
-from readmit.report.rates import write_rates
-from readmit.report.rates_words import headline
+from readmit.report.rates import headline, write_rates
 from readmit.runtime.outputs import new_folder, workspace, write_table
 from readmit.runtime.workers import Workers
 

@@ -1,4 +1,4 @@
-"""The papers' experiments."""
+"""`replicate`: the papers' experiments."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,10 +7,10 @@ from readmit.api._workers import FOR_TRAINING, workers_for
 from readmit.core.errors import InputError
 from readmit.core.settings import Layer, merged
 from readmit.evaluation.replication import emaxsurv, smtlr
+from readmit.evaluation.results import metrics_by_fold
 from readmit.ingest.source import find_source
 from readmit.report.replication import write_emaxsurv, write_smtlr
 from readmit.runtime.outputs import new_folder, write_table
-from readmit.training.crossval import metrics_table
 
 
 def replicate(
@@ -30,12 +30,12 @@ def replicate(
         raise InputError("The papers' experiments need times, which a yes/no outcome lacks. Use `readmit run`.")
     with new_folder(Path(out), "replicate") as folder, workers_for(Path(out), scheduler, workers, FOR_TRAINING) as pool:
         if paper == "emaxsurv":
-            readings = emaxsurv.replicate(sources, pool)
-            write_emaxsurv(readings, folder)
-            tests = {f"{each.title}: {setup}": folds for each in readings for setup, folds in each.tests.items()}
+            experiments = emaxsurv.replicate(sources, pool)
+            write_emaxsurv(experiments, folder)
+            tests = {f"{each.title}: {setup}": folds for each in experiments for setup, folds in each.tests.items()}
         else:
             replication = smtlr.replicate(sources[0], pool)
             write_smtlr(replication, folder)
             tests = {smtlr.ENTRIES[name].spec: folds for name, folds in replication.tests.items()}
-        write_table(metrics_table(tests), folder / "metrics.csv")
+        write_table(metrics_by_fold(tests), folder / "metrics.csv")
     return Path(out) / "report.html"

@@ -44,16 +44,23 @@ def run(
         scheduler: The address of a Dask scheduler to run on.
         workers: How many processes to run in. By default, one for each core, up to eight.
     """
-    estimators = [] if isinstance(models, str) else [each for each in models or () if not isinstance(each, str)]
-    if models and estimators:
-        models = [each for each in models if isinstance(each, str)] or ["cox"]
-    options = {"models": models, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
+    names, estimators = _names_and_estimators(models)
+    options = {"models": names, "folds": folds, "seed": seed, "horizon": horizon, "device": device}
     with new_folder(Path(out), "run") as folder, workers_for(Path(out), scheduler, workers, FOR_TRAINING) as pool:
         from readmit.api._cohort import prepared_by
         from readmit.api._train import run_on
 
         dataset = prepared_by(data, merged(settings or {}, {"run": options}), pool)
         return run_on(dataset, folder, Path(out), pool, estimators)
+
+
+def _names_and_estimators(models: str | Sequence[Any] | None) -> tuple[str | Sequence[str] | None, list[Any]]:
+    """The user's own estimators are never saved, so Cox is added if there is nothing else."""
+    if isinstance(models, str) or not models:
+        return models, []
+    names = [each for each in models if isinstance(each, str)]
+    estimators = [each for each in models if not isinstance(each, str)]
+    return names or ["cox"], estimators
 
 
 def demo(out: str | Path, patients: int = DEMO_PATIENTS) -> "Run":

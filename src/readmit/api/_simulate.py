@@ -1,4 +1,4 @@
-"""Writing simulated records."""
+"""`simulate`: writing a simulated hospital's records."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,9 +37,8 @@ def simulate(
         raise InputError("The true risks must stay out of the records. Name a file outside that folder.")
     with new_folder(Path(folder), "simulate") as staged:
         simulation = simulate_hospital(patients, seed, mechanism)
-        write_records(
-            as_extract(simulation.tables, seed) if layout == "encounters" else simulation.tables, staged, format
-        )
+        tables = as_extract(simulation.tables, seed) if layout == "encounters" else simulation.tables
+        write_records(tables, staged, format)
         if truth:
             with new_file(Path(truth), TABLES) as path:
                 write_table(simulation.truth, path)

@@ -11,8 +11,8 @@ import polars as pl
 from readmit.api._predict import Forecaster
 from readmit.core.log import log
 from readmit.evaluation.acting import Capacity
-from readmit.evaluation.comparisons import recorded_score_metrics
-from readmit.evaluation.evidence import meaningful
+from readmit.evaluation.assessment import assess
+from readmit.evaluation.results import metrics_table, predictions_table
 from readmit.evaluation.review import review_run
 from readmit.models.outside import named_estimators
 from readmit.report.validation import write_report
@@ -20,9 +20,7 @@ from readmit.runtime.outputs import write_table
 from readmit.runtime.workers import Workers
 from readmit.scoring.folder import save_model
 from readmit.training.audit import audit
-from readmit.training.crossval import metrics_table
 from readmit.training.dataset import Dataset
-from readmit.training.predictions import predictions_table
 from readmit.training.saving import saved_model, where_for_scoring
 from readmit.training.train import pick_models, train
 
@@ -61,28 +59,42 @@ class Run:
 
 
 def run_on(data: Dataset, folder: Path, out: Path, workers: Workers, estimators: Sequence[Any] = ()) -> Run:
-    log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
-    if data.better_horizon:
-        log.info(
-            "A horizon of %g is too early for this data. Try --horizon %g.", data.study.run.horizon, data.better_horizon
-        )
-    # A filter that cannot be saved, or a number of calls that cannot be met, stops the run before it trains.
-    where_for_scoring(data.study.cohort.where, data.origin.schema)
-    Capacity.of(data)
+    """Trains on the dataset, and writes everything to `folder`, which takes the name `out` once it is whole."""
+    _check_before_training(data)
     models = pick_models(data)
     findings = audit(data)
-    data = replace(data, study=data.study.with_settings({"run": {"models": list(models)}, "cohort": {"end": data.end}}))
-    trained = train(data, models, workers, named_estimators(estimators, data.study.run.horizon, taken=models))
-    saved, cohort = save_model(saved_model(trained, data), folder / "model"), data.table()
-    metrics = pl.concat([metrics_table(trained.tests), recorded_score_metrics(data, trained.tests[trained.chosen])])
-    predictions = predictions_table(data, trained.tests, trained.baseline_tests)
-    done = Run(out, Forecaster(saved), meaningful(metrics, data), predictions, cohort)
-    write_table(done.metrics, folder / "metrics.csv")
-    write_table(done.predictions, folder / "predictions.parquet")
-    write_table(cohort, folder / "cohort.parquet")
+    as_run = {"run": {"models": list(models)}, "cohort": {"end": data.end}}
+    data = replace(data, study=data.study.with_settings(as_run))
+    outside = named_estimators(estimators, data.study.run.horizon, taken=models)
+    trained = train(data, models, workers, outside)
+    saved = save_model(saved_model(trained, data), folder / "model")
+    run = Run(
+        out,
+        Forecaster(saved),
+        metrics=metrics_table(data, trained.tests, trained.chosen),
+        predictions=predictions_table(data, trained.tests, trained.baseline_tests),
+        cohort=data.table(),
+    )
+    _write_tables(run, data, folder)
+    log.info("Writing the report")
+    review = review_run(data, trained, saved, findings)
+    write_report(review, assess(review), folder)
+    return run
+
+
+def _check_before_training(data: Dataset) -> None:
+    """Says how large the data is, and stops at a setting that would otherwise fail only after the training."""
+    log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
+    if better := data.better_horizon:
+        log.info("A horizon of %g is too early for this data. Try --horizon %g.", data.study.run.horizon, better)
+    where_for_scoring(data.study.cohort.where, data.origin.schema)
+    Capacity.of(data)
+
+
+def _write_tables(run: Run, data: Dataset, folder: Path) -> None:
+    write_table(run.metrics, folder / "metrics.csv")
+    write_table(run.predictions, folder / "predictions.parquet")
+    write_table(run.cohort, folder / "cohort.parquet")
     write_table(data.log.set_aside.sort("file", "row"), folder / "set-aside.csv")
     write_table(data.log.accounts(), folder / "files.csv")
     (folder / "study.toml").write_text(data.study.toml(), encoding="utf-8")
-    log.info("Writing the report")
-    write_report(review_run(data, trained, saved, findings), folder)
-    return done

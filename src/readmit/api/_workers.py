@@ -14,7 +14,7 @@ FOR_TRAINING = ("readmit.training.train", "readmit.models.nets.tabular")
 def workers_for(
     out: Path, scheduler: str | None, workers: int | None, imports: Sequence[str] = ()
 ) -> AbstractContextManager[Workers]:
-    """Without either, there is a process for each core."""
+    """The workers of a Dask `scheduler`, or so many processes here. Without either, there is one for each core."""
     if workers is not None and workers < 1:
         raise InputError("Give one worker or more, or leave `workers` out to have one for each core.")
     if scheduler is None:

@@ -45,7 +45,7 @@ class Capacity(NamedTuple):
 
 
 def _rows_a_week(data: Dataset) -> float | None:
-    """Over the middle nine tenths of the discharges, since the first and last of an extract are often stragglers."""
+    """The discharges in a week, over the middle nine tenths of them. An extract's first and last are often strays."""
     if data.end is None:
         return None
     days = data.who["discharge"].to_physical().to_numpy()
@@ -63,7 +63,7 @@ class Calls(NamedTuple):
 
 @dataclass(frozen=True)
 class Acting:
-    """By the forecast's name. `benefit` is at the `thresholds`, and NaN where it would describe a few patients."""
+    """Each forecast's net `benefit` at the `thresholds`, with NaN where it is withheld, and what its `calls` find."""
 
     thresholds: Array = field(default_factory=lambda: np.zeros(0))
     benefit: dict[str, Array] = field(default_factory=dict)
@@ -73,39 +73,53 @@ class Acting:
 def acting(
     outcome: Outcome, risks: Mapping[str, Array], horizon: float, patient: Array, rate: float, share: float
 ) -> Acting:
-    """Empty if there are too few cases. `share` is that of the rows that the team can call."""
+    """It is empty if there are too few cases. `share` is that of the rows that the team can call."""
     case = status(outcome, horizon).case
     if case.sum() < 2 * privacy.SMALLEST_GROUP or np.isnan(rate):
         return Acting()
     thresholds = np.linspace(0, min(4 * rate, (1 + rate) / 2), 41)[1:]
+    benefit = {}
+    for name, risk in {**risks, EVERYBODY: np.ones(len(patient))}.items():
+        may_be_shown = _safe_thresholds(thresholds, risk[case], patient[case])
+        benefit[name] = np.where(may_be_shown, metrics.net_benefit(*outcome, risk, thresholds, horizon), np.nan)
+    options = {name: calls(outcome, risk, horizon, patient, share) for name, risk in risks.items()}
+    return Acting(thresholds, benefit, options)
 
-    def benefit(risk: Array) -> Array:
-        safe, flagged_before = [], case
-        for threshold in thresholds:  # The step from one point to the next must be a group's too, or nobody's.
-            flagged = case & (risk >= threshold)
-            sides = (flagged, flagged_before & ~flagged)
-            safe.append(all(privacy.is_group(patient[rows]) or not rows.any() for rows in sides))
-            flagged_before = flagged if safe[-1] else flagged_before
-        return np.where(safe, metrics.net_benefit(*outcome, risk, thresholds, horizon), np.nan)
 
-    return Acting(
-        thresholds,
-        {name: benefit(risk) for name, risk in {**risks, EVERYBODY: np.ones(len(patient))}.items()},
-        {name: calls(outcome, risk, horizon, patient, share) for name, risk in risks.items()},
-    )
+def _safe_thresholds(thresholds: Array, risk: Array, patient: Array) -> list[bool]:
+    """Which points of a decision curve may be shown, from the cases' risks.
+
+    The cases above a threshold must be a group or nobody, and so must those between it and the last point shown.
+    """
+    safe, flagged_before = [], np.ones(len(risk), bool)
+    for threshold in thresholds:
+        flagged = risk >= threshold
+        is_safe = all(
+            privacy.is_group(patient[rows]) or not rows.any() for rows in (flagged, flagged_before & ~flagged)
+        )
+        safe.append(is_safe)
+        if is_safe:
+            flagged_before = flagged
+    return safe
 
 
 def calls(outcome: Outcome, risk: Array, horizon: float, patient: Array, capacity: float) -> list[Calls]:
-    """At the team's capacity, and at half and twice that, if each finds a group more or fewer than the others."""
+    """What the calls find at the team's capacity, and at half and twice that.
+
+    An option is left out if it finds only a few patients more or fewer than another, or than no calls at all.
+    """
     case, weight = status(outcome, horizon)
     options, shown = [], [np.zeros(len(risk))]
-    for share in (share for share in (capacity, capacity / 2, capacity * 2) if share < 1):
+    for share in (capacity, capacity / 2, capacity * 2):
+        if share >= 1:
+            continue
         called = top_share(risk, share)
         steps = [np.abs(called - other) * case for other in shown]
         is_apart = all(step.sum() >= privacy.SMALLEST_GROUP and privacy.is_group(patient[step > 0]) for step in steps)
         if is_apart and privacy.splits_safely(called[case] > 0, patient[case]):
             draws = resample({"found": mean_of(called, case * weight), "rate": mean_of(case, called * weight)}, patient)
             rate, low, high = draws["rate"].estimate()
-            options.append(Calls(share, draws["found"].estimate(), Estimate(*ratio(1, [rate, high, low]))))
+            calls_for_each = Estimate(*ratio(1, [rate, high, low]))
+            options.append(Calls(share, draws["found"].estimate(), calls_for_each))
             shown.append(called)
     return sorted(options)

@@ -1,6 +1,7 @@
 """From a review's figures to a verdict on each question, and from the verdicts to the one thing to do."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -9,17 +10,36 @@ from readmit.evaluation import margins
 from readmit.evaluation.comparisons import Comparison
 from readmit.evaluation.evidence import Check
 from readmit.evaluation.margins import EVENTS_TO_JUDGE, EVENTS_TO_RECOMMEND, Margin, Verdict, worst
-from readmit.evaluation.review import AGAINST, Later, Review
+from readmit.evaluation.review import Later, Review
 from readmit.evaluation.subgroups import Subgroup
+from readmit.evaluation.validation import AGAINST
 from readmit.metrics.intervals import UNKNOWN, Estimate
 from readmit.training.train import LACE
 
 Standing = Literal["better", "worse", "the same", "unknown"]
+Doubt = Literal[
+    "partial LACE",
+    "another outcome",
+    "the new one overlaps",
+    "the one in use overlaps",
+    "ranks better, finds fewer",
+    "ranks worse, finds more",
+    "few events",
+    "a small difference",
+]
 Fault = Literal["too high", "too low", "too extreme", "too close together"]
 Setting = Literal["overall", "later", "uncoded"]
 Action = Literal[
     "check", "use", "recalibrate", "retrain", "do not use", "wait", "replace", "keep", "use neither", "stop"
 ]
+
+
+class Judged(NamedTuple):
+    """The model's `standing` against another score. If that is unknown, `doubt` says why."""
+
+    comparison: Comparison
+    standing: Standing
+    doubt: Doubt | None
 
 
 class Percentages(NamedTuple):
@@ -33,24 +53,32 @@ class Percentages(NamedTuple):
 
 @dataclass(frozen=True)
 class Assessment:
-    """Attributes:
-    is_promising: Whether its ranking would be good, if it rested on enough events.
-    standings: The model's, against what the hospital uses now, and against LACE.
-    later: Whether it ranks later patients as well, and `later_ranking` whether it ranks them usefully at all.
-    sites: For each site, whether the model works there when it is trained on the others.
-    in_use: The same, of the model that this one might replace.
-    is_comparable: Whether these discharges are a fair test of the two.
+    """The verdict on each of the report's questions.
+
+    Attributes:
+        is_promising: Whether its ranking would be good, if it rested on enough events.
+        has_events_to_recommend: Whether it does rest on enough.
+        standings: The model against what the hospital uses now, and against LACE.
+        simple_standings: The model against the other baselines.
+        later: Whether it ranks later patients as well, and `later_ranking` whether it ranks them usefully at all.
+        sites: For each site, whether the model works there when it is trained on the others.
+        worst_site: Of the sites where it does not, the one whose risks are furthest off.
+        in_use: The same assessment of the model that this one might replace.
+        is_comparable: Whether these discharges are a fair test of the two.
     """
 
     ranking: Verdict
     is_promising: bool
-    standings: list[tuple[Comparison, Standing]]
+    has_events_to_recommend: bool
+    standings: list[Judged]
+    simple_standings: list[Judged]
     percentages: Percentages
     failed_groups: list[Subgroup]
     groups: Verdict
     later: Verdict
     later_ranking: Verdict
     sites: dict[str, Verdict]
+    worst_site: str | None
     in_use: "Assessment | None"
     is_comparable: bool
     has_the_same_outcome: bool
@@ -58,11 +86,22 @@ class Assessment:
 
     @property
     def beaten_by(self) -> list[Comparison]:
-        return [each for each, standing in self.standings if standing == "worse"]
+        return [each.comparison for each in self.standings if each.standing == "worse"]
 
     @property
     def against_in_use(self) -> Standing:
-        return next(standing for each, standing in self.standings if is_in_use(each))
+        return next(each.standing for each in self.standings if is_in_use(each.comparison))
+
+    @property
+    def is_better(self) -> Verdict:
+        """Whether it is better than all that the hospital uses now."""
+        if self.beaten_by:
+            return "bad"
+        return "good" if all(each.standing == "better" for each in self.standings) else "unknown"
+
+    @property
+    def at_other_sites(self) -> Verdict:
+        return worst(*self.sites.values())
 
     @property
     def is_unfit(self) -> bool:
@@ -87,13 +126,14 @@ class Assessment:
         return "use" if self.ranking == "good" else "wait"
 
     def _beside(self, in_use: "Assessment") -> Action:
+        """What to do where this model might replace the one in use."""
         standing = self.against_in_use
         if not self.has_the_same_outcome:
             return "wait"
         if self.is_unfit:
             return "use neither" if in_use.is_unfit else "keep"
-        is_settled = self.is_comparable or standing == "better" or (standing == "worse" and not in_use.is_unfit)
-        if self.ranking != "good" or not is_settled:
+        can_choose = self.is_comparable or standing == "better" or (standing == "worse" and not in_use.is_unfit)
+        if self.ranking != "good" or not can_choose:
             return "stop" if in_use.is_unfit else "wait"
         mends_the_risks = (in_use.percentages.verdict, self.percentages.verdict) == ("bad", "good")
         is_better = standing == "better" or in_use.is_unfit
@@ -101,21 +141,25 @@ class Assessment:
 
 
 def assess(review: Review) -> Assessment:
-    evidence, later = review.evidence, review.later.check if isinstance(review.later, Later) else None
-    cases, drift = evidence.overall.cases, review.drift
-    ranking = _backed(margins.USEFUL_RANKING.judge(review.ranking), review.ranked_events)
-    standings = [(each, standing_of(each, review)) for each in review.comparisons if _is_used_now(each)]
+    evidence, drift = review.evidence, review.drift
+    later = review.later.check if isinstance(review.later, Later) else None
+    unbacked_ranking = margins.USEFUL_RANKING.judge(review.ranking)
+    ranking = _backed(unbacked_ranking, review.ranked_events)
     later_ranking = _backed(margins.USEFUL_RANKING.judge(later.auroc), later.cases) if later else "unknown"
+    sites = {site: _at_another_site(check) for site, check in review.sites.items()}
     return Assessment(
         ranking,
-        margins.USEFUL_RANKING.judge(review.ranking) == "good",
-        standings,
-        _percentages(review, later, ranks_usefully=ranking == "good"),
+        is_promising=unbacked_ranking == "good",
+        has_events_to_recommend=_has(review.ranked_events, EVENTS_TO_RECOMMEND),
+        standings=[_judged(each, review) for each in review.comparisons if _is_used_now(each)],
+        simple_standings=[_judged(each, review) for each in review.comparisons if not _is_used_now(each)],
+        percentages=_percentages(review, later, ranks_usefully=ranking == "good"),
         failed_groups=[group for group in review.subgroups if group.verdict == "bad"],
-        groups=_backed(worst(*(group.verdict for group in review.subgroups)), cases),
+        groups=_backed(worst(*(group.verdict for group in review.subgroups)), evidence.overall.cases),
         later=worst(later_ranking, _keeps_its_ranking(later, evidence.overall)) if later else "unknown",
         later_ranking=later_ranking,
-        sites={site: _at_another_site(check) for site, check in review.sites.items()},
+        sites=sites,
+        worst_site=_worst_site(review.sites, sites),
         in_use=assess(review.in_use) if review.in_use else None,
         is_comparable=not (drift and (drift.overlaps or drift.other_overlaps)),
         has_the_same_outcome=not (drift and drift.other_outcome),
@@ -135,12 +179,18 @@ def _is_used_now(comparison: Comparison) -> bool:
     return comparison.is_recorded or is_in_use(comparison) or is_lace(comparison)
 
 
-def standing_of(comparison: Comparison, review: Review) -> Standing:
-    """By the paired difference in AUROC. No verdict stands if the same calls point the other way, or if the other
-    side was at a disadvantage that could account for it."""
-    gain, cases = comparison.gain, comparison.cases
+def _judged(comparison: Comparison, review: Review) -> Judged:
+    standing = _standing(comparison, review)
+    return Judged(comparison, standing, _doubt(comparison, review) if standing == "unknown" else None)
+
+
+def _standing(comparison: Comparison, review: Review) -> Standing:
+    """Judges the paired difference in AUROC.
+
+    No verdict stands if the same calls point the other way, or if the losing side was at a disadvantage.
+    """
+    gain, cases, found_more = comparison.gain, comparison.cases, comparison.found_more
     loss = Estimate(-gain.value, -gain.high, -gain.low)
-    found_more = comparison.found_more
     drift = review.drift if is_in_use(comparison) else None
     is_favoured = bool(drift and drift.overlaps) or (is_lace(comparison) and bool(review.about.lace_lacks))
     is_handicapped = bool(drift and drift.other_overlaps)
@@ -154,21 +204,43 @@ def standing_of(comparison: Comparison, review: Review) -> Standing:
     return "the same" if is_same and not (is_favoured or is_handicapped) else "unknown"
 
 
+def _doubt(comparison: Comparison, review: Review) -> Doubt:
+    """The first reason that applies for there being no verdict."""
+    gain, found_more = comparison.gain, comparison.found_more
+    drift = review.drift if is_in_use(comparison) else None
+    if is_lace(comparison) and review.about.lace_lacks:
+        return "partial LACE"
+    if drift and drift.other_outcome:
+        return "another outcome"
+    if drift and (drift.overlaps or drift.other_overlaps):
+        return "the new one overlaps" if drift.overlaps else "the one in use overlaps"
+    if gain.low > 0 and found_more < 0:
+        return "ranks better, finds fewer"
+    if gain.high < 0 and found_more > 0:
+        return "ranks worse, finds more"
+    return "a small difference" if _has(comparison.cases, EVENTS_TO_RECOMMEND) else "few events"
+
+
 def _percentages(review: Review, later: Check | None, ranks_usefully: bool) -> Percentages:
-    """A fault anywhere is a fault. Cross-validated risks are right on average because they were fitted to be, so a
-    run earns its yes on the later period, if it has one."""
+    """Judges the risks overall, on a later period, and before the coding. A fault in any of these is a fault.
+
+    Cross-validated risks are right on average because they were fitted to be. So a run earns its yes on the later
+    period, if it has one.
+    """
     evidence = review.evidence
-    checks = [_percentages_of(evidence.overall, "overall")]
-    if later:
-        checks.append(_percentages_of(later, "later"))
-    main = checks[0] if review.drift else checks[-1]
+    overall = _percentages_of(evidence.overall, "overall")
+    lately = _percentages_of(later, "later") if later else None
+    checks = [overall, lately] if lately else [overall]
+    main = lately if lately and not review.drift else overall
     if uncoded := evidence.uncoded.get(evidence.chosen):
         level = evidence.overall._replace(observed_expected=uncoded["observed_expected"], calibration_slope=UNKNOWN)
         checks.append(_percentages_of(level, "uncoded"))
     if faulty := [each for each in checks if each.verdict == "bad"]:
-        overall = evidence.overall.observed_expected.value
-        has_moved = later and not later.observed_expected.low <= overall <= later.observed_expected.high
-        return checks[1] if has_moved and checks[1] in faulty else faulty[0]
+        if lately and lately.verdict == "bad":
+            _, low, high = lately.observed_expected
+            if not low <= overall.observed_expected.value <= high:  # The level has moved, so the latest one counts.
+                return lately
+        return faulty[0]
     if doubtful := [each for each in checks if _is_in_doubt(each.observed_expected)]:
         return doubtful[0]._replace(verdict="unknown")
     return main if ranks_usefully else main._replace(verdict="unknown")
@@ -186,7 +258,7 @@ def _percentages_of(check: Check, setting: Setting) -> Percentages:
 
 
 def _is_in_doubt(ratio: Estimate) -> bool:
-    """It is not 1, and may be off by enough to matter."""
+    """Whether the ratio is surely not 1, and may be off by enough to matter."""
     return (ratio.low > 1 or ratio.high < 1) and abs(math.log(ratio.value)) > -math.log(margins.LEVEL.line)
 
 
@@ -202,8 +274,13 @@ def _at_another_site(check: Check | None) -> Verdict:
     return worst(level, _backed(margins.USEFUL_RANKING.judge(check.auroc), check.cases))
 
 
+def _worst_site(checks: Mapping[str, Check | None], verdicts: Mapping[str, Verdict]) -> str | None:
+    failing = {site: check for site, check in checks.items() if check and verdicts[site] == "bad"}
+    return max(failing, key=lambda site: abs(math.log(failing[site].observed_expected.value)), default=None)
+
+
 def _of_level(check: Check, margin: Margin) -> Verdict:
-    """Far fewer events than were expected are evidence too."""
+    """Judges observed / expected. Many expected events are enough for a bad verdict, however few were observed."""
     verdict = margin.judge_ratio(check.observed_expected)
     expected = (check.cases.number or 0) / check.observed_expected.value
     return verdict if verdict == "bad" and expected >= EVENTS_TO_JUDGE else _backed(verdict, check.cases)

@@ -1,22 +1,26 @@
-"""The model against what a hospital could use without it: a simple score, a vendor's, or an earlier model."""
+"""The model against what a hospital could use without it.
+
+That is a simple score, a vendor's or an earlier model and, for the daily list, the list as it stood at discharge.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from readmit import metrics
 from readmit.core import privacy
-from readmit.core.arrays import Array, Outcome
+from readmit.core.arrays import Array
 from readmit.core.privacy import Count, Published
-from readmit.evaluation.evidence import Tests, can_be_judged, pooled_risks, published_cases
+from readmit.evaluation.evidence import can_be_judged, pooled_risks, published_cases
 from readmit.metrics.accuracy import mean_of, top_share
+from readmit.metrics.calibration import observed_expected_of
 from readmit.metrics.discrimination import auroc_of
 from readmit.metrics.intervals import UNKNOWN, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, status
+from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset
-from readmit.training.folds import HeldOutPredictions
+from readmit.training.folds import HeldOutPredictions, Tests
 
 
 class Side(NamedTuple):
@@ -27,7 +31,7 @@ class Side(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """On the rows that have the other score. `gain` is the paired difference in AUROC.
+    """The model against another score, on the rows that have that score. `gain` is the paired difference in AUROC.
 
     Attributes:
         is_recorded: Whether the score is a column of the records, and not one of readmit's baselines.
@@ -45,48 +49,34 @@ class Comparison(NamedTuple):
 
     @property
     def found_more(self) -> float:
-        """In whole points, as a page shows them."""
+        """How much more of the readmissions our calls find, in whole percentage points, as a page shows them."""
         return round(self.ours.found.value, 2) - round(self.theirs.found.value, 2)
 
 
 def comparisons(data: Dataset, tests: Sequence[HeldOutPredictions], baselines: Tests, share: float) -> list[Comparison]:
     """The records' own scores come first. `share` is that of the rows that get a call."""
-    horizon, compared = data.study.run.horizon, []
+    compared = []
     for name, scores in data.recorded_scores.items():
-        is_reversed = _is_reversed(scores, data.outcome, horizon)
-        comparison = _compare(name, -scores if is_reversed else scores, data, tests, share)
-        compared.append(comparison._replace(is_recorded=True, is_reversed=is_reversed))
+        low_is_high_risk = is_reversed(scores, data)
+        comparison = _compare(name, -scores if low_is_high_risk else scores, data, tests, share)
+        compared.append(comparison._replace(is_recorded=True, is_reversed=low_is_high_risk))
     for name, theirs in baselines.items():
-        compared.append(_compare(name, pooled_risks(theirs)[horizon], data, tests, share))
+        compared.append(_compare(name, pooled_risks(theirs)[data.study.run.horizon], data, tests, share))
     return compared
 
 
-def recorded_score_metrics(data: Dataset, tests: Sequence[HeldOutPredictions]) -> pl.DataFrame:
-    """Lines for metrics.csv, by the folds of these tests. Only measures of ranking suit a score on any scale."""
-    horizon, lines = data.study.run.horizon, []
-    for name, scores in data.recorded_scores.items():
-        scores = -scores if _is_reversed(scores, data.outcome, horizon) else scores
-        for test in tests:
-            if len(rows := test.rows[~np.isnan(scores[test.rows])]):
-                scored = (*data.outcome.take(rows), scores[rows])
-                measures = {
-                    "concordance": metrics.concordance(*scored),
-                    f"auroc_{horizon:g}": metrics.auroc(*scored, horizon),
-                    f"auprc_{horizon:g}": metrics.auprc(*scored, horizon),
-                }
-                lines += [(f"compare:{name}", test.fold, *measure) for measure in measures.items()]
-    schema = {"model": pl.String, "fold": pl.Int64, "metric": pl.String, "value": pl.Float64}
-    return pl.DataFrame(lines, schema, orient="row").fill_nan(None)
-
-
-def _is_reversed(scores: Array, outcome: Outcome, horizon: float) -> bool:
+def is_reversed(scores: Array, data: Dataset) -> bool:
+    """Whether a score's low values mark the high risks."""
     has_score = ~np.isnan(scores)
-    return bool(has_score.any()) and metrics.auroc(*outcome.take(has_score), scores[has_score], horizon) < 0.5
+    if not has_score.any():
+        return False
+    return metrics.auroc(*data.outcome.take(has_score), scores[has_score], data.study.run.horizon) < 0.5
 
 
 def _compare(name: str, scores: Array, data: Dataset, tests: Sequence[HeldOutPredictions], share: float) -> Comparison:
     """AUROCs are means over the folds, as they are wherever the report gives the model's."""
-    horizon, has_score = data.study.run.horizon, ~np.isnan(scores)
+    horizon = data.study.run.horizon
+    has_score = ~np.isnan(scores)
     patient = data.X.patient[has_score]
     rows = privacy.publish([Count.of(patient), Count.of(data.X.patient[~has_score])])[0]
     if not has_score.any():
@@ -95,30 +85,78 @@ def _compare(name: str, scores: Array, data: Dataset, tests: Sequence[HeldOutPre
     if not can_be_judged(case, patient):
         return Comparison(name, rows)
 
-    both = {"ours": pooled_risks(tests)[horizon], "theirs": scores}
-    folds = [each for test in tests if len(each := test.rows[has_score[test.rows]])]
-    called = {whose: top_share(each[has_score], share) for whose, each in both.items()}
-    found_counts = [(each * case).sum() for each in called.values()]
-    can_give_found = all(can_be_judged(each[case] > 0, patient[case]) for each in called.values()) and (
-        min(found_counts) >= privacy.SMALLEST_GROUP
-    )
+    folds = [test.rows[has_score[test.rows]] for test in tests if has_score[test.rows].any()]
     statistics: dict[tuple[str, str], Statistic] = {}
-    for whose, each in both.items():
-        by_fold = [(fold, auroc_of(status(data.outcome.take(fold), horizon), each[fold])) for fold in folds]
+    can_give_found = True
+    for whose, risk in {"ours": pooled_risks(tests)[horizon], "theirs": scores}.items():
+        by_fold = [(fold, auroc_of(status(data.outcome.take(fold), horizon), risk[fold])) for fold in folds]
+        called = top_share(risk[has_score], share)
         statistics[whose, "auroc"] = mean_over(by_fold)
-        statistics[whose, "found"] = mean_over([(has_score, mean_of(called[whose], case * weight))])
+        statistics[whose, "found"] = mean_over([(has_score, mean_of(called, case * weight))])
+        finds_a_group = (called * case).sum() >= privacy.SMALLEST_GROUP
+        can_give_found &= bool(finds_a_group) and can_be_judged(called[case] > 0, patient[case])
     draws = resample(statistics, data.X.patient)
-    ours, theirs = (
-        Side(draws[whose, "auroc"].estimate(), draws[whose, "found"].estimate() if can_give_found else UNKNOWN)
-        for whose in both
-    )
+
+    def side(whose: str) -> Side:
+        return Side(draws[whose, "auroc"].estimate(), draws[whose, "found"].estimate() if can_give_found else UNKNOWN)
+
     gain = draws["ours", "auroc"].minus(draws["theirs", "auroc"]).estimate()
-    return Comparison(name, rows, _published_cases(has_score, data), ours, theirs, gain)
+    return Comparison(name, rows, _published_cases(has_score, data), side("ours"), side("theirs"), gain)
 
 
 def _published_cases(has_score: Array, data: Dataset) -> Published:
-    """The cases without a score could be had by subtraction."""
+    """The number of cases with a score. It is rounded if some have none, as those could be had by subtraction."""
     case, patient = status(data.outcome, data.study.run.horizon).case, data.X.patient
     if has_score.all():
         return published_cases(case, patient)
     return privacy.publish([Count.of(patient[case & has_score])], rounded=True)[0]
+
+
+class DayAtHome(NamedTuple):
+    """`found` is the share of the calls that reach somebody who comes back within the horizon."""
+
+    day: int
+    rows: Published
+    observed_expected: Estimate
+    auroc: Estimate
+    frozen_auroc: Estimate
+    gain: Estimate
+    found: Estimate
+    frozen_found: Estimate
+
+
+def by_days_at_home(predictions: DailyPredictions, horizon: float, called_share: float) -> list[DayAtHome]:
+    """The figures for each judged day that has enough readmissions."""
+    days = (
+        _judged(predictions.take(predictions.days_home == day), horizon, called_share)
+        for day in np.unique(predictions.days_home)
+    )
+    return [day for day in days if day]
+
+
+def _judged(at_home: DailyPredictions, horizon: float, called_share: float) -> DayAtHome | None:
+    patient, at_horizon = at_home.patient, status(at_home.outcome, horizon)
+    case, weight = at_horizon
+    if not can_be_judged(case, patient) or np.isnan(weight).any():
+        return None
+    called, frozen_called = (top_share(risk, called_share) for risk in (at_home.risk, at_home.frozen))
+    statistics = {
+        "ratio": observed_expected_of(at_horizon, at_home.risk),
+        "auroc": auroc_of(at_horizon, at_home.risk),
+        "frozen auroc": auroc_of(at_horizon, at_home.frozen),
+        "found": mean_of(case, called * weight),
+        "frozen found": mean_of(case, frozen_called * weight),
+    }
+    draws = resample(statistics, patient)
+    found = [draws["found"].estimate(), draws["frozen found"].estimate()]
+    if not all(can_be_judged(case[each > 0], patient[each > 0]) for each in (called, frozen_called)):
+        found = [UNKNOWN, UNKNOWN]
+    return DayAtHome(
+        int(at_home.days_home[0]),
+        privacy.publish([Count.of(patient)], rounded=True)[0],  # Two days' exact counts may differ by a few patients.
+        draws["ratio"].estimate(),
+        draws["auroc"].estimate(),
+        draws["frozen auroc"].estimate(),
+        draws["auroc"].minus(draws["frozen auroc"]).estimate(),
+        *found,
+    )

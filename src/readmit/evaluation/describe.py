@@ -12,7 +12,7 @@ from readmit.cohort.attrition import Step
 from readmit.core import privacy
 from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.core.privacy import Count, Published
-from readmit.core.records import Records, Subjects
+from readmit.core.schema import Schema
 from readmit.core.settings import CohortSettings
 from readmit.evaluation.evidence import quantile_groups
 from readmit.features.inputs import Inputs
@@ -50,18 +50,23 @@ def describe(inputs: Inputs, groups: Mapping[str, Array]) -> Population:
     patient, everybody = inputs.patient, np.ones(len(inputs), bool)
     groups = dict(groups) if all(privacy.is_group(patient[rows]) for rows in groups.values()) else {}
     # Rows in no group, and values on no line, could be had by subtraction. So they are counted too, though not shown.
-    columns = [*groups.values(), ~np.any([~everybody, *groups.values()], axis=0)]
+    in_no_group = ~np.any([~everybody, *groups.values()], axis=0)
+    columns = [*groups.values(), in_no_group]
     sizes = privacy.publish([Count.of(patient[rows]) for rows in columns])
     lines: list[Line] = []
     for feature, column in zip(inputs.features, inputs.table, strict=True):
         if column.dtype.is_numeric() and not column.cast(float).is_in([0.0, 1.0]).all():
-            spreads = [
-                _spread(column.cast(float).to_numpy()[rows], patient[rows]) for rows in (everybody, *groups.values())
-            ]
+            numbers = column.cast(float).to_numpy()
+            spreads = [_spread(numbers[rows], patient[rows]) for rows in (everybody, *groups.values())]
             lines.append(Line(feature.label, spreads))
         else:
             lines += _count_lines(_levels(feature, column, patient), column.is_null().to_numpy(), columns, patient)
     return Population({ALL: privacy.publish([Count.of(patient)])[0], **dict(zip(groups, sizes, strict=False))}, lines)
+
+
+def is_summary_of_a_test(feature: Feature) -> bool:
+    """Whether it is a mean, a trend or the like, and not the test's latest result."""
+    return feature.block == "measurements" and feature.sources != ("measurements",)
 
 
 def level_label(feature: Feature, level: str) -> str:
@@ -93,13 +98,11 @@ def _spread(numbers: Array, patient: Array) -> Spread | None:
 
 
 def blank_shares(inputs: Inputs) -> dict[str, float | str]:
-    """By label, from the feature with most blanks down. Where a share would describe a few patients, it is in words."""
+    """Each feature's share of blanks, the largest first. A share that would describe a few patients is in words."""
     shares: dict[str, float | str] = {}
     for column in sorted(inputs.table, key=pl.Series.null_count, reverse=True):
         feature, blank = inputs.spec[column.name], column.is_null().to_numpy()
-        is_derived = feature.block == "earlier" or (
-            feature.block == "measurements" and feature.sources != ("measurements",)
-        )
+        is_derived = feature.block == "earlier" or is_summary_of_a_test(feature)
         if blank.any() and not is_derived:
             in_words = "nearly all" if blank.mean() > 0.5 else "a few"
             shares[feature.label] = float(blank.mean()) if privacy.splits_safely(blank, inputs.patient) else in_words
@@ -113,20 +116,20 @@ class FlowStep(NamedTuple):
 
 
 class Definition(NamedTuple):
-    """`has_lists` says whether CMS's lists were given, and `has_exclusions` whether its exclusions were among them."""
+    """The cohort's rules, whether CMS's lists were given, and whether its exclusions were among them."""
 
     settings: CohortSettings
     has_lists: bool
     has_exclusions: bool
 
     @classmethod
-    def of(cls, settings: CohortSettings, origin: Records | Subjects) -> "Definition":
-        lists = origin.schema.value_sets
+    def of(cls, settings: CohortSettings, schema: Schema) -> "Definition":
+        lists = schema.value_sets
         return cls(settings, lists is not None, lists is not None and lists.has_exclusions)
 
 
 def flow(attrition: Sequence[Step]) -> list[FlowStep]:
-    """The last count is exact. The steps before it add up to the first, so they are published together."""
+    """The attrition as it may be shown. The last count is exact. The others add up, so they are published together."""
     *steps, last = attrition
     counts = privacy.publish([Count(step.removed or step.left, step.patients) for step in steps])
     before = [FlowStep(step.text, count, bool(step.removed)) for step, count in zip(steps, counts, strict=True)]
@@ -147,7 +150,7 @@ class RiskGroup(NamedTuple):
 
 
 def incidences(outcome: Outcome, patient: Array, until: float) -> dict[int, Incidence]:
-    """By cause, for those that enough patients have."""
+    """The cumulative incidence of each cause that enough patients have."""
     curves = {cause: _incidence(outcome, patient, cause, until) for cause in causes_of(outcome.event)}
     return {cause: curve for cause, curve in curves.items() if len(curve.days) > 1}
 
@@ -169,7 +172,7 @@ def risk_groups(outcome: Outcome, risks: Mapping[float, Array], horizon: float, 
 
 
 def _incidence(outcome: Outcome, patient: Array, cause: int, until: float) -> Incidence:
-    """It ends while enough patients are still followed."""
+    """One cause's curve, which ends while enough patients are still followed."""
     followed = privacy.span(pl.Series(outcome.time), patient)
     if followed is None:
         return Incidence(np.zeros(1), np.zeros(1))

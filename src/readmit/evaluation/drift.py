@@ -49,7 +49,13 @@ class Shift(NamedTuple):
 
 @dataclass(frozen=True)
 class Drift:
-    """`other_overlaps` is for the model in use. `other_outcome` is what that predicts, if it is something else."""
+    """What has changed since training.
+
+    Attributes:
+        overlaps: Whether these discharges overlap the model's training period.
+        other_overlaps: The same for the model in use.
+        other_outcome: What the model in use predicts, if that is another outcome.
+    """
 
     trained_on: tuple[date, date] | None
     overlaps: bool
@@ -89,18 +95,20 @@ def by_period(data: Dataset, curves: Curves) -> list[Period]:
     """
     if data.end is None:
         return []
-    discharge, (time, event), horizon = data.who["discharge"], data.outcome, data.study.run.horizon
+    discharge, horizon = data.who["discharge"], data.study.run.horizon
+    time, event = data.outcome
     days_possible = np.where(event == CENSORED, time, (data.end - discharge).dt.total_days().to_numpy())
-    case, risk = (event == READMITTED) & (time <= horizon), curves.risk_each(np.minimum(days_possible, horizon))
+    case = (event == READMITTED) & (time <= horizon)
+    risk = curves.risk_each(np.minimum(days_possible, horizon))
     names, periods = period_names(discharge), []
     for rows in privacy.merged_groups(names.rank("dense").to_numpy(), case, data.X.patient):
         first, last = names.gather(rows).sort()[[0, -1]]
         observed, expected = int(case[rows].sum()), float(risk[rows].sum())
         low, high = stats.gamma.ppf([0.025, 0.975], [observed, observed + 1])  # An exact Poisson interval.
-        name, short = first if first == last else f"{first} to {last}", (days_possible[rows] < horizon).mean() > 0.1
-        periods.append(
-            Period(name, len(rows), observed, expected, Estimate(*ratio([observed, low, high], expected)), short)
-        )
+        observed_expected = Estimate(*ratio([observed, low, high], expected))
+        name = first if first == last else f"{first} to {last}"
+        is_short = (days_possible[rows] < horizon).mean() > 0.1
+        periods.append(Period(name, len(rows), observed, expected, observed_expected, is_short))
     return periods
 
 
@@ -110,13 +118,14 @@ def period_names(days: pl.Series) -> pl.Series:
 
 
 def shifted_inputs(profile: Encoding, inputs: Inputs) -> list[Shift]:
-    """Blanks are left out of a mean, as in Table 1. So is the weather, which shifts with every season."""
+    """The inputs that have shifted most. A mean leaves out blanks. The weather shifts every season, and is skipped."""
     shifts = []
     for source, name, column in zip(profile.sources, profile.names, profile.with_gaps(inputs.table).T, strict=True):
         feature, is_known = inputs.spec[source], ~np.isnan(column)
         if feature.block == "weather" or not privacy.is_group(inputs.patient[is_known]):
             continue
-        (then, spread), now = profile.without_blanks(name), float(column[is_known].mean())
+        then, spread = profile.without_blanks(name)
+        now = float(column[is_known].mean())
         if name == source and name not in profile.flags:
             if privacy.can_summarise(column, inputs.patient):
                 shifts.append(Shift(feature.label, then, now, False, (now - then) / spread))
@@ -129,7 +138,10 @@ def shifted_inputs(profile: Encoding, inputs: Inputs) -> list[Shift]:
 
 
 def shifted_codes(scores: Scores, inputs: Inputs) -> list[Shift]:
-    """Each side lists its commonest codes. One that a side lacks may be nearly as common there as the last of those."""
+    """The codes whose share has shifted most.
+
+    Each side lists only its commonest codes, so one that it lacks may be nearly as common there as the last of those.
+    """
     if inputs.timeline is None:
         return []
     then, now = scores.saved.code_shares, code_shares(inputs)
@@ -139,14 +151,15 @@ def shifted_codes(scores: Scores, inputs: Inputs) -> list[Shift]:
     shifts = []
     for token in sorted({*then, *now}):
         before = then[token] if token in then else min(now[token], unlisted_then)
-        size = _share_shift(before, now.get(token, min(before, max(unlisted_now, privacy.SMALLEST_GROUP / rows))))
+        after = now[token] if token in now else min(before, max(unlisted_now, privacy.SMALLEST_GROUP / rows))
+        size = _share_shift(before, after)
         words = titles.get(token) or title(token, own)
         shifts.append(Shift(words, then.get(token, np.nan), now.get(token, np.nan), True, size))
     return _largest(shifts)
 
 
 def _nearest_safe_share(then: float, now: float, rows: int) -> float:
-    """In place of a share that is withheld, since the size of its shift would give it away."""
+    """What stands in for a share that is withheld, since the size of its true shift would give it away."""
     smallest = privacy.SMALLEST_GROUP / rows
     return min(smallest, then) if now < 0.5 else max(1 - smallest, then)
 

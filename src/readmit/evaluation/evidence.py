@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from readmit.core import privacy
 from readmit.core.arrays import READMITTED, Array, Outcome
@@ -52,15 +51,16 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is not by name is of the `chosen` model.
+    """The scores of every model and baseline, and further figures for the `chosen` model.
 
     Attributes:
-        events: At any time.
+        events: The number of readmissions at any time.
         lacks_events: Whether only a few came by the horizon, where many were predicted.
-        overall: At the horizon. Its AUROC is the mean over the folds.
-        scores: Of the `models`, then of the baselines.
+        overall: The chosen model at the horizon. Its AUROC is the mean over the folds.
+        scores: Those of the `models`, then those of the baselines.
         uncoded: The models' scores without the stay's own diagnoses.
-        differences: By model and baseline.
+        differences: Each model's scores less each baseline's.
+        by_day: The chosen model at other horizons.
     """
 
     chosen: str
@@ -79,18 +79,19 @@ class Evidence:
 
 def gather(data: Dataset, models: Tests, baselines: Tests, chosen: str) -> Evidence:
     horizon, patient, outcome = data.study.run.horizon, data.X.patient, data.outcome
-    tests, risks, at_horizon = {**models, **baselines}, pooled_risks(models[chosen]), status(outcome, horizon)
-    draws = {name: resampled_scores(each, outcome, patient) for name, each in tests.items()}
+    at_horizon = status(outcome, horizon)
+    risks = pooled_risks(models[chosen])
+    draws = {name: resampled_scores(tests, outcome, patient) for name, tests in {**models, **baselines}.items()}
     scores = {name: _estimates(each) for name, each in draws.items()}
-    rate = resample({"": mean_of(*at_horizon)}, patient)[""].estimate()
+    rate = estimate_of(mean_of(*at_horizon), patient)
+    cases, predicted = int(at_horizon.case.sum()), risks[horizon][at_horizon.weight > 0].sum()
     calibration_days = sorted({horizon, *(CALIBRATION_DAYS if data.from_records else ())})
     return Evidence(
         chosen,
         list(models),
         folds=len(models[chosen]),
         events=privacy.publish([Count.of(patient[outcome.event == READMITTED])])[0],
-        lacks_events=not privacy.is_group(patient[at_horizon.case])
-        and is_far_short(int(at_horizon.case.sum()), risks[horizon][at_horizon.weight > 0].sum(), LEVEL),
+        lacks_events=not privacy.is_group(patient[at_horizon.case]) and is_far_short(cases, predicted, LEVEL),
         rate=rate if can_be_judged(at_horizon.case, patient) else UNKNOWN,
         overall=Check(
             Published(len(patient)),
@@ -113,6 +114,11 @@ def gather(data: Dataset, models: Tests, baselines: Tests, chosen: str) -> Evide
     )
 
 
+def estimate_of(statistic: Statistic, patient: Array) -> Estimate:
+    """One statistic, with its interval from resampling patients."""
+    return resample({"it": statistic}, patient)["it"].estimate()
+
+
 def can_be_judged(case: Array, patient: Array) -> bool:
     """Whether figures that rest on who is a case may be given."""
     return bool(case.any()) and privacy.splits_safely(case, patient)
@@ -132,7 +138,7 @@ def pooled_risks(tests: Sequence[HeldOutPredictions]) -> dict[float, Array]:
 def resampled_scores(
     tests: Sequence[HeldOutPredictions], outcome: Outcome, patient: Array, only: Collection[str] = ()
 ) -> dict[str, Draws]:
-    """Means over the folds. Calibration pools them, as one fold seldom has the events to show it.
+    """Each metric's mean over the folds. Calibration pools them, as one fold seldom has the events to show it.
 
     The resamples depend only on `patient`, so two models' draws are paired.
     """
@@ -157,7 +163,8 @@ def difference(first: Mapping[str, Draws], second: Mapping[str, Draws]) -> Diffe
 
 
 def check(outcome: Outcome, risk: Array, horizon: float, patient: Array) -> Check:
-    at_horizon, estimates = status(outcome, horizon), [UNKNOWN] * len(CHECKED)
+    at_horizon = status(outcome, horizon)
+    estimates = [UNKNOWN] * len(CHECKED)
     if can_be_judged(at_horizon.case, patient):
         draws = resample({name: AT_HORIZON[name](at_horizon, risk) for name in CHECKED}, patient)
         estimates = [each.estimate() for each in draws.values()]
@@ -173,7 +180,7 @@ def calibration(outcome: Outcome, risk: Array, horizon: float, patient: Array) -
         return []
 
     def observed(rows: Array) -> Estimate:
-        return resample({"": mean_of(*status(outcome.take(rows), horizon))}, patient[rows])[""].estimate()
+        return estimate_of(mean_of(*status(outcome.take(rows), horizon)), patient[rows])
 
     return [Point(float(risk[rows].mean()), observed(rows)) for rows in groups]
 
@@ -188,6 +195,7 @@ def _estimates(draws: Mapping[str, Draws]) -> Estimates:
 
 
 def _by_day(outcome: Outcome, risks: Mapping[float, Array], patient: Array) -> dict[float, Check]:
+    """The check at each day that has enough readmissions. Their counts are published as running totals."""
     back, days = outcome.event == READMITTED, list(risks)
     first_day_counted = np.searchsorted(days, outcome.time)
     cases = privacy.publish_running([Count.of(patient[back & (first_day_counted == i)]) for i in range(len(days))])
@@ -195,9 +203,3 @@ def _by_day(outcome: Outcome, risks: Mapping[float, Array], patient: Array) -> d
         day: check(outcome, risks[day], day, patient)._replace(cases=n) for day, n in zip(days, cases, strict=True)
     }
     return {day: each for day, each in checks.items() if each.cases.number and not np.isnan(each.auroc.value)}
-
-
-def meaningful(metrics: pl.DataFrame, data: Dataset) -> pl.DataFrame:
-    """The lines of metrics.csv that suit this data. For a yes/no outcome, they are those at the horizon."""
-    at_the_horizon = pl.col("metric").str.ends_with(f"_{data.study.run.horizon:g}")
-    return metrics.filter(at_the_horizon) if data.is_yes_no else metrics

@@ -22,7 +22,7 @@ class Margin(NamedTuple):
     serious: float
 
     def judge(self, figure: Estimate) -> Verdict:
-        """For a figure that is the better the higher it is."""
+        """Judges a figure for which higher is better."""
         if figure.high < self.line:
             return "bad"
         if figure.value >= self.line and figure.low > self.serious:
@@ -30,7 +30,7 @@ class Margin(NamedTuple):
         return "unknown"
 
     def judge_ratio(self, ratio: Estimate) -> Verdict:
-        """For a ratio that should be 1. It is as bad to be too high as too low by the same factor."""
+        """Judges a ratio that should be 1. It is as bad to be too high as too low by the same factor."""
         return worst(self.judge(ratio), self.judge(_inverse(ratio)))
 
 
@@ -52,7 +52,7 @@ nor recalibrated, on fewer than the second (Collins et al. 2016)."""
 
 
 def is_far_short(observed: int, expected: float, margin: Margin) -> bool:
-    """For a count that is withheld. It is taken at the most that it could be, so the answer tells no more of it."""
+    """Whether a withheld count is far too low. It is taken at its most, so the answer tells nothing of it."""
     most = max(observed, SMALLEST_GROUP - 1)
     return bool(special.gammaincinv(most + 1, 0.975) < margin.line * expected)  # An exact Poisson bound.
 

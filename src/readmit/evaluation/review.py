@@ -13,8 +13,7 @@ import numpy as np
 from readmit.core import privacy
 from readmit.core.privacy import Count, Published
 from readmit.evaluation.acting import Acting, Capacity, acting
-from readmit.evaluation.comparisons import Comparison, comparisons
-from readmit.evaluation.daily import DayAtHome, by_days_at_home
+from readmit.evaluation.comparisons import Comparison, DayAtHome, by_days_at_home, comparisons
 from readmit.evaluation.describe import (
     Definition,
     FlowStep,
@@ -25,6 +24,7 @@ from readmit.evaluation.describe import (
     describe,
     flow,
     incidences,
+    is_summary_of_a_test,
     risk_groups,
 )
 from readmit.evaluation.drift import Drift, drift
@@ -32,7 +32,6 @@ from readmit.evaluation.evidence import (
     Check,
     Difference,
     Evidence,
-    Tests,
     check,
     difference,
     gather,
@@ -40,23 +39,21 @@ from readmit.evaluation.evidence import (
     resampled_scores,
 )
 from readmit.evaluation.subgroups import Subgroup, subgroups
+from readmit.evaluation.validation import AGAINST, Validation
 from readmit.features.blocks.lace import missing_parts
 from readmit.features.inputs import Rows
 from readmit.metrics.intervals import Estimate
 from readmit.metrics.population import status
 from readmit.scoring.drivers import Driver
 from readmit.scoring.saved import SavedModel
-from readmit.scoring.score import Scores
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset
-from readmit.training.folds import HeldOutPredictions
-from readmit.training.later import LaterPeriod, cutoff_of
+from readmit.training.folds import HeldOutPredictions, Tests
 from readmit.training.leaks import Finding
+from readmit.training.splits import NO_REAL_DATES, cutoff_of
 from readmit.training.train import FOUR_VARIABLES, Trained, WeatherTest
 
 MOST_DESCRIBED = 24
-AGAINST = "against"
-"""The name of the model in use, beside one that might replace it."""
 
 
 @dataclass(frozen=True)
@@ -108,10 +105,15 @@ class Weather(NamedTuple):
 
 @dataclass(frozen=True)
 class Review:
-    """A run has `findings`, and `sites` if it was asked to leave each out in turn. A validation has `drift`.
+    """The figures of one report.
 
-    `later` is the reason where there is no test on a later period. `daily` is empty for a model that does not read the
-    days at home. `in_use` is the same review of the model that this one might replace.
+    Attributes:
+        findings: A run's suspected leaks, which the user has chosen to keep.
+        later: The test on a later period, or the reason why there is none.
+        drift: How the data differs from training's. Only a validation has it.
+        daily: The test of the daily list. It is empty for a model that does not read the days at home.
+        sites: The test of each site by a model that never saw it, if a run was asked for that.
+        in_use: The same review of the model that this one might replace.
     """
 
     about: About
@@ -140,85 +142,84 @@ class Review:
 
     @property
     def ranked_events(self) -> Published:
-        """Those that the measure of ranking rests on."""
+        """The events that the measure of ranking rests on."""
         return self.evidence.events if self.about.ranking == "concordance" else self.evidence.overall.cases
 
 
 def review_run(data: Dataset, trained: Trained, saved: SavedModel, findings: Sequence[Finding]) -> Review:
     review = _review(data, trained.tests, trained.baseline_tests, saved)
+    later = trained.later
     return replace(
         review,
         findings=findings,
         daily=by_days_at_home(trained.daily, saved.horizon, review.capacity.share) if trained.daily else (),
         sites={site: _checked(test, data) if test else None for site, test in trained.sites.items()},
-        weather=trained.weather and _weather(trained.weather, data),
-        later=trained.later if isinstance(trained.later, str) else _later(trained.later, data),
+        weather=_weather(trained.weather, data) if trained.weather else None,
+        later=later if isinstance(later, str) else Later(cutoff_of(data), _checked(later, data)),
     )
 
 
-def review_validation(
-    data: Dataset,
-    scores: Scores,
-    test: HeldOutPredictions,
-    baselines: Tests,
-    recalibrated: bool,
-    in_use: SavedModel | None,
-) -> Review:
-    saved = scores.saved
-    review = _review(data, {saved.name: [test]}, baselines, saved)
-    daily = saved.model.news and DailyPredictions.of(saved.model, Rows(scores.features.for_models(), data.outcome))
-    shifts, theirs = drift(data, scores, recalibrated, in_use), None
-    if in_use:
-        simple = {name: tests for name, tests in baselines.items() if name != AGAINST}
-        theirs = _review(data, {AGAINST: baselines[AGAINST]}, simple, replace(saved, name=AGAINST))
-        theirs = replace(theirs, drift=shifts, later=_latest_discharges(baselines[AGAINST][0], data))
+def review_validation(validation: Validation, recalibrated: bool) -> Review:
+    data, scores, saved = validation.data, validation.scores, validation.scores.saved
+    review = _review(data, validation.tests, validation.compared_with, saved)
+    shifts = drift(data, scores, recalibrated, validation.in_use)
+    daily, in_use = [], None
+    if saved.is_daily:
+        predictions = DailyPredictions.of(saved.model, Rows(scores.features.for_models(), data.outcome))
+        daily = by_days_at_home(predictions, saved.horizon, review.capacity.share)
+    if validation.in_use:
+        in_use = _review(data, validation.in_use_tests, validation.baseline_tests, replace(saved, name=AGAINST))
+        in_use = replace(in_use, drift=shifts, later=_latest_discharges(validation.in_use_tests[AGAINST][0], data))
+    # Counts by the season of admission could be taken from those by the month of discharge.
+    without_seasons = replace(data, X=data.X.drop(data.X.weather_columns))
     return replace(
         review,
         drift=shifts,
-        in_use=theirs,
-        # Counts by the season of admission could be taken from those by the month of discharge.
-        population=_population(replace(data, X=data.X.drop(data.X.weather_columns)), saved.drivers),
-        daily=by_days_at_home(daily, saved.horizon, review.capacity.share) if daily else (),
-        later=_latest_discharges(test, data),
+        in_use=in_use,
+        population=_population(without_seasons, saved.drivers),
+        daily=daily,
+        later=_latest_discharges(validation.tests[saved.name][0], data),
     )
 
 
 def _review(data: Dataset, models: Tests, baselines: Tests, saved: SavedModel) -> Review:
+    """The parts that a run's review and a validation's have in common."""
     horizon, outcome, patient = data.study.run.horizon, data.outcome, data.X.patient
-    evidence, risks = gather(data, models, baselines, saved.name), pooled_risks(models[saved.name])
+    evidence = gather(data, models, baselines, saved.name)
     capacity = Capacity.of(data)
-    others = {name: pooled_risks(tests)[horizon] for name, tests in baselines.items()}
-    until = max(730, 2 * horizon) if data.from_records else np.inf
+    risks = pooled_risks(models[saved.name])
+    forecasts = {saved.name: risks[horizon]} | {name: pooled_risks(tests)[horizon] for name, tests in baselines.items()}
+    last_day_drawn = max(730, 2 * horizon) if data.from_records else np.inf
     return Review(
-        _about(data, saved),
-        evidence,
-        acting(outcome, {saved.name: risks[horizon], **others}, horizon, patient, evidence.rate.value, capacity.share),
-        {} if data.is_yes_no else incidences(outcome, patient, until),
-        [] if data.is_yes_no else risk_groups(outcome, risks, horizon, patient),
-        subgroups(data, risks[horizon], capacity.share),
-        saved.drivers,
-        flow(data.attrition),
-        _population(data, saved.drivers),
-        blank_shares(data.X),
-        capacity,
-        comparisons(data, models[saved.name], baselines, capacity.share),
+        about=_about(data, saved),
+        evidence=evidence,
+        acting=acting(outcome, forecasts, horizon, patient, evidence.rate.value, capacity.share),
+        incidence={} if data.is_yes_no else incidences(outcome, patient, last_day_drawn),
+        risk_groups=[] if data.is_yes_no else risk_groups(outcome, risks, horizon, patient),
+        subgroups=subgroups(data, risks[horizon], capacity.share),
+        drivers=saved.drivers,
+        flow=flow(data.attrition),
+        population=_population(data, saved.drivers),
+        blanks=blank_shares(data.X),
+        capacity=capacity,
+        comparisons=comparisons(data, models[saved.name], baselines, capacity.share),
     )
 
 
 def _about(data: Dataset, saved: SavedModel) -> About:
     spec, columns, table = data.X.spec, data.X.table.columns, data.study.table
     return About(
-        data.from_records,
-        data.study.simulated,
-        data.study.run.horizon,
-        len(data.X),
-        data.patients,
-        data.period,
-        data.end,
-        Definition.of(data.study.cohort, data.origin),
-        data.better_horizon,
-        saved.model.reads_codes,
-        saved.is_daily,
+        from_records=data.from_records,
+        simulated=data.study.simulated,
+        horizon=data.study.run.horizon,
+        rows=len(data.X),
+        patients=data.patients,
+        period=data.period,
+        end=data.end,
+        definition=Definition.of(data.study.cohort, data.origin.schema),
+        better_horizon=data.better_horizon,
+        reads_codes=saved.model.reads_codes,
+        is_updated=saved.is_daily,
         weather_month=bool(data.X.weather_columns) and spec.definitions.weather_window == "month",
         lace_lacks=missing_parts(data.X) if data.from_records and "lace" in columns else [],
         simple_inputs=[spec.label(name).lower() for name in FOUR_VARIABLES if name in columns],
@@ -229,14 +230,16 @@ def _about(data: Dataset, saved: SavedModel) -> About:
 
 
 def _population(data: Dataset, drivers: Sequence[Driver]) -> Population:
-    """The standard features first, then the user's own and the tests' latest results, by their weight in the model."""
+    """Table 1: the standard features, then the user's own and the tests' latest results by their weight as drivers."""
     weight = {driver.name: driver.weight for driver in drivers}
-    features = [each for each in data.X.features if each.block != "measurements" or each.sources == ("measurements",)]
-    features.sort(key=lambda each: (1, -weight.get(each.name, 0)) if each.block in ("own", "measurements") else (0, 0))
-    inputs = replace(data.X, table=data.X.table.select(feature.name for feature in features[:MOST_DESCRIBED]))
-    case, known = status(data.outcome, data.study.run.horizon)
-    titles = ("Readmitted", "Not readmitted") if data.from_records else ("Event", "No event")
-    return describe(inputs, dict(zip(titles, (case, ~case & (known != 0)), strict=True)))
+    features = [each for each in data.X.features if not is_summary_of_a_test(each)]
+    by_weight = [each for each in features if each.block in ("own", "measurements")]
+    by_weight.sort(key=lambda each: -weight.get(each.name, 0))
+    described = [*(each for each in features if each not in by_weight), *by_weight][:MOST_DESCRIBED]
+    inputs = replace(data.X, table=data.X.table.select(feature.name for feature in described))
+    case, weight_of_row = status(data.outcome, data.study.run.horizon)
+    with_event, without = ("Readmitted", "Not readmitted") if data.from_records else ("Event", "No event")
+    return describe(inputs, {with_event: case, without: ~case & (weight_of_row != 0)})
 
 
 def _weather(test: WeatherTest, data: Dataset) -> Weather:
@@ -247,10 +250,6 @@ def _weather(test: WeatherTest, data: Dataset) -> Weather:
     return Weather(test.model, difference(*draws))
 
 
-def _later(later: LaterPeriod, data: Dataset) -> Later:
-    return Later(later.cutoff, _checked(later.test, data))
-
-
 def _checked(test: HeldOutPredictions, data: Dataset) -> Check:
     return check(test.outcome, test.risks[test.horizon], test.horizon, data.X.patient[test.rows])
 
@@ -258,7 +257,7 @@ def _checked(test: HeldOutPredictions, data: Dataset) -> Check:
 def _latest_discharges(test: HeldOutPredictions, data: Dataset) -> Later | str:
     """A validation's later period. Its counts are rounded, as those by month could be taken from them."""
     if data.end is None:
-        return "The data has no real dates, so it cannot be split by period."
+        return NO_REAL_DATES
     cutoff, patient = cutoff_of(data), data.X.patient
     is_later = (data.who["discharge"] > cutoff).to_numpy()
     case = status(data.outcome, test.horizon).case

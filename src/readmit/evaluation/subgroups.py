@@ -1,5 +1,6 @@
 """Whether the forecast holds for each kind of patient as it does for the rest, and who would get the calls."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from statistics import NormalDist
@@ -10,12 +11,11 @@ import polars as pl
 from scipy import stats
 
 from readmit.core import privacy
-from readmit.core.arrays import Array
+from readmit.core.arrays import Array, Outcome
 from readmit.core.privacy import Count
-from readmit.evaluation.evidence import CHECKED, Check, can_be_judged
-from readmit.evaluation.fairness import Reach, reaches
+from readmit.evaluation.evidence import CHECKED, Check, can_be_judged, estimate_of
 from readmit.evaluation.margins import EVENTS_TO_JUDGE, GROUP_LEVEL, GROUP_RANKING, LEVEL, Verdict, is_far_short, worst
-from readmit.metrics.accuracy import top_share
+from readmit.metrics.accuracy import mean_of, top_share
 from readmit.metrics.intervals import UNKNOWN, Draws, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, Status, status
 from readmit.training.dataset import Dataset
@@ -28,6 +28,24 @@ NOT_RECORDED, OTHERS = "not recorded", "all others"
 
 Measures = dict[str, Draws]
 
+LARGEST_STEP = 0.1
+
+
+class Share(NamedTuple):
+    """A share as it may be shown. One that would describe a few patients is unknown, or only `under` a bound."""
+
+    estimate: Estimate = UNKNOWN
+    is_rounded: bool = False
+    under: float = math.nan
+
+
+class Reach(NamedTuple):
+    """A group's share that is `called`, its share of readmissions `found`, and the share of its calls that find one."""
+
+    called: Share
+    found: Share
+    precision: Share
+
 
 class Contrast(NamedTuple):
     """A figure of one group against that of the rest."""
@@ -38,10 +56,12 @@ class Contrast(NamedTuple):
 
 
 class Subgroup(NamedTuple):
-    """Attributes:
-    is_input: Whether the model is given the column.
-    risks: Its observed / expected, over that of the rest.
-    ranking: Its AUROC, less the mean of those within the other groups.
+    """The patients who have one `level` of a `column`.
+
+    Attributes:
+        is_input: Whether the model is given the column.
+        risks: Its observed / expected, over that of the rest.
+        ranking: Its AUROC, less the mean of those within the other groups.
     """
 
     column: str
@@ -95,7 +115,10 @@ def _by_column(column: pl.Series, data: Dataset, risk: Array, called: Array) -> 
 def _contrasts(
     measures: Mapping[str, Measures], members: Mapping[str, Array], at_horizon: Status, risk: Array, patient: Array
 ) -> tuple[dict[str, Contrast], dict[str, Contrast]]:
-    """Of risks, and of ranking. A group that should have had many readmissions is judged, however few it had."""
+    """Each group's risks and its ranking, against the rest's.
+
+    A group that should have had many readmissions is judged, however few it had.
+    """
     case, is_followed = at_horizon.case, at_horizon.weight > 0
     observed = {level: int(case[rows].sum()) for level, rows in members.items()}
     expected = {level: float(risk[rows & is_followed].sum()) for level, rows in members.items()}
@@ -106,14 +129,15 @@ def _contrasts(
     if rest := [each for level, each in judged.items() if risks.get(level, Contrast()).verdict != "bad"]:
         usual = _mean("observed_expected", rest).value
         for level in has_enough:
-            if not can_be_judged(case[rows := members[level]], patient[rows]) and privacy.is_group(patient[rows]):
+            rows = members[level]
+            if not can_be_judged(case[rows], patient[rows]) and privacy.is_group(patient[rows]):
                 risks[level] = _whatever_the_count(case[rows], usual * risk[rows], is_followed[rows])
     ranked = {level: each for level, each in judged.items() if observed[level] >= EVENTS_TO_JUDGE}
     return risks, _against_the_rest(ranked, partial(_ranking, widening=widening), _lowest_auroc)
 
 
 def _whatever_the_count(case: Array, risk: Array, is_followed: Array) -> Contrast:
-    """Where few came back, or few did not, the count is withheld, and is taken at its most ordinary."""
+    """Judges a group in which few came back, or few did not. Its count is withheld, so is taken at its most usual."""
     if case.mean() < 0.5:
         is_too_low = is_far_short(int(case.sum()), risk[is_followed].sum(), GROUP_LEVEL)
         return Contrast(verdict="bad" if is_too_low else "unknown")
@@ -123,7 +147,7 @@ def _whatever_the_count(case: Array, risk: Array, is_followed: Array) -> Contras
 
 
 def _measures(members: Mapping[str, Array], data: Dataset, risk: Array) -> dict[str, Measures]:
-    """On the same resamples, so that one group's can be set against another's. `expected` is the sum of its risks."""
+    """Each group's metrics, on the same resamples so that they can be compared. `expected` is the sum of its risks."""
     if not members:
         return {}
     statistics: dict[tuple[str, str], Statistic] = {}
@@ -168,7 +192,7 @@ def _ranking(group: Measures, rest: list[Measures], widening: float) -> Contrast
 
 
 def _mean(name: str, groups: list[Measures]) -> Draws:
-    """Weighted by the readmissions that each group is expected to have."""
+    """The groups' mean of one metric, weighted by the readmissions that each is expected to have."""
     figures, weights = [each[name] for each in groups], [each["expected"] for each in groups]
     value = np.average([each.value for each in figures], weights=[each.value for each in weights])
     resampled = np.average([each.resampled for each in figures], 0, [each.resampled for each in weights])
@@ -176,7 +200,7 @@ def _mean(name: str, groups: list[Measures]) -> Draws:
 
 
 def _oddest_risks(levels: list[str], groups: Mapping[str, Measures]) -> str:
-    """Of those whose own risks are off, the furthest from the middle group. A ratio of 1 counts as a group too."""
+    """The group furthest from the median group, first among those whose own risks are off. 1 counts as a group."""
     logs = {level: np.log(each["observed_expected"].value) for level, each in groups.items()}
     middle = np.median([0, *logs.values()])
     return max(levels, key=lambda level: (abs(logs[level]) > -np.log(LEVEL.line), abs(logs[level] - middle)))
@@ -211,3 +235,57 @@ def levels_of(column: pl.Series) -> tuple[pl.Series, list[str]]:
         yes_no = {0.0: "no", 1.0: "yes"} if set(distinct) <= {0, 1} else {}
         names, place = [yes_no.get(value, f"{value:g}") for value in distinct], np.searchsorted(distinct, values)
     return pl.Series([*names, NOT_RECORDED]).gather(np.where(np.isnan(values), len(names), place)), names
+
+
+def reaches(
+    members: Mapping[str, Array], outcome: Outcome, horizon: float, patient: Array, called: Array
+) -> dict[str, Reach]:
+    """Each group's shares, which rest on its four counts of called or not by readmitted or not.
+
+    These add up to known totals over the groups, so if any of them is small, every share is rounded.
+    """
+    case = status(outcome, horizon).case
+    quarters = [calls & outcomes for calls in (called > 0, called < 1) for outcomes in (case, ~case)]
+    cells = [rows & quarter for rows in members.values() for quarter in quarters]
+    is_rounded = any(privacy.Count.of(patient[cell]).is_small for cell in cells)
+    return {
+        level: _reach(outcome.take(rows), horizon, patient[rows], called[rows], is_rounded)
+        for level, rows in members.items()
+    }
+
+
+def _reach(outcome: Outcome, horizon: float, patient: Array, called: Array, is_rounded: bool) -> Reach:
+    case, weight = status(outcome, horizon)
+    back, everybody = case.astype(float), np.ones(len(case))
+    return Reach(
+        called=_share(called, everybody, everybody, patient, is_rounded),
+        found=_share(called, back, weight, patient, is_rounded),
+        precision=_share(back, called, weight, patient, is_rounded),
+    )
+
+
+def _share(part: Array, among: Array, weight: Array, patient: Array, is_rounded: bool) -> Share:
+    """`part` and `among` say how much of each row is in them, since rows with the same risk may share a call."""
+    size = among.sum()
+    if size < privacy.SMALLEST_GROUP or not privacy.is_group(patient[among > 0]):
+        return Share()
+    inside, outside = part * among, (1 - part) * among
+    if _is_small(outside, patient):
+        return Share()
+    step = privacy.step_of_a_share(size)
+    if _is_small(inside, patient) or not inside.any():  # A few patients may have more than a few rows.
+        most = (inside.sum() // privacy.SMALLEST_GROUP + 1) * privacy.SMALLEST_GROUP
+        return Share(under=step * math.ceil(most / size / step))
+    estimate = estimate_of(mean_of(part, among * weight), patient)
+    return Share(_rounded(estimate, step) if is_rounded else estimate, is_rounded)
+
+
+def _is_small(rows: Array, patient: Array) -> bool:
+    return bool(rows.any()) and (rows.sum() < privacy.SMALLEST_GROUP or not privacy.is_group(patient[rows > 0]))
+
+
+def _rounded(share: Estimate, step: float) -> Estimate:
+    """The interval is rounded outward. Where the steps are so large that the figure would mislead, it stands alone."""
+    value, low, high = np.array(share) / step
+    low, high = min(np.floor(low) * step, 1 - step), min(np.ceil(high) * step, 1)
+    return Estimate(float(np.round(value) * step) if step <= LARGEST_STEP else math.nan, float(low), float(high))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from readmit.core.privacy import SMALLEST_GROUP, Published
-from readmit.evaluation.describe import Population, Spread
+from readmit.evaluation.describe import FlowStep, Population, Spread
 from readmit.metrics.intervals import Estimate
 from readmit.report import words
 
@@ -39,15 +39,14 @@ class Cell:
     def of_count(cls, count: Published, out_of: Published | None = None) -> "Cell":
         if count.number is None:
             return cls(f"under {SMALLEST_GROUP} patients", numbers={"": math.nan})
-        text, numbers = f"{'≈' * count.rounded}{count.number:,}", {"": float(count.number)}
+        about = "≈" if count.rounded else ""
+        text, numbers = f"{about}{count.number:,}", {"": float(count.number)}
         if count.rounded:
             numbers[" rounded"] = 1
         if out_of and out_of.number:
             share = round(min(count.number / out_of.number, 1), 2 if count.rounded else 3)
-            text, numbers[" share"] = (
-                f"{text} ({'≈' * count.rounded}{words.percent(share, 0 if count.rounded else 1)})",
-                share,
-            )
+            text += f" ({about}{words.percent(share, 0 if count.rounded else 1)})"
+            numbers[" share"] = share
         return cls(text, numbers=numbers)
 
     @classmethod
@@ -83,11 +82,11 @@ class Table:
         """A column for each number that a column's cells show. Small print under text goes last, as a note."""
         columns, notes = [], []
         for title, cells in zip(self.header, zip(*self.cells, strict=True), strict=bool(self.rows)):
-            title, endings = title or "Item", dict.fromkeys(ending for cell in cells for ending in cell.numbers)
+            title = title or "Item"
+            endings = dict.fromkeys(ending for cell in cells for ending in cell.numbers)
             for ending in endings:
-                column = pl.Series(title + ending, [cell.numbers.get(ending) for cell in cells], pl.Float64).fill_nan(
-                    None
-                )
+                numbers = [cell.numbers.get(ending) for cell in cells]
+                column = pl.Series(title + ending, numbers, pl.Float64).fill_nan(None)
                 columns.append(column.cast(pl.Int64) if (column == column.round()).all() else column)
             if not endings:
                 columns.append(pl.Series(title, [cell.text for cell in cells]))
@@ -106,3 +105,11 @@ def population_table(population: Population) -> Table:
         )
         rows.append([line.label, *cells])
     return Table(["", *population.sizes], rows)
+
+
+def flow_table(flow: Sequence[FlowStep]) -> Table:
+    def text(step: str, is_removal: bool) -> str:
+        return f"Less: {step[0].lower()}{step[1:]}" if is_removal else step
+
+    rows = [[Cell(text(step.text, step.is_removal)), Cell.of_count(step.rows)] for step in flow]
+    return Table(["Step", "Count"], rows, flow[-1].text)

@@ -64,7 +64,7 @@ def _with_plain_ids(drawn: str) -> str:
 
 @styled
 def png(figure: Figure, path: Path) -> None:
-    """After `svg`, whose layout it keeps."""
+    """Call it after `svg`, whose layout it keeps."""
     figure.set_layout_engine("none")
     figure.savefig(path, dpi=PNG_DPI, pil_kwargs={"compress_level": 2})
 

@@ -11,7 +11,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from readmit.evaluation.rates.periods import Span
+from readmit.evaluation.rates.discharges import Span
 from readmit.evaluation.rates.review import Group, RatesReview
 from readmit.evaluation.rates.verdicts import MATTERS
 from readmit.report.cells import Cell

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from readmit.evaluation.replication.emaxsurv import EMAXSURV, METRICS, MODELS, WEATHER, Reading, Setup
+from readmit.evaluation.replication.emaxsurv import EMAXSURV, METRICS, MODELS, WEATHER, Experiment, Setup
 from readmit.evaluation.replication.smtlr import ENTRIES, Entry, Histogram, Replication
 from readmit.features.blocks import weather as weather_block
 from readmit.metrics.intervals import Estimate
@@ -19,20 +19,20 @@ WEATHER_NAMES = {feature.name: feature.label for feature in weather_block.FEATUR
 METRIC_NAMES = {"concordance": "C", "ibs": "IBS"}
 
 
-def write_emaxsurv(readings: Sequence[Reading], folder: Path) -> None:
-    with_weather = [reading for reading in readings if EMAXSURV in reading.scores]
-    tables = {
-        "table-2": _against_published([r for r in readings if not r.inverted], [Setup(model) for model in MODELS])
-    }
+def write_emaxsurv(experiments: Sequence[Experiment], folder: Path) -> None:
+    with_weather = [each for each in experiments if EMAXSURV in each.scores]
+    as_they_are = [each for each in experiments if not each.inverted]
+    without_weather = [Setup(model) for model in MODELS]
+    tables = {"table-2": _against_published(as_they_are, without_weather)}
     figures = {}
     if with_weather:
-        tables["table-1"] = _against_published(with_weather, [*map(Setup, MODELS), EMAXSURV])
-    for number, reading in enumerate(with_weather, 1):
-        ratios = {weather: {model: reading.weather_ratio(model, weather) for model in MODELS} for weather in WEATHER}
+        tables["table-1"] = _against_published(with_weather, [*without_weather, EMAXSURV])
+    for number, experiment in enumerate(with_weather, 1):
+        ratios = {weather: {model: experiment.weather_ratio(model, weather) for model in MODELS} for weather in WEATHER}
         figures[f"figure-3-{number}"] = _ratios(ratios)
         rows = [[Cell(model), *(Cell.of(ratios[weather][model]) for weather in WEATHER)] for model in MODELS]
         tables[f"figure-3-{number}"] = Table(["Model", *(WEATHER_NAMES[weather] for weather in WEATHER)], rows)
-    context = {"readings": readings, "with_weather": with_weather, "emaxsurv": EMAXSURV}
+    context = {"experiments": experiments, "with_weather": with_weather, "emaxsurv": EMAXSURV}
     write_page(folder, "emaxsurv.html", tables, figures, **context)
 
 
@@ -41,16 +41,15 @@ def _beside(ours: Cell, source: str, published: float, places: int) -> Cell:
     return replace(ours, detail=detail, numbers=ours.numbers | {f" {source}": published})
 
 
-def _against_published(readings: Sequence[Reading], setups: Sequence[Setup]) -> Table:
-    def cells(reading: Reading, setup: Setup, metric: str) -> list[Cell]:
-        ours = Cell.of(reading.scores[setup][metric].estimate())
-        published = reading.published(setup.model, metric)
-        return [ours if np.isnan(published) else _beside(ours, "paper", published, 3)]
+def _against_published(experiments: Sequence[Experiment], setups: Sequence[Setup]) -> Table:
+    def cell(setup: Setup, experiment: Experiment, metric: str) -> Cell:
+        ours = Cell.of(experiment.scores[setup][metric].estimate())
+        published = experiment.published(setup.model, metric)
+        return ours if np.isnan(published) else _beside(ours, "paper", published, 3)
 
-    header = [f"{reading.title}: {METRIC_NAMES[metric]}" for reading in readings for metric in METRICS]
-    rows = [
-        [Cell(s.model), *(cell for r in readings for metric in METRICS for cell in cells(r, s, metric))] for s in setups
-    ]
+    columns = [(experiment, metric) for experiment in experiments for metric in METRICS]
+    header = [f"{experiment.title}: {METRIC_NAMES[metric]}" for experiment, metric in columns]
+    rows = [[Cell(setup.model), *(cell(setup, *column) for column in columns)] for setup in setups]
     return Table(["Model", *header], rows, marked=setups[-1].model)
 
 

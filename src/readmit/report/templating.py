@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from readmit.core.privacy import SMALLEST_GROUP
 from readmit.report import words
-from readmit.scoring.reasons import points
+from readmit.scoring.reasons.findings import points
 
 templates = Environment(
     loader=PackageLoader("readmit.report"),

@@ -16,7 +16,7 @@ SETTING = "worklist.where"
 
 
 def passing(where: str | None, records: Records, cohort: Cohort, spec: FeatureSpec, setting: str = SETTING) -> Cohort:
-    """Nobody waits for a coder, and no blank makes a patient ineligible."""
+    """The cohort, narrowed by the rule. Nobody waits for a coder, and no blank makes a patient ineligible."""
     if not where or cohort.indexes.is_empty():
         return cohort
     from readmit.features.where import picked  # The parser is slow to import.
@@ -27,7 +27,7 @@ def passing(where: str | None, records: Records, cohort: Cohort, spec: FeatureSp
 def with_eligibility(
     worklist: Worklist, records: Records, where: str | None, also: Collection[str], is_new: bool
 ) -> Worklist:
-    """Of the recently discharged, and of the patients in `also`.
+    """The list, told who is `ineligible` among the recently discharged and the patients in `also`.
 
     A rule that `is_new` is checked for mistyped values. Later, one night's records may just lack a rare one.
     """

@@ -45,7 +45,7 @@ class About:
 
 
 def save_model(saved: SavedModel, folder: Path) -> SavedModel:
-    """Returns the model with its id."""
+    """Writes the folder, and returns the model with its id."""
     about = About(**{field.name: getattr(saved, field.name) for field in fields(About)})
     fitted, files = storage.pack({name: getattr(saved, name) for name in FITTED}, CLASSES)
     description = {
@@ -63,7 +63,7 @@ def save_model(saved: SavedModel, folder: Path) -> SavedModel:
 
 
 def load_model(run: str | Path) -> SavedModel:
-    """From a run's folder, or the `model` folder inside it."""
+    """Loads the model from a run's folder, or from the `model` folder inside it."""
     folder = Path(run).expanduser()
     folder = folder / "model" if (folder / "model").is_dir() else folder
     files = _checked_files(folder)

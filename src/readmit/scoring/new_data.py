@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from readmit.core.errors import InputError
-from readmit.core.records import Records, Subjects
 from readmit.core.settings import Data, Layer, Study
 from readmit.ingest.source import Source, find_source
 from readmit.scoring.saved import SavedModel
@@ -13,7 +12,10 @@ OF_THE_DATA = ("shifted_dates", "max_days")
 
 
 def source_for(saved: SavedModel, data: Data, settings: Layer | None = None, may_narrow: bool = False) -> Source:
-    """A `cohort.where` in the settings may add a period to the model's own rules, or any rule if it `may_narrow`."""
+    """The data, to be read with the model's schema and under its cohort rules.
+
+    A `cohort.where` in the settings may add a period to those rules, or any rule if it `may_narrow`.
+    """
     source = find_source(data, settings, saved.schema)
     if source.is_one_table() == saved.from_records:
         kind = "records" if saved.from_records else "one table"
@@ -33,13 +35,13 @@ def _with_the_models_rules(saved: SavedModel, asked: str, may_narrow: bool) -> s
     from readmit.features.where import SETTING, calendar_of
 
     trained = saved.schema.cohort["where"]
-    models = rules_of(parse(trained, SETTING)) if trained else []
-    added = [rule for rule in rules_of(parse(asked, SETTING)) if rule not in models]
+    own_rules = rules_of(parse(trained, SETTING)) if trained else []
+    added = [rule for rule in rules_of(parse(asked, SETTING)) if rule not in own_rules]
     if not saved.from_records:
         raise InputError(f"{SETTING} is for records. To judge some rows of one table, give a table of those rows.")
     if not may_narrow and calendar_of(saved.schema).split(added).period != added:
         raise InputError(f"{SETTING} is saved with the model. To change it, train again with that setting.")
-    return joined([*models, *added]) or ""
+    return joined([*own_rules, *added]) or ""
 
 
 def study_for(saved: SavedModel, study: Study) -> Study:
@@ -55,7 +57,3 @@ def study_for(saved: SavedModel, study: Study) -> Study:
             "report": {"subgroups": list(dict.fromkeys([*saved.subgroups, *study.report.subgroups]))},
         },
     )
-
-
-def read(source: Source, with_outcome: bool = False) -> Records | Subjects:
-    return source.subjects(with_outcome) if source.is_one_table() else source.records()

@@ -10,10 +10,10 @@ import polars as pl
 from readmit.codes.titles import KINDS, title
 from readmit.core.arrays import Array
 from readmit.core.log import Log
-from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, EVENTS, Records
+from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, Records
 from readmit.features.lab_tests import with_tests
 from readmit.features.spec import LabTest
-from readmit.scoring.reasons import RECENT_DAYS, as_result
+from readmit.scoring.reasons.findings import RECENT_DAYS, as_result
 from readmit.scoring.worklist import Why, Worklist, build_worklist, reach_of
 
 CURVE_POINTS, RESULTS_SHOWN, MEDICINE_DAYS = 61, 4, 90
@@ -74,7 +74,7 @@ class Patient:
 
 
 def find_patient(worklist: Worklist, records: Records, patient_id: str, asked: float | None = None) -> Patient | None:
-    """From the records of this worklist, whether or not the patient is on it. `asked` is a number of days ahead."""
+    """Finds a patient in the records, whether or not they are on the list. `asked` is a number of days ahead."""
     theirs = replace(records, log=Log()).only(pl.Series([patient_id]))
     if patient_id not in worklist.ranks:
         if theirs.known_on(worklist.as_of).admissions.is_empty():
@@ -88,12 +88,7 @@ def find_patient(worklist: Worklist, records: Records, patient_id: str, asked: f
         Stay(admit, discharge, went, records.as_written("site", site), code and title(code, titles))
         for admit, discharge, went, site, code in cohort.stays.filter(patient_id=patient_id).select(*columns).rows()
     ]
-    events = (
-        (EVENTS.to_frame().lazy() if known.events is None else known.events)
-        .select("date", "system", "code")
-        .collect()
-        .rows()
-    )
+    events = [] if known.events is None else known.events.select("date", "system", "code").collect().rows()
     rank = worklist.ranks.get(patient_id)
     stays.sort(key=lambda stay: stay.admit, reverse=True)
     return Patient(
@@ -117,7 +112,7 @@ def _alone(worklist: Worklist, theirs: Records) -> Worklist:
 
 
 def _age(known: Records, day: date) -> int | None:
-    """From the date of birth, or else as the latest stay that has one gives it."""
+    """The age from the date of birth, or else as the latest stay that has one gives it."""
     for born in known.patients["birth_date"].drop_nulls():
         return day.year - born.year - ((day.month, day.day) < (born.month, born.day))
     ages = known.admissions.sort("admit")["age"].drop_nulls()
@@ -141,7 +136,8 @@ def _history(
     for day, system, code in events:
         if day >= since:
             was_admitted = (system, code) == ("visit", "ED") and day in of_admission
-            by_day.setdefault(day, set()).add(title(f"{system}:{code}", titles) + ", then admitted" * was_admitted)
+            words = title(f"{system}:{code}", titles)
+            by_day.setdefault(day, set()).add(f"{words}, then admitted" if was_admitted else words)
     return [(day, sorted(by_day[day])) for day in sorted(by_day, reverse=True)]
 
 

@@ -13,7 +13,7 @@ from readmit.cohort.outcomes import in_index_period
 from readmit.core.arrays import DIED
 from readmit.core.curves import Curves, HorizonRisks
 from readmit.core.errors import InputError
-from readmit.core.records import Records, Subjects
+from readmit.core.records import Records
 from readmit.core.settings import CohortSettings
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.score import Scores, score
@@ -56,7 +56,7 @@ class Predictions:
         return len(self.scores)
 
     def curves(self) -> Curves:
-        """As far as the model's training can vouch for them."""
+        """The curves, or only their risks at the horizon if the model has learnt nothing of other days."""
         saved, curves = self.scores.saved, self.scores.curves
         return HorizonRisks.of(curves, saved.horizon) if saved.schema.is_yes_no else curves
 
@@ -78,28 +78,20 @@ class Predictions:
         return table.with_columns(*self._for_writing_back(), model_id=pl.lit(scores.saved.id))
 
     def _for_writing_back(self) -> list[pl.Series]:
-        if self.scores.cohort is None:
+        """The columns by which a record system can file each risk."""
+        cohort, day = self.scores.cohort, self.scores.as_of
+        if cohort is None:
             return []
-        indexes = self.scores.cohort.indexes
-        day = self.scores.as_of
-        as_of = pl.repeat(day, len(self), eager=True) if day else indexes["discharge"]
-        uncoded = self.scores.not_coded_yet
-        has_ids = self.scores.cohort.stays["encounter_id"].count()
-        return [
-            *([indexes["encounter_id"]] if has_ids else []),
-            as_of.alias("as_of"),
-            *([] if uncoded is None else [uncoded]),
-        ]
+        columns = [cohort.indexes["encounter_id"]] if cohort.stays["encounter_id"].count() else []
+        as_of = pl.repeat(day, len(self), eager=True) if day else cohort.indexes["discharge"]
+        columns.append(as_of.alias("as_of"))
+        if (not_coded_yet := self.scores.not_coded_yet) is not None:
+            columns.append(not_coded_yet)
+        return columns
 
 
-def predictions_for(
-    question: Question, saved: SavedModel, records: Records | Subjects, accept: Sequence[str] = ()
-) -> Predictions:
+def predictions_for(question: Question, saved: SavedModel, records: Records, accept: Sequence[str] = ()) -> Predictions:
     """A question about a day or a period may have nobody for an answer. Records without any discharge are refused."""
-    if isinstance(records, Subjects):
-        if question.as_of or question.since or question.inpatients:
-            raise InputError("--as-of, --since and --inpatients need records. This model was trained on one table.")
-        return Predictions(score(saved, records, accept=accept))
     as_of: date | Literal["latest"] | None = question.as_of or ("latest" if question.inpatients else None)
     scores = score(saved, records, as_of, question.selection(saved, records), accept, inpatients=question.inpatients)
     if not len(scores) and not (question.as_of or question.since):

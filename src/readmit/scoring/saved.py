@@ -24,9 +24,9 @@ class SavedModel:
         profile: Each input's usual values in training.
         code_shares: For each common token, the share of training's discharges that had it in the year before.
         feed: What training's tables were like. None for one table, and for a model of format 1.
-        typical_curve: The average discharge's.
+        typical_curve: The forecast for the average discharge.
         subgroups: The columns that training's report was split by, beside age, sex and site.
-        id: From the checksums of its folder, once it has one.
+        id: A hash of its folder's files, once it has been saved.
     """
 
     name: str
@@ -58,7 +58,7 @@ class SavedModel:
 
     @cached_property
     def tests_used(self) -> list[LabTest]:
-        """Those that the model takes any notice of."""
+        """The laboratory tests that the model takes any notice of."""
         inputs = {feature.name for feature in self.spec.inputs} - set(self.model.left_out_)
         in_news = self.model.news.tests if self.model.news else []
         tests = enumerate(self.spec.definitions.tests)

@@ -15,14 +15,15 @@ from readmit.core.arrays import Array
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
-from readmit.core.records import Records, Subjects
+from readmit.core.records import Records
 from readmit.core.settings import CohortSettings
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
 from readmit.features.lab_tests import note_other_units
 from readmit.features.late_coding import awaits_coding
 from readmit.ingest.parsing.dates import YEARS
-from readmit.scoring.feed.check import Change, check_feed
+from readmit.scoring.feed.changes import Change
+from readmit.scoring.feed.check import check_feed
 from readmit.scoring.reasons import Explainer, Reason, main_reasons
 from readmit.scoring.saved import SavedModel, columns_in_where
 from readmit.scoring.selection import Selection, every_discharge
@@ -73,7 +74,7 @@ class Scores:
 
     @property
     def not_coded_yet(self) -> pl.Series | None:
-        """If the coding says who is in the model's cohort: the rows that are scored only for want of it."""
+        """Which rows await their coding, if that will say whether they are in the model's cohort. Otherwise None."""
         rules = self.saved.schema.cohort
         in_where = set(columns_in_where(self.saved.schema, self.saved.spec))
         if self.cohort and ("diagnosis" in in_where or rules["rules"] == "cms"):
@@ -90,7 +91,7 @@ class Scores:
         return replace(self, curves=_curves(self.saved, features, self.who), features=features, as_of=day)
 
     def explained(self, rows: Sequence[int] | None = None) -> list[list[Reason]]:
-        """For these rows or all, everything that raised the risk."""
+        """Everything that raised the risk, for each of these rows, or of all."""
         chosen = np.arange(len(self)) if rows is None else np.array(rows, int)
         if not len(chosen):
             return []
@@ -98,13 +99,13 @@ class Scores:
         return Explainer(saved.model, inputs, saved.profile, self.titles, for_today=bool(self.as_of)).reasons()
 
     def reasons(self, rows: Sequence[int] | None = None) -> list[list[str]]:
-        """The main ones of those, in words."""
+        """The main reasons for each of these rows, or of all, in words."""
         return [list(map(str, main_reasons(each))) for each in self.explained(rows)]
 
 
 def score(
     saved: SavedModel,
-    records: Records | Subjects,
+    records: Records,
     as_of: date | Literal["latest"] | None = None,
     select: Selection = every_discharge,
     accept: Collection[str] = (),
@@ -121,12 +122,9 @@ def score(
             a changed unit raises it.
         inpatients: Those who are in hospital on the day count as discharged then. Their `discharge` in `who` is blank.
     """
-    if isinstance(records, Subjects):
-        changes = check_feed(saved, records, accept=accept, other_population=other_population)
-        return replace(_score_subjects(saved, records), feed_changes=changes)
-    seen, day = _as_of(records, as_of)
-    cohort = live_discharges(seen, CohortSettings.model_validate(saved.schema.cohort))
-    extract = records if as_of == "latest" else seen
+    known, day = _known_on(records, as_of)
+    cohort = live_discharges(known, CohortSettings.model_validate(saved.schema.cohort))
+    extract = records if as_of == "latest" else known
     changes = check_feed(saved, extract, cohort, day, accept, other_population)
     if inpatients and day:
         cohort = with_inpatients(cohort, day)
@@ -134,11 +132,12 @@ def score(
     if (where := saved.schema.cohort.get("where")) and selected.indexes.height:
         from readmit.features.where import picked
 
-        selected = picked(where, seen, selected, saved.spec).narrowed(for_scoring=True)
-    return replace(score_discharges(saved, seen, selected, day), cohort=selected, as_of=day, feed_changes=changes)
+        selected = picked(where, known, selected, saved.spec).narrowed(for_scoring=True)
+    return replace(score_discharges(saved, known, selected, day), cohort=selected, as_of=day, feed_changes=changes)
 
 
-def _as_of(records: Records, as_of: date | Literal["latest"] | None) -> tuple[Records, date | None]:
+def _known_on(records: Records, as_of: date | Literal["latest"] | None) -> tuple[Records, date | None]:
+    """The records as they stood on the day that `as_of` means, and that day."""
     if as_of is None:
         return records, None
     if as_of != "latest":
@@ -152,7 +151,7 @@ def _as_of(records: Records, as_of: date | Literal["latest"] | None) -> tuple[Re
 
 
 def score_discharges(saved: SavedModel, records: Records, cohort: Cohort, day: date | None) -> Scores:
-    """The cohort's indexes, from records that have passed the feed check and hold nothing from after the day."""
+    """Scores the cohort's indexes, from records that have passed the feed check and hold nothing from after the day."""
     indexes, titles = cohort.indexes, saved.titles | records.titles
     who = indexes.select("patient_id", pl.when(~pl.any_horizontal("^_still_in$", False)).then("discharge"))
     if indexes.is_empty():
@@ -166,7 +165,7 @@ def score_discharges(saved: SavedModel, records: Records, cohort: Cohort, day: d
     )
     features = build_inputs(records, replace(cohort, episodes=episodes), saved.spec)
     features = features.after(_days_home(cohort, day))
-    scores = _predict(saved, features, who, records.log, {name: indexes[name] for name in assumed})
+    scores = score_features(saved, features, who, records.log, [indexes[name] for name in assumed])
     _note_unknown_systems(saved, features, records.log)
     note_other_units(records, saved.tests_used)
     return replace(scores, titles=titles)
@@ -180,22 +179,14 @@ def _curves(saved: SavedModel, features: Inputs, who: pl.DataFrame) -> Curves:
     return replace(saved.model.predict_curves(features.for_models()), rows=who)
 
 
-def _score_subjects(saved: SavedModel, subjects: Subjects) -> Scores:
-    def column(name: str) -> pl.Expr:
-        dtype = pl.String if saved.spec[name].kind in ("category", "code") else pl.Float64
-        return pl.col(name) if name in subjects.table.columns else pl.lit(None, dtype).alias(name)
-
-    names = [feature.name for feature in saved.spec.inputs]
-    table = subjects.table.with_columns(map(column, names)).select(names)
-    features = Inputs(table, subjects.table["patient_id"].rle_id().to_numpy(), saved.spec)
-    return _predict(saved, features, subjects.table.select("patient_id"), subjects.log, {})
-
-
-def _predict(
-    saved: SavedModel, features: Inputs, who: pl.DataFrame, log: Log, as_recorded: dict[str, pl.Series]
+def score_features(
+    saved: SavedModel, features: Inputs, who: pl.DataFrame, log: Log, as_recorded: Sequence[pl.Series] = ()
 ) -> Scores:
-    """`as_recorded` has any columns whose blanks are already filled in `features`."""
-    columns = features.table.to_dict() | as_recorded
+    """Notes what is amiss in the features, takes unexpected blanks as typical, and predicts.
+
+    `as_recorded` has the original of any column whose blanks are already filled in `features`.
+    """
+    columns = features.table.to_dict() | {column.name: column for column in as_recorded}
     expected = [feature.name for feature in saved.spec.inputs if not feature.blank_means]
     blank = {name: _blanks(columns[name]) for name in expected}
     is_coded = ~awaits_coding(features)
@@ -213,7 +204,7 @@ def _predict(
         if name in blank and blank[name].any()
     )
     filled = replace(features, table=features.table.with_columns(typical))
-    still_blank = (pl.when(column.is_not_null()).then(name).alias(name) for name, column in as_recorded.items())
+    still_blank = (pl.when(column.is_not_null()).then(column.name).alias(column.name) for column in as_recorded)
     recorded = replace(features, table=features.table.with_columns(still_blank)) if as_recorded else features
     return Scores(saved, _curves(saved, filled, who), filled, recorded.at_discharge(), blank, unseen, saved.titles, log)
 
@@ -223,12 +214,15 @@ def _blanks(column: pl.Series) -> Array:
 
 
 def _far_outside(saved: SavedModel, features: Inputs) -> dict[str, Array]:
+    """For each of the user's own numbers, the rows whose value is unlike any in training."""
     profile, far = saved.profile, {}
     for name, mean, deviation in zip(profile.numbers, profile.centre, profile.scale, strict=False):
         if saved.spec[name].block == "own":
             values = features.table[name].to_numpy().astype(float)
-            neither_0_nor_1 = np.abs(values * (values - 1)) > 0
-            far[name] = neither_0_nor_1 if name in profile.flags else np.abs(values - mean) > FAR_SD * deviation
+            if name in profile.flags:
+                far[name] = ~np.isnan(values) & ~np.isin(values, (0, 1))
+            else:
+                far[name] = np.abs(values - mean) > FAR_SD * deviation
     return far
 
 

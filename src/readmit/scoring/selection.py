@@ -11,11 +11,11 @@ from readmit.core.records import ADMIT, DISCHARGE, Records
 from readmit.scoring.saved import SavedModel
 
 Selection = Callable[[Cohort], pl.Expr]
-"""From the live discharges to a test on the rows of their `episodes`."""
+"""Given the cohort of live discharges, it says which rows of the cohort's `episodes` to score."""
 
 HAS_NOT_GONE_HOME = pl.col("discharge").is_null() | pl.col("disposition").is_in(NOT_HOME).fill_null(False)
 OUTLASTS_THE_EPISODE = (pl.col("came") >= pl.col("admit")) & (pl.col("left") >= pl.col("discharge")).fill_null(True)
-"""Of an episode, beside the days on which its patient `came` to a stay of an excluded kind and `left` it."""
+"""Whether a stay of an excluded kind, from `came` to `left`, began in or after an episode and ended no sooner."""
 
 
 def every_discharge(cohort: Cohort) -> pl.Expr:
@@ -54,7 +54,7 @@ def at_home_on(day: date, saved: SavedModel, records: Records) -> Selection:
 
 
 def in_ed(day: date, saved: SavedModel, records: Records) -> pl.Expr:
-    """A patient in the ED is not at home, and a daily model has not learnt such days. Other models take no notice."""
+    """Whether the patient is in the ED that day. That matters only to a daily model, which has learnt no such days."""
     if not saved.is_daily or records.events is None:
         return pl.lit(False)
     visits = records.events.filter(pl.max_horizontal("date", "known") == day, date=day, system="visit", code="ED")

@@ -65,7 +65,7 @@ class Whereabouts(NamedTuple):
 
     @classmethod
     def of(cls, row: tuple) -> "Whereabouts":
-        """From a row of `whereabouts_on`, followed by the last four fields."""
+        """From a row of `Worklist.everybody`, whose columns come in the order of these fields."""
         patient_id, admitted, discharged, is_in_hospital, died, admit, discharge, *rest = row
         facts = Facts(admitted, discharged, is_in_hospital, died)
         return cls(patient_id, facts, Stay(admit, discharge) if facts.is_at_home and discharge else None, *rest)
@@ -102,7 +102,10 @@ def whereabouts_on(day: date, cohort: Cohort, records: Records, is_a_replay: boo
 
 
 def _last_stays(cohort: Cohort) -> pl.DataFrame:
-    """The last episode says where a patient is, unless a stay of an excluded kind came with it or after it."""
+    """Each patient's last stay, and whether they are still in hospital.
+
+    The last episode says so, unless a stay of an excluded kind came with it or after it.
+    """
     is_counted = pl.col("_kind").is_null()
     of_the_stay = "site", "disposition", "encounter_id"
     of_any_kind = cohort.stays.group_by("patient_id").agg(

@@ -100,7 +100,7 @@ class Worklist:
         return self.everybody.filter(is_recent | is_away)["patient_id"].to_list()
 
     def whereabouts(self, patient_ids: Collection[str]) -> dict[str, Whereabouts]:
-        """Of those who are in the records."""
+        """The whereabouts of each of these patients who is in the records."""
         if new := [id for id in patient_ids if id not in self._whereabouts]:
             rows = self.everybody.filter(pl.col("patient_id").is_in(new)).rows()
             self._whereabouts.update(dict.fromkeys(new) | {row[0]: Whereabouts.of(row) for row in rows})
@@ -110,7 +110,7 @@ class Worklist:
         return all(rank in self._why for rank in ranks)
 
     def why(self, ranks: Sequence[int]) -> list[Why]:
-        """Each patient's are worked out once."""
+        """The reasons of the patients at these ranks. Each patient's are worked out only once."""
         if new := [rank for rank in ranks if rank not in self._why]:
             listed = self.table[[rank - 1 for rank in new]]
             every = self.scores.explained(listed["row"].to_list())
@@ -153,8 +153,9 @@ def build_worklist(
     also: Collection[str] = (),
     is_a_replay: bool = False,
 ) -> Worklist:
-    """Without `as_of`, this is today's list: it also leaves out anybody whose death is dated after the last stay.
+    """Scores and ranks those who are at home after a recent discharge.
 
+    Without `as_of`, this is today's list: it also leaves out anybody whose death is dated after the last stay.
     The patients in `also` are scored however long ago they left, as far as the model reaches.
     """
     day = as_of or last_day(records)
@@ -182,6 +183,7 @@ def days_before(day: date, days: int) -> date:
 
 
 def _risks(scores: Scores) -> pl.DataFrame:
+    """Each patient's risk, and its change since they were last on a list."""
     schema = {"days_home": pl.Int64, "risk": pl.Float64, "change": pl.Float64, "days_since_listed": pl.Int64}
     if not len(scores):
         return pl.DataFrame(schema=schema)
@@ -207,20 +209,19 @@ def _last_listed(today: Inputs, saved: SavedModel) -> Array:
 
 
 def inpatients(worklist: Worklist, records: Records) -> pl.DataFrame:
-    """`patient_id`, `admit`, `site`, `risk` and `reasons`, the highest risk first.
+    """The risk that each patient in hospital would have on going home today, the highest first.
 
-    One whom the model does not cover has no risk, and comes last.
+    The columns are `patient_id`, `admit`, `site`, `risk` and `reasons`. One whom the model does not cover has no
+    risk, and comes last.
     """
     saved, staying = worklist.scores.saved, worklist.in_hospital
     accepted = [change.name for change in worklist.scores.feed_changes]
     is_staying = pl.col("_still_in") & pl.col("patient_id").is_in(staying["patient_id"].implode())
     scores = score(saved, records, worklist.as_of, where(is_staying), accepted, inpatients=True)
-    reasons = [list(map(str, main_reasons(each))) for each in scores.explained()]
     risks = scores.who.select(
         "patient_id",
         risk=pl.Series(scores.curves.risk(saved.horizon), dtype=pl.Float64),
-        reasons=pl.Series(reasons, dtype=pl.List(pl.String)),
+        reasons=pl.Series(scores.reasons(), dtype=pl.List(pl.String)),
     )
-    return staying.join(risks, "patient_id", "left").sort(
-        "risk", "patient_id", descending=[True, False], nulls_last=True
-    )
+    table = staying.join(risks, "patient_id", "left")
+    return table.sort("risk", "patient_id", descending=[True, False], nulls_last=True)

@@ -16,7 +16,7 @@ from readmit.training.leaks import Finding, findings_in, findings_in_codes, not_
 def audit(data: Dataset) -> list[Finding]:
     """Stop at any finding that the user has not ruled on. Returns those that are listed under `features.keep`."""
     if not data.from_records:
-        check_event_flag(data.outcome, data.study.table)
+        _check_event_flag(data.outcome, data.study.table)
     return stop_at_leaks(data.X, data.outcome, data.study)
 
 
@@ -34,14 +34,11 @@ def stop_at_leaks(inputs: Inputs, outcome: Outcome, study: Study) -> list[Findin
     return findings
 
 
-def check_event_flag(outcome: Outcome, settings: TableSettings) -> None:
-    """An inverted flag cannot be proved from its values, so these signs ask the user to say which way it runs."""
+def _check_event_flag(outcome: Outcome, settings: TableSettings) -> None:
+    """At any sign that the flag is inverted, asks the user which way it runs. Its values alone cannot prove that."""
     if settings.event_marks or settings.positive:
         return
-    ended = outcome.event != CENSORED
-    later = 0.0
-    if 0 < ended.sum() < len(ended):
-        later = (stats.rankdata(outcome.time)[ended].mean() - (ended.sum() + 1) / 2) / (~ended).sum()
+    later = _share_of_events_after_censorings(outcome)
     if re.search(r"cens|alive|surviv(ed|or)|eventfree|^no(t)?(event|readm)", normalise_name(settings.event)):
         sign = "its name suggests that 1 means no event"
     elif later > 0.6:
@@ -54,3 +51,13 @@ def check_event_flag(outcome: Outcome, settings: TableSettings) -> None:
         f"The event column '{settings.event}' may be inverted: {sign}. If 1 marks censoring, add "
         "--set table.event_marks=censoring. If 1 marks the event, confirm it with --set table.event_marks=event."
     )
+
+
+def _share_of_events_after_censorings(outcome: Outcome) -> float:
+    """Over all pairs of an event and a censoring, by the Mann-Whitney statistic."""
+    is_event = outcome.event != CENSORED
+    events, censorings = is_event.sum(), (~is_event).sum()
+    if not events or not censorings:
+        return 0.0
+    mean_rank = stats.rankdata(outcome.time)[is_event].mean()
+    return (mean_rank - (events + 1) / 2) / censorings

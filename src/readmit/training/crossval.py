@@ -1,10 +1,9 @@
-"""Every model on every fold, calibrated without that fold's rows; the choice among them; and the tables of results."""
+"""Cross-validation: every model on every fold, the choice among the models, and the chosen one on every row."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import polars as pl
 from sklearn.base import clone
 
 from readmit.metrics.intervals import Key
@@ -21,8 +20,8 @@ class CrossValidated(NamedTuple):
     """One job's model on each fold, and its tests.
 
     Attributes:
-        error: What models are chosen by. It is NaN for one without a curve.
-        calibration: From all the folds, for the model that is trained on every row.
+        error: The mean over the folds of the error that models are chosen by. It is NaN for a model without a curve.
+        calibration: The one that all the folds give, for the model that is trained on every row.
     """
 
     models: list[Model]
@@ -34,9 +33,10 @@ class CrossValidated(NamedTuple):
 def cross_validate(
     jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training"
 ) -> dict[Key, CrossValidated]:
-    """A fold's model is calibrated on the other folds' forecasts, so no row is judged by a calibration that it set.
+    """Trains, calibrates and tests each job's model on each of its folds.
 
-    Only the days at which the stages begin are common to all folds, so that their evidence can be pooled.
+    A fold's model is calibrated on the other folds' forecasts, so no row is judged by a calibration that it set. Only
+    the days at which the stages begin are common to all folds, so that their evidence can be pooled.
     """
     models = _fit_folds(jobs, workers, title)
     to_calibrate = {name: job for name, job in jobs.items() if job.is_calibrated}
@@ -44,8 +44,11 @@ def cross_validate(
     fits = workers.each(_calibrations, [(each,) for each in evidence.values()])
     calibrations = {}
     for name, (of_folds, of_all) in zip(evidence, fits, strict=True):
-        each = zip(models[name], of_folds, jobs[name].folds, strict=True)
-        models[name] = [jobs[name].calibrated(model, calibration, fold.train) for model, calibration, fold in each]
+        job = jobs[name]
+        models[name] = [
+            job.calibrated(model, calibration, fold.train)
+            for model, calibration, fold in zip(models[name], of_folds, job.folds, strict=True)
+        ]
         calibrations[name] = of_all
     results = {}
     for name, tested in _on_each_fold(Job.test, jobs, models, workers).items():
@@ -67,14 +70,14 @@ def _fit_folds(jobs: Mapping[Key, Job], workers: Workers, title: str) -> dict[Ke
     with steps(title, len(tasks)) as done:
         for name, (_, fold, file), model in zip(names, tasks, workers.each(fit_or_resume, tasks), strict=True):
             models[name].append(model)
-            done(f"{name}, fold {fold.number}" + " (kept from an earlier run)" * (file in earlier))
+            done(f"{name}, fold {fold.number}" + (" (kept from an earlier run)" if file in earlier else ""))
     return models
 
 
 def _on_each_fold(
     function: Callable[..., T], jobs: Mapping[Key, Job], models: Mapping[Key, Sequence[Any]], workers: Workers
 ) -> dict[Key, list[T]]:
-    """`function(job, fold, model)` for each job's folds."""
+    """Runs `function(job, fold, model)` on each fold of each job."""
     pending = {
         name: [workers.start(function, job, fold, model) for fold, model in zip(job.folds, models[name], strict=True)]
         for name, job in reversed(list(jobs.items()))
@@ -83,31 +86,22 @@ def _on_each_fold(
 
 
 def _calibrations(evidence: list[Evidence]) -> tuple[list[Calibration], Calibration]:
-    """One for each fold, from the others; and one from them all."""
+    """A calibration for each fold from the evidence of the others, and one from the evidence of all."""
     of_all = Calibration.fit(evidence)
-    return [Calibration.fit(evidence[:fold] + evidence[fold + 1 :], of_all) for fold in range(len(evidence))], of_all
+    of_folds = [Calibration.fit(evidence[:fold] + evidence[fold + 1 :], of_all) for fold in range(len(evidence))]
+    return of_folds, of_all
 
 
 def choose(results: Mapping[str, CrossValidated]) -> str:
     """Of the models with a curve, the one with the lowest error."""
-    return min((name for name in results if not np.isnan(results[name].error)), key=lambda name: results[name].error)
+    errors = {name: result.error for name, result in results.items() if not np.isnan(result.error)}
+    return min(errors, key=lambda name: errors[name])
 
 
 def fit_on_every_row(job: Job, result: CrossValidated) -> Model:
-    """With the mean of the epochs or trees that its folds settled on, and the calibration from them all."""
+    """Trains the model for the mean of its folds' epochs or trees, and gives it the calibration from them all."""
     folds = [model.settled_ for model in result.models]
     names = sorted({name for fold in folds for name in fold})
     settled = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
     model = clone(job.model).fit(*job.data, settled=settled)
     return job.calibrated(model, result.calibration, np.arange(len(job.data.inputs))) if result.calibration else model
-
-
-def metrics_table(tests: Mapping[str, Iterable[HeldOutPredictions]]) -> pl.DataFrame:
-    rows = [
-        (name, test.fold, metric, value)
-        for name, folds in tests.items()
-        for test in folds
-        for metric, value in test.metrics().items()
-    ]
-    schema = {"model": pl.String, "fold": pl.Int64, "metric": pl.String, "value": pl.Float64}
-    return pl.DataFrame(rows, schema, orient="row").fill_nan(None)

@@ -16,7 +16,12 @@ MOST_JUDGED = 20_000
 
 
 class DailyPredictions(NamedTuple):
-    """For patients at home on the judged days: the next horizon's risk, as of that day and `frozen` at discharge."""
+    """A row for each patient who was at home on each judged day, with their outcome from that day on.
+
+    Attributes:
+        risk: That of a readmission within the horizon, from all that was known on the day.
+        frozen: The same, from only what was known at the discharge.
+    """
 
     patient: Array
     days_home: Array
@@ -27,9 +32,10 @@ class DailyPredictions(NamedTuple):
 
     @classmethod
     def of(cls, model: CurveModel, rows: Rows, most: float = MOST_JUDGED) -> "DailyPredictions":
-        """For an even sample of at `most` so many of the discharges."""
+        """Forecasts an even sample of the discharges, of which there are at `most` so many."""
         discharges = rows.take(evenly_spaced(len(rows.inputs), most))
-        at_discharge, days = model.predict_curves(discharges.inputs), []
+        at_discharge = model.predict_curves(discharges.inputs)
+        days = []
         for day in JUDGED_DAYS:
             row, days_home = at_home(discharges, np.full((len(at_discharge), 1), day))
             if len(row) and day + model.horizon <= at_discharge.times[-1]:

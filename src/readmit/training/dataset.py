@@ -1,4 +1,4 @@
-"""A source as rows to learn from."""
+"""The dataset: a source's rows to learn from, with their features, outcomes and subgroups."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -42,8 +42,8 @@ class Dataset:
         groups: The columns that the report splits by, which need not be features.
         end: The last day of follow-up, where dates are real.
         comparisons: Scores that the models are compared with, and never see.
-        recorded_scores: The same for the records' own scores in `report.compare`, with NaN for a blank.
-        encounter_ids: Where the records have them.
+        recorded_scores: The records' own scores that `report.compare` names, with NaN for a blank.
+        encounter_ids: Each discharge's, where the records have them.
     """
 
     who: pl.DataFrame
@@ -62,35 +62,35 @@ class Dataset:
     def of_cohort(cls, records: Records, cohort: Cohort, features: Inputs, study: Study) -> "Dataset":
         indexes = cohort.indexes
         return cls(
-            indexes.select("patient_id", "admit", "discharge"),
-            features.for_models(),
-            outcome_of(cohort),
-            study,
-            records,
-            attrition(cohort, records.rows_set_aside),
-            groups_of(records, cohort, features, study),
-            cohort.end and cohort.end.day,
-            features.comparisons(),
-            _recorded_scores(own_columns(records, cohort, study.report.compare), study),
-            indexes["encounter_id"] if indexes["encounter_id"].count() else None,
+            who=indexes.select("patient_id", "admit", "discharge"),
+            X=features.for_models(),
+            outcome=outcome_of(cohort),
+            study=study,
+            origin=records,
+            attrition=attrition(cohort, records.rows_set_aside),
+            groups=groups_of(records, cohort, features, study),
+            end=cohort.end.day if cohort.end else None,
+            comparisons=features.comparisons(),
+            recorded_scores=_recorded_scores(own_columns(records, cohort, study.report.compare), study),
+            encounter_ids=indexes["encounter_id"] if indexes["encounter_id"].count() else None,
         )
 
     @classmethod
     def of_subjects(cls, subjects: Subjects, features: Inputs, study: Study) -> "Dataset":
-        table, set_aside, patients = subjects.table, subjects.rows_set_aside, subjects.table["patient_id"].n_unique()
+        table, set_aside = subjects.table, subjects.rows_set_aside
+        patients = table["patient_id"].n_unique()
         steps = [Step("Rows", None, table.height + set_aside, patients)]
         if set_aside:
             steps.append(Step("Set aside: unreadable", set_aside, table.height, set_aside))
             steps.append(Step("Rows used", None, table.height, patients))
-        outcome, groups = Outcome.of(table["time"], table["event"]), _groups(subjects.features, study)
         return cls(
-            table.select("patient_id"),
-            features.for_models(),
-            outcome,
-            study,
-            subjects,
-            steps,
-            groups,
+            who=table.select("patient_id"),
+            X=features.for_models(),
+            outcome=Outcome.of(table["time"], table["event"]),
+            study=study,
+            origin=subjects,
+            attrition=steps,
+            groups=_groups(subjects.features, study),
             recorded_scores=_recorded_scores(subjects.features.get_columns(), study),
         )
 
@@ -172,7 +172,10 @@ def from_subjects(subjects: Subjects, study: Study) -> Dataset:
 
 
 def studied_cohort(records: Records, study: Study, spec: FeatureSpec, saved_where: str | None = None) -> Cohort:
-    """The rules of `cohort.where` that were saved with a model may name values that these records lack."""
+    """The cohort, narrowed by `cohort.where`, and to one index a patient if the settings ask for that.
+
+    `saved_where` has the rules that were saved with a model. Those may name values that these records lack.
+    """
     cohort = build_cohort(records, study.cohort)
     if (where := study.cohort.where) and cohort.indexes.height:
         from readmit.features.where import picked
@@ -180,9 +183,9 @@ def studied_cohort(records: Records, study: Study, spec: FeatureSpec, saved_wher
 
         choice = picked(where, records, cohort, spec)
         choice.check_values(records.log, saved_where)
-        for column, evidence in not_ruled_on(
-            findings_in(choice.features, outcome_of(cohort), study.run.horizon), study
-        ):
+        findings = findings_in(choice.features, outcome_of(cohort), study.run.horizon)
+        if leaks := not_ruled_on(findings, study):
+            column, evidence = leaks[0]
             raise InputError(
                 f"cohort.where uses '{column}', which seems to give the outcome away: {evidence}. If it really is "
                 "known at discharge, list it under features.keep."
@@ -202,7 +205,7 @@ def followed_cohort(
     also: Mapping[str, pl.Expr] | None = None,
     saved_where: str | None = None,
 ) -> Cohort:
-    """The studied cohort, which must not be empty. It may `also` have these reasons for being no index."""
+    """The studied cohort, which must not be empty. `also` gives further reasons for a discharge to be no index."""
     cohort = studied_cohort(records, study, spec, saved_where).excluding(also or {})
     if cohort.indexes.is_empty():
         steps = attrition(cohort, records.rows_set_aside)
@@ -221,7 +224,7 @@ def require_enough_patients(data: Dataset) -> None:
 
 
 def with_shift_settled(study: Study, records: Records) -> Study:
-    """Records whose dates mostly lie in the future have been shifted, and have no common end."""
+    """The study with `shifted_dates` on, if most dates lie in the future. Such records have no common end."""
     future = records.admissions["admit"].dt.date() > records.today
     if study.cohort.shifted_dates or future.sum() <= future.len() / 2:
         return study
@@ -234,13 +237,12 @@ def _without_blank_features(features: Inputs) -> Inputs:
     spec = without_blank(features.spec, features.table)
     if not spec.inputs:
         raise InputError("The data has no features beside its ids, the time and the event. Add some columns.")
-    return replace(
-        features, table=features.table.select(name for name in features.table.columns if name in spec), spec=spec
-    )
+    kept = [name for name in features.table.columns if name in spec]
+    return replace(features, table=features.table.select(kept), spec=spec)
 
 
 def own_columns(records: Records, cohort: Cohort, names: Sequence[str]) -> list[pl.Series]:
-    """For each index, those of these columns that the records have."""
+    """Those of the named columns that the admissions or the patients have, with a value for each index."""
     if not names:
         return []
     indexes, wanted = cohort.indexes, set(map(normalise_name, names))
@@ -265,14 +267,13 @@ def groups_of(
     A subgroup may be a column that is not among the features, as when training never had it.
     """
     known = set(map(normalise_name, features.table.columns))
-    others = own_columns(
-        records, cohort, [name for name in study.report.subgroups if normalise_name(name) not in known]
-    )
+    not_features = [name for name in study.report.subgroups if normalise_name(name) not in known]
+    further = own_columns(records, cohort, not_features)
     if "site" not in known:
-        others.append(cohort.indexes["site"])
-    groups = _groups(features.table.hstack(others), study, may_be_blank)
-    words = (column.name for column in groups if column.dtype == pl.String and column.name in records.spellings)
-    return groups.with_columns(pl.col(name).replace(records.spellings[name]) for name in words)
+        further.append(cohort.indexes["site"])
+    groups = _groups(features.table.hstack(further), study, may_be_blank)
+    respelt = (column.name for column in groups if column.dtype == pl.String and column.name in records.spellings)
+    return groups.with_columns(pl.col(name).replace(records.spellings[name]) for name in respelt)
 
 
 def _groups(features: pl.DataFrame, study: Study, may_be_blank: bool = False) -> pl.DataFrame:

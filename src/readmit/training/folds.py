@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,24 +46,28 @@ class Fold(NamedTuple):
 
 
 def make_folds(rows: Rows, settings: RunSettings, with_validation: bool = False) -> list[Fold]:
-    """Each fold is tested once, and the others train.
+    """Deals the patients into folds. Each fold is tested once, while the others train.
 
-    `with_validation` is the papers' protocol, in which a quarter of those patients validate instead.
+    `with_validation` is the papers' protocol, in which a quarter of the training patients validate instead.
     """
-    count, (time, event) = settings.folds, rows.outcome
+    count = settings.folds
+    time, event = rows.outcome
+    least_returning = max(count, 4) * MIN_EVENTS_PER_FOLD
     returning = len(np.unique(rows.inputs.patient[event == READMITTED]))
-    if returning < max(count, 4) * MIN_EVENTS_PER_FOLD:
+    if returning < least_returning:
         raise InputError(
             f"Only {returning} patients have the event, too few for {count} folds, which need "
-            f"{max(count, 4) * MIN_EVENTS_PER_FOLD}. Add data, or use fewer --folds (two need 8)."
+            f"{least_returning}. Add data, or use fewer --folds (two need 8)."
         )
     rank = patient_ranks(rows.inputs.patient, rows.outcome, settings.horizon, settings.seed)
     folds = []
     for number in range(count):
-        test = rank % count == number
-        validation = ~test & _in_the_next_quarter(rank, number, count) & with_validation
-        held = np.flatnonzero(validation) if with_validation else None
-        folds.append(Fold(number + 1, np.flatnonzero(~test & ~validation), held, np.flatnonzero(test)))
+        is_tested = rank % count == number
+        is_trained_on, validation = ~is_tested, None
+        if with_validation:
+            validates = is_trained_on & _in_the_next_quarter(rank, number, count)
+            is_trained_on, validation = is_trained_on & ~validates, np.flatnonzero(validates)
+        folds.append(Fold(number + 1, np.flatnonzero(is_trained_on), validation, np.flatnonzero(is_tested)))
     if (longest := min(time[fold.train].max() for fold in folds)) < settings.horizon:
         raise InputError(
             f"The horizon, {settings.horizon:g}, is past the follow-up in the training data, which ends at "
@@ -74,14 +77,28 @@ def make_folds(rows: Rows, settings: RunSettings, with_validation: bool = False)
 
 
 def _in_the_next_quarter(rank: Array, fold: int, count: int) -> Array:
-    """Each of the other folds is dealt into four parts, and the first quarter of those after this fold is taken."""
-    folds_after, part = (rank - fold - 1) % count, rank // count % 4
-    return 4 * folds_after + part < count - 1
+    """Picks a quarter of the other folds' patients.
+
+    Each of those folds is dealt into four parts. The parts are lined up from the fold after this one, and as many are
+    taken as there are other folds.
+    """
+    place_of_the_fold = (rank - fold - 1) % count
+    part_of_the_fold = rank // count % 4
+    place_of_the_part = 4 * place_of_the_fold + part_of_the_fold
+    return place_of_the_part < count - 1
 
 
 @dataclass(frozen=True)
 class HeldOutPredictions:
-    """One fitted model's forecasts for some `rows` of a dataset, with what became of them."""
+    """One fitted model's forecasts for some `rows` of a dataset, with what became of them.
+
+    Attributes:
+        risks: By day, for the horizon and for the usual days that the curves reach.
+        rank: The score that concordance ranks the rows by. For a curve, it is the area under it.
+        errors: Each row's share of the integrated Brier score.
+        of_curves: The metrics that need whole curves.
+        uncoded_risk: The risk at the horizon before the stay was coded, if coding comes late.
+    """
 
     fold: int
     rows: Array
@@ -105,9 +122,9 @@ class HeldOutPredictions:
         curves: Curves | None = None,
         uncoded_risk: Array | None = None,
     ) -> "HeldOutPredictions":
-        """The area and the IBS run to the training times' 90th percentile or, with `whole_range`, to their end.
+        """Forecasts these rows, unless the model's `curves` and `uncoded_risk` for them are given.
 
-        `curves` and `uncoded_risk` are the model's for these rows, if it has made them already.
+        The area and the IBS run to the 90th percentile of the training times or, with `whole_range`, to their end.
         """
         inputs, outcome = data.take(rows)
         horizon = model.horizon
@@ -118,7 +135,8 @@ class HeldOutPredictions:
             return cls(fold, rows, outcome, horizon, {horizon: risk}, risk, uncoded_risk=uncoded_risk)
         curves = model.predict_curves(inputs) if curves is None else curves
         risks = {day: curves.risk(day) for day in sorted({horizon, *USUAL_DAYS}) if day <= curves.times[-1]}
-        until = min(curves.times[-1] if whole_range else model.until_, outcome.time.max()) or horizon
+        last_day = curves.times[-1] if whole_range else model.until_
+        until = min(last_day, outcome.time.max()) or horizon
         of_curves = {
             "concordance_median": metrics.concordance_median(*outcome, curves),
             "mae_po": metrics.mae_po(*outcome, curves, *trained_on),
@@ -148,14 +166,15 @@ class HeldOutPredictions:
 
 
 Tests = Mapping[str, Sequence[HeldOutPredictions]]
-"""By model, a test for each fold."""
+"""For each model, by its name, the predictions of each fold."""
 
 
 class Job(NamedTuple):
     """A model to try on every fold.
 
     Attributes:
-        stages: Those of its calibration, if it gets one.
+        whole_range: Whether the area and the IBS run to the end of follow-up, as in the papers.
+        stages: The spans of days that its calibration corrects separately. Without them it is not calibrated.
         choose_until: The last day whose forecast counts in the choice among models.
     """
 
@@ -182,6 +201,7 @@ class Job(NamedTuple):
         return clone(self.model).fit(*self.data.take(fold.train), validation=validation)
 
     def evidence(self, fold: Fold, model: Model) -> Evidence:
+        """What the fold's test rows show of the model's calibration."""
         assert isinstance(model, CurveModel)
         return Evidence.of(model, self._average(fold.train), self.data.take(fold.test), 1 / len(self.folds))
 
@@ -190,17 +210,24 @@ class Job(NamedTuple):
         return Calibrated.of(model, self._average(trained_on), calibration)
 
     def test(self, fold: Fold, model: Model) -> tuple[HeldOutPredictions, float]:
-        """The predictions, and the error that models are chosen by: with and without the stays' coding alike."""
-        (inputs, outcome), trained_on = self.data.take(fold.test), self.data.outcome.take(fold.train)
-        test = partial(HeldOutPredictions.of, model, self.data, fold.test, trained_on, fold.number, self.whole_range)
-        if not isinstance(model, CurveModel):
-            return test(), np.nan
-        curves = model.predict_curves(inputs)
-        error = self._error(outcome, curves)
-        if not coded_late(inputs):
-            return test(curves), error
-        before_coding = model.predict_curves(uncoded(inputs))
-        return test(curves, before_coding.risk(model.horizon)), (error + self._error(outcome, before_coding)) / 2
+        """The fold's predictions, and the error that models are chosen by.
+
+        Where coding comes late, that is the mean of the errors with the stays' coding and without it.
+        """
+        curves, uncoded_risk, error = None, None, np.nan
+        if isinstance(model, CurveModel):
+            inputs, outcome = self.data.take(fold.test)
+            curves = model.predict_curves(inputs)
+            error = self._error(outcome, curves)
+            if coded_late(inputs):
+                before_coding = model.predict_curves(uncoded(inputs))
+                uncoded_risk = before_coding.risk(model.horizon)
+                error = (error + self._error(outcome, before_coding)) / 2
+        trained_on = self.data.outcome.take(fold.train)
+        predictions = HeldOutPredictions.of(
+            model, self.data, fold.test, trained_on, fold.number, self.whole_range, curves, uncoded_risk
+        )
+        return predictions, error
 
     def _error(self, outcome: Outcome, curves: Curves) -> float:
         """The mean Brier score on the days by which each tenth of the readmissions have come."""
@@ -210,21 +237,7 @@ class Job(NamedTuple):
         return float(np.mean([metrics.brier(*outcome, curves.risk(day), day) for day in days]))
 
     def _average(self, rows: Array) -> AverageHazard:
-        """Every fold's has the same stages and causes, so that their evidence can be pooled."""
+        """The average hazard of these rows. All folds share its stages and causes, so their evidence can be pooled."""
         assert self.stages is not None
         causes = causes_of(self.data.outcome.event)
         return AverageHazard.fit(self.data.outcome.take(rows), self.model.horizon, self.stages, causes)
-
-
-def trained_apart(model: Model, data: Rows, fold: Fold, halves: Sequence[Fold]) -> HeldOutPredictions:
-    """The model on the fold's test rows, with both its training and its calibration from the other rows alone.
-
-    `halves` are folds of those other rows.
-    """
-    within = Job.of_a_run(model, data.take(fold.train), halves)
-    across = within._replace(data=data, folds=[fold])
-    trained = across.fit(fold)
-    if within.is_calibrated:
-        evidence = [within.evidence(half, within.fit(half)) for half in halves]
-        trained = across.calibrated(trained, Calibration.fit(evidence), fold.train)
-    return across.test(fold, trained)[0]

@@ -41,21 +41,21 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
-    """An outcome that part of a column might hold alone.
+    """An outcome that a leak might give away, and the `rows` that have it.
 
     Attributes:
         has_earlier_stay: Which rows follow an earlier stay. That is known at any discharge, so it can be no leak.
-        absence: Whether it is that something did not happen.
-        usual: Whether it is the absence of something rare, which an honest low-risk group may well have throughout.
-        exact: Whether every source counts it alike, as with death. Returns are counted in slightly different ways.
+        is_absence: Whether it is that something did not happen.
+        is_usual: Whether it is the absence of something rare, as in all of an honest low-risk group.
+        is_exact: Whether every source counts it alike, as with death. Returns are counted in slightly different ways.
     """
 
     words: str
     rows: Array
     has_earlier_stay: Array
-    absence: bool = False
-    usual: bool = False
-    exact: bool = False
+    is_absence: bool = False
+    is_usual: bool = False
+    is_exact: bool = False
 
     def is_explained_by_earlier_stays(self, part: Array) -> bool:
         """Whether the part says no more than that there was an earlier stay, as a change since an earlier result does.
@@ -90,7 +90,7 @@ class Overlap(NamedTuple):
 
     @property
     def chance(self) -> float:
-        """Of so great an overlap, if the part had nothing to do with the target."""
+        """The probability of so great an overlap, if the part had nothing to do with the target."""
         return float(stats.hypergeom.sf(self.both - 1, self.rows, self.target, self.part)) if self.both else 1.0
 
     @property
@@ -106,7 +106,7 @@ class Overlap(NamedTuple):
 
 
 def findings_in(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
-    """Among the columns of the table, those of tests included."""
+    """The leaks among the table's columns, which include those of laboratory tests."""
     if not inputs.table.width:
         return []
     rows = _first_rows(inputs.patient)
@@ -118,26 +118,26 @@ def findings_in(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Findin
 
 
 def findings_in_codes(inputs: Inputs, outcome: Outcome, horizon: float) -> list[Finding]:
-    """Among the tokens that models see. A whole system is named only if none of its tokens is."""
+    """The leaks among the tokens that models see. A whole system is named only if none of its tokens is."""
     if inputs.timeline is None:
         return []
     sample = _sample(inputs.patient)
     inputs = inputs[sample]
     targets = _possible_targets(inputs, outcome.take(sample), horizon)
-    but_for_death = [target for target in targets if not target.exact]
+    without_deaths = [target for target in targets if not target.is_exact]
     found: dict[str, str] = {}
     for name, words, part in _parts_by_code(inputs):
         system, code = name.split(":", 1)
         is_explained = name in found or (code == EVERY_CODE and any(each.startswith(f"{system}:") for each in found))
         if is_explained or name.startswith(STAY_MARKERS) or not privacy.is_group(inputs.patient[part]):
             continue
-        if evidence := _level_evidence(words, part, but_for_death if FORETELLS_DEATH.search(name) else targets):
+        if evidence := _level_evidence(words, part, without_deaths if FORETELLS_DEATH.search(name) else targets):
             found[name] = evidence
     return [Finding(name.replace(",", ""), evidence) for name, evidence in found.items()]
 
 
 def not_ruled_on(findings: list[Finding], study: Study) -> list[Finding]:
-    """`keep` may name a code without its system, and a test without the "lab_" before it."""
+    """The findings that `features.keep` does not list. It may leave out a code's system, or a test's "lab_"."""
     kept = set(map(spelling, study.features.keep))
 
     def is_kept(name: str) -> bool:
@@ -153,7 +153,7 @@ def _sample(patient: Array) -> Array:
 
 
 def _first_rows(patient: Array) -> Array:
-    """Each patient's first few, or else one who returns every month would incriminate their ward and their drugs."""
+    """Each patient's first few rows. One who returns every month would otherwise incriminate their ward and drugs."""
     earlier_rows = pl.DataFrame({"patient": patient}).select(pl.int_range(pl.len()).over("patient")).to_series()
     return np.flatnonzero(earlier_rows < SAMPLE_ROWS_A_PATIENT)
 
@@ -204,12 +204,12 @@ def _targets(outcome: Outcome, horizon: float, has_earlier_stay: Array) -> Itera
     for day in sorted({horizon, 7, 14, 30, 60, 90, 180, 365}):
         yield target(f"the event by time {day:g}", back & (time <= day))
     yield target("the event", back)
-    yield target("a competing death", event == DIED, exact=True)
-    yield target("an event or a death", event != CENSORED, exact=True)
-    yield target("no event", ~back, absence=True)
-    yield target("no event and no death", event == CENSORED, absence=True, exact=True)
-    yield target(f"no event by time {horizon:g}", ~back | (time > horizon), absence=True, usual=True)
-    yield target("no competing death", event != DIED, absence=True, usual=True, exact=True)
+    yield target("a competing death", event == DIED, is_exact=True)
+    yield target("an event or a death", event != CENSORED, is_exact=True)
+    yield target("no event", ~back, is_absence=True)
+    yield target("no event and no death", event == CENSORED, is_absence=True, is_exact=True)
+    yield target(f"no event by time {horizon:g}", ~back | (time > horizon), is_absence=True, is_usual=True)
+    yield target("no competing death", event != DIED, is_absence=True, is_usual=True, is_exact=True)
 
 
 def _evidence(feature: Feature, inputs: Inputs, outcome: Outcome, targets: list[Target]) -> str | None:
@@ -233,6 +233,7 @@ def _level_evidence(words: str, part: Array, targets: list[Target]) -> str | Non
 
 
 def _follows_time(column: pl.Series, outcome: Outcome) -> str | None:
+    """The evidence, if the column is the time to the event or rises in step with it."""
     rows = pl.DataFrame({"value": column.cast(float), "time": outcome.time, "event": outcome.event}).drop_nulls()
     is_the_time = (pl.col("value") - pl.col("time")).abs() < 1e-6
     pairs = rows["value", "time"].unique()  # Distinct, so that one common value of each cannot make a match.
@@ -248,7 +249,10 @@ def _follows_time(column: pl.Series, outcome: Outcome) -> str | None:
 
 
 def _parts(column: pl.Series, patient: Array) -> Iterator[tuple[str, Array]]:
-    """The blanks, each common value, and what each leaves over. A report may quote this, so rare values go unnamed."""
+    """The rows that are blank or not, and those that have each common value or not, with words for each part.
+
+    A report may quote the words, so a value that few patients have goes unnamed.
+    """
     blank = column.is_null().to_numpy()
     yield "where it is filled in", ~blank
     yield "where it is blank", blank
@@ -264,27 +268,31 @@ def _parts(column: pl.Series, patient: Array) -> Iterator[tuple[str, Array]]:
 def _level_gives_away(overlap: Overlap, target: Target) -> bool:
     """Whether a level holds one outcome only and much of it, or is the outcome over again with a few errors."""
     is_rare = overlap.target < overlap.rows / 4
-    least_purity = 0.85 if is_rare and not target.exact else 1
-    if target.usual:
+    least_purity = 0.85 if is_rare and not target.is_exact else 1
+    if target.is_usual:
         least_cover = 0.7
-    elif overlap.purity == 1 and not target.absence:  # Even a small group is telling if it is nothing but events.
+    elif overlap.purity == 1 and not target.is_absence:  # Even a small group is telling if it is nothing but events.
         least_cover = 0.05
     else:
         least_cover = 0.2
     one_outcome = overlap.purity >= least_purity and overlap.cover >= least_cover
     share_of_other_rows = (overlap.part - overlap.both) / (overlap.rows - overlap.target)
-    nearly_pure = not target.exact or (is_rare and overlap.purity >= 0.9)
+    nearly_pure = not target.is_exact or (is_rare and overlap.purity >= 0.9)
     the_outcome_again = nearly_pure and overlap.cover - share_of_other_rows >= 0.85
     return (one_outcome or the_outcome_again) and overlap.beyond_chance
 
 
 def _pure_end(values: Array, targets: list[Target]) -> str | None:
-    """A strong honest column has a pure end too, but fades into it. So it must stand out from the rows beside it."""
+    """The evidence, if the column's highest or lowest values all have one outcome.
+
+    A strong honest column has such an end too, but fades into it. So the end must stand out from the rows beside it.
+    """
     known = ~np.isnan(values)
-    for target in (target for target in targets if not target.usual):
+    for target in (target for target in targets if not target.is_usual):
         for words, rising in (("at its low end", -values), ("at its high end", values)):
             end = rising > rising[known & ~target.rows].max(initial=-np.inf)
-            overlap, below = Overlap.of(end, target.rows), rising[known & ~end]
+            overlap = Overlap.of(end, target.rows)
+            below = rising[known & ~end]
             if overlap.cover < 0.2 or not below.size or not overlap.beyond_chance:
                 continue
             if target.is_explained_by_earlier_stays(end):

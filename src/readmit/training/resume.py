@@ -23,17 +23,23 @@ def fold_files(job: Job, folder: Path | None) -> Sequence[Path | None]:
     """Where each of the job's folds is kept, or will be."""
     if folder is None:
         return [None] * len(job.folds)
-    model, (inputs, outcome), timeline = job.model, job.data, job.data.inputs.timeline
-    settings = code_stamp(), type(model), model.get_params(), inputs.table.schema, inputs.spec
+    of_the_job = _hash_of_job(job).encode()
+    files = []
+    for fold in job.folds:
+        rows = [each for each in (fold.train, fold.validation, fold.test) if each is not None]
+        files.append(folder / _hash(of_the_job, *rows))
+    return files
+
+
+def _hash_of_job(job: Job) -> str:
+    inputs, outcome = job.data
+    timeline, results = inputs.timeline, inputs.results
+    settings = code_stamp(), type(job.model), job.model.get_params(), inputs.table.schema, inputs.spec
     codes = None if timeline is None else (timeline.names, timeline.from_events, sorted(timeline.procedures))
-    whole = _hash(
-        repr((settings, codes, inputs.results and inputs.results.names)).encode(),
-        *(part.write_csv().encode() for part in inputs.table.iter_slices(100_000)),
-        inputs.patient,
-        *outcome,
-        *(array for each in (timeline, inputs.results) if each is not None for array in each.windows),
-    )
-    return [folder / _hash(whole.encode(), *(rows for rows in fold[1:] if rows is not None)) for fold in job.folds]
+    tests = None if results is None else results.names
+    table = [part.write_csv().encode() for part in inputs.table.iter_slices(100_000)]
+    histories = [array for each in (timeline, results) if each is not None for array in each.windows]
+    return _hash(repr((settings, codes, tests)).encode(), *table, inputs.patient, *outcome, *histories)
 
 
 def fit_or_resume(job: Job, fold: Fold, file: Path | None) -> Model:
@@ -43,7 +49,8 @@ def fit_or_resume(job: Job, fold: Fold, file: Path | None) -> Model:
     try:
         return _read(file)
     except (FileNotFoundError, safetensors.SafetensorError):  # A power cut can leave a file cut short.
-        _write(model := job.fit(fold), file)
+        model = job.fit(fold)
+        _write(model, file)
         return model
 
 

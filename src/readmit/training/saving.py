@@ -14,6 +14,7 @@ from readmit.features.history import code_shares
 from readmit.features.ignored_codes import without_ignored_events
 from readmit.features.inputs import Inputs
 from readmit.features.spec import ANY_DIAGNOSIS, FeatureSpec
+from readmit.models import CurveModel
 from readmit.models.average import AverageHazard, Stages
 from readmit.models.baselines import Population
 from readmit.models.calibration import Calibrated, Calibration, Evidence
@@ -28,37 +29,37 @@ TYPICAL_CURVE_ROWS = 20_000
 
 
 def saved_model(trained: Trained, data: Dataset) -> SavedModel:
-    study, spec, profile = data.study, data.X.spec, Encoding.fit(data.X)
+    spec = data.X.spec
+    profile = Encoding.fit(data.X)
     records = data.origin if isinstance(data.origin, Records) else None
     titles = common_titles(records.titles, data.X) if records else {}
-    schema = replace(data.origin.schema, cohort=cohort_rules(data))
-    weightiest = drivers(trained.model, profile, titles, data.X)
+    schema = replace(data.origin.schema, cohort=_cohort_rules(data))
     saved = SavedModel(
-        trained.chosen,
-        trained.model,
-        schema,
-        spec,
-        _needs(schema, spec, _streams_used(trained, data.X)),
-        _assumed(profile, spec),
-        titles,
-        trained.baselines,
-        weightiest,
-        profile,
-        code_shares(data.X),
-        None,
-        Population(horizon=trained.model.horizon).fit(*data.rows).curve_,
-        data.period,
-        tuple(study.report.subgroups),
-        study.simulated,
+        name=trained.chosen,
+        model=trained.model,
+        schema=schema,
+        spec=spec,
+        needs=(*_tables_needed(trained.model, data), *_columns_needed(schema, spec)),
+        assumed=_assumed(profile, spec),
+        titles=titles,
+        baselines=trained.baselines,
+        drivers=drivers(trained.model, profile, titles, data.X),
+        profile=profile,
+        code_shares=code_shares(data.X),
+        feed=None,
+        typical_curve=Population(horizon=trained.model.horizon).fit(*data.rows).curve_,
+        period=data.period,
+        subgroups=tuple(data.study.report.subgroups),
+        simulated=data.study.simulated,
     )
     if records is None:
         return saved
-    feed = FeedProfile.fit(without_ignored_events(records, spec), study.cohort, data.X, saved.tests_used)
+    feed = FeedProfile.fit(without_ignored_events(records, spec), data.study.cohort, data.X, saved.tests_used)
     return replace(saved, feed=feed)
 
 
-def cohort_rules(data: Dataset) -> dict[str, Any]:
-    """Those that go on applying in scoring."""
+def _cohort_rules(data: Dataset) -> dict[str, Any]:
+    """The cohort's settings that go on applying in scoring."""
     rules = data.study.cohort.model_dump(include=COHORT_RULES)
     return rules | {"where": where_for_scoring(rules["where"], data.origin.schema)}
 
@@ -88,22 +89,27 @@ def recalibrated(saved: SavedModel, data: Dataset) -> SavedModel:
     )
 
 
-def _streams_used(trained: Trained, inputs: Inputs) -> list[str]:
-    model, news, spec = trained.model, trained.model.news, inputs.spec
+def _tables_needed(model: CurveModel, data: Dataset) -> list[str]:
+    """The optional tables that the model takes any notice of."""
+    if not data.from_records:
+        return []
+    spec, news = data.X.spec, model.news
     in_features = any("events" in feature.sources for feature in spec.inputs)
-    is_used = {
-        "events": "events" in spec.timeline_sources
-        and (model.reads_codes or in_features or (news and news.counts.systems)),
-        "measurements": set(inputs.measurement_columns) - set(model.left_out_) or (news and news.tests),
+    reads_events = model.reads_codes or in_features or (news and news.counts.systems)
+    events_show_the_coding = spec.coding.sign == ANY_DIAGNOSIS and spec.coding.features
+    is_needed = {
+        "events": ("events" in spec.timeline_sources and reads_events) or events_show_the_coding,
+        "measurements": set(data.X.measurement_columns) - set(model.left_out_) or (news and news.tests),
+        "weather": data.X.weather_columns,
     }
-    return [name for name in is_used if is_used[name]]
+    return [table for table in is_needed if is_needed[table]]
 
 
-def _needs(schema: Schema, spec: FeatureSpec, streams: list[str]) -> tuple[str, ...]:
-    """What the inputs derive from, and what says which rows are stays and who has died or been transferred."""
+def _columns_needed(schema: Schema, spec: FeatureSpec) -> list[str]:
+    """The columns that the inputs derive from, and those that say which rows are stays and how each one ended."""
     sources = {source for feature in spec.inputs for source in feature.sources} | {"disposition", "death_date"}
-    looked_at = columns_in_where(schema, spec)
-    sources |= {source for name in looked_at for source in (spec[name].sources if name in spec else [name])}
+    for name in columns_in_where(schema, spec):
+        sources.update(spec[name].sources if name in spec else [name])
     if schema.value_sets:
         sources |= {"diagnosis", "site"}
     classes = next((column.categories for column in schema.columns("admissions") if column.name == "class"), ())
@@ -117,25 +123,25 @@ def _needs(schema: Schema, spec: FeatureSpec, streams: list[str]) -> tuple[str, 
         for column in schema.columns(section)
         if column.name in sources - {"admit", "discharge"}
     ]
-    uses_weather = not schema.is_one_table and any(feature.block == "weather" for feature in spec.inputs)
-    events_show_the_coding = spec.coding.sign == ANY_DIAGNOSIS and bool(spec.coding.features)
-    return tuple(dict.fromkeys([*streams, *["events"] * events_show_the_coding, *["weather"] * uses_weather, *columns]))
+    return list(dict.fromkeys(columns))
 
 
 def _assumed(profile: Encoding, spec: FeatureSpec) -> dict[str, float | str]:
-    """A blank that means something stays, as in the sign of coding, and so does one that events can settle."""
-    return {
-        name: value
-        for name, value in profile.typical().items()
-        if value is not None and not profile.knows_blank(name)
-        if not spec[name].blank_means and name != spec.coding.sign and "events" not in spec[name].sources
-    }
+    """The typical value of each input that training hardly ever saw blank. Scoring puts it in a blank's place."""
+    assumed = {}
+    for name, value in profile.typical().items():
+        blank_has_a_meaning = spec[name].blank_means or name == spec.coding.sign
+        events_can_give_it = "events" in spec[name].sources
+        if value is not None and not (profile.knows_blank(name) or blank_has_a_meaning or events_can_give_it):
+            assumed[name] = value
+    return assumed
 
 
 def common_titles(titles: dict[str, str], inputs: Inputs) -> dict[str, str]:
-    """A table of titles may come from the records' own rows, where a rare code's title is a few patients' text.
+    """The titles that may be saved and shown.
 
-    So a token such as I50 has its title only if it is a common code itself, or is nobody's code.
+    A table of titles may come from the records' own rows, where a rare code's title is a few patients' text. So a
+    token such as I50 has its title only if it is a common code itself, or is nobody's code.
     """
     codes = set(inputs.coded.common_codes())
     tokens = {*map(token_of, codes), *inputs.coded.common_tokens()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,17 +12,24 @@ from readmit.features.blocks import hospital_score
 from readmit.features.inputs import Rows
 from readmit.models import PRESETS, CurveModel, Model, make_model
 from readmit.models.landmarks import has_news
-from readmit.runtime.workers import Workers
+from readmit.runtime.workers import Pending, Workers
 from readmit.training.crossval import CrossValidated, choose, cross_validate, fit_on_every_row
 from readmit.training.daily import DailyPredictions
 from readmit.training.dataset import Dataset, require_enough_patients
 from readmit.training.folds import Fold, HeldOutPredictions, Job, make_folds
-from readmit.training.later import LaterPeriod, later_period, split_by_period
-from readmit.training.sites import at_another_site, split_by_site
+from readmit.training.splits import Split, split_by_period, split_by_site, train_and_test
 
 LACE, HOSPITAL, SIMPLE = "LACE", "HOSPITAL", "Four variables"
 NO_WEATHER = "without weather"
 FOUR_VARIABLES = ("age", "length_of_stay", "emergency", "admissions_last_year")
+BASELINES = {
+    LACE: ("lace", ["lace"]),
+    HOSPITAL: (f"lace:column={hospital_score.NAME}", [hospital_score.NAME]),
+    SIMPLE: ("cox", FOUR_VARIABLES),
+}
+"""For each baseline, its model and the columns that it is given."""
+
+NoSplit = TypeVar("NoSplit", str, None)
 
 
 class WeatherTest(NamedTuple):
@@ -37,8 +44,10 @@ class WeatherTest(NamedTuple):
 class Trained:
     """The `chosen` model, trained on every row and calibrated, and the held-out predictions that judge it.
 
-    `baselines` are trained on every row too. `later` is the reason where there is no test on a later period.
-    `sites` has the test of each site by a model that never saw it, or None if there were too few events for one.
+    Attributes:
+        baselines: The simple models, also trained on every row.
+        later: The predictions for a later period by a model that never saw it, or the reason why there are none.
+        sites: The same for each site, or None where it has too few events.
     """
 
     chosen: str
@@ -47,29 +56,58 @@ class Trained:
     tests: dict[str, list[HeldOutPredictions]]
     baseline_tests: dict[str, list[HeldOutPredictions]]
     weather: WeatherTest | None
-    later: LaterPeriod | str
+    later: HeldOutPredictions | str
     daily: DailyPredictions | None
     sites: dict[str, HeldOutPredictions | None]
 
 
+def pick_models(data: Dataset) -> dict[str, Model]:
+    """The models that the settings name. Of "all" or of the default models, it is those that this data allows."""
+    study = data.study
+    for name in study.models:  # A mistake in any model's settings stops the run, whether or not the model is used.
+        make_model(name, study.models)
+    are_named = study.run.models not in ([], ["all"])
+    models = {}
+    for spec in study.run.models if are_named else _offered_models(data):
+        model = make_model(spec, study.models, **study.run.for_models)
+        try:
+            model.check(data.X)
+            models[spec] = model
+        except InputError:
+            if are_named:
+                raise
+    if not any(isinstance(model, CurveModel) for model in models.values()):
+        log.info("Adding cox: the saved model must give a curve, and none of these does.")
+        models["cox"] = make_model("cox", study.models, **study.run.for_models)
+    return models
+
+
+def _offered_models(data: Dataset) -> list[str]:
+    if data.study.run.models == ["all"]:
+        return list(PRESETS)
+    maxout = "emaxsurv" if data.X.weather_columns else "maxsurv"
+    return ["km", "lace", "cox", "gboost", maxout, "smtlr", "ensemble"]
+
+
 def train(data: Dataset, models: dict[str, Model], workers: Workers, outside: Mapping[str, Model]) -> Trained:
     """The `outside` models are the user's own. They run in this process, as they are, and are never chosen."""
-    horizon, folds = data.study.run.horizon, make_folds(data.rows, data.study.run)
+    horizon = data.study.run.horizon
+    folds = make_folds(data.rows, data.study.run)
     require_enough_patients(data)
     site_splits = split_by_site(data) if data.study.report.by_site else {}
     if has_news(data.rows, horizon):
         models = {name: model.for_days_at_home() for name, model in models.items()}
 
-    theirs = cross_validate({name: Job(model, data.rows, folds) for name, model in outside.items()})
-    until = 3 * horizon if data.from_records else np.inf
-    jobs = {name: Job.of_a_run(model, data.rows, folds, until) for name, model in models.items()}
+    outside_results = cross_validate({name: Job(model, data.rows, folds) for name, model in outside.items()})
+    choose_until = 3 * horizon if data.from_records else np.inf
+    jobs = {name: Job.of_a_run(model, data.rows, folds, choose_until) for name, model in models.items()}
     results = cross_validate(jobs, workers)
     chosen = choose(results)
 
     log.info("Training %s on every row", chosen)
-    later = workers.start(later_period, models[chosen], split_by_period(data))  # The longest task goes first.
+    later = _start_test(models[chosen], split_by_period(data), workers)  # The longest task goes first.
     final = workers.start(fit_on_every_row, jobs[chosen], results[chosen])
-    sites = {site: workers.start(at_another_site, models[chosen], split) for site, split in site_splits.items()}
+    sites = {site: _start_test(models[chosen], split, workers) for site, split in site_splits.items()}
     weather = _weather_test(data, chosen, jobs, results, workers)
     daily = _daily_test(jobs[chosen], results[chosen], workers)
     baselines = _baselines(data, folds)
@@ -81,7 +119,7 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers, outside: Ma
         chosen,
         model,
         baselines={name: job.model.fit(*job.data) for name, job in baselines.items()},
-        tests={name: result.tests for name, result in (results | theirs).items()},
+        tests={name: result.tests for name, result in (results | outside_results).items()},
         baseline_tests={name: result.tests for name, result in baseline_results.items()},
         weather=weather,
         later=later(),
@@ -90,10 +128,20 @@ def train(data: Dataset, models: dict[str, Model], workers: Workers, outside: Ma
     )
 
 
+def _start_test(model: Model, split: Split | NoSplit, workers: Workers) -> Pending[HeldOutPredictions | NoSplit]:
+    """Where the data could not be split, whatever stands in the split's place is the result."""
+    if isinstance(split, Split):
+        return workers.start(train_and_test, model, split)
+    return lambda: split
+
+
 def _weather_test(
     data: Dataset, chosen: str, jobs: Mapping[str, Job], results: Mapping[str, CrossValidated], workers: Workers
 ) -> WeatherTest | None:
-    """Trees stand in for a model that reads codes, which would take as long again as the whole run."""
+    """Cross-validates the chosen model again, without the weather.
+
+    Trees stand in for a model that reads codes, which would take as long again as the whole run.
+    """
     if not (data.from_records and data.X.weather_columns and data.study.report.without_weather):
         return None
     name = "gboost" if jobs[chosen].model.reads_codes else chosen
@@ -106,6 +154,7 @@ def _weather_test(
 
 
 def _daily_test(job: Job, result: CrossValidated, workers: Workers) -> DailyPredictions | None:
+    """Each fold's forecasts for later days at home, if the model reads what happens on those days."""
     model = result.models[0]
     if not isinstance(model, CurveModel) or model.news is None:
         return None
@@ -113,38 +162,14 @@ def _daily_test(job: Job, result: CrossValidated, workers: Workers) -> DailyPred
     return DailyPredictions.joined(list(workers.each(DailyPredictions.of_fold, tasks)))
 
 
-def pick_models(data: Dataset) -> dict[str, Model]:
-    """The models that the settings ask for, or else those of the default ones that this data allows."""
-    study = data.study
-    for name in study.models:
-        make_model(name, study.models)
-    maxout = "emaxsurv" if data.X.weather_columns else "maxsurv"
-    asked = [] if study.run.models == ["all"] else study.run.models
-    offered = list(PRESETS) if study.run.models else ["km", "lace", "cox", "gboost", maxout, "smtlr", "ensemble"]
-    models = {}
-    for spec in asked or offered:
-        model = make_model(spec, study.models, **study.run.for_models)
-        try:
-            model.check(data.X)
-            models[spec] = model
-        except InputError:
-            if asked:
-                raise
-    if not any(isinstance(model, CurveModel) for model in models.values()):
-        log.info("Adding cox: the saved model must give a curve, and none of these does.")
-        models["cox"] = make_model("cox", study.models, **study.run.for_models)
-    return models
-
-
 def _baselines(data: Dataset, folds: list[Fold]) -> dict[str, Job]:
-    """What a hospital could use without readmit."""
-    inputs, baselines = data.rows_with_comparisons.inputs, {}
-    for name, spec, wanted in (
-        (LACE, "lace", ("lace",)),
-        (HOSPITAL, f"lace:column={hospital_score.NAME}", (hospital_score.NAME,)),
-        (SIMPLE, "cox", FOUR_VARIABLES),
-    ):
-        if data.from_records and (columns := [column for column in wanted if column in inputs.table.columns]):
+    """The scores that a hospital could use without readmit, as far as the records have their inputs."""
+    if not data.from_records:
+        return {}
+    inputs = data.rows_with_comparisons.inputs
+    jobs = {}
+    for name, (spec, wanted) in BASELINES.items():
+        if columns := [column for column in wanted if column in inputs.table.columns]:
             rows = Rows(replace(inputs, table=inputs.table[columns]), data.outcome)
-            baselines[name] = Job(make_model(spec, horizon=data.study.run.horizon), rows, folds)
-    return baselines
+            jobs[name] = Job(make_model(spec, horizon=data.study.run.horizon), rows, folds)
+    return jobs

@@ -1,22 +1,51 @@
 """Each table's columns: what they were read as, on what evidence, and what they hold."""
 
 from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Column, TableSchema
-from readmit.evaluation.check.distributions import Distribution, as_written, distribution_of
 from readmit.ingest.infer.findings import TableReading
 
 OF_THE_FORMAT, OF_THE_USER = "The format's own column.", "By its header and values."
 LEFT_OUT = {"identifying": "left out as identifying", "ignored": "ignored"}
 EXAMPLES = 2
 
+BINS, COMMONEST, FEW_NUMBERS = 24, 4, 6
+EPOCH = date(1970, 1, 1)
+
+
+class Level(NamedTuple):
+    value: str
+    share: float
+
+
+class Spread(NamedTuple):
+    """Numbers or dates. The `bins` leave out the hundredth at each end, so that a stray value does not flatten them."""
+
+    least: float | date
+    median: float | date
+    greatest: float | date
+    bins: Sequence[int]
+    first_edge: float | date
+    last_edge: float | date
+
+
+class Distribution(NamedTuple):
+    """It has either a `spread` or its `commonest` values, whose shares are of the rows that are not blank."""
+
+    blank_share: float
+    distinct: int
+    spread: Spread | None = None
+    commonest: Sequence[Level] = ()
+
 
 class ColumnView(NamedTuple):
-    """`examples` are as written. So is the `distribution`, of the table's first rows, unless it `is_as_read`."""
+    """One column. Unless it `is_as_read`, its `distribution` is of the first rows as written, like the `examples`."""
 
     header: str
     reading: str
@@ -35,12 +64,12 @@ class TableView(NamedTuple):
 
 
 def inferred_tables(readings: Sequence[TableReading], read: Records | None) -> list[TableView]:
-    """From the inference's reading of each table, and from the records if they could be `read`."""
+    """The tables as the inference read them, with their values from the records if those could be `read`."""
     return [_inferred(table, read) for table in readings]
 
 
 def known_tables(read: Records | Subjects) -> list[TableView]:
-    """For a source that needs no inference. Tables that became one, such as the events, are shown as one."""
+    """The tables of a source that needs no inference. Those that became one, such as the events, are shown as one."""
     views = []
     for section in dict.fromkeys(table.section for table in read.schema.tables):
         names = dict.fromkeys(table.name for table in read.schema.tables if table.section == section)
@@ -126,3 +155,55 @@ def _as_read(column: Column, rows: pl.DataFrame | None) -> pl.Series | None:
         return None
     typed = rows[column.name]
     return typed.cast(pl.String) if typed.dtype == pl.Categorical else typed
+
+
+def distribution_of(column: pl.Series) -> Distribution:
+    filled = column.drop_nulls()
+    if filled.dtype.is_float():
+        filled = filled.filter(filled.is_finite())
+    blank_share, distinct = 1 - filled.len() / max(column.len(), 1), filled.n_unique()
+    is_dated = filled.dtype in (pl.Date, pl.Datetime)
+    if distinct and (is_dated or (filled.dtype.is_numeric() and distinct > FEW_NUMBERS)):
+        return Distribution(blank_share, distinct, spread_of(filled))
+    counts = filled.rename("value").value_counts().sort("count", "value", descending=[True, False]).head(COMMONEST)
+    commonest = [Level(_spelt(value), count / filled.len()) for value, count in counts.rows()]
+    return Distribution(blank_share, distinct, commonest=commonest)
+
+
+def as_written(cells: pl.Series) -> Distribution:
+    """The distribution of cells that have not been read. Plain numbers count as numbers, and all else as text."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+        return Distribution(cells.null_count() / max(cells.len(), 1), 0)
+    if cells.dtype != pl.String:
+        return distribution_of(cells)
+    text = cells.str.strip_chars().replace("", None)
+    numbers = text.cast(pl.Float64, strict=False)
+    return distribution_of(numbers if numbers.count() == text.count() else text)
+
+
+def spread_of(filled: pl.Series) -> Spread:
+    """The column must have values, and no blanks."""
+    is_dated = filled.dtype.is_temporal()
+    numbers = (filled.cast(pl.Date).to_physical() if is_dated else filled).cast(pl.Float64).to_numpy()
+    least, low, median, high, greatest = np.quantile(numbers, [0, 0.01, 0.5, 0.99, 1], method="nearest").tolist()
+    bins = _bins(numbers[(numbers >= low) & (numbers <= high)] - low, high - low)
+
+    def shown(number: float) -> float | date:
+        return EPOCH + timedelta(number) if is_dated else number
+
+    return Spread(shown(least), shown(median), shown(greatest), bins, shown(low), shown(high))
+
+
+def _bins(from_zero: np.ndarray, width: float) -> list[int]:
+    """Counts in bins that each span as many possible values, or else whole numbers would look like a comb."""
+    steps = np.diff(np.unique(from_zero))
+    step = float(np.median(steps)) if len(steps) else 1.0
+    places = np.round(from_zero / step)
+    steps_a_bin = np.ceil((round(width / step) + 1) / BINS)
+    return np.bincount((places // steps_a_bin).astype(int)).tolist()
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)

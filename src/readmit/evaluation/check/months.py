@@ -31,7 +31,7 @@ class Periods(NamedTuple):
     rates: Sequence[float | None] = ()
 
     def with_rates(self, outcomes: pl.DataFrame) -> "Periods":
-        """From the discharges that were `followed`."""
+        """With each period's rate, among the discharges that were `followed`."""
         period = pl.col("date").dt.truncate("1y" if self.are_years else "1mo")
         rates = dict(outcomes.group_by(period).agg(pl.col("is_case").mean()).rows())
         return self._replace(rates=[rates.get(start) for start in self.starts])

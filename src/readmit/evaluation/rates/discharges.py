@@ -1,17 +1,20 @@
-"""The discharges that a rate counts, each with its group, its case mix and its outcome."""
+"""The discharges that a rate counts, each with its group, its case mix and its outcome, and the rate over time."""
 
 from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from readmit.cohort import Cohort
 from readmit.cohort.attrition import Step, attrition
+from readmit.core import privacy
 from readmit.core.arrays import READMITTED, Array
 from readmit.core.errors import InputError, nearest
 from readmit.core.records import Records
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
-from readmit.evaluation.rates.periods import PERIODS
 from readmit.evaluation.subgroups import NOT_RECORDED, levels_of
 from readmit.features.build import build_inputs
 from readmit.features.fitting import fit_spec
@@ -23,12 +26,19 @@ from readmit.training.dataset import followed_cohort, outcome_of, with_shift_set
 CASE_MIX = ("age", "sex", "charlson", "diagnosis")
 MOST_GROUPS = 20_000
 
+MOST_POINTS = 36
+
 
 @dataclass(frozen=True)
 class Discharges:
-    """`by` and `adjusted_for` are labels. `cause` is the principal diagnosis of each return.
+    """The counted discharges.
 
-    `period` is month, quarter or year, if that is what the groups are.
+    Attributes:
+        case: Whether each was readmitted within the horizon.
+        by: The label of the column that gives each its `group`.
+        period: Month, quarter or year, if that is what the groups are.
+        adjusted_for: The labels of the columns of `case_mix`.
+        cause: The principal diagnosis of each return.
     """
 
     study: Study
@@ -58,13 +68,7 @@ def counted_discharges(records: Records, study: Study) -> Discharges:
     table = features.table.with_columns(diagnosis.to_series().alias("diagnosis"))
     names = _names(table, records)
     by = _column(study.rates.by or "", "--by", names | {name: name for name in PERIODS if name not in names})
-    adjust = [name for name in CASE_MIX if name in names and name != by and name not in study.features.ignore]
-    if study.rates.adjust is not None:
-        adjust = list(dict.fromkeys(_column(name, "rates.adjust", names) for name in study.rates.adjust))
-    if by in adjust:
-        raise InputError(
-            f"rates.adjust names {by}, which the groups are by. That would hide every difference. Take it out."
-        )
+    adjust = _case_mix(study, by, names)
     outcome = outcome_of(cohort)
     stop_at_leaks(Inputs(table.select(name for name in adjust if name in spec), features.patient, spec), outcome, study)
     return Discharges(
@@ -82,16 +86,25 @@ def counted_discharges(records: Records, study: Study) -> Discharges:
     )
 
 
+def _case_mix(study: Study, by: str, names: dict[str, str]) -> list[str]:
+    """The columns to adjust for."""
+    if study.rates.adjust is None:
+        return [name for name in CASE_MIX if name in names and name != by and name not in study.features.ignore]
+    columns = list(dict.fromkeys(_column(name, "rates.adjust", names) for name in study.rates.adjust))
+    if by in columns:
+        raise InputError(
+            f"rates.adjust names {by}, which the groups are by. That would hide every difference. Take it out."
+        )
+    return columns
+
+
 def _names(table: pl.DataFrame, records: Records) -> dict[str, str]:
     """Each column that has values, by its name, its header in the user's files, and any usual name for it."""
     present = [column.name for column in table if column.count()]
-    others = [(name, "site") for name in COLUMNS["admissions"]["site"]]
-    others += [(column.header, column.name) for column in records.schema.columns("admissions", "patients")]
-    return {
-        normalise_name(name): column
-        for name, column in (*others, *zip(present, present, strict=True))
-        if column in present
-    }
+    names = [(name, "site") for name in COLUMNS["admissions"]["site"]]
+    names += [(column.header, column.name) for column in records.schema.columns("admissions", "patients")]
+    names += [(column, column) for column in present]
+    return {normalise_name(name): column for name, column in names if column in present}
 
 
 def _column(name: str, setting: str, names: dict[str, str]) -> str:
@@ -102,7 +115,7 @@ def _column(name: str, setting: str, names: dict[str, str]) -> str:
 
 
 def _groups(by: str, table: pl.DataFrame, cohort: Cohort, records: Records) -> pl.Series:
-    """Ages go in bands, and other measures in thirds."""
+    """Each discharge's group. Ages go in bands, and other measures in thirds."""
     if by not in table.columns:
         if cohort.end is None:
             raise InputError(f"These records have shifted dates, so they have no {by}s. Choose a column for --by.")
@@ -113,3 +126,61 @@ def _groups(by: str, table: pl.DataFrame, cohort: Cohort, records: Records) -> p
     if column.n_unique() > MOST_GROUPS:
         raise InputError(f"{by} has over {MOST_GROUPS:,} values. Choose a column with fewer.")
     return column.replace(records.spellings.get(by, {})).fill_null(NOT_RECORDED)
+
+
+class Unit(NamedTuple):
+    months: int
+    name_format: str
+
+    @property
+    def length(self) -> str:
+        return f"{self.months}mo"
+
+
+PERIODS = {"month": Unit(1, "%Y-%m"), "quarter": Unit(3, "%Y Q%q"), "year": Unit(12, "%Y")}
+
+
+class Span(NamedTuple):
+    """From `start` up to the day before `end`."""
+
+    start: date
+    end: date
+
+    @property
+    def middle(self) -> date:
+        return self.start + (self.end - self.start) / 2
+
+
+class Point(NamedTuple):
+    span: Span
+    observed_rate: float
+    expected_rate: float
+
+
+def calendar(days: pl.Series, unit: Unit) -> dict[str, Span]:
+    """Every period from that of the first of these days to that of the last, by name."""
+    if days.is_empty():
+        return {}
+    first, last = days.dt.truncate(unit.length).sort()[[0, -1]]
+    starts = pl.date_range(first, last, unit.length, eager=True)
+    spans = map(Span, starts, starts.dt.offset_by(unit.length))
+    return dict(zip(starts.dt.strftime(unit.name_format), spans, strict=True))
+
+
+def follow_the_calendar(group: pl.Series, days: pl.Series) -> bool:
+    """Whether these groups are periods by another name, such as financial years: most months have only one."""
+    months = pl.DataFrame({"group": group, "month": days.dt.truncate("1mo")}).unique()["month"]
+    return 2 * months.is_unique().sum() > months.n_unique()
+
+
+def trend(discharge: pl.Series, case: Array, patient: Array, expected_risk: Array) -> list[Point]:
+    """The rate by the shortest period that gives a legible chart. A period with few readmissions joins the next."""
+    legible = (unit for unit in PERIODS.values() if len(calendar(discharge, unit)) <= MOST_POINTS)
+    length = next(legible, PERIODS["year"]).length
+    start = discharge.dt.truncate(length)
+    end = start.dt.offset_by(length)
+    points = []
+    for rows in privacy.merged_groups(start.to_physical().to_numpy(), case, patient):
+        span = Span(start.gather(rows).sort()[0], end.gather(rows).sort()[-1])
+        points.append(Point(span, float(np.mean(case[rows])), float(np.mean(expected_risk[rows]))))
+    return points

@@ -23,8 +23,9 @@ class Lines:
     Attributes:
         of_row: Each discharge's line. Every other array has a value for each line.
         is_withheld: Whether under 11 of its patients came back, or under 11 did not.
+        hides_size: Whether its number of discharges is withheld too.
         fewest: The fewest readmissions that a reader could suppose it to have.
-        most: And the most.
+        most: The most that they could suppose it to have.
         pool_counts: Whether the withheld lines are in the totals and the models.
     """
 

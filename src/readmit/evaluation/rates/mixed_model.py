@@ -31,7 +31,7 @@ class Grouped(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """The `variance` is that between groups. Each group's intercept comes with its own."""
+    """`variance` is that between the groups. `intercept_variances` say how uncertain each group's intercept is."""
 
     coefficients: Array
     variance: float
@@ -54,10 +54,10 @@ def fit_logistic(X: sparse.csr_array, case: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class MixedModel:
-    """The search moves in units of each parameter's standard error, so it takes only a few steps.
+    """The fitted model. Its search moves in units of each parameter's standard error, so it takes only a few steps.
 
     Attributes:
-        whitening: From those units to the coefficients.
+        whitening: The matrix that turns those units into coefficients.
         variance_unit: The same for the variance.
     """
 
@@ -84,7 +84,7 @@ class MixedModel:
         return cls(rough.data, whitening, variance_unit, rough.refit(np.ones(len(excess)), precision=1e-3))
 
     def refit(self, copies: Array, precision: float) -> Fit:
-        """With so many `copies` of each group, to within that `precision` in standard errors."""
+        """Fits it again with so many `copies` of each group, to within that `precision` in standard errors."""
         intercepts, variances = self.fit.intercepts.copy(), np.zeros(len(copies))
 
         def parameters(point: Array) -> tuple[Array, float]:
@@ -109,6 +109,7 @@ class MixedModel:
         return predicted / expected
 
     def totals(self, coefficients: Array, intercepts: Array) -> Array:
+        """Each group's predicted readmissions with its intercept, and without."""
         return _totals(self.data, coefficients, intercepts)
 
     def ratio_intervals(self, seed: int) -> Array:

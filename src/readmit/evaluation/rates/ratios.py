@@ -21,7 +21,7 @@ class Totals(NamedTuple):
     """Sums over each group's discharges, so that those of several groups add up.
 
     Attributes:
-        variance: That of `observed`.
+        variance: The variance of `observed`.
         slopes: How `expected` moves with each independent error in the case mix's coefficients, as (groups, errors).
     """
 
@@ -52,7 +52,7 @@ class CaseMix(NamedTuple):
 
     @classmethod
     def fit(cls, X: sparse.csr_array, case: Array, group: Array) -> "CaseMix":
-        """By Newton's method. The intercepts are eliminated from each step, as there may be thousands."""
+        """Fits it by Newton's method. The intercepts are eliminated from each step, as there may be thousands."""
         coefficients = np.r_[special.logit(case.mean()), np.zeros(X.shape[1] - 1)]
         intercepts = np.zeros(group.max() + 1)
         for _ in range(50):
@@ -76,7 +76,7 @@ class CaseMix(NamedTuple):
         return np.bincount(group, risk, groups), _sums(X, risk * (1 - risk), group, groups) @ self.errors
 
     def totals(self, X: sparse.csr_array, case: Array, group: Array, patient: Array) -> Totals:
-        """Of the rows that were fitted. The variance counts patients, as one may come back many times."""
+        """The totals of the rows that were fitted. The variance counts patients, as one may come back many times."""
         residual = case - special.expit(X @ self.coefficients + self.intercepts[group])
         rows = pl.DataFrame({"group": group, "patient": patient, "residual": residual})
         patients = rows.group_by("group", "patient", maintain_order=True).sum()
@@ -113,13 +113,16 @@ def _sums(X: sparse.csr_array, weight: Array, group: Array, groups: int) -> Arra
 
 
 class Standardised(NamedTuple):
-    """By group. `expected_risk` is each discharge's, at a group of average quality."""
+    """Each group's standardised rate, with its interval. `expected_risk` is each discharge's, in an average group."""
 
     rate: Array
     low: Array
     high: Array
     expected_risk: Array
     is_hierarchical: bool
+
+    def of_group(self, group: int) -> Estimate:
+        return Estimate(float(self.rate[group]), float(self.low[group]), float(self.high[group]))
 
 
 def standardise(X: sparse.csr_array, case: Array, group: Array, seed: int = 0) -> Standardised:
@@ -139,7 +142,7 @@ def standardise(X: sparse.csr_array, case: Array, group: Array, seed: int = 0) -
 
 
 def design(case_mix: pl.DataFrame, patient: Array) -> sparse.csr_array:
-    """A constant; each number as a straight line, with a flag for its blanks; and indicators of categories."""
+    """The design matrix: a constant, each number with a flag for its blanks, and indicators of the categories."""
     columns = [sparse.csr_array(np.ones((len(patient), 1)))]
     for column in case_mix:
         if not column.dtype.is_numeric():

@@ -15,9 +15,8 @@ from readmit.core.errors import InputError
 from readmit.core.privacy import Count, Published
 from readmit.core.records import Records
 from readmit.evaluation.describe import Definition, FlowStep, flow
-from readmit.evaluation.rates.discharges import Discharges
+from readmit.evaluation.rates.discharges import PERIODS, Discharges, Point, Span, calendar, follow_the_calendar, trend
 from readmit.evaluation.rates.lines import Lines, lines_of
-from readmit.evaluation.rates.periods import PERIODS, Point, Span, calendar, follow_the_calendar, trend
 from readmit.evaluation.rates.ratios import Standardised, design, standardise
 from readmit.evaluation.rates.verdicts import LEAST_DISCHARGES, Comparison, GroupVerdict, compare
 from readmit.metrics.intervals import UNKNOWN, Estimate
@@ -32,31 +31,6 @@ FIGURES = ("observed_rate", "expected_rate", "standardised_rate", "low", "high",
 class Cause(NamedTuple):
     words: str
     returns: Published
-
-
-def commonest_causes(diagnosis: pl.Series, patient: Array, records: Records) -> list[Cause]:
-    """By each return's principal diagnosis: its category in ICD-10, where those have titles. An ED visit has none."""
-    token = values.per_value(diagnosis, lambda code: token_of(code) if code.startswith("icd10:") else code)
-    common = privacy.common_levels(token, patient)[:MOST_CAUSES]
-    members = [token.eq_missing(each).to_numpy() for each in common]
-    counts = privacy.publish(
-        [Count.of(patient[rows]) for rows in (*members, ~token.is_in(common).fill_null(False).to_numpy())]
-    )
-    titles = _common_titles(records)
-    causes = [Cause(title(each, titles), count) for each, count in zip(common, counts, strict=False)]
-    return sorted(causes, key=lambda cause: -(cause.returns.number or 0))
-
-
-def _common_titles(records: Records) -> dict[str, str]:
-    """A table of titles may come from the records' own rows, where a rare code's title is a few patients' text."""
-    if not records.titles:
-        return {}
-    stays = records.admissions.lazy().select("patient_id", system="diagnosis_system", code="diagnosis")
-    rows = [stays] if records.events is None else [stays, records.events]
-    coded = pl.concat(each.select("patient_id", name=pl.concat_str("system", "code", separator=":")) for each in rows)
-    patients = coded.group_by("name").agg(pl.col("patient_id").n_unique()).collect()
-    rare = set(patients.filter(~privacy.are_groups(patients["patient_id"].to_numpy()))["name"])
-    return {name: words for name, words in records.titles.items() if name not in rare}
 
 
 class Group(NamedTuple):
@@ -113,21 +87,27 @@ class RatesReview:
         counts = {"group": pl.String, "discharges": pl.Int64, "readmissions": pl.Int64}
         schema = counts | dict.fromkeys(FIGURES, pl.Float64) | {"verdict": pl.String}
         rows = [
-            (*each[:3], each.observed_rate, each.expected_rate, *each.standardised, *each.ratio, each.verdict)
+            (
+                *(each.name, each.discharges, each.readmissions),
+                *(each.observed_rate, each.expected_rate, *each.standardised, *each.ratio),
+                each.verdict,
+            )
             for each in self.groups
         ]
         return pl.DataFrame(rows, schema, orient="row").with_columns(pl.col(FIGURES).fill_nan(None).round(5))
 
 
 def review_rates(counted: Discharges, records: Records) -> RatesReview:
-    study, lines = counted.study, lines_of(counted.group, counted.case, counted.patient)
+    study = counted.study
+    lines = lines_of(counted.group, counted.case, counted.patient)
     rows = np.flatnonzero(lines.counted_rows)
     if not len(rows):
         raise InputError(
             f"Rates need at least {privacy.SMALLEST_GROUP} patients who were readmitted within "
             f"{study.run.horizon:g} days, and as many who were not, in a group or to spare. Add data."
         )
-    X, case, patient = design(counted.case_mix, counted.patient), counted.case[rows], counted.patient[rows]
+    X = design(counted.case_mix, counted.patient)
+    case, patient = counted.case[rows], counted.patient[rows]
     fitted = _fitted_groups(counted, lines)
     standardised = standardise(X[rows], case, fitted, study.run.seed)
     if standardised.is_hierarchical and np.ptp([standardised.low, standardised.high]) < NO_SPREAD:
@@ -153,7 +133,7 @@ def review_rates(counted: Discharges, records: Records) -> RatesReview:
         adjusted_for=counted.adjusted_for,
         horizon=study.run.horizon,
         simulated=study.simulated,
-        definition=Definition.of(study.cohort, records),
+        definition=Definition.of(study.cohort, records.schema),
         period=privacy.span(discharge.gather(rows), patient) if counted.cohort.end else None,
         discharges=len(case),
         readmissions=int(case.sum()),
@@ -162,7 +142,7 @@ def review_rates(counted: Discharges, records: Records) -> RatesReview:
         spans=spans,
         left_out=left_out,
         trend=points,
-        causes=commonest_causes(counted.cause.gather(rows[case]), patient[case], records),
+        causes=_commonest_causes(counted.cause.gather(rows[case]), patient[case], records),
         flow=[] if left_out else flow(counted.attrition),
         notes=[note.text for note in records.log.notes],
     )
@@ -193,7 +173,31 @@ def _groups(lines: Lines, comparisons: list[Comparison], standardised: Standardi
             continue
         rate = UNKNOWN
         if lines.is_named[line] and discharges >= LEAST_DISCHARGES:
-            rate = Estimate(*(float(each[fitted_of_line[line]]) for each in standardised[:3]))
+            rate = standardised.of_group(fitted_of_line[line])
         readmissions = int(lines.readmissions[line])
         groups.append(Group(name, discharges, readmissions, expected[line] / discharges, rate, ratio, verdict))
     return groups
+
+
+def _commonest_causes(diagnosis: pl.Series, patient: Array, records: Records) -> list[Cause]:
+    """The commonest principal diagnoses of the returns, by category in ICD-10. A return to the ED has none."""
+    token = values.per_value(diagnosis, lambda code: token_of(code) if code.startswith("icd10:") else code)
+    common = privacy.common_levels(token, patient)[:MOST_CAUSES]
+    members = [token.eq_missing(each).to_numpy() for each in common]
+    the_rest = ~token.is_in(common).fill_null(False).to_numpy()
+    counts = privacy.publish([Count.of(patient[rows]) for rows in (*members, the_rest)])
+    titles = _common_titles(records)
+    causes = [Cause(title(each, titles), count) for each, count in zip(common, counts, strict=False)]
+    return sorted(causes, key=lambda cause: -(cause.returns.number or 0))
+
+
+def _common_titles(records: Records) -> dict[str, str]:
+    """The titles of all but rare codes. Titles may come from the records' rows, and so be a few patients' text."""
+    if not records.titles:
+        return {}
+    stays = records.admissions.lazy().select("patient_id", system="diagnosis_system", code="diagnosis")
+    rows = [stays] if records.events is None else [stays, records.events]
+    coded = pl.concat(each.select("patient_id", name=pl.concat_str("system", "code", separator=":")) for each in rows)
+    patients = coded.group_by("name").agg(pl.col("patient_id").n_unique()).collect()
+    rare = set(patients.filter(~privacy.are_groups(patients["patient_id"].to_numpy()))["name"])
+    return {name: words for name, words in records.titles.items() if name not in rare}

@@ -72,11 +72,13 @@ def compare(X: sparse.csr_array, case: Array, patient: Array, lines: Lines) -> l
     levels = units.observed / units.expected
     for each in np.flatnonzero(is_candidate).tolist():
         group = units.take([each])
-        others = rest.less(group) if in_rest[each] else rest
+        all_others = units.together().less(group)
+        its_rest = rest.less(group) if in_rest[each] else rest
         if in_rest[each] and in_rest.sum() == 1 and each in (levels.argmin(), levels.argmax()):
-            others = units.together().less(group)  # All the others stand apart from it, on one side.
-        of_all = Comparison.of(group, units.together().less(group), error_rate)
-        comparisons[shown[each]] = _unless_it_is_in_the_middle(Comparison.of(group, others, error_rate), of_all)
+            its_rest = all_others  # They all stand apart from it, on one side.
+        comparisons[shown[each]] = _unless_it_is_in_the_middle(
+            Comparison.of(group, its_rest, error_rate), Comparison.of(group, all_others, error_rate)
+        )
     if len(shown) == 1 and is_candidate[0] and comparisons[shown[0]].verdict == "not judged":
         comparisons[shown[0]] = _mirror_of(comparisons)
     return comparisons
@@ -92,7 +94,7 @@ def _unless_it_is_in_the_middle(with_the_rest: Comparison, with_all_others: Comp
 
 
 def _mirror_of(withheld: list[Comparison]) -> Comparison:
-    """For the only line that is shown, which was the rest of all the others. If they are lower, it is higher."""
+    """The verdict on the only line that is shown, which was every other's rest. If they are lower, it is higher."""
     verdicts = {each.verdict for each in withheld if each.verdict in DIFFERING}
     return Comparison(MIRRORED[verdicts.pop()]) if len(verdicts) == 1 else NOT_JUDGED
 
@@ -123,7 +125,7 @@ def _the_rest(units: Totals, in_rest: Array, is_candidate: Array, error_rate: fl
 
 
 def _sets_the_standard(ratios: Array, sizes: Array) -> Array:
-    """The groups with a lower rate, if setting them apart would make their bad neighbours the norm.
+    """The groups with a lower rate, if they must stay in the rest, lest their bad neighbours become the norm.
 
     That is so if they have much of the volume, or if nearly all the rest of it is one group's.
     """

@@ -56,8 +56,8 @@ EMAXSURV = Setup("emaxsurv", "all")
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One data set with its event flag one way round."""
+class Experiment:
+    """Every setup on one data set, with its event flag as it is or `inverted`."""
 
     name: str
     rows: int
@@ -73,9 +73,8 @@ class Reading:
 
     def weather_ratio(self, model: str, weather: str) -> Estimate:
         """A model's concordance with that weather, over its concordance without any."""
-        return (
-            self.scores[Setup(model, weather)]["concordance"].over(self.scores[Setup(model)]["concordance"]).estimate()
-        )
+        with_weather, without = (self.scores[Setup(model, each)]["concordance"] for each in (weather, "none"))
+        return with_weather.over(without).estimate()
 
     def weather_effect(self) -> Estimate:
         """What all of the weather adds to MaxSurv's concordance."""
@@ -87,24 +86,24 @@ class Reading:
         return dict(zip((*MODELS, "emaxsurv"), figures, strict=False)).get(model, np.nan)
 
 
-def replicate(sources: Sequence[Source], workers: Workers) -> list[Reading]:
+def replicate(sources: Sequence[Source], workers: Workers) -> list[Experiment]:
     """Every data set as it is and, for HDHI, also with the event flag inverted."""
     prepared = [(source, prepare_dataset(source, workers)) for source in sources]
     for _, data in prepared:
         data.log.tell()
         require_enough_patients(data)
         audit(data)
-    readings = []
+    experiments = []
     for source, data in prepared:
         name = "hdhi" if source.format is hdhi else source.path.name.lower().split(".")[0]
-        readings.append(_read(name, data, workers, inverted=False))
+        experiments.append(_experiment(name, data, workers, inverted=False))
         if source.format is hdhi:
             flipped = Outcome.of(data.outcome.time, data.outcome.event != READMITTED)
-            readings.append(_read(name, replace(data, outcome=flipped), workers, inverted=True))
-    return readings
+            experiments.append(_experiment(name, replace(data, outcome=flipped), workers, inverted=True))
+    return experiments
 
 
-def _read(name: str, data: Dataset, workers: Workers, inverted: bool) -> Reading:
+def _experiment(name: str, data: Dataset, workers: Workers, inverted: bool) -> Experiment:
     table, study = data.X.table, data.study
     setups = [Setup(model) for model in MODELS]
     if set(PAPER_WEATHER) <= set(table.columns):
@@ -117,14 +116,12 @@ def _read(name: str, data: Dataset, workers: Workers, inverted: bool) -> Reading
     results = cross_validate(jobs, workers, f"{name}, inverted" if inverted else name)
     tests = {setup: result.tests for setup, result in results.items()}
     scores = {setup: resampled_scores(each, data.outcome, data.X.patient, METRICS) for setup, each in tests.items()}
-    return Reading(name, len(data.X), study.run.folds, study.simulated, inverted, tests, scores)
+    return Experiment(name, len(data.X), study.run.folds, study.simulated, inverted, tests, scores)
 
 
 def _inputs(inputs: Inputs, setup: Setup) -> Inputs:
-    """Just the setup's weather. It passes for any other feature, so that maxsurv too takes it in Figure 3."""
-    given = [column for column in PAPER_WEATHER if setup.weather in (column, "all")]
-    table = inputs.table.drop(*inputs.weather_columns, *inputs.measurement_columns).hstack(
-        [inputs.table[column] for column in given]
-    )
+    """The inputs with only the setup's weather. That is marked as an ordinary feature, so that maxsurv takes it too."""
+    given = [inputs.table[column] for column in PAPER_WEATHER if setup.weather in (column, "all")]
+    table = inputs.table.drop(*inputs.weather_columns, *inputs.measurement_columns).hstack(given)
     spec = replace(inputs.spec, features=tuple(replace(feature, block="own") for feature in inputs.spec))
     return Inputs(table, inputs.patient, spec)

@@ -15,7 +15,6 @@ from readmit.core.privacy import Count
 from readmit.core.records import Records
 from readmit.core.settings import Study
 from readmit.evaluation.describe import Population, describe
-from readmit.features.inputs import Rows
 from readmit.ingest.source import Source
 from readmit.metrics.intervals import Estimate
 from readmit.metrics.population import status
@@ -137,44 +136,46 @@ def replicate(source: Source, workers: Workers) -> Replication:
     data = prepare(source, workers)
     data.log.tell()
     require_enough_patients(data)
-    study, start = data.study, data.study.cohort.index_from
-
-    network = {"patience": PATIENCE} | ({"embeddings_before": str(start)} if start else {})
-    settings = {name: network | study.models.get(name, {}) for name in ("dnn", "nmtlr", "smtlr")}
-    folds = make_folds(data.rows, study.run, with_validation=True)
-    jobs = {
-        name: Job(
-            make_model(entry.spec, study.models | settings, **study.run.for_models),
-            Rows(data.X, data.outcome),
-            folds,
-            whole_range=True,
-        )
-        for name, entry in ENTRIES.items()
-    }
-    tests = {name: result.tests for name, result in cross_validate(jobs, workers).items()}
-    by_fold: dict[str, dict[str, list[float]]] = {name: {} for name in tests}
-    for name, each in tests.items():
-        for test in each:
-            for metric, value in test.metrics().items():
-                by_fold[name].setdefault(metric.removesuffix(f"_{study.run.horizon:g}"), []).append(value)
-
-    def compared(first: str, second: str) -> Comparison:
-        ours, theirs = by_fold[first]["auroc"], by_fold[second]["auroc"]
-        difference = pl.Series(np.subtract(ours, theirs)).drop_nans().mean()
-        return Comparison(
-            ENTRIES[first],
-            ENTRIES[second],
-            difference if isinstance(difference, float) else np.nan,
-            metrics.paired_t_test(ours, theirs),
-        )
-
-    claims = [Claim(text, [compared(*pair) for pair in pairs]) for text, pairs in CLAIMS.items()]
-    case = status(data.outcome, study.run.horizon).case
+    horizon = data.study.run.horizon
+    tests = {name: result.tests for name, result in cross_validate(_jobs(data), workers).items()}
+    by_fold = {name: _metrics_by_fold(each, horizon) for name, each in tests.items()}
+    claims = [
+        Claim(text, [_compared(first, second, by_fold) for first, second in pairs]) for text, pairs in CLAIMS.items()
+    ]
+    case = status(data.outcome, horizon).case
     population = describe(data.X, {"Not readmitted": ~case, "Readmitted": case})
     back = data.outcome.event == READMITTED
     panels = {"Time to readmission": back, "Time to censoring": ~back}
     times = {title: Histogram.of(data.outcome.time[rows], data.X.patient[rows]) for title, rows in panels.items()}
-    return Replication(study, data.end, population, times, tests, by_fold, claims)
+    return Replication(data.study, data.end, population, times, tests, by_fold, claims)
+
+
+def _jobs(data: Dataset) -> dict[str, Job]:
+    """As in the paper, the networks stop late, and their Word2Vec learns only from before the index period."""
+    study, start = data.study, data.study.cohort.index_from
+    network = {"patience": PATIENCE} | ({"embeddings_before": str(start)} if start else {})
+    settings = study.models | {name: network | study.models.get(name, {}) for name in ("dnn", "nmtlr", "smtlr")}
+    folds = make_folds(data.rows, study.run, with_validation=True)
+    return {
+        name: Job(make_model(entry.spec, settings, **study.run.for_models), data.rows, folds, whole_range=True)
+        for name, entry in ENTRIES.items()
+    }
+
+
+def _metrics_by_fold(tests: list[HeldOutPredictions], horizon: float) -> dict[str, list[float]]:
+    by_fold: dict[str, list[float]] = {}
+    for test in tests:
+        for metric, value in test.metrics().items():
+            by_fold.setdefault(metric.removesuffix(f"_{horizon:g}"), []).append(value)
+    return by_fold
+
+
+def _compared(first: str, second: str, by_fold: dict[str, dict[str, list[float]]]) -> Comparison:
+    ours, theirs = by_fold[first]["auroc"], by_fold[second]["auroc"]
+    differences = np.subtract(ours, theirs)
+    known = differences[~np.isnan(differences)]
+    mean = float(known.mean()) if len(known) else np.nan
+    return Comparison(ENTRIES[first], ENTRIES[second], mean, metrics.paired_t_test(ours, theirs))
 
 
 def _with_periods(study: Study, records: Records) -> Study:

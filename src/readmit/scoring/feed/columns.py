@@ -1,26 +1,22 @@
-"""Changes in what the columns hold. Each is given as its name, a sentence, and its kind."""
+"""Changes in what the columns hold."""
 
-from collections.abc import Collection, Iterator
-from typing import Literal
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
 from readmit.core.arrays import Array
-from readmit.core.records import Subjects
 from readmit.features.coded_later import is_blank_until_coded
 from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding
 from readmit.features.spec import Feature
-from readmit.scoring.feed.evidence import ON_EVERY_WARD, is_nearly_none
+from readmit.scoring.feed.changes import ON_EVERY_WARD, Change, Changes, is_nearly_none
 from readmit.scoring.feed.extract import LATE_CODING_DAYS, Extract
 from readmit.scoring.feed.profile import Scale, numbers_with_a_unit
 from readmit.scoring.feed.seasons import ALL_YEAR
 from readmit.scoring.feed.streams import stream_of_test
 from readmit.scoring.saved import SavedModel
-
-Changes = Iterator[tuple[str, str, Literal["unit", "other"]]]
 
 LEAST_ROWS, LEAST_VALUES, LATEST_DAYS = 20, 5, 14
 OTHER_UNIT = 1.5
@@ -30,29 +26,21 @@ STALE_WEATHER_DAYS = 7
 
 
 def changes(saved: SavedModel, extract: Extract, shifted: Collection[str], for_a_day: bool) -> Changes:
-    """Among all the recent discharges, and among the latest, since a change may have come only last week."""
+    """Looks among all the recent discharges and among the latest, since a change may have come only last week."""
     table, days_ago = extract.sample.table, extract.days_ago
     latest = _latest(days_ago)
     yield from _come_with_the_coding(saved, extract)
     for rows in (table, table.filter(latest)):
-        yield from _other_units(saved, rows, shifted)
+        yield from other_units(saved, rows, shifted)
     if not extract.records.sparse:  # A request is told of its missing inputs by their weight in the model.
         yield from _columns_that_have_gone(saved, extract, for_a_day)
         yield from _stale_weather(saved, extract)
-    yield from _new_categories(saved, table.filter(latest))
+    yield from new_categories(saved, table.filter(latest))
     yield from _tests_that_have_gone(saved, extract, same_mix=not shifted)
 
 
-def changes_in_table(saved: SavedModel, subjects: Subjects) -> Changes:
-    rows = subjects.features
-    present = [each for each in saved.spec.inputs if each.name in rows.columns]
-    yield from _other_units(saved, rows, shifted=rows.columns)
-    yield from _empty_columns(saved, rows, present)
-    yield from _new_categories(saved, rows)
-
-
 def shifted_features(saved: SavedModel, sample: Inputs) -> set[str]:
-    """Those in which the patients and their stays are not of training's mix, as a single ward's are not."""
+    """The features in which the patients and their stays differ from training's, as a single ward's would."""
     profile = saved.profile
     shifts = np.abs(profile.scaled(sample.table).mean(axis=0))
     describes_the_stay = [saved.spec[name].block in ("stay", "own") for name in profile.sources]
@@ -62,11 +50,15 @@ def shifted_features(saved: SavedModel, sample: Inputs) -> set[str]:
 
 
 def _latest(days_ago: Array) -> Array:
+    """The discharges of the last `LATEST_DAYS`, or of as many more days as it takes to have `LEAST_ROWS`."""
     return days_ago <= np.sort(days_ago)[:LEAST_ROWS].max(initial=LATEST_DAYS)
 
 
 def _come_with_the_coding(saved: SavedModel, extract: Extract) -> Changes:
-    """The model has not learnt to do without these, and a typical value would be wrong for every such stay."""
+    """Columns that seem to come with a stay's coding, though training did not take them so.
+
+    The model has not learnt to do without them, and a typical value would be wrong for every stay that is not coded.
+    """
     may_be_blank = {*saved.spec.coding.features, *saved.profile.often_blank()}
     awaiting = extract.sample.table.filter(awaits_coding(extract.sample))
     for feature in saved.spec.inputs:
@@ -77,7 +69,7 @@ def _come_with_the_coding(saved: SavedModel, extract: Extract) -> Changes:
                     f"The column {feature.name} is blank on the stays that are not coded yet, so it seems to come "
                     "with the coding. If so, list it under features.coded_later, and train the model again."
                 )
-                yield _name(feature), text, "other"
+                yield Change(_name(feature), text)
 
 
 def _columns_that_have_gone(saved: SavedModel, extract: Extract, for_a_day: bool) -> Changes:
@@ -86,12 +78,12 @@ def _columns_that_have_gone(saved: SavedModel, extract: Extract, for_a_day: bool
     expected = [each for each in saved.spec.inputs if not each.blank_means]
     late = [each for each in expected if each.name in saved.spec.coding.features]
     codes = [each for each in saved.spec.inputs if each.kind == "code" and for_a_day]
-    yield from _empty_columns(saved, table.filter(_latest(days_ago)), [each for each in expected if each not in late])
-    yield from _empty_columns(saved, table.filter(is_coded).filter(_latest(days_ago[is_coded])), late)
-    yield from _empty_columns(saved, table.filter(days_ago > LATE_CODING_DAYS), [*codes, *late])
+    yield from empty_columns(saved, table.filter(_latest(days_ago)), [each for each in expected if each not in late])
+    yield from empty_columns(saved, table.filter(is_coded).filter(_latest(days_ago[is_coded])), late)
+    yield from empty_columns(saved, table.filter(days_ago > LATE_CODING_DAYS), [*codes, *late])
 
 
-def _other_units(saved: SavedModel, rows: pl.DataFrame, shifted: Collection[str]) -> Changes:
+def other_units(saved: SavedModel, rows: pl.DataFrame, shifted: Collection[str]) -> Changes:
     unused = {test.name for test in saved.spec.definitions.tests if test not in saved.tests_used}
     for name in numbers_with_a_unit(saved.spec):
         if name not in rows.columns or name in unused or (scale := _scale(saved, name)) is None:
@@ -101,7 +93,7 @@ def _other_units(saved: SavedModel, rows: pl.DataFrame, shifted: Collection[str]
         if len(values) >= LEAST_VALUES and not is_another_ward and _is_in_another_unit(values, scale, not shifted):
             factor = f"about {np.median(values) / scale.median:.2g} times" if scale.median else "far from"
             text = f"The values of {name} are {factor} training's, so its unit seems to have changed."
-            yield _name(saved.spec[name]), text, "unit"
+            yield Change(_name(saved.spec[name]), text, "unit")
 
 
 def _scale(saved: SavedModel, name: str) -> Scale | None:
@@ -126,19 +118,20 @@ def _is_in_another_unit(values: Array, scale: Scale, same_mix: bool) -> bool:
     return bool(outside >= (0.5 if same_mix else 0.9))
 
 
-def _empty_columns(saved: SavedModel, rows: pl.DataFrame, features: list[Feature]) -> Changes:
-    """Unless training's were mostly blank too."""
+def empty_columns(saved: SavedModel, rows: pl.DataFrame, features: list[Feature]) -> Changes:
+    """Those of these features that are blank in every row, unless they were mostly blank in training too."""
     typical, often_blank = saved.profile.typical(), saved.profile.often_blank()
     for feature in features:
         least_rows = 2 * LEAST_ROWS if feature.name in often_blank else LEAST_ROWS
         is_expected = typical.get(feature.name) is not None
         if is_expected and rows.height >= least_rows and not rows[feature.name].count():
-            subject = "weather" if feature.block == "weather" else f"a value of {feature.name}"
-            yield _name(feature), f"None of the latest discharges has {subject}, which the model uses.", "other"
+            name = _name(feature)
+            lacking = "weather" if name == "weather" else f"a value of {feature.name}"
+            yield Change(name, f"None of the latest discharges has {lacking}, which the model uses.")
 
 
 def _tests_that_have_gone(saved: SavedModel, extract: Extract, same_mix: bool) -> Changes:
-    """Their rows may have stopped, or have another code, or a unit that cannot be converted."""
+    """Tests that the latest stays lack. Their rows may have stopped, or have another code or an unknown unit."""
     in_training = dict(zip(saved.profile.names, saved.profile.centre, strict=True))
     latest = _latest(extract.days_ago)
     for test in saved.tests_used:
@@ -153,7 +146,7 @@ def _tests_that_have_gone(saved: SavedModel, extract: Extract, same_mix: bool) -
                 f"Hardly any of the latest stays has a result of {test.label} that the model can read, where "
                 f"{share:.0%} had in training. Its rows may have stopped, or its code or unit changed."
             )
-            yield stream_of_test(test), text, "other"
+            yield Change(stream_of_test(test), text)
 
 
 def _stale_weather(saved: SavedModel, extract: Extract) -> Changes:
@@ -161,23 +154,22 @@ def _stale_weather(saved: SavedModel, extract: Extract) -> Changes:
     if "weather" in saved.needs and weather is not None and weather.height and len(extract.sample) >= LEAST_ROWS:
         days = (extract.today - weather["date"].sort()[-1]).days
         if days > STALE_WEATHER_DAYS:
-            yield "weather", f"The weather stops {days:,} days before the stays do.", "other"
+            yield Change("weather", f"The weather stops {days:,} days before the stays do.")
 
 
-def _new_categories(saved: SavedModel, rows: pl.DataFrame) -> Changes:
+def new_categories(saved: SavedModel, rows: pl.DataFrame) -> Changes:
     profile = saved.profile
     for name in (name for name in profile.levels if name in rows.columns):
         filled = rows[name].drop_nulls()
-        nearly_all_were_known = profile.share_known(name) >= 0.9 and saved.spec[name].block not in (
-            "weather",
-            "measurements",
-        )
-        if nearly_all_were_known and filled.len() >= LEAST_ROWS and profile.unseen(filled).mean() >= 0.9:
+        if saved.spec[name].block in ("weather", "measurements") or filled.len() < LEAST_ROWS:
+            continue
+        if profile.share_known(name) >= 0.9 and profile.unseen(filled).mean() >= 0.9:
             text = f"The latest discharges have values of {name} that training had not, so they may have been renamed."
-            yield _name(saved.spec[name]), text, "other"
+            yield Change(_name(saved.spec[name]), text)
 
 
 def _name(feature: Feature) -> str:
+    """The name by which `feed.accept` accepts a change in this feature."""
     if feature.block == "weather":
         return "weather"
     if feature.block == "measurements":

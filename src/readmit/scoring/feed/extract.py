@@ -1,5 +1,6 @@
 """Measuring a set of records. Training and the check measure in the same way."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -12,20 +13,20 @@ from readmit.codes.systems import token_of
 from readmit.cohort import Cohort
 from readmit.cohort.follow_up import last_day
 from readmit.core.arrays import Array
-from readmit.core.records import DISCHARGE, Records
+from readmit.core.records import ADMIT, DISCHARGE, Records
 from readmit.features import kernels
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
 from readmit.features.results import tests_of
 from readmit.features.spec import FeatureSpec, LabTest
-from readmit.scoring.feed.census import Census
-from readmit.scoring.feed.evidence import CHANCE, LEAST_EXPECTED
+from readmit.scoring.feed.changes import CHANCE, LEAST_EXPECTED
 from readmit.scoring.feed.seasons import Season
 from readmit.scoring.feed.streams import (
     ADMISSIONS,
     DISCHARGES,
     ED_VISITS,
     EVENTS,
+    LEFT_ON,
     MEASUREMENTS,
     Streams,
     stream_of_test,
@@ -43,6 +44,54 @@ CODED_LATE = ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "diagnosis", "proc
 LONG_WEEKEND_DAYS, QUIET_DAYS = 4, 10
 NEIGHBOURS = 100
 """A run of patients without rows is compared with at least so many before them."""
+
+LONGEST_OPEN_DAYS = 90
+"""An older stay without a discharge is more likely a gap in the records than a patient in a bed."""
+
+MONTH_DAYS, YEAR_DAYS = 30, 365
+NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True)
+class Census:
+    """Who is in hospital, as the stays tell it.
+
+    Attributes:
+        now: The number of patients whose stay is open on the last day.
+        usual: The number in hospital on a typical day of the past month, or of the past year if that is fewer.
+        is_everybody: Whether these are the records of the inpatients alone, who of course have not left.
+        overdue: Whether each stay is still open, among the last month of those that began so long ago that nineteen
+            in twenty should have ended. Each patient has one stay here at most.
+        overdue_in_the_year: The same for the whole of the past year.
+    """
+
+    now: int
+    usual: float
+    is_everybody: bool
+    overdue: Array
+    overdue_in_the_year: Array
+
+    @classmethod
+    def on(cls, day: date, admissions: pl.DataFrame) -> "Census":
+        came, left = pl.col("came"), pl.col("left")
+        stays = admissions.select("patient_id", came=ADMIT, left=pl.when(day >= LEFT_ON).then(LEFT_ON))
+        stays = stays.filter(came <= day)
+        finished = stays.filter(left >= came)
+        latest = stays.filter(came > day - timedelta(YEAR_DAYS)).sort("came", "left", nulls_last=True)
+        now = latest.unique("patient_id", keep="last").filter(left.is_null(), came > day - timedelta(LONGEST_OPEN_DAYS))
+
+        nights = (finished["left"] - finished["came"]).dt.total_days().to_numpy()
+        due_from = day - timedelta(math.ceil(np.quantile(nights, 0.95)) if len(nights) else 0)
+        due = latest.filter(came < due_from).unique("patient_id", keep="last")
+
+        in_hospital = _in_hospital_each_day(finished, day)
+        return cls(
+            now.height,
+            float(min(np.median(in_hospital), np.median(in_hospital[-MONTH_DAYS:]))),
+            now.height >= NEARLY_ALL * stays["patient_id"].n_unique(),
+            due.filter(came >= due_from - timedelta(MONTH_DAYS))["left"].is_null().to_numpy(),
+            due["left"].is_null().to_numpy(),
+        )
 
 
 @dataclass(frozen=True)
@@ -84,7 +133,7 @@ class Extract:
 
     @cached_property
     def wider_sample(self) -> Inputs:
-        """With other discharges too, evenly drawn. In one day's extract, only those may have been coded."""
+        """The sample, and an even draw of the other discharges. In one day's extract, only those may be coded."""
         episodes = self.cohort.indexes["_episode"]
         drawn = pl.concat([episodes.gather_every(episodes.len() // SAMPLE + 1), self.recent.indexes["_episode"]])
         return build_inputs(self.records, self._only(drawn), self.spec)
@@ -94,12 +143,12 @@ class Extract:
 
     @cached_property
     def days_ago(self) -> Array:
-        """Since each of the recent discharges."""
+        """The days since each of the recent discharges."""
         return (self.today - self.recent.indexes["discharge"]).dt.total_days().to_numpy()
 
     @cached_property
     def coded_by_now(self) -> Array:
-        """The recent discharges whose own codes have had time to arrive."""
+        """Which of the recent discharges' own codes have had time to arrive."""
         return (self.days_ago > CODING_DAYS) | (not self.real_dates)
 
     def in_season(self, season: Season) -> Array:
@@ -151,9 +200,9 @@ class Extract:
         numbers. Patients who first left so lately that their rows may be still to come do not count.
         """
         patient = pl.col("patient_id")
-        settled = DISCHARGE.le(self.today - timedelta(lag_days + self.days_allowed(table)))
+        left_long_ago = DISCHARGE.le(self.today - timedelta(lag_days + self.days_allowed(table)))
         with_rows = self.streams.patients_in(table)
-        patients = self.records.admissions.filter(settled).select(patient.unique().sort())
+        patients = self.records.admissions.filter(left_long_ago).select(patient.unique().sort())
         patients = patients.with_columns(has_rows=patient.is_in(with_rows.implode()))
         orders = (patients, patients.sort(patient.str.len_bytes(), maintain_order=True))
         return max(_run_beyond_chance(order["has_rows"].to_numpy()) for order in orders)
@@ -162,7 +211,9 @@ class Extract:
         """How long events and deaths go on after the last stay. A few late deaths may be mistyped."""
         deaths = self.records.patients["death_date"].drop_nulls().sort(descending=True)
         events = self.streams.span(EVENTS, self.records.today)
-        last = max([self.today, *deaths.filter(deaths <= self.records.today)[3:4], *(events[1:] if events else ())])
+        fourth_latest_death = deaths.filter(deaths <= self.records.today).slice(3, 1)
+        last_event = events[1] if events else self.today
+        last = max([self.today, last_event, *fourth_latest_death])
         return (last - self.today).days
 
     def without_person(self) -> Array:
@@ -182,7 +233,7 @@ class Extract:
 
 
 def _stream_of_code(name: str) -> str:
-    """An episode counts once, by its admission."""
+    """The stream of a code in the timeline. An episode counts once, by its admission."""
     system = name.partition(":")[0]
     if system == "admission":
         return ADMISSIONS
@@ -197,3 +248,11 @@ def _run_beyond_chance(has_rows: Array) -> int:
     just_before = has_rows[: len(has_rows) - run][-max(run, NEIGHBOURS) :]
     share = just_before.sum() / (len(just_before) + 1)
     return run if share * run >= LEAST_EXPECTED and (1 - share) ** run < CHANCE else 0
+
+
+def _in_hospital_each_day(finished: pl.DataFrame, until: date) -> Array:
+    """The number at the end of each day of the year before, as far as the stays go back."""
+    came, left = (np.sort(finished[column].to_numpy()) for column in ("came", "left"))
+    days = np.datetime64(until) - np.arange(YEAR_DAYS)[::-1]
+    days = days[days >= came[0]] if len(came) else days
+    return np.searchsorted(came, days, side="right") - np.searchsorted(left, days, side="right")

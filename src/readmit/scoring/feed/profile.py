@@ -32,7 +32,7 @@ from readmit.scoring.feed.streams import (
 RETIRED_DAYS = 90
 LEAST_SHARE = 0.05
 WITHOUT_A_VOLUME = (DISCHARGES, EVENTS, VISITS, MEASUREMENTS)
-"""The discharges have that of the admissions, and the others those of their parts."""
+"""The discharges have the admissions' volume, and the others are measured by their parts."""
 
 
 @dataclass(frozen=True)
@@ -68,16 +68,18 @@ class Scale:
 
 @dataclass(frozen=True)
 class FeedProfile:
-    """Attributes:
-    last_month: None, like the `calendars`, where dates are shifted.
-    seasons: Of the streams that are not expected all year. One that has gone out of use has no months.
-    days_beyond_the_stays: How long events and deaths went on after the last stay.
-    tokens: Those that are common. Only they count in `volumes`.
-    without_rows: By table, the share of recent discharges with no row in it.
-    tables_of_every_id: The long tables that had no season, and went on to the last patients in the order of ids.
-    has_open_stays: Whether the patients who were still in hospital were in the records.
-    overdue: The share of stays that were open though they should have ended, as in `Census`.
-    deaths_a_year: For each patient at home after a discharge.
+    """What the feed check compares new records with.
+
+    Attributes:
+        last_month: The month in which the records ended. It is None, like the `calendars`, where dates are shifted.
+        seasons: Those of the streams that are not expected all year. One that has gone out of use has no months.
+        days_beyond_the_stays: How long events and deaths went on after the last stay.
+        tokens: The common tokens. Only they count in `volumes`.
+        without_rows: By table, the share of recent discharges with no row in it.
+        tables_of_every_id: The long tables that had no season, and went on to the last patients in the order of ids.
+        has_open_stays: Whether the patients who were still in hospital were in the records.
+        overdue: The share of stays that were open though they should have ended, as in `Census`.
+        deaths_a_year: The rate of deaths for each patient at home after a discharge.
     """
 
     last_month: date | None
@@ -157,12 +159,12 @@ def last_patients_without(extract: Extract, table: str, calendars: dict[str, Cal
 
 
 def log_entries_in_the_year(entries: Array) -> Array:
-    """From one stream's entries, shaped (rows, windows)."""
+    """Each row's log(1 + entries in the year before), from one stream's entries, shaped (rows, windows)."""
     return np.log1p(entries[:, :-1].sum(axis=1))
 
 
 def numbers_with_a_unit(spec: FeatureSpec) -> list[str]:
-    """Those that come from the records as they are."""
+    """The inputs that are numbers taken from the records as they are, and so could change their unit."""
     recorded = {"age", *(test.name for test in spec.definitions.tests)}
     return [
         each.name for each in spec.inputs if each.kind == "number" and (each.block == "own" or each.name in recorded)
@@ -170,14 +172,14 @@ def numbers_with_a_unit(spec: FeatureSpec) -> list[str]:
 
 
 def _without_late_reports(records: Records) -> Records:
-    """A night's extract lacks the rows that are dated by then and become known later, so its streams lag by as much."""
+    """The records as a night's extract would have them: without the rows that are dated by then but known later."""
     day = last_day(records)
     is_late = (pl.col("date") <= day) & (pl.col("known") > day)
     return records.with_streams(lambda rows: rows.filter(~is_late.fill_null(False)))
 
 
 def _season(extract: Extract, stream: str) -> Season:
-    """A stream that had gone out of use, such as ICD-9, may well be missing from later extracts."""
+    """A stream that had gone out of use, such as ICD-9, has no season. Later extracts may well lack it."""
     if table_of(stream) == ADMISSIONS:
         return ALL_YEAR
     season = season_in_training(extract.streams, stream, extract.today)
@@ -203,7 +205,7 @@ def _volume(entries: Array) -> Volume | None:
 
 
 def _share(member: Array) -> float:
-    """Of recent discharges, which are one a patient. That of a small group is given as none, or as all."""
+    """The share of the recent discharges, which are one a patient. A small group's is given as none, or as all."""
     if not privacy.splits_safely(member, np.arange(len(member))):
         return float(member.mean() > 0.5)
     return round(float(member.mean()), 3) if len(member) else 0.0

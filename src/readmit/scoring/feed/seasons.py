@@ -8,7 +8,7 @@ import polars as pl
 from scipy import special
 
 from readmit.core.arrays import Array
-from readmit.scoring.feed.evidence import LEAST_PATIENTS
+from readmit.scoring.feed.changes import LEAST_PATIENTS
 from readmit.scoring.feed.streams import ADMISSIONS, Streams
 
 MONTHS = tuple(range(1, 13))
@@ -37,11 +37,11 @@ class Season:
         return day.dt.month().is_in(self.months)
 
     def days_between(self, first: date, last: date) -> int:
-        """Those in season after the first day, up to the last."""
+        """The number of days in season after the first day, up to the last."""
         return int(self._holds_on_each(np.arange(np.datetime64(first), np.datetime64(last)) + 1).sum())
 
     def moved(self, day: date, days: int) -> date:
-        """So many days in season later, or earlier if they are negative."""
+        """The day that comes so many days in season later, or earlier if `days` is negative."""
         if not days:
             return day
         years_enough = abs(days) // (28 * len(self.months)) + 1
@@ -85,8 +85,9 @@ def _months_with_admissions(streams: Streams, stream: str, first: date, last: da
 
 
 def _low_months(months: pl.DataFrame) -> set[int]:
-    """The usual rate is that of the year around each month, so that a stream's growth is not taken for a season.
+    """The months of the year in which the stream has far fewer patients for each admission than is usual.
 
+    The usual rate is that of the year around each month, so that a stream's growth is not taken for a season.
     Chance is judged by patients, as rows come in bursts.
     """
     patients, expected, month = pl.col("patients"), pl.col("expected"), pl.col("month").dt.month()
@@ -105,7 +106,7 @@ def _low_months(months: pl.DataFrame) -> set[int]:
 
 
 def _partial_months(months: pl.DataFrame, out_of_season: set[int]) -> set[int]:
-    """Those in the course of which the season begins or ends."""
+    """The months in the course of which the season begins or ends."""
     by_month = months.group_by(pl.col("month").dt.month()).agg(pl.col("rows").sum() / pl.col("admissions").sum())
     rate = dict(by_month.rows())
     partial = set()

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import polars as pl
 from scipy import special
 
-from readmit.scoring.feed.evidence import LEAST_PATIENTS, NEARLY_NONE, Changes, is_more_common, is_nearly_none
+from readmit.scoring.feed.changes import LEAST_PATIENTS, NEARLY_NONE, Change, Changes, is_more_common, is_nearly_none
 from readmit.scoring.feed.extract import QUIET_DAYS, Extract
 from readmit.scoring.feed.history import is_cut
 from readmit.scoring.feed.profile import FeedProfile
@@ -30,18 +30,20 @@ def _stop_before_the_other_tables(profile: FeedProfile | None, extract: Extract)
     days, in_training = extract.days_beyond_the_stays(), profile.days_beyond_the_stays if profile else 0
     if days > in_training + QUIET_DAYS and is_cut(extract, ADMISSIONS, extract.today, timedelta(days)):
         text = f"The admissions stop {days:,} days before the other tables do, so the latest stays are missing."
-        yield ADMISSIONS, text
+        yield Change(ADMISSIONS, text)
 
 
 def _are_stale(extract: Extract, day: date) -> Changes:
-    """Everybody would pass for being still at home."""
+    """The stays end days before the list's day, so that everybody would pass for being still at home."""
     gap = day - extract.today
     if gap.days > STALE_DAYS and is_cut(extract, ADMISSIONS, extract.today, gap):
-        yield ADMISSIONS, f"The admissions stop {gap.days:,} days before {day}, so returns since then are not known."
+        yield Change(
+            ADMISSIONS, f"The admissions stop {gap.days:,} days before {day}, so returns since then are not known."
+        )
 
 
 def _a_site_has_stopped(extract: Extract) -> Changes:
-    """For longer than a holiday. One that closed months ago is no news."""
+    """A site has had no admission for longer than a holiday. One that closed months ago is no news."""
     stays = extract.records.admissions.select("patient_id", "site", day=pl.col("admit").dt.date())
     last = pl.col("day").max().over("site")
     silence = extract.today - last
@@ -53,18 +55,18 @@ def _a_site_has_stopped(extract: Extract) -> Changes:
     )
     if (just_before.unique(["site", "patient_id"])["site"].value_counts()["count"] >= LEAST_PATIENTS).any():
         text = "One site's admissions stopped weeks before the others', so its patients are missing."
-        yield f"{ADMISSIONS}.site", text
+        yield Change(f"{ADMISSIONS}.site", text)
 
 
 def _discharges_are_missing(profile: FeedProfile | None, extract: Extract) -> Changes:
-    """Some or all, as when one site's no longer arrive."""
+    """Too many stays are open that should have ended, as when one site's discharges no longer arrive."""
     census, usual = extract.census, max(profile.overdue if profile else 0, LONG_STAYS)
     if not census.is_everybody and is_more_common(census.overdue, usual, by=MORE_OVERDUE):
         text = (
             f"Of the latest stays that should have ended by now, {census.overdue.mean():.0%} have no discharge, so "
             "patients who have gone home would not be listed."
         )
-        yield DISCHARGES, text
+        yield Change(DISCHARGES, text)
 
 
 def _open_stays_are_missing(profile: FeedProfile, extract: Extract) -> Changes:
@@ -74,7 +76,7 @@ def _open_stays_are_missing(profile: FeedProfile, extract: Extract) -> Changes:
             f"The admissions have hardly any open stay, where training's had them and about {usual:,.0f} patients are "
             "usually in hospital. Those who have been readmitted would be listed."
         )
-        yield f"{ADMISSIONS}.open_stays", text
+        yield Change(f"{ADMISSIONS}.open_stays", text)
 
 
 def _deaths_are_missing(profile: FeedProfile, extract: Extract) -> Changes:
@@ -84,4 +86,4 @@ def _deaths_are_missing(profile: FeedProfile, extract: Extract) -> Changes:
             f"Hardly anybody discharged in the past year has a date of death, where about {expected:,.0f} would by "
             "training's rate. Patients who have died would be listed."
         )
-        yield "patients.death_date", text
+        yield Change("patients.death_date", text)

@@ -26,7 +26,7 @@ EARLY_STRAYS, LATE_STRAYS = 0.002, 0.0005
 """These shares of a stream's rows may lie outside its first and last day, as old diagnoses and typing slips do."""
 
 LEFT_ON = pl.when(pl.col("disposition").ne_missing(STILL_IN)).then(DISCHARGE)
-"""Blank for an open stay. A bill that closed with the patient still in hospital is one."""
+"""The day of the discharge. It is blank for an open stay, and for a bill that closed with the patient still in."""
 DATE, SYSTEM, CODE = pl.col("date"), pl.col("system"), pl.col("code")
 
 
@@ -60,14 +60,14 @@ def _source_of(stream: str) -> str:
 
 @dataclass(frozen=True)
 class Streams:
-    """Those of one set of records. Of the measurements, only the results of these `tests` count."""
+    """The streams of one set of records. Of the measurements, only the results of these `tests` count."""
 
     records: Records
     tests: Sequence[LabTest]
     _daily: dict[str, pl.DataFrame] = field(default_factory=dict)
 
     def names(self) -> list[str]:
-        """Those that have rows, each whole before its parts. A kind of visit must be common enough to be named."""
+        """The streams that have rows, each whole before its parts. A kind of visit is named only if it is common."""
         names = [ADMISSIONS, DISCHARGES, EVENTS, *self.systems(), *self._kinds_of_visit(), MEASUREMENTS]
         return [name for name in (*names, *self._tests) if self.daily(name).height]
 
@@ -84,7 +84,7 @@ class Streams:
         return "discharges" if stream == DISCHARGES else stream
 
     def rows(self, stream: str) -> pl.LazyFrame:
-        """Their `patient_id` and `date`."""
+        """The `patient_id` and `date` of each of the stream's rows."""
         return self._tables[_source_of(stream)].filter(self._is_of(stream)).select("patient_id", "date")
 
     def patients_in(self, stream: str) -> pl.Series:
@@ -117,7 +117,7 @@ class Streams:
 
     @cached_property
     def _tables(self) -> dict[str, pl.LazyFrame]:
-        """Each with `patient_id`, `date`, and the `system` and `code` as far as they tell its streams apart."""
+        """Each table's `patient_id` and `date`, with the `system` and `code` as far as they tell its streams apart."""
 
         def table(rows: pl.LazyFrame, day: pl.Expr, **labels: pl.Expr) -> pl.LazyFrame:
             blanks = dict.fromkeys(("system", "code"), pl.lit(None, pl.String))
@@ -135,7 +135,7 @@ class Streams:
 
     @cached_property
     def _counts_by_day(self) -> dict[str, pl.DataFrame]:
-        """One pass over a table serves all of its streams."""
+        """Each table's rows by system, code and day, so that one pass serves all of its streams."""
         return {
             name: rows.group_by("system", "code", "date").agg(rows=pl.len()).collect(engine="streaming")
             for name, rows in self._tables.items()

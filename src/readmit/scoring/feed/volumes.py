@@ -3,7 +3,7 @@
 import numpy as np
 
 from readmit.core.arrays import Array
-from readmit.scoring.feed.evidence import LEAST_PATIENTS, ON_EVERY_WARD, Changes, is_more_common, is_nearly_none
+from readmit.scoring.feed.changes import LEAST_PATIENTS, ON_EVERY_WARD, Change, Changes, is_more_common, is_nearly_none
 from readmit.scoring.feed.extract import AGE_EDGES, SAMPLE_DAYS, Extract
 from readmit.scoring.feed.profile import FeedProfile, last_patients_without, log_entries_in_the_year, without_rows
 from readmit.scoring.feed.streams import ED_VISITS, EVENTS, PATIENTS, is_a_test, kind_of_visit, table_of, wholes_of
@@ -18,7 +18,7 @@ DAYS_TO_FILL = (*AGE_EDGES, 2 * AGE_EDGES[-1])
 def changes(profile: FeedProfile | None, extract: Extract, same_mix: bool) -> Changes:
     if profile is None:
         if extract.streams.daily(EVENTS).is_empty() and len(extract.sample) >= LEAST_PATIENTS:
-            yield EVENTS, "The table of events is empty."
+            yield Change(EVENTS, "The table of events is empty.")
         return
     entries = extract.entries(list(profile.volumes), profile.tokens)
     yield from _last_patients_have_no_rows(profile, extract)
@@ -40,7 +40,7 @@ def _last_patients_have_no_rows(profile: FeedProfile, extract: Extract) -> Chang
             text = (
                 f"The {table} lack the last {patients:,} patients in the order of their ids, as if they were cut off."
             )
-            yield table, text
+            yield Change(table, text)
 
 
 def _many_have_no_rows(profile: FeedProfile, extract: Extract, table: str, has_none: Array, same_mix: bool) -> Changes:
@@ -54,7 +54,7 @@ def _many_have_no_rows(profile: FeedProfile, extract: Extract, table: str, has_n
         rise = min(max(LEAST_RISE, usual), RISE_ON_ANY_WARD) if same_mix else RISE_ON_ANY_WARD
     if is_more_common(has_none, usual, by=rise):
         now = f"{has_none.mean():.0%} of recent discharges have no row in {table}"
-        yield table, f"{now}, against {usual:.0%} in training."
+        yield Change(table, f"{now}, against {usual:.0%} in training.")
 
 
 def _empty_windows(profile: FeedProfile, extract: Extract, stream: str, entries: Array, same_mix: bool) -> Changes:
@@ -75,17 +75,17 @@ def _empty_windows(profile: FeedProfile, extract: Extract, stream: str, entries:
         if depth > DAYS_TO_FILL[window] and is_nearly_none(has_any.sum(), share * len(has_any)):
             words = extract.streams.words(stream)
             now = f"Hardly any recent discharge has {words} that the model knows {WINDOWS[window]} it"
-            yield stream, f"{now}, where {share:.0%} had in training.{_likely_cause(profile, extract, stream)}"
+            yield Change(stream, f"{now}, where {share:.0%} had in training.{_likely_cause(profile, extract, stream)}")
 
 
 def _lately_without_a_past(extract: Extract, stream: str, entries: Array) -> Changes:
-    """As when ids are spelt anew from some day on, and so no longer find their patients' earlier rows."""
+    """The latest patients have no earlier rows, as when ids are spelt in a new way from some day on."""
     has_a_past, is_latest = entries[:, 1:].sum(axis=1) > 0, extract.days_ago <= LATEST_DAYS
     if extract.real_dates and (~is_latest).sum() >= LEAST_PATIENTS:
         expected = has_a_past[~is_latest].mean() * is_latest.sum()
         if is_nearly_none(has_a_past[is_latest].sum(), expected):
             words = extract.streams.words(stream)
-            yield stream, f"Hardly anybody discharged lately has earlier {words}, so the ids may have changed."
+            yield Change(stream, f"Hardly anybody discharged lately has earlier {words}, so the ids may have changed.")
 
 
 def _fewer_entries(profile: FeedProfile, extract: Extract, stream: str, entries: Array) -> Changes:
@@ -94,11 +94,11 @@ def _fewer_entries(profile: FeedProfile, extract: Extract, stream: str, entries:
         shortfall, standard_error = profile.volumes[stream].mean_log - logs.mean(), logs.std() / np.sqrt(len(logs))
         if shortfall > max(-np.log(LOWER_VOLUME), 5 * standard_error):
             words = extract.streams.words(stream)
-            yield stream, f"Recent discharges have about {np.exp(-shortfall):.0%} of training's {words} each."
+            yield Change(stream, f"Recent discharges have about {np.exp(-shortfall):.0%} of training's {words} each.")
 
 
 def _days_of_history(profile: FeedProfile, extract: Extract, stream: str) -> float:
-    """What training's own discharges had at this date. From its last month on, every window counts."""
+    """The history that training's own discharges had at this date. From its last month on, there is no limit."""
     if profile.last_month is None or extract.today >= profile.last_month:
         return np.inf
     return (extract.today - profile.calendars[stream].first_month).days if stream in profile.calendars else 0

@@ -14,8 +14,8 @@ from readmit.codes.systems import token_of
 from readmit.codes.titles import plain_title
 from readmit.features.inputs import Inputs
 from readmit.features.timeline import ED_VISIT
+from readmit.scoring.drivers import Removal
 from readmit.scoring.reasons.findings import RECENT_DAYS, Finding, when
-from readmit.scoring.removals import Removal
 
 PASSING_DAYS = 90
 """How long a code counts, unless it is of a lasting disease."""
@@ -32,7 +32,7 @@ EVERYDAY_MEDICINES = re.compile(
 
 
 def title_as_a_reason(code: str, titles: Mapping[str, str]) -> str | None:
-    """None for a code that would tell a nurse nothing."""
+    """The code's title, or None if it would tell a nurse nothing."""
     if re.match(ARRANGED_CODES, code) or (BACKGROUND.match(code) and not CIRCUMSTANCES.match(code)):
         return None
     title = plain_title(code, titles)
@@ -59,27 +59,27 @@ class CodeFindings:
         code, days_ago = self._latest_unarranged.get((row, removal.name, is_news), ("", RECENT_DAYS + 1))
         if removal.name == ED_VISIT and not is_news and "ed_visits" in self.inputs.table.columns:
             return Finding("ed_visits", None)  # The count says it, and leaves out the visit that led to the stay.
-        subject, longest = self._subject(removal.name), RECENT_DAYS if removal.name in self._diseases else PASSING_DAYS
+        topic, longest = self._topic(removal.name), RECENT_DAYS if removal.name in self._diseases else PASSING_DAYS
         if days_ago > longest or not (title := self._title(code)):
-            return Finding(subject, None)
+            return Finding(topic, None)
         words = f"{title}{'' if code == ED_VISIT else ', recorded'} {when(days_ago, self.for_today)}"
-        return Finding(subject, words, days_ago if is_news else None)
+        return Finding(topic, words, days_ago if is_news else None)
 
     def of_main_diagnosis(self, row: int, value: str) -> Finding:
-        """The feature has only the category. Its whole code is known if the stay has no other in that category."""
+        """The feature holds only the category. The whole code is named if the stay has no other in that category."""
         name = value if ":" in value else f"diagnosis:{value}"
         if self.inputs.timeline is None:  # One table may have several columns of diagnoses.
-            return Finding(self._subject(token_of(name)), self._title(name))
+            return Finding(self._topic(token_of(name)), self._title(name))
         codes = self._codes_of_the_stay.get((row, token_of(name)), [])
         title = self._title(codes[0] if len(codes) == 1 else name)
-        return Finding(self._subject(token_of(name)), title and f"Main diagnosis: {title}")
+        return Finding(self._topic(token_of(name)), title and f"Main diagnosis: {title}")
 
     def _title(self, code: str) -> str | None:
         if code not in self._titles:
             self._titles[code] = title_as_a_reason(code, self.titles)
         return self._titles[code]
 
-    def _subject(self, token: str) -> str:
+    def _topic(self, token: str) -> str:
         """A medicine that is given by name goes by its first word, whatever its form or strength."""
         return token.split()[0] if token.startswith("drug:") else self._diseases.get(token, token)
 
@@ -96,7 +96,7 @@ class CodeFindings:
 
     @cached_property
     def _codes_of_the_stay(self) -> dict[tuple[int, str], list[str]]:
-        """By row and token."""
+        """By row and token, the codes that are dated within the stay."""
         codes: dict[tuple[int, str], set[str]] = {}
         of_the_stay = self._recent_events.filter(pl.col("date").is_between("admit", "discharge"))
         for row, token, name in of_the_stay["row", "token", "name"].iter_rows():
@@ -105,7 +105,7 @@ class CodeFindings:
 
     @cached_property
     def _recent_events(self) -> pl.DataFrame:
-        """Each row's, the oldest first. Days count from the row's own, and the main diagnosis is among the events."""
+        """Each row's recent events and main diagnoses, the oldest first. Their days count from the row's own day."""
         days_home, windows = self.inputs.days_home, self.inputs.coded.windows
         timeline = self.inputs.coded.as_of(windows.discharge + days_home)
         entries = [timeline.entries(row) for row in range(len(timeline))]

@@ -23,7 +23,7 @@ COUNTS = {
     "admissions_last_year": (EARLIER_STAYS, "{count} admission{s} in the year before this stay"),
     "hospital_days_last_year": (EARLIER_STAYS, "{count} night{s} in hospital in the year before this stay"),
 }
-"""The subject and the words of each standard number that is a reason when it is high."""
+"""The topic and the words of each standard number that is a reason when it is high."""
 STATES = {
     ("emergency", 1): "Emergency admission",
     ("disposition", "facility"): "Discharged to a care facility",
@@ -56,13 +56,12 @@ AROUND_A_RESULT = re.compile(
 )
 OF_STAYS = re.compile(r"(?i)admissions|admits|hospitali[sz]ations|inpatient")
 IS_A_COUNT = re.compile(r"(?i)\b(n|num|number|count|prior|previous|visits|admissions|admits|hospitali[sz]ations)\b")
-"""Few of something is its harmless side."""
 
 
 class OwnResult(NamedTuple):
     """A column that is plainly a result. Where one of its `tests` has a fresh result, that is judged in its place."""
 
-    subject: str
+    topic: str
     yardstick: Yardstick
     tests: list[int]
 
@@ -83,32 +82,34 @@ class ColumnFindings:
             words = f"Back in hospital {value:.0f} day{'s' * (value != 1)} after the previous discharge"
             return Finding(EARLIER_STAYS, words if float(value) <= QUICK_RETURN_DAYS else None)
         if feature.name in COUNTS and not isinstance(value, str):
-            (subject, words), count = COUNTS[feature.name], math.floor(value)
+            topic, words = COUNTS[feature.name]
+            count = math.floor(value)
             is_high = self._deviations(feature.name, value) >= HIGH_DEVIATIONS
-            return Finding(subject, words.format(count=count, s="s" * (count != 1)) if is_high else None)
+            return Finding(topic, words.format(count=count, s="s" * (count != 1)) if is_high else None)
         return Finding(feature.name, STATES.get((feature.name, value)))
 
     def _of_own(self, row: int, feature: Feature, value: float | str) -> Finding:
-        """A column that repeats a standard feature has that one's name as its source, and so its subject."""
-        subject, label = _header(feature).lower(), _in_words(_header(feature))
+        """A column that repeats a standard feature has that one's name as its source, and so its topic."""
+        topic, label = _header(feature).lower(), _in_words(_header(feature))
         if feature.name not in self._clinical:
-            return Finding(subject, None)
+            return Finding(topic, None)
         if isinstance(value, str):
             level = value.replace("_", " ")
             says_nothing = NOTHING_FOUND.fullmatch(level) or ARRANGED_WORDS.search(level)
-            return Finding(subject, None if says_nothing else f"{label}: {level}")
+            return Finding(topic, None if says_nothing else f"{label}: {level}")
         if feature.name in self.profile.flags:
-            return Finding(subject, label if value else f"{label}: no")  # A no counts only where most have a yes.
+            return Finding(topic, label if value else f"{label}: no")  # A no counts only where most have a yes.
         if own := self._own_results.get(feature.name):
-            by_itself = Finding(own.subject, Result(label, value).words(own.yardstick))
+            by_itself = Finding(own.topic, Result(label, value).words(own.yardstick))
             return self.results.of_any(row, own.tests) or by_itself
         deviations = self._deviations(feature.name, value)
         if is_a_count := IS_A_COUNT.search(label):
-            subject, deviations = EARLIER_STAYS if OF_STAYS.search(label) else subject, max(deviations, 0)
+            topic = EARLIER_STAYS if OF_STAYS.search(label) else topic
+            deviations = max(deviations, 0)  # Few of something is its harmless side.
         if abs(deviations) < (COUNT_DEVIATIONS if is_a_count else UNUSUAL_DEVIATIONS) or value == 0:
-            return Finding(subject, None)
+            return Finding(topic, None)
         side, typical = "high" if deviations > 0 else "low", as_result(self.spreads[feature.name].median)
-        return Finding(subject, f"{label} {side}: {as_result(value)}, typically {typical}")
+        return Finding(topic, f"{label} {side}: {as_result(value)}, typically {typical}")
 
     def _deviations(self, name: str, value: float) -> float:
         spread = self.spreads[name]
@@ -128,15 +129,15 @@ class ColumnFindings:
 
     @cached_property
     def _own_results(self) -> dict[str, OwnResult]:
-        """Those of them that are named like a test."""
+        """The clinical columns that are named like a test."""
         found = {}
         for name in self._clinical:
             bare = AROUND_A_RESULT.sub(" ", _in_words(_header(self.spec[name]))).strip()
             test = analyte.name if (analyte := analyte_of(None, bare)) else bare
             reference, tests = reference_of(test), self.results.tests_named(test)
             if reference or tests:
-                subject = reference.subject if reference else self.results.subjects[tests[0]]
-                found[name] = OwnResult(subject, yardstick_of(test, "", None, self.spreads.get(name)), tests)
+                topic = reference.subject if reference else self.results.topics[tests[0]]
+                found[name] = OwnResult(topic, yardstick_of(test, "", None, self.spreads.get(name)), tests)
         return found
 
 

@@ -9,13 +9,15 @@ RECENT_DAYS = 180
 
 
 class Finding(NamedTuple):
-    """Those of one `subject` are one reason. Without `words`, a nurse would see nothing amiss in it.
+    """Something about a patient that may be a reason for their risk.
 
     Attributes:
+        topic: What it is about. The findings of one topic make one reason.
+        words: What to tell a nurse, or None if a nurse would see nothing amiss in it.
         days_ago: Given if it is news: it arose, or grew worse, since the discharge.
     """
 
-    subject: str
+    topic: str
     words: str | None
     days_ago: int | None = None
 
@@ -28,7 +30,7 @@ class Spread(NamedTuple):
 
 
 def spreads_of(profile: Encoding) -> dict[str, Spread]:
-    """The profile's scale is that of a column whose blanks were filled with the median, and so is too narrow."""
+    """Each number's spread without its blanks. The profile filled those with the median, which narrows its scale."""
     share = dict(zip(profile.names, profile.centre, strict=True))
     return {
         name: Spread(float(median), float(scale) / math.sqrt(1 - share.get(f"{name}={BLANK}", 0)))

@@ -56,11 +56,11 @@ class Result(NamedTuple):
 
     @property
     def change(self) -> float:
-        """As a reader sees it."""
+        """The change between the two results as they are shown, which is after rounding."""
         return round(_rounded(self.value) - _rounded(self.before), 6)
 
     def concern(self, limits: Limits) -> str | None:
-        """In a word or two, what is wrong with it."""
+        """What is wrong with the result, in a word or two, or None if nothing is."""
         if _rounded(self.value) > limits.high and self.sign != "<":
             return "still high" if self.change < 0 and self.before > limits.high else "high"
         if _rounded(self.value) < limits.low and self.sign != ">":
@@ -85,7 +85,7 @@ def _reference(test: LabTest) -> Reference | None:
 
 
 def _is_abnormal(word: str, test: LabTest) -> bool:
-    """A low fall risk is good news, and so is immunity."""
+    """Whether a result in words is a concern. A low risk of falls is none, and nor is immunity."""
     reference = _reference(test)
     if word == "low":
         return reference is not None and not math.isinf(reference.limits.low)
@@ -106,21 +106,23 @@ class ResultFindings:
 
     def of(self, row: int, number: int) -> Finding:
         """A result since the discharge is compared with the stay's last, and that with the level before the stay."""
-        test, (then, now), at = self._tests[number], self._summaries, (row, number)
-        subject, word = self.subjects[number], self._words[now.code[at]] if now.code[at] >= 0 else ""
+        test, topic, at = self._tests[number], self.topics[number], (row, number)
+        then, now = self._summaries
+        word = self._words[now.code[at]] if now.code[at] >= 0 else ""
         if _is_abnormal(word, test) and (now.results[at] or now.result_days_ago[at] <= FRESH_DAYS):
             days_ago, is_new = int(now.result_days_ago[at]), now.results[at] > then.results[at]
             words = f"{test.label} {word} {when(days_ago, self.for_today)}"
-            return Finding(subject, words, days_ago if is_new else None)
+            return Finding(topic, words, days_ago if is_new else None)
         is_overruled = word == "negative" and now.result_days_ago[at] <= now.days_ago[at]
         if is_overruled or not self._has_a_fresh_number(row, number):
-            return Finding(subject, None)
+            return Finding(topic, None)
         days_ago, is_new = int(now.days_ago[at]), now.numbers[at] > then.numbers[at]
-        before, day = then.latest[at] if is_new else then.earlier[at], when(days_ago, self.for_today)
+        before = then.latest[at] if is_new else then.earlier[at]
+        day = when(days_ago, self.for_today)
         result = Result(test.label, float(now.latest[at]), float(before), test.unit, day, SIGNS.get(word, ""))
         yardstick = self._yardsticks[number]
         is_improving = result.concern(yardstick.limits) in ("still high", "still low")
-        return Finding(subject, result.words(yardstick), days_ago if is_new and not is_improving else None)
+        return Finding(topic, result.words(yardstick), days_ago if is_new and not is_improving else None)
 
     def tests_named(self, name: str) -> list[int]:
         """The numbers of the tests that measure the same as a column of this name."""
@@ -132,11 +134,11 @@ class ResultFindings:
         ]
 
     def of_any(self, row: int, numbers: Sequence[int]) -> Finding | None:
-        """By the first of these tests that has a fresh result."""
+        """The finding of the first of these tests that has a fresh result."""
         return next((self.of(row, number) for number in numbers if self._has_a_fresh_number(row, number)), None)
 
     def _has_a_fresh_number(self, row: int, number: int) -> bool:
-        """One of the stay's is fresh, unless the stay was so long that it counts as the latest no more."""
+        """A result from the admission on is fresh, as long as it is recent enough to be the latest result at all."""
         now, at = self._summaries[1], (row, number)
         return bool(now.days_ago[at] <= (math.inf if now.numbers[at] else FRESH_DAYS))
 
@@ -145,7 +147,7 @@ class ResultFindings:
         return self.inputs.spec.definitions.tests
 
     @cached_property
-    def subjects(self) -> list[str]:
+    def topics(self) -> list[str]:
         return [each.subject if (each := _reference(test)) else test.name for test in self._tests]
 
     @cached_property
@@ -162,7 +164,7 @@ class ResultFindings:
 
     @cached_property
     def _summaries(self) -> tuple[Summaries, Summaries]:
-        """At the discharge, and on each row's day."""
+        """What the tests showed at the discharge, and what they show on each row's day."""
         results, definitions = self.inputs.results, self.inputs.spec.definitions
         assert results
         now = results.until(results.windows.discharge + self.inputs.days_home)

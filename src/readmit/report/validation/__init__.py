@@ -4,20 +4,20 @@ from pathlib import Path
 
 from readmit.core.log import log
 from readmit.evaluation import margins
-from readmit.evaluation.assessment import assess
+from readmit.evaluation.assessment import Assessment
 from readmit.evaluation.review import Review
-from readmit.report.answers import answers
-from readmit.report.committee import committee_tables
-from readmit.report.figures import figures
-from readmit.report.instruction import instruction
 from readmit.report.page import write_page
-from readmit.report.tables import margins_table, tables
-from readmit.report.words import Terms
+from readmit.report.validation.answers import answers
+from readmit.report.validation.committee import committee_tables
+from readmit.report.validation.figures import figures
+from readmit.report.validation.instruction import instruction
+from readmit.report.validation.tables import margins_table, tables
+from readmit.report.validation.terms import Terms
 
 
-def write_report(review: Review, folder: Path) -> None:
-    """Its instruction goes to the terminal too."""
-    terms, found = Terms.of(review), assess(review)
+def write_report(review: Review, found: Assessment, folder: Path) -> None:
+    """Writes the page with its tables and figures, and gives its instruction on the terminal too."""
+    terms = Terms.of(review)
     headline = instruction(review, found, terms)
     write_page(
         folder,

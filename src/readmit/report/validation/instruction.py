@@ -5,29 +5,38 @@ from datetime import timedelta
 from readmit.evaluation.assessment import Assessment, Percentages, is_in_use, is_lace
 from readmit.evaluation.margins import EVENTS_TO_RECOMMEND, Verdict
 from readmit.evaluation.review import Later, Review
-from readmit.report.words import Headline, Terms, first_few, joined
+from readmit.report.validation.terms import Terms
+from readmit.report.words import Headline, first_few, joined
 
 SETTINGS = {"overall": "", "later": " for the latest discharges", "uncoded": " until a stay is coded"}
 
 
 def instruction(review: Review, found: Assessment, terms: Terms) -> Headline:
-    is_favourable = found.action in ("use", "replace")
-    proviso = _proviso(review, found, terms)
-    cautions = _faults(review, found) + (_doubts(review, found, terms) if is_favourable else [])
-    more, bear = [_how_to_recalibrate(review, found, terms)], "Of the new one, bear" if found.in_use else "Bear"
-    if found.action in ("do not use", "use neither", "stop", "retrain"):
-        cautions = []
-    elif found.action in ("keep", "wait") and review.in_use and found.in_use and found.has_the_same_outcome:
-        cautions, bear = _faults(review.in_use, found.in_use), "Of the one in use, bear"
-        more = [_how_to_recalibrate(review.in_use, found.in_use, terms)]
-    if cautions:
-        more.append(f"{bear} in mind that {'; '.join(cautions)}.")
-    elif found.action == "wait" and review.drift and not found.in_use:
-        more.append("If the model is in use, nothing here is a reason to stop.")
     sentence, tone = _sentence(review, found, terms)
+    proviso = _proviso(review, found, terms)
+    if found.action in ("keep", "wait") and review.in_use and found.in_use and found.has_the_same_outcome:
+        # The model in use stays, so the small print is about that one.
+        how = _how_to_recalibrate(review.in_use, found.in_use, terms)
+        cautions, opening = _faults(review.in_use, found.in_use), "Of the one in use, bear"
+    else:
+        how = _how_to_recalibrate(review, found, terms)
+        cautions, opening = _cautions(review, found, terms), "Of the new one, bear" if found.in_use else "Bear"
+    remark = ""
+    if cautions:
+        remark = f"{opening} in mind that {'; '.join(cautions)}."
+    elif found.action == "wait" and review.drift and not found.in_use:
+        remark = "If the model is in use, nothing here is a reason to stop."
     if tone == "good" and (cautions or proviso):
         tone = "unknown"
-    return Headline(f"{sentence}{proviso}.", tone, " ".join(filter(None, more)))
+    return Headline(f"{sentence}{proviso}.", tone, " ".join(filter(None, (how, remark))))
+
+
+def _cautions(review: Review, found: Assessment, terms: Terms) -> list[str]:
+    """A model that is not to be used needs none. Open questions matter only for one that is."""
+    if found.action in ("do not use", "use neither", "stop", "retrain"):
+        return []
+    doubts = _doubts(review, found, terms) if found.action in ("use", "replace") else []
+    return _faults(review, found) + doubts
 
 
 def _sentence(review: Review, found: Assessment, terms: Terms) -> tuple[str, Verdict]:
@@ -79,15 +88,16 @@ def _faults(review: Review, found: Assessment) -> list[str]:
         faults.append(_fails(found))
     if found.later == "bad":
         faults.append("it ranks later patients less well")
-    if "bad" in found.sites.values():
+    if found.at_other_sites == "bad":
         faults.append("it may not carry over to another site")
     return faults
 
 
 def _doubts(review: Review, found: Assessment, terms: Terms) -> list[str]:
     """The open answers that bear on using the model."""
-    doubts = ["its percentages are not yet confirmed"] * (found.percentages.verdict == "unknown")
-    unbeaten = [each for each, standing in found.standings if standing != "better" and not is_in_use(each)]
+    doubts = ["its percentages are not yet confirmed"] if found.percentages.verdict == "unknown" else []
+    unbeaten = [each.comparison for each in found.standings if each.standing != "better"]
+    unbeaten = [each for each in unbeaten if not is_in_use(each)]
     if review.about.lace_lacks and any(map(is_lace, unbeaten)):
         doubts.append("these records give only a partial LACE index")
         unbeaten = [each for each in unbeaten if not is_lace(each)]
@@ -172,6 +182,6 @@ def _why_wait(review: Review, found: Assessment, terms: Terms) -> str:
     if drift and (drift.overlaps or drift.other_overlaps):
         which = "the new one" if drift.overlaps else "the one in use"
         return f"{which} may have been trained on these discharges, so test both on later ones"
-    if (review.ranked_events.number or 0) < EVENTS_TO_RECOMMEND:
+    if not found.has_events_to_recommend:
         return f"a verdict takes {EVENTS_TO_RECOMMEND} {terms.events}, and there are fewer"
     return f"it is not yet known whether {'the new one' if found.in_use else 'this model'} ranks usefully"

@@ -1,13 +1,11 @@
-"""How much it takes to call something a change, and not chance or another mix of patients."""
+"""A change in the feed, and how much it takes to tell one from chance or from another mix of patients."""
 
 from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from scipy import special
 
 from readmit.core.arrays import Array
-
-Changes = Iterator[tuple[str, str]]
-"""Each is given as its name and a sentence."""
 
 LEAST_PATIENTS, LEAST_EXPECTED, CHANCE = 20, 12, 1e-6
 NEARLY_NONE = 0.1
@@ -15,6 +13,17 @@ NEARLY_NONE = 0.1
 
 ON_EVERY_WARD = 0.5
 """A ward may never order a test, or have a kind of visit, unless this share of training's discharges had it."""
+
+
+class Change(NamedTuple):
+    """`name` is a table, "table.column" or a stream, as `feed.accept` takes it. `text` quotes no record."""
+
+    name: str
+    text: str
+    kind: Literal["missing table", "unit", "other"] = "other"
+
+
+Changes = Iterator[Change]
 
 
 def is_nearly_none(count: float, expected: float) -> bool:

@@ -3,23 +3,39 @@
 import math
 from typing import Literal, NamedTuple
 
-from readmit.evaluation.assessment import Assessment, Standing, is_in_use, is_lace
+from readmit.evaluation.assessment import Assessment, Doubt, Judged, Standing
 from readmit.evaluation.comparisons import Comparison
-from readmit.evaluation.margins import EVENTS_TO_RECOMMEND, Verdict, worst
-from readmit.evaluation.review import AGAINST, Later, Review
+from readmit.evaluation.margins import Verdict
+from readmit.evaluation.review import Later, Review
 from readmit.evaluation.subgroups import Subgroup
+from readmit.evaluation.validation import AGAINST
 from readmit.metrics.intervals import Estimate
-from readmit.report.instruction import SETTINGS
-from readmit.report.words import Terms, first_few, fixed, interval, joined, percent
+from readmit.report.validation.instruction import SETTINGS
+from readmit.report.validation.terms import Terms
+from readmit.report.words import first_few, fixed, interval, joined, percent
 
 NOT_YET_KNOWN = "Not yet known."
 MOST_NAMED = 3
 WHERE = {"overall": "For", "later": "In the latest discharges, for", "uncoded": "Before the coding, for"}
-STANDINGS: dict[Standing, tuple[str, Verdict]] = {
-    "better": ("Better than {}.", "good"),
-    "worse": ("Worse than {}.", "bad"),
-    "the same": ("About the same as {}.", "unknown"),
-    "unknown": ("Not yet known for {}.", "unknown"),
+STANDINGS: dict[Standing, str] = {
+    "better": "Better than {}.",
+    "worse": "Worse than {}.",
+    "the same": "About the same as {}.",
+    "unknown": "Not yet known for {}.",
+}
+DOUBTS: dict[Doubt, str] = {
+    "partial LACE": "These records cannot give LACE its {lacks}, and the whole index might do better.",
+    "another outcome": "The two models predict different outcomes.",
+    "the new one overlaps": "The new model may have been trained on these discharges.",
+    "the one in use overlaps": "The one in use may have been trained on these discharges.",
+    "ranks better, finds fewer": (
+        "Over all {terms.rows} it ranks better than {name}, but the same {terms.calls} find fewer."
+    ),
+    "ranks worse, finds more": (
+        "Over all {terms.rows} it ranks worse than {name}, but the same {terms.calls} find more."
+    ),
+    "few events": "There are too few {terms.events} to set it against {name}.",
+    "a small difference": "The difference from {name} may be too small to matter.",
 }
 
 
@@ -58,7 +74,7 @@ def _ranks(review: Review, found: Assessment, terms: Terms) -> Answer:
     detail = ""
     if not math.isnan(review.ranking.low):
         detail = f"It {does} {_as_percent(review.ranking)} of the time. Chance is 50%."
-    if found.ranking == "unknown" and (review.ranked_events.number or 0) < EVENTS_TO_RECOMMEND:
+    if found.ranking == "unknown" and not found.has_events_to_recommend:
         detail += f" There are too few {terms.events} to go by."
     if found.in_use and found.in_use.ranking == "bad":
         theirs = review.evidence.scores[AGAINST][review.about.ranking]
@@ -71,16 +87,14 @@ def _better(review: Review, found: Assessment, terms: Terms) -> Answer | None:
     if not found.standings:
         return None
 
-    def in_words(comparison: Comparison, standing: Standing) -> str:
-        is_partial = standing == "unknown" and is_lace(comparison) and review.about.lace_lacks
-        return ("No verdict on {}." if is_partial else STANDINGS[standing][0]).format(terms.name_of(comparison))
+    def in_words(judged: Judged) -> str:
+        sentence = "No verdict on {}." if judged.doubt == "partial LACE" else STANDINGS[judged.standing]
+        return sentence.format(terms.name_of(judged.comparison))
 
-    words = " ".join(in_words(*each) for each in found.standings)
-    foremost = found.beaten_by[0] if found.beaten_by else found.standings[0][0]
-    unsettled = [_why_unknown(each, review, terms) for each, standing in found.standings if standing == "unknown"]
-    detail = " ".join(filter(None, [_what_the_calls_find(foremost, terms), *unsettled]))
-    verdict = worst(*(STANDINGS[standing][1] for _, standing in found.standings))
-    return Answer("Is it better than what we use?", words, detail, verdict)
+    foremost = found.beaten_by[0] if found.beaten_by else found.standings[0].comparison
+    doubts = [_in_doubt(each.comparison, each.doubt, review, terms) for each in found.standings if each.doubt]
+    detail = " ".join(filter(None, [_what_the_calls_find(foremost, terms), *doubts]))
+    return Answer("Is it better than what we use?", " ".join(map(in_words, found.standings)), detail, found.is_better)
 
 
 def _what_the_calls_find(comparison: Comparison, terms: Terms) -> str:
@@ -90,22 +104,8 @@ def _what_the_calls_find(comparison: Comparison, terms: Terms) -> str:
     return f"The same {terms.calls} find {ours} of the {terms.events}, against {theirs} by {terms.name_of(comparison)}."
 
 
-def _why_unknown(comparison: Comparison, review: Review, terms: Terms) -> str:
-    drift, name = review.drift if is_in_use(comparison) else None, terms.name_of(comparison)
-    if is_lace(comparison) and review.about.lace_lacks:
-        lacks = joined(review.about.lace_lacks)
-        return f"These records cannot give LACE its {lacks}, and the whole index might do better."
-    if drift and drift.other_outcome:
-        return "The two models predict different outcomes."
-    if drift and (drift.overlaps or drift.other_overlaps):
-        return f"The {'new model' if drift.overlaps else 'one in use'} may have been trained on these discharges."
-    gain, found_more = comparison.gain, comparison.found_more
-    if (gain.low > 0 and found_more < 0) or (gain.high < 0 and found_more > 0):
-        ranks, finds = ("better", "fewer") if gain.low > 0 else ("worse", "more")
-        return f"Over all {terms.rows} it ranks {ranks} than {name}, but the same {terms.calls} find {finds}."
-    if (comparison.cases.number or 0) < EVENTS_TO_RECOMMEND:
-        return f"There are too few {terms.events} to set it against {name}."
-    return f"The difference from {name} may be too small to matter."
+def _in_doubt(comparison: Comparison, doubt: Doubt, review: Review, terms: Terms) -> str:
+    return DOUBTS[doubt].format(name=terms.name_of(comparison), lacks=joined(review.about.lace_lacks), terms=terms)
 
 
 def _percentages(review: Review, found: Assessment, terms: Terms) -> Answer:
@@ -116,9 +116,8 @@ def _percentages(review: Review, found: Assessment, terms: Terms) -> Answer:
         detail = f"{WHERE[percentages.setting]} every 100 {terms.events} predicted, "
         detail += f"{_in_a_hundred(percentages.observed_expected)} happened."
     if found.lacks_events:
-        return Answer(
-            question, "Not on these records.", f"Far fewer {terms.events} happened than were predicted.", "bad"
-        )
+        detail = f"Far fewer {terms.events} happened than were predicted."
+        return Answer(question, "Not on these records.", detail, "bad")
     if is_fitted:
         detail += f" They were fitted to be right on average, and are yet to be tried on other {terms.rows}."
     if percentages.verdict == "bad":
@@ -130,11 +129,11 @@ def _percentages(review: Review, found: Assessment, terms: Terms) -> Answer:
         words = f"Yes, for {terms.rows} like these." if is_fitted else "Yes."
     else:
         words = "They say little." if found.ranking == "bad" else NOT_YET_KNOWN
-    if found.in_use and not math.isnan((theirs := found.in_use.percentages).observed_expected.low):
+    theirs = found.in_use.percentages if found.in_use else None
+    if theirs and not math.isnan(theirs.observed_expected.low):
         detail += f" With the model in use, {WHERE[theirs.setting].lower()} every 100, "
-        detail += (
-            f"{_in_a_hundred(theirs.observed_expected)} did{f': its risks are {theirs.fault}' if theirs.fault else ''}."
-        )
+        detail += f"{_in_a_hundred(theirs.observed_expected)} did"
+        detail += f": its risks are {theirs.fault}." if theirs.fault else "."
     return Answer(question, words, detail, percentages.verdict)
 
 
@@ -145,7 +144,7 @@ def _groups(review: Review, found: Assessment, terms: Terms) -> Answer:
         return Answer(question, "Not checked.", detail, "unknown")
     if failed := found.failed_groups:
         detail = " ".join(f"{group.name} {_how_it_differs(group, terms)}." for group in failed[:MOST_NAMED])
-        return Answer(question, "Yes.", detail + " So do others." * (len(failed) > MOST_NAMED), "bad")
+        return Answer(question, "Yes.", f"{detail} So do others." if len(failed) > MOST_NAMED else detail, "bad")
     columns = joined(list(dict.fromkeys(group.column.lower() for group in groups)), "and")
     detail = f"Each group by {columns} was set against the rest."
     if open_groups := [group.name for group in groups if group.verdict == "unknown"]:
@@ -171,12 +170,11 @@ def _later(review: Review, found: Assessment, terms: Terms) -> Answer:
     if not isinstance(review.later, Later):
         return Answer(question, "Not tested.", review.later, "unknown")
     cutoff, later = review.later
-    opening = "Among the discharges after {}," if review.drift else "Trained to {} and tested after,"
+    day = f"{cutoff.day} {cutoff:%B %Y}"
+    opening = f"Among the discharges after {day}," if review.drift else f"Trained to {day} and tested after,"
     detail = f"There are too few {terms.events} after {cutoff:%B %Y} to tell."
     if not math.isnan(later.auroc.low):
-        detail = (
-            f"{opening.format(f'{cutoff.day} {cutoff:%B %Y}')} it ranks {_as_percent(later.auroc)} of pairs rightly."
-        )
+        detail = f"{opening} it ranks {_as_percent(later.auroc)} of pairs rightly."
     if found.ranking == "bad":
         return Answer(question, "There is none to last.", detail, "bad")
     words = {"good": "Yes.", "bad": "No: it ranks later patients less well.", "unknown": NOT_YET_KNOWN}
@@ -186,38 +184,30 @@ def _later(review: Review, found: Assessment, terms: Terms) -> Answer:
 def _sites(review: Review, found: Assessment, terms: Terms) -> Answer | None:
     if not found.sites:
         return None
-    question, verdict = "Would it work at another site?", worst(*found.sites.values())
     works = sum(each == "good" for each in found.sites.values())
     detail = f"Trained on the other sites, it is shown to work at {works} of {len(found.sites)}."
-    if verdict == "bad":
-        failing = {site: check for site, check in review.sites.items() if check and found.sites[site] == "bad"}
-        site = max(failing, key=lambda site: abs(math.log(failing[site].observed_expected.value)))
-        detail += (
-            f" At {site}, for every 100 {terms.events} predicted, {_in_a_hundred(failing[site].observed_expected)}"
-        )
-        detail += f" happened, and it ranks {percent(failing[site].auroc.value, 0)} of pairs rightly."
+    if found.worst_site and (check := review.sites[found.worst_site]):
+        happened, pairs = _in_a_hundred(check.observed_expected), percent(check.auroc.value, 0)
+        detail += f" At {found.worst_site}, for every 100 {terms.events} predicted, {happened} happened,"
+        detail += f" and it ranks {pairs} of pairs rightly."
     elif open_sites := [site for site, each in found.sites.items() if each == "unknown"]:
         detail += f" It is too early to say for {first_few(open_sites)}."
     words = {"good": "Yes, at one like these.", "bad": "Not without a check there.", "unknown": NOT_YET_KNOWN}
-    return Answer(question, words[verdict], detail, verdict)
+    return Answer("Would it work at another site?", words[found.at_other_sites], detail, found.at_other_sites)
 
 
 def _calls(review: Review, found: Assessment, terms: Terms) -> Answer:
     capacity = review.capacity
     question = "How many calls will it take?" if review.about.from_records else "How many would be flagged?"
     options = review.acting.calls.get(review.evidence.chosen, [])
-    if not (calls := next((each for each in options if each.share == capacity.share), None)):
-        return Answer(
-            question,
-            NOT_YET_KNOWN,
-            f"Too few {terms.events} are in the top {terms.top}, or outside it, to say.",
-            "unknown",
-        )
+    calls = next((each for each in options if each.share == capacity.share), None)
+    if calls is None:
+        detail = f"Too few {terms.events} are in the top {terms.top}, or outside it, to say."
+        return Answer(question, NOT_YET_KNOWN, detail, "unknown")
     detail = f"The top {terms.top} by risk hold {percent(calls.found.value, 0)} of the {terms.events}."
     if capacity.week:
-        detail += (
-            f" That is {f'about {capacity.week:,.0f} calls' if capacity.week >= 1.5 else 'a call or less'} a week."
-        )
+        weekly = f"about {capacity.week:,.0f} calls" if capacity.week >= 1.5 else "a call or less"
+        detail += f" That is {weekly} a week."
     each = fixed(calls.each.value, 0 if calls.each.value >= 3 else 1)
     return Answer(question, f"About {each} for each {terms.event} found.", detail, "plain")
 

@@ -4,14 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from readmit.evaluation.assessment import Assessment, Standing, standing_of
-from readmit.evaluation.comparisons import Comparison
-from readmit.evaluation.fairness import Share
+from readmit.evaluation.assessment import Assessment, Judged, Standing
 from readmit.evaluation.review import Review
-from readmit.evaluation.subgroups import Subgroup
+from readmit.evaluation.subgroups import Share, Subgroup
 from readmit.report import words
 from readmit.report.cells import Cell, Table
-from readmit.report.words import Terms
+from readmit.report.validation.terms import Terms
 
 LINES, LINES_A_COMPARISON, LETTERS_A_LINE = 19, 3, 28
 """So many lines of groups and comparisons leave the committee's part within two printed pages."""
@@ -24,37 +22,33 @@ STANDINGS: dict[Standing, str] = {
 
 
 def committee_tables(review: Review, found: Assessment, terms: Terms) -> dict[str, Table]:
-    used_now = [comparison for comparison, _ in found.standings]
-    simple = [each for each in review.comparisons if each not in used_now]
-    shown = _groups_that_fit(review.subgroups, LINES - LINES_A_COMPARISON * len(used_now))
     tables = {
-        "compare": _comparisons(used_now, review, terms),
-        "simple-scores": _comparisons(simple, review, terms),
+        "compare": _comparisons(found.standings, terms),
+        "simple-scores": _comparisons(found.simple_standings, terms),
         "fairness": _fairness(review.subgroups, terms),
     }
     tables = {name: table for name, table in tables.items() if table.rows}
-    return tables | ({"fairness-in-brief": _fairness(shown, terms)} if len(shown) < len(review.subgroups) else {})
+    shown = _groups_that_fit(review.subgroups, LINES - LINES_A_COMPARISON * len(found.standings))
+    if len(shown) < len(review.subgroups):
+        tables["fairness-in-brief"] = _fairness(shown, terms)
+    return tables
 
 
-def _comparisons(comparisons: Iterable[Comparison], review: Review, terms: Terms) -> Table:
-    def name(comparison: Comparison) -> Cell:
-        notes = [STANDINGS[standing_of(comparison, review)]] + [
-            "its low values mark high risk"
-        ] * comparison.is_reversed
-        return Cell(terms.name_of(comparison), "\n".join(notes))
-
-    rows = [
-        [
-            name(each),
-            Cell.of_count(each.rows),
-            Cell.of(each.theirs.auroc),
-            Cell.of(each.ours.auroc),
-            Cell.of(each.gain, 3, "+"),
-            Cell.of_share(each.theirs.found),
-            Cell.of_share(each.ours.found),
-        ]
-        for each in comparisons
-    ]
+def _comparisons(standings: Iterable[Judged], terms: Terms) -> Table:
+    rows = []
+    for comparison, standing, _ in standings:
+        note = STANDINGS[standing] + ("\nits low values mark high risk" if comparison.is_reversed else "")
+        rows.append(
+            [
+                Cell(terms.name_of(comparison), note),
+                Cell.of_count(comparison.rows),
+                Cell.of(comparison.theirs.auroc),
+                Cell.of(comparison.ours.auroc),
+                Cell.of(comparison.gain, 3, "+"),
+                Cell.of_share(comparison.theirs.found),
+                Cell.of_share(comparison.ours.found),
+            ]
+        )
     header = ["Its AUROC", "Our AUROC", "Difference", "Found by it", "Found by ours"]
     return Table(["Score", terms.rows.capitalize(), *header], rows)
 

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from readmit.core.privacy import Published
 from readmit.evaluation import margins
 from readmit.evaluation.assessment import Assessment
-from readmit.evaluation.daily import DayAtHome
-from readmit.evaluation.describe import FlowStep
+from readmit.evaluation.comparisons import DayAtHome
 from readmit.evaluation.drift import Period, Shift
 from readmit.evaluation.evidence import CHECKED, POOLED, Check, Estimates, Evidence
 from readmit.evaluation.margins import Margin, Verdict
-from readmit.evaluation.review import AGAINST, Later, Review, Weather
+from readmit.evaluation.review import Later, Review, Weather
 from readmit.evaluation.subgroups import Subgroup
+from readmit.evaluation.validation import AGAINST
 from readmit.metrics.intervals import UNKNOWN, Estimate
 from readmit.report import words
-from readmit.report.cells import Cell, Table, population_table
-from readmit.report.words import Terms
+from readmit.report.cells import Cell, Table, flow_table, population_table
+from readmit.report.validation.terms import Terms
 from readmit.scoring.drivers import Driver
 from readmit.training.train import HOSPITAL, LACE, SIMPLE
 
@@ -32,6 +32,7 @@ METRICS = {
 OVER_TIME = ("concordance", "ibs")
 CHECKED_TITLES = [METRICS[name] for name in CHECKED]
 MOST_DRIVERS = 12
+BASELINES = {SIMPLE: "Cox regression", HOSPITAL: "The HOSPITAL score", AGAINST: "As it was saved"}
 AT_A_SITE: dict[Verdict, str] = {"good": "it works", "bad": "it is off", "unknown": "not yet known"}
 
 
@@ -90,9 +91,7 @@ def _models(evidence: Evidence, terms: Terms, has_times: bool) -> Table:
     def about(name: str) -> str:
         if name in (LACE, "lace"):
             return f"The {terms.lace} index"
-        return {SIMPLE: "Cox regression", HOSPITAL: "The HOSPITAL score", AGAINST: "As it was saved"}.get(
-            name
-        ) or words.model(name)
+        return BASELINES.get(name) or words.model(name)
 
     shown = {metric: title for metric, title in METRICS.items() if has_times or metric not in OVER_TIME}
     rows = [
@@ -107,7 +106,7 @@ def _score(scores: Estimates, metric: str) -> Cell:
 
 
 def _differences(evidence: Evidence, terms: Terms) -> Table:
-    """Of the models that were not chosen."""
+    """The models that were not chosen, each against each baseline."""
     baselines = [name for name in evidence.scores if name not in evidence.models]
     models = [name for name in evidence.models if baselines and name not in (evidence.chosen, "km", "lace")]
     rows = [
@@ -217,14 +216,6 @@ def driver_weight(driver: Driver) -> Estimate:
     return Estimate(driver.weight, *(math.nan if end is None else end for end in (driver.low, driver.high)))
 
 
-def flow_table(flow: Sequence[FlowStep]) -> Table:
-    def text(words: str, is_removal: bool) -> str:
-        return f"Less: {words[0].lower()}{words[1:]}" if is_removal else words
-
-    rows = [[Cell(text(step.text, step.is_removal)), Cell.of_count(step.rows)] for step in flow]
-    return Table(["Step", "Count"], rows, flow[-1].text)
-
-
 def _periods(periods: Sequence[Period]) -> Table:
     rows = [
         [
@@ -243,11 +234,9 @@ def _shifts(title: str, shifts: Sequence[Shift]) -> Table:
     def value(number: float, shift: Shift) -> Cell:
         if math.isnan(number):
             return Cell.of_number(number, "rare, or nearly all" if shift.is_share else "withheld")
-        return (
-            _share(number)
-            if shift.is_share
-            else Cell.of_number(number, words.figures(number), words.places_for(number))
-        )
+        if shift.is_share:
+            return _share(number)
+        return Cell.of_number(number, words.figures(number), words.places_for(number))
 
     rows = [
         [

@@ -11,11 +11,13 @@ from readmit.core.arrays import DIED, PLANNED, READMITTED
 from readmit.evaluation.describe import RiskGroup
 from readmit.evaluation.drift import Period
 from readmit.evaluation.evidence import Point
-from readmit.evaluation.review import AGAINST, Review
+from readmit.evaluation.review import Review
+from readmit.evaluation.validation import AGAINST
 from readmit.report import charts
 from readmit.report.charts import AMBER, GREY, INK, MUTED, RED, TEAL, as_percent, canvas, styled, whiskers
-from readmit.report.tables import METRICS, MOST_DRIVERS, compared, driver_weight
-from readmit.report.words import Terms, shortened
+from readmit.report.validation.tables import METRICS, MOST_DRIVERS, compared, driver_weight
+from readmit.report.validation.terms import Terms
+from readmit.report.words import shortened
 from readmit.scoring.drivers import Direction, Driver
 from readmit.training.train import HOSPITAL, LACE, SIMPLE
 
@@ -28,23 +30,27 @@ DIRECTIONS: dict[Direction | None, tuple[str, str]] = {
 
 
 def figures(review: Review, terms: Terms) -> dict[str, Figure]:
-    evidence, periods = review.evidence, review.drift.periods if review.drift else []
-    measure, points = review.about.ranking, evidence.calibration[review.about.horizon]
+    evidence, measure = review.evidence, review.about.ranking
+    points = evidence.calibration[review.about.horizon]
     ranking = {terms.name(name): evidence.scores[name][measure] for name in compared(evidence)}
-    can_compare = len(ranking) > 1 and not np.isnan(ranking[evidence.chosen].value)
-    drawn = {
-        "risk-groups": review.risk_groups and _risk_groups(review.risk_groups, terms),
-        "percentages": points and _percentages(points),
-        "incidence": review.incidence and _incidence(review, terms),
-        "models": can_compare and charts.forest(ranking, f"{METRICS[measure]} (0.5 is chance)", evidence.chosen),
-        "calibration": len(evidence.calibration) > 1
-        and any(evidence.calibration.values())
-        and _calibration(evidence.calibration, terms),
-        "decision-curve": review.acting.benefit and _decision_curve(review, terms),
-        "drivers": review.drivers and _drivers(review.drivers[:MOST_DRIVERS]),
-        "periods": periods and _periods(periods),
-    }
-    return {name: figure for name, figure in drawn.items() if isinstance(figure, Figure)}
+    drawn = {}
+    if review.risk_groups:
+        drawn["risk-groups"] = _risk_groups(review.risk_groups, terms)
+    if points:
+        drawn["percentages"] = _percentages(points)
+    if review.incidence:
+        drawn["incidence"] = _incidence(review, terms)
+    if len(ranking) > 1 and not np.isnan(ranking[evidence.chosen].value):
+        drawn["models"] = charts.forest(ranking, f"{METRICS[measure]} (0.5 is chance)", evidence.chosen)
+    if len(evidence.calibration) > 1 and any(evidence.calibration.values()):
+        drawn["calibration"] = _calibration(evidence.calibration, terms)
+    if review.acting.benefit:
+        drawn["decision-curve"] = _decision_curve(review, terms)
+    if review.drivers:
+        drawn["drivers"] = _drivers(review.drivers[:MOST_DRIVERS])
+    if review.drift and review.drift.periods:
+        drawn["periods"] = _periods(review.drift.periods)
+    return drawn
 
 
 @styled
@@ -105,10 +111,8 @@ def _draw_calibration(ax: Axes, points: Sequence[Point]) -> None:
 @styled
 def _decision_curve(review: Review, terms: Terms) -> Figure:
     figure, ax = canvas(4.4, 3.5)
-    colours, rate = (
-        {review.evidence.chosen: TEAL, LACE: AMBER, HOSPITAL: GREY, SIMPLE: RED, AGAINST: INK},
-        review.evidence.rate.value,
-    )
+    colours = {review.evidence.chosen: TEAL, LACE: AMBER, HOSPITAL: GREY, SIMPLE: RED, AGAINST: INK}
+    rate = review.evidence.rate.value
     for name, benefit in review.acting.benefit.items():
         line, colour = "-" if name in colours else "--", colours.get(name, MUTED)
         shown = ~np.isnan(benefit)
