@@ -1,6 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TORCH := $(shell grep ^torch== constraints.txt)
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+
+# On Linux, PyPI's torch brings several GB of CUDA. Unless CUDA=1 asks for that, the CPU build is installed first:
+# from pip's own indexes if they have it, as a mirror may, and otherwise from PyTorch's.
+ifeq ($(shell uname)$(CUDA),Linux)
+CPU_BUILD = -m pip install --quiet --no-deps $(TORCH)+cpu
+install_torch = $(1) $(CPU_BUILD) 2>/dev/null || $(1) $(CPU_BUILD) --index-url $(TORCH_INDEX)
+endif
 
 .PHONY: install demo test lint lowest upgrade docs bench
 
@@ -8,6 +16,7 @@ install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(call install_torch,$(BIN)/python)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
@@ -28,6 +37,7 @@ lint: install
 lowest: install
 	$(BIN)/python -m pip install --quiet uv
 	$(PYTHON) -m venv --clear .lowest
+	$(call install_torch,.lowest/bin/python)
 	grep -v '"torch' pyproject.toml > .lowest/pyproject.toml
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps --extra serve --extra postgres \
 		--python .lowest/bin/python .lowest/pyproject.toml --output-file .lowest/lowest.txt
@@ -38,6 +48,7 @@ lowest: install
 
 upgrade:
 	$(PYTHON) -m venv --clear .venv
+	$(call install_torch,$(BIN)/python)
 	$(BIN)/python -m pip install --quiet $(TORCH) --editable ".[dev]"
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
 
