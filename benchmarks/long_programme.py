@@ -25,9 +25,9 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import readmit
-from readmit.care import calls, causes, facts, memory, programme, trial
-from readmit.care.call_form import Report
-from readmit.care.store import Store, opening
+from readmit.care import calls, causes, memory, programme, trial
+from readmit.care.calls import CallForm
+from readmit.care.store import Store, facts, opening
 from readmit.evaluation.impact import follow_up, impact_of
 from readmit.scoring.new_data import source_for
 
@@ -110,24 +110,24 @@ def extract(patients, day):
 def run_a_trial(saved, folder, number):
     """Everybody on the list is reached, which prevents the share `EFFECT` of their returns. It ends when it says so."""
     draw = np.random.default_rng(number)
-    patients, trial.CHANCE = discharges(draw, -60, 300), random.Random(number)
+    patients, trial.RANDOM = discharges(draw, -60, 300), random.Random(number)
     chosen = {"worklist": {"holdout": 0.5, "effect": EFFECT, "top": CALLS_A_DAY}, "feed": {"accept": "admissions.*"}}
     with closing(Store(f"sqlite:///{folder / f'{number}.sqlite'}")) as store:
         for day in range(240):
             source = source_for(saved, extract(patients, day), chosen)
-            night = programme.draft(saved, source, source.records(), store)
-            programme.record(night, store)
+            scored = programme.draft(saved, source, source.records(), store)
+            programme.record(scored, store)
             with store.using() as connection:
-                due, running = programme.call_list(night, connection).due, trial.running_trial(connection)
+                due, running = programme.call_list(scored, connection).due, trial.running_trial(connection)
                 arms = list(trial.assigned(connection, running).values())
             for entry in due:
-                report = Report("reached", "", "", f"{day}-{entry.id}", night.days.today)
-                as_listed = calls.AsListed(night.days.day, entry.case.stay.discharge, None, None, saved.id)
+                report = CallForm("reached", "", "", f"{day}-{entry.id}", scored.days.today)
+                as_listed = calls.AsListed(scored.days.day, entry.case.stay.discharge, None, None, saved.id)
                 calls.record_call(store, "ann", entry.id, report, as_listed)
             spared = [int(entry.id[1:]) for entry in due if draw.random() < EFFECT]
             patients = patients.with_columns(back=pl.when(~pl.col("number").is_in(spared)).then("back"))
             if day >= 30 and day % 2 == 0:
-                result = impact_of(running, follow_up(arms, night.records, night.study.cohort), [], horizon=30)
+                result = impact_of(running, follow_up(arms, scored.records, scored.study.cohort), [], horizon=30)
                 if not result.is_provisional:
                     return result.difference.high < 0, day, len(arms)
     raise AssertionError("The trial did not end.")

@@ -7,7 +7,7 @@ import polars as pl
 
 from readmit.care.trial import Assignment, Trial
 from readmit.cohort import Cohort
-from readmit.evaluation.impact import Followed, impact_of, with_outcomes
+from readmit.evaluation.impact import FollowUp, impact_of, with_outcomes
 
 START, DAYS, DYING = date(2024, 1, 1), 120, 0.002
 RATES = np.array([0.004, 0.008, 0.02])
@@ -44,4 +44,4 @@ def simulated_impact(seed, hazard_ratio, patients=3000, holdout=0.3):
         for i in range(patients)
     ]
     trial = Trial(1, START, None, holdout, effect=0.2, top=50)
-    return impact_of(trial, Followed(with_outcomes(assignments, Cohort(episodes, episodes)), None), [], horizon=30)
+    return impact_of(trial, FollowUp(with_outcomes(assignments, Cohort(episodes, episodes)), None), [], horizon=30)

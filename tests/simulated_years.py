@@ -5,8 +5,7 @@ import polars as pl
 from scipy import special
 
 from readmit import Curves
-from readmit.evaluation.programme.cusum import charts
-from readmit.evaluation.programme.days_at_risk import days_at_risk
+from readmit.evaluation.programme.cusum import charts, days_at_risk
 
 DAYS = np.arange(61)
 SHAPE = -np.expm1(-DAYS / 25) / -np.expm1(-30 / 25)

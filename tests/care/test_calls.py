@@ -9,7 +9,7 @@ from helpers import page_text, tables_of, write
 from nurses import PASSWORD, TOKEN, Nurse
 
 from readmit import api
-from readmit.care import audit
+from readmit.care.store import audit
 from readmit.care.users import add_user, change_user, remove_user
 from readmit.serve import pages
 
@@ -114,9 +114,13 @@ def test_a_call_is_about_the_stay_that_the_nurse_saw_wherever_the_patient_has_go
     assert (ann.listed(q=moved), ann.listed(view="done")) == ([moved], [redated])
 
 
-def test_a_new_password_keeps_a_users_sites_and_a_mistyped_site_is_pointed_out(team):
+def test_a_new_password_keeps_a_users_sites_and_a_mistyped_site_is_pointed_out(team, command, store_url):
     assert "nortside, which is not in the records" in team.nurse("sam", "Nortside").client.get("/").text
     assert add_user(team.store, "sam", PASSWORD + "2").sites == ("nortside",)
+    mistyped, right = (
+        command("users", "change", "sam", "--site", each, "--store", store_url) for each in ("Nortside", "Northside")
+    )
+    assert (mistyped.status, "Did you mean 'northside'?" in mistyped.err, right.err) == (0, True, "")
 
 
 def test_names_and_phones_are_on_the_list_and_in_no_model_or_report(team, plain_run, records, store_url, tmp_path):
@@ -283,6 +287,8 @@ def test_one_who_holds_a_patient_of_another_site_may_only_end_the_call(team):
     sam.client.post("/login", data={"name": "sam", "password": PASSWORD})
     sam = Nurse(sam.client)
     assert [sam.call(id, corrects=1, follow=False).status_code, sam.send("/put-back", id).status_code] == [404, 404]
+    for path in ("/take", "/put-back", "/restore"):
+        assert sam.send(path, id, follow=False, outcome="reached", last_call=1).status_code == 404
     assert "The call is saved" in sam.call(id).text
 
 

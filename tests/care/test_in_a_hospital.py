@@ -21,9 +21,9 @@ from hospital_network import DEPLOY, NAME, nginx, openid_provider, pgbouncer, ru
 from nurses import PASSWORD, TOKEN
 from playwright.sync_api import expect
 
-from readmit.care.audit import audit_trail
 from readmit.care.calls import every_call
 from readmit.care.store import Store
+from readmit.care.store.audit import audit_trail
 from readmit.care.users import add_user
 
 SECRET = "a+secret/with%signs~"

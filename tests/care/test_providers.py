@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from nurses import PASSWORD, TOKEN
 from starlette.testclient import TestClient
 
-from readmit.care.audit import audit_trail
 from readmit.care.store import Store
+from readmit.care.store.audit import audit_trail
 from readmit.care.users import add_user
 from readmit.serve import Address, Provider, create_app
 from readmit.serve.access import Access

@@ -254,7 +254,8 @@ def test_a_second_store_is_never_started_by_mistake(runs, tmp_path, command):
 
     assert "Started a new store" in worklist(first).err
     assert "Started a new store" not in worklist(first).err
-    assert worklist(first, "--store", named, "--set", "worklist.holdout=0.5").status == 0
+    separate = worklist(first, "--store", named, "--set", "worklist.holdout=0.5")
+    assert (separate.status, "The lists of these records have been kept in" in separate.err) == (0, True)
     for stopped in (worklist(first), worklist(second), worklist(first, model=1)):
         assert (stopped.status, named in stopped.err) == (2, True)
     assert len(list(stores_folder().glob("*.sqlite"))) == 1

@@ -2,7 +2,7 @@
 
 import io
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import jwt
 import pytest
@@ -11,11 +11,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from nurses import PASSWORD, TOKEN, Nurse
 from starlette.testclient import TestClient
 
-from readmit.care.audit import audit_trail
 from readmit.care.store import Store
+from readmit.care.store.audit import audit_trail
 from readmit.care.users import add_user, change_user, list_users, remove_user, unlock_user
 from readmit.serve import Address, create_app
-from readmit.serve.access import COOKIE, Access
+from readmit.serve.access import COOKIE, Access, RefusedJwtError
 
 
 def computer(team, address):
@@ -217,4 +217,5 @@ def test_a_jwt_is_refused_that_is_older_than_the_server_or_lasts_over_an_hour(is
     access, now = Access(TOKEN, clients={issuer: jwt.PyJWKSet.from_dict({"keys": [public]})}), time.time()
     claims = {"iss": issuer, "aud": hook, "iat": now + issued, "exp": now + expires, "jti": "first"}
     token = jwt.encode(claims, jwt.Key.load(key, "ES384"), "ES384", {"kid": "one"})
-    assert access.client_of(token, [hook]) == (issuer if is_accepted else None)
+    with nullcontext() if is_accepted else pytest.raises(RefusedJwtError, match="is older than this server"):
+        assert access.client_of(token, [hook]) == issuer

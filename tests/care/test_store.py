@@ -21,9 +21,9 @@ from helpers import tables_of, write
 from nurses import PASSWORD, TOKEN, Nurse
 
 from readmit import InputError, api
-from readmit.care.audit import audit_trail
 from readmit.care.calls import every_call
 from readmit.care.store import Store
+from readmit.care.store.audit import audit_trail
 from readmit.care.store.migrations import STEPS
 from readmit.care.store.tables import METADATA
 from readmit.care.trial import assigned, find_trial
@@ -117,9 +117,9 @@ def _copied_to(url, sqlite_url):
 
 def test_a_store_of_a_later_release_of_other_records_or_of_another_program_is_left_alone(store_url, tmp_path):
     with closing(Store(store_url)) as store:
-        store.keep_to(simulated=True)
+        store.require_kind_of_records(simulated=True)
         with pytest.raises(InputError, match="is for simulated records"):
-            store.keep_to(simulated=False)
+            store.require_kind_of_records(simulated=False)
     execute(store_url, "UPDATE readmit_about SET format = 99")
     with pytest.raises(InputError, match="later readmit"):
         Store(store_url)

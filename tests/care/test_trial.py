@@ -21,7 +21,7 @@ DAY, TRIAL = date(2024, 6, 1), {"worklist": {"holdout": 0.5}}
 
 @pytest.fixture(autouse=True)
 def _seeded(monkeypatch):
-    monkeypatch.setattr("readmit.care.trial.CHANCE", random.Random(0))
+    monkeypatch.setattr("readmit.care.trial.RANDOM", random.Random(0))
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_the_pages_do_not_show_who_is_held_out(start, store_url):
 
 @pytest.mark.parametrize("settings", [TRIAL, None])
 def test_impact_counts_returns_from_the_day_of_qualifying(listed, plain_run, records, store_url, tmp_path, settings):
-    trial.CHANCE.seed(1)
+    trial.RANDOM.seed(1)
     for month in range(23):  # Enough for each arm to have the 11 returns that a risk needs to be shown.
         listed(date(2023 + month // 12, 1 + month % 12, 1), settings, store_url, top=30)
     arms, stays = arms_in(store_url), tables_of(records)["admissions"]["patient_id", "admit"].rows()

@@ -17,10 +17,9 @@ from databases import engine, execute
 from nurses import TOKEN
 
 from readmit import InputError, api
-from readmit.care import audit, programme
-from readmit.care.call_form import Report
-from readmit.care.calls import AsListed, record_call
-from readmit.care.store import Store
+from readmit.care import programme
+from readmit.care.calls import AsListed, CallForm, record_call
+from readmit.care.store import Store, audit
 from readmit.care.store.backup import back_up, restore
 from readmit.care.store.migrations import STEPS
 from readmit.care.store.retention import prune
@@ -117,6 +116,7 @@ def test_an_emptied_store_is_no_new_one_and_a_running_server_takes_its_backup(te
     ann.call(second)
     team.store.file.write_bytes(b"\n")
     assert (ann.client.get("/").status_code, "store" in ann.client.get("/health").json()["problems"]) == (503, True)
+    assert "The store has been emptied" in ann.client.get("/").text
     assert "has been emptied" in command("users", "add", "bob", "--oidc", "--store", team.store.name).err
     put_back(file, team.store)
     assert "store" not in ann.client.get("/health").json()["problems"]
@@ -223,7 +223,7 @@ def two_years(plain_run, records, store_url, start, tmp_path):
             api.worklist(plain_run.folder, records, tmp_path / "list.csv", date(2023, 6, 1), 5, *trial, store=store_url)
         id, discharge = pl.read_csv(tmp_path / "list.csv", try_parse_dates=True)["patient_id", "discharge"].row(0)
         with time_machine.travel(datetime(2023, 6, 1, 13, tzinfo=UTC)), closing(Store(store_url)) as store:
-            report, day = Report("reached", "", "an old note", "a", date(2023, 6, 1)), date(2023, 6, 1)
+            report, day = CallForm("reached", "", "an old note", "a", date(2023, 6, 1)), date(2023, 6, 1)
             record_call(store, "ann", id, report, AsListed(day, discharge, 0.2, None, "model"))
         team = start()
         ann = team.nurse("ann")
@@ -265,11 +265,11 @@ def test_pruning_keeps_a_death_that_sets_a_patient_apart_and_reaches_the_manager
     def earliest():
         return pl.read_csv(maria.client.get("/programme.csv?weeks=52").content)["discharge"].min()
 
-    before, first_day = earliest(), prune(team.store, 180, is_for_real=True).first_day
+    before, first_day = earliest(), prune(team.store, 180).first_day
     assert before < str(first_day) <= earliest()
     assert id not in ann.listed()
-    programme.record(team.live.snapshot.night, team.store)
-    assert prune(team.store, 180, is_for_real=False).rows["deaths and latest stays"] == 0
+    programme.record(team.live.snapshot.scored, team.store)
+    assert prune(team.store, 180, dry_run=True).rows["deaths and latest stays"] == 0
 
 
 def test_a_database_that_has_lost_its_store_does_not_get_a_new_one(start, plain_run, records, new_url, monkeypatch):
@@ -285,7 +285,7 @@ def test_a_database_that_has_lost_its_store_does_not_get_a_new_one(start, plain_
 def test_pruning_leaves_a_running_trial_whole(two_years):
     team, _ = two_years({"worklist": {"holdout": 0.5}})
     before = everything_in(team.store.name)
-    prune(team.store, 180, is_for_real=True)
+    prune(team.store, 180)
     after = everything_in(team.store.name)
     assert (after["assignments"], after["calls"]) == (before["assignments"], before["calls"])
 
@@ -298,7 +298,7 @@ def test_the_health_check_fails_for_a_refused_feed_and_a_stale_list(start, recor
         return list(answer.json().get("problems", ())) if answer.status_code == 503 else answer.json()
 
     team, stays = start(), records / "admissions.csv"
-    noon, whole = datetime.fromisoformat(f"{team.live.snapshot.night.end}T12:00Z"), stays.read_text()
+    noon, whole = datetime.fromisoformat(f"{team.live.snapshot.scored.end}T12:00Z"), stays.read_text()
     with time_machine.travel(noon + timedelta(1)):
         assert problems() == {"status": "ok"}
         stays.write_text(whole[: len(whole) // 2]), poll(team)

@@ -212,6 +212,17 @@ def test_an_open_stay_ends_today_whatever_end_is_expected(service, resources):
     assert card(service.post("/cds-services/readmit-encounter-discharge", json=hook))[0].endswith(str(date.today()))
 
 
+def test_the_discharge_hook_of_an_earlier_stay_gets_no_card_about_the_latest(service, resources):
+    stays = [each for each in resources if each["resourceType"] == "Encounter" and each["class"]["code"] == "IMP"]
+    stays.sort(key=lambda stay: stay["period"]["start"])
+
+    def cards_for(stay):
+        hook = as_hook(resources, "encounter-discharge", encounterId=stay["id"])
+        return service.post("/cds-services/readmit-encounter-discharge", json=hook).json()["cards"]
+
+    assert (len(cards_for(stays[0])), len(cards_for(stays[-1]))) == (0, 1)
+
+
 def test_a_result_from_early_in_a_very_long_stay_is_no_reason(service, resources):
     began = date.today() - timedelta(500)
     stay = resources[1] | {"id": "now", "status": "in-progress", "period": {"start": str(began)}}

@@ -173,7 +173,7 @@ def test_the_host_and_the_limits(server):
 
 
 def test_too_many_requests_without_the_token_do_not_lock_out_those_with_it(finished_run, monkeypatch):
-    monkeypatch.setattr("readmit.serve.guard.REQUESTS_A_MINUTE", {True: 99, False: 2})
+    monkeypatch.setattr("readmit.serve.guard.ANONYMOUS_REQUESTS_A_MINUTE", 2)
 
     async def statuses():
         transport = httpx2.ASGITransport(create_app(finished_run.model.saved, Access("t" * 20)))

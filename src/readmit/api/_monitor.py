@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from readmit.api._predict import load_for_records
-from readmit.care import history
-from readmit.care.rules import rules_by_day
-from readmit.care.store.opening import open_store, store_for
+from readmit.care.store import history
+from readmit.care.store.opening import open_programme
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Data, Layer
@@ -24,13 +23,13 @@ def monitor(
         saved = load_for_records(run)
         source = source_for(saved, data, settings)
         study = source.study
-        with open_store(store or store_for(source, saved.id), source, may_create=False) as opened:
+        with open_programme(store, source, saved.id) as opened:
             with opened.using() as connection:
-                span, rules = history.span_of(connection, study), rules_by_day(connection)
-                work = history.work_since(connection, span.earliest, study, None)
+                span = history.span_of(connection, study)
+                work = history.work_since(connection, span.earliest, study)
             scores = history.recorded_scores(opened, span.earliest, saved.id)
         records = source.records()
-        result = monitoring(saved, programme_discharges(saved, records, study, settings, span, rules), scores, work)
+        result = monitoring(saved, programme_discharges(saved, records, study, settings, span), scores, work)
         if result.finding.reason == "patients missing":
             raise InputError(f"These records lack many of the patients who were scored. {MISSING}")
         write_table(result.table(), folder / "monitor.csv")

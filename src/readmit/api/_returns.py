@@ -5,13 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
-from readmit.care import audit, history
+from readmit.care.store import audit, history
 from readmit.care.store.opening import existing_store_for, open_store
 from readmit.core.clock import Day, as_day
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Data, Layer
-from readmit.evaluation.programme.returns import returning_cohort, returns_of, with_the_teams_work
+from readmit.evaluation.programme.returns import returning_cohort, returns_of, with_risks_and_calls
 from readmit.ingest.source import find_source
 from readmit.runtime.outputs import TABLES, new_file, write_table
 
@@ -35,10 +35,9 @@ def returns(
             with open_store(url, source, may_create=False) as opened:
                 scores = history.recorded_scores(opened, earliest)
                 with opened.using() as connection:
-                    work = history.work_since(connection, earliest, study, None)
-                    named = table["patient_id"]
-                    audit.record(connection, audit.at_the_terminal(), "wrote the returns to a file", named)
-            table = with_the_teams_work(table, cohort, scores, work)
+                    work = history.work_since(connection, earliest, study)
+                    audit.record_command(connection, "wrote the returns to a file", table["patient_id"])
+            table = with_risks_and_calls(table, cohort, scores, work)
             if scores.height and table.height and not table["last_risk"].count():
                 log.warning(
                     "None of these patients has a score in the store. Check that the ids are those of the lists."

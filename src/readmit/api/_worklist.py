@@ -1,4 +1,4 @@
-"""The list of whom to call."""
+"""`worklist`: the list of whom to call."""
 
 from contextlib import nullcontext
 from dataclasses import replace
@@ -6,7 +6,8 @@ from pathlib import Path
 
 from readmit.api._predict import load_for_records
 from readmit.care import programme
-from readmit.care.export import export
+from readmit.care.export import Export, export
+from readmit.care.store import audit
 from readmit.care.store.opening import note_use, open_store, store_for
 from readmit.core.clock import Day, as_day
 from readmit.core.errors import InputError
@@ -16,6 +17,9 @@ from readmit.report.worklist import SUFFIXES, write_worklist
 from readmit.runtime.outputs import new_file
 from readmit.scoring.new_data import source_for
 from readmit.scoring.worklist import Worklist
+
+FOR_CALLING, NOT_FOR_CALLING = "wrote the list to a file", "wrote a list that is not for calling"
+"""The audit trail's words for each kind of list."""
 
 
 def worklist(
@@ -44,14 +48,23 @@ def worklist(
             raise InputError("A trial is kept in a store, and frames have none of their own. Name one with `store`.")
         records = source.records()
         with open_store(url, source) if url else nullcontext() as opened:
-            night = programme.draft(saved, source, records, opened, as_day(as_of, "as_of"))
-            if opened and not night.not_for_calling:
-                programme.record(night, opened)
+            scored = programme.draft(saved, source, records, opened, as_day(as_of, "as_of"))
+            if opened and not scored.not_for_calling:
+                programme.record(scored, opened)
                 note_use(opened, source, saved.id)
-            written = export(night, opened)
-        write_worklist(night.worklist, written, path)
+            written = export(scored, opened)
+            if opened:
+                action = NOT_FOR_CALLING if scored.not_for_calling else FOR_CALLING
+                with opened.using() as connection:
+                    audit.record_command(connection, action, written.patient_ids)
+        write_worklist(scored.worklist, written, path)
     records.log.tell()
-    if not night.worklist.is_updated:
+    _tell_of(scored.worklist, written)
+    return replace(scored.worklist, written=written.table.height)
+
+
+def _tell_of(worklist: Worklist, written: Export) -> None:
+    if not worklist.is_updated:
         log.info("This model has no daily update: its risks use nothing from after the discharge.")
     if written.set_apart:
         log.warning(
@@ -65,4 +78,3 @@ def worklist(
         )
     if written.warning:
         log.warning("%s", written.warning)
-    return replace(night.worklist, written=written.table.height)

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
-from readmit.care import audit
-from readmit.care.store import Store
+from readmit.care.store import Store, audit
 from readmit.care.store.tables import referrals
 from readmit.core.clock import now
 from readmit.core.errors import InputError
 
 
 class Referral(NamedTuple):
-    """`time`, `user`, `site` and `note` are the call's. `answer` is what whoever closed it wrote."""
+    """A request for a clinician. `time`, `user`, `site` and `note` are the call's, and `answer` is the closing note."""
 
     id: int
     patient_id: str
@@ -30,17 +29,19 @@ REFERRALS = sql.select(*(referrals.c[name] for name in Referral._fields)).order_
 
 
 def refer(connection: sql.Connection, call: dict[str, Any], is_new: bool = True) -> None:
-    """A correction of the call mends the note of its open referral. It opens one only if the request `is_new`."""
-    of_the_call = {name: call[name] for name in ("patient_id", "time")}
-    still_open = referrals.update().filter_by(**of_the_call, closed=None)
-    if not connection.execute(still_open.values(note=call["note"] or referrals.c.note)).rowcount and is_new:
-        connection.execute(referrals.insert(), of_the_call | {name: call[name] for name in ("user", "site", "note")})
+    """Open a referral for a call if the request `is_new`. If the call has an open one, only correct its note."""
+    key = {"patient_id": call["patient_id"], "time": call["time"]}
+    still_open = referrals.update().filter_by(**key, closed=None)
+    updated = connection.execute(still_open.values(note=call["note"] or referrals.c.note))
+    if is_new and not updated.rowcount:
+        connection.execute(referrals.insert(), key | {"user": call["user"], "site": call["site"], "note": call["note"]})
 
 
 def close(store: Store, user: str, patient_id: str, referral_id: int, answer: str) -> None:
     with store.changing() as connection:
         still_open = referrals.update().filter_by(id=referral_id, patient_id=patient_id, closed=None)
-        if not connection.execute(still_open.values(closed=now(), closed_by=user, answer=answer)).rowcount:
+        updated = connection.execute(still_open.values(closed=now(), closed_by=user, answer=answer))
+        if not updated.rowcount:
             raise InputError("That request for a clinician has been closed already.")
         audit.record(connection, user, "closed a request for a clinician", [patient_id])
 

@@ -8,13 +8,13 @@ import numpy as np
 import sqlalchemy as sql
 
 from readmit.care.store.tables import rules
-from readmit.care.trial import Trial
+from readmit.care.trial import Trial, cannot_change
 from readmit.core.errors import InputError
-from readmit.core.settings import WorklistSettings
+from readmit.core.settings import Study, WorklistSettings
 
 
 class Rules(NamedTuple):
-    """`holidays` is a country, or some days."""
+    """`where` says who is eligible, and `contact_days` sets the deadline. `holidays` is a country, or some days."""
 
     where: str | None = None
     contact_days: int | None = None
@@ -22,27 +22,28 @@ class Rules(NamedTuple):
 
     @classmethod
     def of(cls, settings: WorklistSettings, trial: Trial | None = None) -> "Rules":
-        """A trial keeps the eligibility that it began with, unless these settings end it."""
+        """Read the rules from the settings. A running trial keeps the eligibility that it began with."""
         where = (settings.where or "").strip() or None
-        if trial and settings.holdout != 0:
+        if trial and settings.holdout != 0:  # A holdout of 0 ends the trial.
             if settings.where is not None and where != trial.where:
-                began = f"worklist.where = {trial.where}" if trial.where else "no worklist.where"
-                raise InputError(
-                    f"The store's trial began on {trial.started} with {began}, which cannot change. "
-                    "Keep that, or end the trial with worklist.holdout = 0."
-                )
+                raise cannot_change(trial, f"worklist.where = {trial.where}" if trial.where else "no worklist.where")
             where = trial.where
         holidays = settings.holidays if isinstance(settings.holidays, str) else tuple(sorted(settings.holidays))
         _days_off(holidays, date.today().year)  # An unknown country stops the command now.
         return cls(where, settings.contact_days, holidays)
 
     def contact_by(self, discharge: date) -> date | None:
-        """Business days count from the day after the discharge.
+        """Return a discharge's deadline, if there is one. Business days count from the day after it.
 
         >>> Rules(contact_days=2).contact_by(date(2024, 3, 2))  # A Saturday.
         datetime.date(2024, 3, 5)
         """
         return None if self.contact_days is None else _business_days_after(discharge, self.contact_days, self.holidays)
+
+
+def has_real_dates(study: Study) -> bool:
+    """Say whether the records go by the real calendar. Simulated records and shifted dates have their own."""
+    return not (study.simulated or study.cohort.shifted_dates)
 
 
 @lru_cache(4096)
@@ -53,7 +54,7 @@ def _business_days_after(day: date, count: int, holidays: str | tuple[date, ...]
 
 @lru_cache
 def _days_off(holidays: str | tuple[date, ...], year: int) -> list[date]:
-    """Those of that year and its neighbours."""
+    """Return the holidays. For a country they are those of this year and its two neighbours."""
     if not isinstance(holidays, str):
         return list(holidays)
     from holidays import country_holidays  # Slow to import.
@@ -69,9 +70,10 @@ def _days_off(holidays: str | tuple[date, ...], year: int) -> list[date]:
 
 
 def rules_by_day(connection: sql.Connection) -> dict[date, Rules]:
-    """From the day of the first list that had them, the oldest first."""
+    """Return each set of rules under the day of the first list that had it, the oldest first."""
     rows = connection.execute(sql.select(rules).order_by(rules.c.id))
-    return dict(sorted({row.day: Rules(row.where, row.contact_days, _read(row.holidays)) for row in rows}.items()))
+    by_day = {row.day: Rules(row.where, row.contact_days, _holidays_from_json(row.holidays)) for row in rows}
+    return dict(sorted(by_day.items()))
 
 
 def latest_rules(connection: sql.Connection) -> Rules | None:
@@ -79,11 +81,11 @@ def latest_rules(connection: sql.Connection) -> Rules | None:
 
 
 def note_rules(connection: sql.Connection, day: date, in_force: Rules) -> None:
-    """Only a change is recorded."""
+    """Record the rules, if they have changed."""
     if in_force != latest_rules(connection):
         holidays = in_force.holidays if isinstance(in_force.holidays, str) else list(map(str, in_force.holidays))
         connection.execute(rules.insert(), in_force._asdict() | {"day": day, "holidays": holidays})
 
 
-def _read(holidays: str | list[str]) -> str | tuple[date, ...]:
+def _holidays_from_json(holidays: str | list[str]) -> str | tuple[date, ...]:
     return holidays if isinstance(holidays, str) else tuple(map(date.fromisoformat, holidays))

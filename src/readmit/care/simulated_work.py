@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from readmit.care import calls, programme
-from readmit.care.call_form import REACHED, Report
 from readmit.care.call_list import Entry
-from readmit.care.programme import Night
+from readmit.care.calls import REACHED, CallForm
+from readmit.care.programme import ScoredDay
 from readmit.care.store import Store
 from readmit.care.store.opening import stores_folder
 from readmit.care.users import has_had_users
@@ -33,8 +33,9 @@ CHANCES = {"reached": 0.55, "caregiver": 0.1, "no_answer": 0.27, "wrong_number":
 
 @contextmanager
 def demo_store(run: Path) -> Iterator[Store]:
-    """One for each folder. It is started anew, unless a person has used it."""
-    file = stores_folder() / "demo" / f"{hashlib.sha256(bytes(run.resolve())).hexdigest()[:12]}.sqlite"
+    """Open the store of a demo's folder. It is started anew, unless a person has used it."""
+    name = hashlib.sha256(bytes(run.resolve())).hexdigest()[:12]
+    file = stores_folder() / "demo" / f"{name}.sqlite"
     url = SQLITE + file.as_posix()
     if file.exists():
         with closing(Store(url)) as store, store.using() as connection:
@@ -42,14 +43,14 @@ def demo_store(run: Path) -> Iterator[Store]:
         if not is_used:
             file.unlink()
     with closing(Store(url)) as store:
-        store.keep_to(simulated=True)
+        store.require_kind_of_records(simulated=True)
         yield store
 
 
 def simulate_work(saved: SavedModel, source: Source, records: Records, store: Store) -> None:
-    """After a silent period, each weekday has its list and its calls, which change nobody's outcome.
+    """Record some lists without calls, and then a list and its calls for each weekday.
 
-    The last days' calls are left for the user.
+    The calls change nobody's outcome. Those of the last days are left for the user.
     """
     random, end = np.random.default_rng(0), last_day(records)
     start = end - timedelta(weeks=WEEKS)
@@ -57,40 +58,40 @@ def simulate_work(saved: SavedModel, source: Source, records: Records, store: St
     earliest = silent_days[0] - timedelta(source.study.worklist.within_days)
     recent = records.admissions.filter(DISCHARGE.is_between(earliest, end))
     theirs = records.only(recent["patient_id"])  # These are all that the lists need, and far quicker to score.
-    lenient = replace(
-        source, study=source.study.with_settings({"feed": {"accept": [f"{table}.*" for table in TABLES]}})
-    )
+    accept_any_feed = {"feed": {"accept": [f"{table}.*" for table in TABLES]}}
+    lenient = replace(source, study=source.study.with_settings(accept_any_feed))
     for day in silent_days:
         programme.record(programme.draft(saved, lenient, theirs, store, day), store)
     for day in pl.date_range(start, end - timedelta(DAYS_LEFT_TO_DO), eager=True):
         if day.weekday() < 5:
-            night = programme.draft(saved, lenient, theirs, store, day)
-            programme.record(night, store)
-            _make_calls(night, store, random)
+            scored = programme.draft(saved, lenient, theirs, store, day)
+            programme.record(scored, store)
+            _make_calls(scored, store, random)
 
 
-def _make_calls(night: Night, store: Store, random: np.random.Generator) -> None:
-    """Those whose deadline has yet to pass come first."""
-    day = night.days.day
+def _make_calls(scored: ScoredDay, store: Store, random: np.random.Generator) -> None:
+    """Record a day's calls, beginning with the patients whose deadline has yet to pass."""
+    day = scored.days.day
     with store.using() as connection:
-        due = programme.call_list(night, connection).due
+        due = programme.call_list(scored, connection).due
     due = sorted(due, key=lambda entry: not (entry.contact_by and entry.contact_by >= day))
     for number, entry in enumerate(due[:CALLS_A_DAY]):
-        patient, model_id = entry.patient, night.worklist.scores.saved.id
+        patient, model_id = entry.patient, scored.worklist.scores.saved.id
         as_listed = calls.AsListed(day, entry.case.stay.discharge, patient.risk, patient.site, model_id)
         nurse, when = NURSES[number % len(NURSES)], datetime.combine(day, time(12 + number))
-        calls.record_call(store, nurse, entry.id, _report(night, entry, random), as_listed, when)
+        calls.record_call(store, nurse, entry.id, _random_form(scored, entry, random), as_listed, when)
 
 
-def _report(night: Night, entry: Entry, random: np.random.Generator) -> Report:
-    day, outcome = night.days.day, str(random.choice(list(CHANCES), p=list(CHANCES.values())))
-    report = Report(outcome, "", "", f"demo-{day}-{entry.id}", day)
+def _random_form(scored: ScoredDay, entry: Entry, random: np.random.Generator) -> CallForm:
+    day = scored.days.day
+    outcome = str(random.choice(list(CHANCES), p=list(CHANCES.values())))
+    form = CallForm(outcome, call_back_on="", note="", form_id=f"demo-{day}-{entry.id}", today=day)
     if outcome not in REACHED:
-        return report
+        return form
     needs_clinician = random.random() < 0.05
-    return report._replace(
+    return form._replace(
         note="Short of breath on the stairs, and has gained weight." if needs_clinician else "",
         visit_on=str(day + timedelta(int(random.integers(2, 12)))),
-        checklist={item: random.random() < 0.8 for item in night.study.worklist.checklist},
+        checklist={item: random.random() < 0.8 for item in scored.study.worklist.checklist},
         needs_clinician=needs_clinician,
     )

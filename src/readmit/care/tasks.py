@@ -21,7 +21,8 @@ WORDS: dict[Cause, str] = {
     "rise": "Risk rose sharply on {}",
     "discharge": "Discharged on {}",
 }
-LASTS: dict[Cause, timedelta] = {
+"""The words for each cause, the most pressing first."""
+TASK_LASTS: dict[Cause, timedelta] = {
     "discharge": timedelta(0),
     "ed_visit": timedelta(14),
     "rise": timedelta(14),
@@ -31,11 +32,13 @@ LASTS: dict[Cause, timedelta] = {
 
 
 class Task(NamedTuple):
-    """Attributes:
-    day: That of its cause, or the day that was promised.
-    discharge: The one that it is about.
-    opened: The day of the list at the time.
-    after: The time of the patient's last call before it. No call up to that one can close it.
+    """One reason to call a patient.
+
+    Attributes:
+        day: The day of its cause, or the day that was promised.
+        discharge: The discharge that it is about.
+        opened: The day of the list on which it was opened.
+        after: The time of the patient's last call before it. No call up to that one can close it.
     """
 
     patient_id: str
@@ -52,9 +55,13 @@ class Task(NamedTuple):
 
 
 class Days(NamedTuple):
-    """The list's `day`, its earliest recent discharge, and the hospital's `today`, which promises go by.
+    """The dates by which tasks fall due and expire.
 
-    Deadlines are set by the `rules`.
+    Attributes:
+        day: The day of the list.
+        since: The earliest day of a discharge that still counts as recent.
+        today: The hospital's date, which promises go by.
+        rules: The programme's rules, which set the deadlines.
     """
 
     day: date
@@ -67,18 +74,26 @@ class Days(NamedTuple):
         return working_day(self.day, self.today)
 
     def has_come(self, task: Task) -> bool:
+        """Say whether a task is due yet. Only a promise can lie in the future."""
         return task.cause != "promise" or task.day <= self.today
 
-    def has_expired(self, task: Task, discharge: date) -> bool:
-        """`discharge` is the task's own, as the records now have it."""
-        return discharge < self.since and (task.cause == "discharge" or task.day < self.oldest(task.cause))
+    def has_expired(self, task: Task, discharge: date | None = None) -> bool:
+        """Say whether a task is too old. Give the day of its `discharge` if the records may have corrected that."""
+        if (discharge or task.discharge) >= self.since:
+            return False
+        return task.cause == "discharge" or task.day < self.oldest(task.cause)
 
     def oldest(self, cause: Cause) -> date:
-        return (self.today if cause == "promise" else self.day) - LASTS[cause]
+        """Return the earliest day of a task with this cause that outlasts its discharge."""
+        return (self.today if cause == "promise" else self.day) - TASK_LASTS[cause]
+
+
+def has_a_promise(tasks: Sequence[Task]) -> bool:
+    return any(task.cause == "promise" for task in tasks)
 
 
 def working_day(last_day: date, today: date) -> date:
-    """The day that deadlines go by. Old records, such as simulated ones, are worked on their own last day."""
+    """Return the day that deadlines go by. Old records, such as simulated ones, are worked on their own last day."""
     return today if 0 <= (today - last_day).days <= CURRENT_DAYS else last_day
 
 
@@ -88,10 +103,16 @@ def add(connection: sql.Connection, new: Sequence[Task]) -> None:
 
 
 def recent_tasks(connection: sql.Connection, days: Days, patient_id: str | None = None) -> list[Task]:
-    """Everybody's or one patient's that have not expired, whether or not they are open, the oldest first."""
+    """Return everybody's or one patient's tasks that have not expired, open or closed, the oldest first."""
     is_recent = tasks.c.day >= min(days.since, days.oldest("ed_visit"), days.oldest("rise"))
     is_promised = (tasks.c.day >= days.oldest("promise")) & (tasks.c.cause == "promise")
     query = sql.select(*(tasks.c[name] for name in Task._fields), tasks.c.id).where(is_recent | is_promised)
-    query = query if patient_id is None else query.filter_by(patient_id=patient_id)
-    rows = connection.execute(query).all()  # With ORDER BY, SQLite would read the whole table.
-    return [Task._make(row[:-1]) for row in sorted(rows, key=lambda row: row[-1])]
+    if patient_id is not None:
+        query = query.filter_by(patient_id=patient_id)
+    rows = sorted(connection.execute(query), key=lambda row: row.id)  # With ORDER BY, SQLite reads the whole table.
+    return [Task(*fields) for *fields, _ in rows]
+
+
+def sites_with_tasks(connection: sql.Connection) -> set[str]:
+    """Return, in lower case, every site whose discharges have been on a list."""
+    return {site.lower() for site in connection.scalars(sql.select(tasks.c.site).distinct()) if site}

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import sqlalchemy as sql
 
-from readmit.care import audit
-from readmit.care.store import Store
+from readmit.care.store import Store, audit
 from readmit.care.store.tables import claims, users
+from readmit.care.tasks import sites_with_tasks
 from readmit.core import values
 from readmit.core.clock import now
-from readmit.core.errors import InputError
+from readmit.core.errors import InputError, nearest
+from readmit.core.log import log
 
 if TYPE_CHECKING:
     from pwdlib import PasswordHash
@@ -24,9 +25,10 @@ SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 1000
 
 
 class User(NamedTuple):
-    """No `sites` means all of them. One without a password signs in through the hospital's provider.
+    """Somebody who may open the pages. A user without a password signs in through the hospital's provider.
 
     Attributes:
+        sites: The sites whose patients they may see, in lower case. With none, they see every site.
         subject: Their id at the provider, if that and not their name is what it knows them by.
         added: When they were last added, or changed. A session from before then is over.
     """
@@ -68,7 +70,10 @@ def add_user(
     is_manager: bool | None = None,
     subject: str | None = None,
 ) -> User:
-    """What is not given stays as it was. One who was removed is a new user, but for their sites."""
+    """Add a user, or change how one signs in. Sites, a role or a subject that is not given stays as it was.
+
+    A user who was removed keeps only their sites.
+    """
     if not NAME.fullmatch(name):
         raise InputError("A user's name is one word of letters, digits and @ . + - _, such as an e-mail address.")
     if password is not None and not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
@@ -82,16 +87,19 @@ def add_user(
         current = find_user(connection, name)
         removed = _first(connection, name=name.lower())
         earlier = current or User(name.lower(), removed.sites if removed else ())
-        user = _with_rights(earlier, sites, is_manager)
-        user = user._replace(password_hash=password_hash, subject=None if password else subject or earlier.subject)
+        subject = None if password else subject or earlier.subject
+        user = _with_rights(earlier, sites, is_manager)._replace(password_hash=password_hash, subject=subject)
+        _warn_of_unknown_sites(connection, user)
         return _save(connection, user, current)
 
 
 def change_user(store: Store, name: str, sites: Iterable[str] | None, is_manager: bool | None) -> User:
-    """The way that they sign in stays as it is."""
+    """Change a user's sites or role. The way that they sign in stays as it is."""
     with store.changing() as connection:
         current = _existing(connection, name)
-        return _save(connection, _with_rights(current, sites, is_manager), current)
+        user = _with_rights(current, sites, is_manager)
+        _warn_of_unknown_sites(connection, user)
+        return _save(connection, user, current)
 
 
 def remove_user(store: Store, name: str) -> None:
@@ -99,15 +107,15 @@ def remove_user(store: Store, name: str) -> None:
         user = _existing(connection, name)
         connection.execute(users.update().filter_by(name=user.name).values(removed=now(), password_hash=None))
         connection.execute(claims.delete().filter_by(user=user.name))
-        audit.record(connection, audit.at_the_terminal(), f"removed the user {user.name}")
+        audit.record_command(connection, f"removed the user {user.name}")
 
 
 def unlock_user(store: Store, name: str) -> None:
-    """A running server counts wrong passwords afresh from this moment."""
+    """Make a running server count this user's wrong passwords afresh."""
     with store.changing() as connection:
         user = _existing(connection, name)
         connection.execute(users.update().filter_by(name=user.name).values(unlocked=now()))
-        audit.record(connection, audit.at_the_terminal(), f"unlocked the user {user.name}")
+        audit.record_command(connection, f"unlocked the user {user.name}")
 
 
 def last_unlocked(connection: sql.Connection, user: User) -> datetime | None:
@@ -116,7 +124,8 @@ def last_unlocked(connection: sql.Connection, user: User) -> datetime | None:
 
 def list_users(store: Store) -> list[User]:
     with store.using() as connection:
-        return list(map(_user, connection.execute(sql.select(users).filter_by(removed=None).order_by(users.c.name))))
+        rows = connection.execute(sql.select(users).filter_by(removed=None).order_by(users.c.name))
+        return [_user(row) for row in rows]
 
 
 def find_user(connection: sql.Connection, name: str) -> User | None:
@@ -132,9 +141,10 @@ def has_had_users(connection: sql.Connection) -> bool:
 
 
 def has_password(user: User | None, password: str) -> bool:
-    """It takes as long for a user who does not exist."""
-    known = user.password_hash if user else None
-    return _hasher().verify(password[:LONGEST_PASSWORD], known or _nobodys_hash()) and known is not None
+    """Say whether this is the user's password. It takes as long for a user who does not exist."""
+    their_hash = user.password_hash if user else None
+    matches = _hasher().verify(password[:LONGEST_PASSWORD], their_hash or _nobodys_hash())
+    return matches and their_hash is not None
 
 
 def _with_rights(user: User, sites: Iterable[str] | None, is_manager: bool | None) -> User:
@@ -146,7 +156,16 @@ def _with_rights(user: User, sites: Iterable[str] | None, is_manager: bool | Non
     return user if is_manager is None else user._replace(is_manager=is_manager)
 
 
+def _warn_of_unknown_sites(connection: sql.Connection, user: User) -> None:
+    """Such a site is not refused, since a new one has no discharges yet, and a mistyped one shows nobody."""
+    known = sites_with_tasks(connection) if user.sites else set()
+    for site in user.sites:
+        if known and site not in known:
+            log.warning("No list has had a patient of the site '%s'. %s", site, nearest(site, sorted(known)))
+
+
 def _save(connection: sql.Connection, user: User, current: User | None) -> User:
+    """Write the user's row, which ends their sessions, and tell the audit trail what has changed."""
     other = find_by_subject(connection, user.subject) if user.subject else None
     if other and other.name != user.name:
         raise InputError(f"The id {user.subject} is that of the user {other.name}. Remove that user first.")
@@ -157,7 +176,7 @@ def _save(connection: sql.Connection, user: User, current: User | None) -> User:
         action = f"changed the user {user.name}: {'; '.join(_changes(current, user)) or 'nothing'}"
     else:
         action = f"added the user {user.name}: {user.role}; sees {user.sites_in_words}; signs in by {user.signs_in_by}"
-    audit.record(connection, audit.at_the_terminal(), action)
+    audit.record_command(connection, action)
     return user
 
 

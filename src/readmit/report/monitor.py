@@ -33,16 +33,12 @@ def what_to_do(result: Monitoring) -> Headline:
     check = "First look for a change in the records."
     match finding.reason:
         case "rise":
-            return Headline(
-                f"Recalibrate the model: {since}, more patients have come back than it predicted.", "bad", how
-            )
+            more = "more patients have come back than it predicted"
+            return Headline(f"Recalibrate the model: {since}, {more}.", "bad", how)
         case "fall":
             fewer = "fewer patients have come back than it predicted, even among those who were not called"
-            return Headline(
-                f"Recalibrate the model: {since}, {fewer}.",
-                "bad",
-                f"First check that no returns are missing from the records. {how}",
-            )
+            check = "First check that no returns are missing from the records."
+            return Headline(f"Recalibrate the model: {since}, {fewer}.", "bad", f"{check} {how}")
         case "ranking":
             return Headline(f"Retrain the model: {since}, it has lost much of its ranking.", "bad", check)
         case "group":
@@ -68,10 +64,10 @@ def what_to_do(result: Monitoring) -> Headline:
 
 def monitor_tables(result: Monitoring) -> dict[str, Table]:
     tables = {f"by-{number}": _table(label, lines) for number, (label, lines) in enumerate(result.by.items(), 1)}
-    blanks = [
-        [Cell(name), Cell.of_number(share, f"≈{words.percent(share, 0)}")] for name, share in result.blanks.items()
-    ]
-    return tables | ({"blanks": Table(["Input", "Lately blank in"], blanks)} if blanks else {})
+    rows = [[Cell(name), Cell.of_number(share, f"≈{words.percent(share, 0)}")] for name, share in result.blanks.items()]
+    if rows:
+        tables["blanks"] = Table(["Input", "Lately blank in"], rows)
+    return tables
 
 
 def _table(label: str, lines: list[Line]) -> Table:
@@ -98,11 +94,13 @@ def monitor_figures(result: Monitoring) -> dict[str, Figure]:
 def _charts(result: Monitoring) -> Figure:
     figure, ax = charts.canvas(8.8, 3.2)
     for name, level in result.levels.items():
-        ax.plot(dates.date2num(result.days), level, label=CHARTS[name][0], color=CHARTS[name][1], linewidth=1.4)
+        label, colour = CHARTS[name]
+        ax.plot(dates.date2num(result.days), level, label=label, color=colour, linewidth=1.4)
     ax.axhline(1, color=charts.MUTED, linestyle="--", linewidth=1)
     ax.set_yticks([0, 1], ["None", "Alarm"])
     ax.set(ylabel="Evidence", ylim=(-0.03, 1.6))
-    ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
+    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+    ax.xaxis.set_major_locator(locator)
     ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     figure.legend(loc="outside upper center", ncols=2, handlelength=1.2)
     return figure

@@ -36,7 +36,8 @@ class TimelineChart(NamedTuple):
 
 
 def curve_chart(outlook: Outlook) -> CurveChart:
-    last_day, highest = max(outlook.days[-1], 1), max(np.nanmax(outlook.curve), outlook.usual_curve.max(), 0.01)
+    last_day = max(outlook.days[-1], 1)
+    highest = max(np.nanmax(outlook.curve), outlook.usual_curve.max(), 0.01)
     risk_step = next(step for step in RISK_STEPS if highest / step <= 5)
     day_step = next((step for step in DAY_STEPS if last_day / step <= 6), last_day)
     steps = math.ceil(highest / risk_step)
@@ -46,10 +47,10 @@ def curve_chart(outlook: Outlook) -> CurveChart:
         return " ".join(f"{x:.1f},{y:.1f}" for x, y in places if not math.isnan(y))
 
     return CurveChart(
-        points(outlook.curve),
-        points(outlook.usual_curve),
-        [(100 * day / last_day, f"{day:g}") for day in np.arange(0, last_day + 1, day_step)],
-        [(100 - 100 * i / steps, f"{i * risk_step:.0%}") for i in range(steps + 1)],
+        theirs=points(outlook.curve),
+        usual=points(outlook.usual_curve),
+        days=[(100 * day / last_day, f"{day:g}") for day in np.arange(0, last_day + 1, day_step)],
+        risks=[(100 - 100 * i / steps, f"{i * risk_step:.0%}") for i in range(steps + 1)],
     )
 
 

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import uvicorn
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
@@ -19,59 +19,18 @@ from readmit.core.settings import Layer, Study
 from readmit.scoring.folder import load_model
 from readmit.scoring.new_data import source_for
 from readmit.scoring.saved import SavedModel
-from readmit.serve import cds, fhir, health, json_api, managers, oidc, pages, sign_in
+from readmit.serve import fhir, health, json_api, oidc, pages, sign_in
 from readmit.serve.access import Access, Sessions, read_clients
 from readmit.serve.address import Address
+from readmit.serve.bodies import message
+from readmit.serve.fhir import cds
 from readmit.serve.guard import Guard, refusal
 from readmit.serve.live import Live
 from readmit.serve.oidc import Provider
-from readmit.serve.rendering import message
+from readmit.serve.pages import managers
 from readmit.serve.scoring import Scorer
 
 SHORTEST_TOKEN = 16
-
-
-def create_app(
-    saved: SavedModel,
-    access: Access,
-    live: Live | None = None,
-    settings: Layer | None = None,
-    provider: Provider | None = None,
-    fhir_servers: Sequence[str] = (),
-) -> FastAPI:
-    if not saved.from_records:
-        raise InputError("This model was trained on one table, which has no patients to list. Use `readmit predict`.")
-    # FastAPI's own pages of docs load their scripts from the internet.
-    app = FastAPI(title="readmit", version=version("readmit"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    scorer = Scorer(saved, access, live, settings)
-    for router in (
-        health.routes(access.store, live),
-        json_api.routes(scorer),
-        fhir.routes(scorer),
-        cds.routes(scorer, fhir_servers),
-        sign_in.routes(access),
-        *([oidc.routes(access, provider)] if provider else []),
-        *([pages.routes(live), managers.routes(live)] if live else [_without_records()]),
-    ):
-        app.include_router(router)
-    app.add_exception_handler(HTTPException, _no_such_route)
-    app.add_middleware(Guard, access=access)
-    if origins := access.address.cors_origins():
-        # Without credentials, so that a page there can send a token or a JWT, and never the cookie of the worklist.
-        app.add_middleware(CORSMiddleware, origins, ["GET", "POST"], ["Authorization", "Content-Type"])
-    return app
-
-
-def _without_records() -> APIRouter:
-    router, words = APIRouter(include_in_schema=False), "To see a worklist, start the server with its records."
-    router.add_api_route("/", lambda: message(200, "No records", words))
-    return router
-
-
-async def _no_such_route(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    words = "Nothing is at this address." if error.status_code == 404 else error.detail
-    return refusal(request, error.status_code, words, dict(error.headers or {}))
 
 
 def serve(
@@ -97,7 +56,8 @@ def serve(
     with open_store(url, source) if url else nullcontext() as store:
         live = Live(saved, data, store, settings) if data and source and store else None
         sessions = Sessions(60 * source.study.worklist.idle_minutes) if source else Sessions()
-        access = Access(chosen or secrets.token_urlsafe(32), address, keys, store, bool(provider), sessions)
+        token = chosen or secrets.token_urlsafe(32)
+        access = Access(token, address, keys, store, has_provider=bool(provider), sessions=sessions)
         app = create_app(saved, access, live, settings, provider, fhir_servers)
         with address.listen() as listener:
             print(f"Serving on {address.url_of(listener)}", flush=True)
@@ -112,8 +72,52 @@ def serve(
             uvicorn.Server(_config(app, address)).run([listener])
 
 
+def create_app(
+    saved: SavedModel,
+    access: Access,
+    live: Live | None = None,
+    settings: Layer | None = None,
+    provider: Provider | None = None,
+    fhir_servers: Sequence[str] = (),
+) -> FastAPI:
+    """Join the routes, and put the guard in front of them. Without `live` records there are no pages on patients."""
+    if not saved.from_records:
+        raise InputError("This model was trained on one table, which has no patients to list. Use `readmit predict`.")
+    # FastAPI's own pages of docs load their scripts from the internet.
+    app = FastAPI(title="readmit", version=version("readmit"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    scorer = Scorer(saved, access, live, settings)
+    app.include_router(health.routes(access.store, live))
+    app.include_router(json_api.routes(scorer))
+    app.include_router(fhir.routes(scorer))
+    app.include_router(cds.routes(scorer, fhir_servers))
+    app.include_router(sign_in.routes(access))
+    if provider:
+        app.include_router(oidc.routes(access, provider))
+    if live:
+        app.include_router(pages.routes(live))
+        app.include_router(managers.routes(live))
+    else:
+        app.add_api_route("/", _page_without_records, include_in_schema=False)
+    app.add_exception_handler(HTTPException, _http_error)
+    app.add_middleware(Guard, access=access)
+    if origins := access.address.cors_origins():
+        # Without credentials, so that a page there can send a token or a JWT, and never the cookie of the worklist.
+        app.add_middleware(CORSMiddleware, origins, ["GET", "POST"], ["Authorization", "Content-Type"])
+    return app
+
+
+def _page_without_records() -> Response:
+    return message(200, "No records", "To see a worklist, start the server with its records.")
+
+
+async def _http_error(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    words = "Nothing is at this address." if error.status_code == 404 else error.detail
+    return refusal(request, error.status_code, words, dict(error.headers or {}))
+
+
 def _config(app: FastAPI, address: Address) -> uvicorn.Config:
-    """uvicorn's own access log would hold the ids in paths. The guard logs routes instead."""
+    """Configure uvicorn. Its own access log would hold the ids in paths, so the guard logs routes instead."""
     return uvicorn.Config(
         app,
         access_log=False,

@@ -39,14 +39,16 @@ class Address:
         return self.behind_tls_proxy or self.certificate is not None
 
     def own_origins(self, host_header: str) -> list[str]:
-        """What the client may have called this server, the likeliest first. Empty for a name that it lacks.
+        """Return the origins by which the client may have called this server, the likeliest first.
 
-        A proxy may leave the port out of the Host header, or put this server's own address there.
+        There are none if the server does not go by the header's name. A proxy may leave the port out of the header, or
+        put this server's own address there.
         """
-        host, names = host_header.lower(), list(map(_as_host, self.names))
-        alike = [each for each in names if _name_in(each) == _name_in(host)]
-        if alike:
-            hosts = [host, *alike] if host != _without_port(host) else [*alike, host]
+        host, names = host_header.lower(), [_as_host(name) for name in self.names]
+        matching = [each for each in names if _name_in(each) == _name_in(host)]
+        if matching:
+            has_a_port = re.search(r":\d+$", host)
+            hosts = [host, *matching] if has_a_port else [*matching, host]
         elif _name_in(host) in (self.host.lower(), *LOOPBACK_NAMES):
             hosts = [*names, host] if self.behind_tls_proxy else [host]
         else:
@@ -55,13 +57,14 @@ class Address:
         return [f"{scheme}://{each.removesuffix(usual_port)}" for each in hosts]
 
     def check(self) -> None:
+        """Raise `InputError` for a name or a proxy that is misspelt, or if patient data would travel unencrypted."""
         for name in self.names:
             if not HOST.fullmatch(_as_host(name)):
                 raise InputError(f"--name {name} must be a host's name, as in calls.example.org, perhaps with a port.")
         for proxy in self.proxies:
             if not _is_a_network(proxy):
                 raise InputError(f"--proxy {proxy} must be a proxy's address, as in 127.0.0.1 or 172.17.0.0/16.")
-        if not self.secure and (self.proxies or not ipaddress.ip_address(self._place()[1][0]).is_loopback):
+        if not self.secure and (self.proxies or not self._is_loopback()):
             raise InputError(
                 f"{'A proxy' if self.proxies else self.host} can be reached from other machines, and this is patient "
                 "data. Give --tls-cert and --tls-key, or state with --behind-tls-proxy that a proxy encrypts it."
@@ -70,8 +73,8 @@ class Address:
             ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(self.certificate, self.key)
 
     def listen(self) -> socket.socket:
-        family, place = self._place()
-        listener = socket.create_server(place, family=family)
+        family, ip = self._resolved()
+        listener = socket.create_server((ip, self.port), family=family)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return listener
 
@@ -84,13 +87,17 @@ class Address:
                 raise InputError(f"--cors-origin {written} must name one site, as in https://ehr.example.org.")
         return [written.lower().rstrip("/") for written in self.origins]
 
-    def _place(self) -> tuple[socket.AddressFamily, tuple]:
-        family, *_, place = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)[0]
-        return family, place[:2]
+    def _is_loopback(self) -> bool:
+        _, ip = self._resolved()
+        return ipaddress.ip_address(ip).is_loopback
+
+    def _resolved(self) -> tuple[socket.AddressFamily, str]:
+        family, *_, address = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)[0]
+        return family, str(address[0])
 
 
 def is_private(url: str) -> bool:
-    """Whether what is sent there is encrypted, or stays on this machine."""
+    """Say whether what is sent to this URL is encrypted, or stays on this machine."""
     try:
         address = urlsplit(url)
     except ValueError:
@@ -100,21 +107,17 @@ def is_private(url: str) -> bool:
 
 
 def _as_host(name: str) -> str:
-    """As in a URL, where an IPv6 address has brackets."""
+    """Spell a name as in a URL: in lower case, and an IPv6 address in brackets."""
     return f"[{name.lower()}]" if name.count(":") > 1 and "[" not in name else name.lower()
 
 
 def _name_in(host: str) -> str | None:
     parts = HOST.fullmatch(host)
-    return parts["ipv6"] or parts["name"] if parts else None
-
-
-def _without_port(host: str) -> str:
-    return re.sub(r":\d+$", "", host)
+    return (parts["ipv6"] or parts["name"]) if parts else None
 
 
 def _is_a_network(written: str) -> bool:
-    """All addresses together are none, since then any client could claim to be any other."""
+    """The network of all addresses does not count, since then any client could claim to be any other."""
     try:
         return ipaddress.ip_network(written).prefixlen > 0
     except ValueError:

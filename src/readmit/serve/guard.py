@@ -11,15 +11,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from readmit.care import audit
-from readmit.care.store import StoreError
+from readmit.care.store import StoreError, audit
 from readmit.care.users import TOKEN, User
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.serve import fhir
-from readmit.serve.access import COOKIE, Access, Caller
-from readmit.serve.rendering import message
-from readmit.serve.requests import NotJsonError, fields_of
+from readmit.serve.access import COOKIE, Access, Caller, RefusedJwtError
+from readmit.serve.bodies import NotJsonError, fields_of, message
 from readmit.serve.sign_in import login_page
 
 BY_ANY_NAME = {"/health", "/health/live"}  # A monitor may know only the server's address.
@@ -35,7 +33,7 @@ PUBLIC = {
 }
 API = ("/api/", "/fhir/", "/cds-services")
 MAX_BODY_BYTES, MAX_FORM_BYTES = 20 * 2**20, 2**16
-REQUESTS_A_MINUTE = {True: 12_000, False: 600}  # For each address, with and without credentials.
+REQUESTS_A_MINUTE, ANONYMOUS_REQUESTS_A_MINUTE = 12_000, 600  # For each address.
 LONGEST_MESSAGE = 1000
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
@@ -52,6 +50,8 @@ TITLES = {403: "That was refused", 404: "There is no such page", 405: "There is 
 
 
 class Guard:
+    """Middleware that checks the host, credentials, rate and size of each request, and turns errors into answers."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self.app, self.access = app, access
         self.minute, self.requests = 0, Counter[tuple[str, bool]]()
@@ -64,7 +64,7 @@ class Guard:
         request.state.address = _address_of(request)
         audit.ADDRESS.set(request.state.address or None)
 
-        async def sending(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
@@ -72,44 +72,59 @@ class Guard:
             await send(message)
 
         try:
-            if refused := await self._refused(request):
-                await refused(scope, receive, sending)
+            if refused := await self._refuse_or_admit(request):
+                await refused(scope, receive, send_with_headers)
             else:
-                pending = [{"type": "http.request", "body": request.state.body}]
-
-                async def replay() -> Message:
-                    return pending.pop() if pending else await receive()
-
-                await self.app(scope, replay, sending)
+                await self.app(scope, _replaying(request.state.body, receive), send_with_headers)
         except ClientDisconnect:
             return None
         except Exception as error:
             if not status:
-                await _failure(request, error)(scope, receive, sending)
-        # The route's pattern, never the path.
+                await _failure(request, error)(scope, receive, send_with_headers)
+        # The log gets the route's pattern, since a path may hold an id.
         log.info("%s %d", getattr(scope.get("route"), "path", "(no route)"), status)
         return None
 
-    async def _refused(self, request: Request) -> Response | None:
-        """A request that is let in has its `caller` and its `body` in its state."""
+    async def _refuse_or_admit(self, request: Request) -> Response | None:
+        """Return a refusal, or None once the request has its `caller` and its `body` in its state."""
         path = request.scope["path"]
         if not request.state.own_origins and path not in BY_ANY_NAME:
             return refusal(request, 400, "This server does not go by the name in the Host header. Give it as --name.")
-        is_api = path.startswith(API)
-        caller = self._program(request) if is_api else self._claimed(request)
-        if self._is_too_frequent(request, caller is not None):
+        is_api, jwt_problem = path.startswith(API), ""
+        try:
+            caller = self._caller(request, is_api)
+        except RefusedJwtError as error:
+            caller, jwt_problem = None, str(error)
+        if self._is_too_frequent(request, has_credentials=caller is not None):
             return refusal(request, 429, "Too many requests. Wait a minute.", {"Retry-After": "60"})
+        if jwt_problem:  # This comes after the limit, so that a stranger cannot fill the log with warnings.
+            log.warning("A JWT was refused: %s", jwt_problem)
         if is_api and caller is None and path not in PUBLIC:
             return _no_token(request)
-        limit, body = MAX_BODY_BYTES if is_api and caller else MAX_FORM_BYTES, bytearray()
+
+        limit = MAX_BODY_BYTES if is_api and caller else MAX_FORM_BYTES
+        body = bytearray()
         async for chunk in request.stream():
             body += chunk
             if len(body) > limit:
                 return refusal(request, 413, f"The body is over the limit of {limit:,} bytes.")
         request.state.body, request.state.caller = bytes(body), caller
-        return None if is_api else await run_in_threadpool(self._refused_a_page, request, caller)
+        return None if is_api else await run_in_threadpool(self._refusal_of_a_page, request, caller)
 
-    def _refused_a_page(self, request: Request, caller: Caller | None) -> Response | None:
+    def _caller(self, request: Request, is_api: bool) -> Caller | None:
+        """Return whom the credentials name. A cookie never opens the API, so no other site can use it by a browser."""
+        path, bearer = request.scope["path"], _bearer(request)
+        if self.access.is_token(bearer):
+            return Caller(TOKEN)
+        if not is_api:
+            session = self.access.sessions.resume(request.cookies.get(COOKIE, ""))
+            return Caller(session.user, session) if session else None
+        if bearer and path.startswith("/cds-services"):
+            issuer = self.access.client_of(bearer, [origin + path for origin in request.state.own_origins])
+            return Caller(User(f"({issuer})"))
+        return None
+
+    def _refusal_of_a_page(self, request: Request, caller: Caller | None) -> Response | None:
         if request.method != "GET" and _is_from_another_site(request):
             return refusal(request, 403, ANOTHER_SITE)
         if request.scope["path"] in PUBLIC:
@@ -122,39 +137,25 @@ class Guard:
             return refusal(request, 403, "This form is from an earlier session. Open the page again.")
         return None
 
-    def _program(self, request: Request) -> Caller | None:
-        """A cookie never opens the API, so another site cannot make a browser use it."""
-        path, credential = request.scope["path"], _bearer(request)
-        if self.access.is_token(credential):
-            return Caller(TOKEN)
-        audience = [origin + path for origin in request.state.own_origins]
-        issuer = path.startswith("/cds-services") and self.access.client_of(credential, audience)
-        return Caller(User(f"({issuer})")) if issuer else None
-
-    def _claimed(self, request: Request) -> Caller | None:
-        if self.access.is_token(_bearer(request)):
-            return Caller(TOKEN)
-        session = self.access.sessions.resume(request.cookies.get(COOKIE, ""))
-        return Caller(session.user, session) if session else None
-
-    def _is_too_frequent(self, request: Request, is_known: bool) -> bool:
-        if (minute := int(time.monotonic() // 60)) != self.minute:
+    def _is_too_frequent(self, request: Request, has_credentials: bool) -> bool:
+        """Count the request. Those without credentials are counted apart, so they cannot lock the others out."""
+        minute = int(time.monotonic() // 60)
+        if minute != self.minute:
             self.minute, self.requests = minute, Counter()
-        self.requests[caller := (request.state.address, is_known)] += 1
-        return self.requests[caller] > REQUESTS_A_MINUTE[is_known]
+        client = request.state.address, has_credentials
+        self.requests[client] += 1
+        return self.requests[client] > (REQUESTS_A_MINUTE if has_credentials else ANONYMOUS_REQUESTS_A_MINUTE)
 
 
 def refusal(request: Request, status: int, words: str, headers: dict[str, str] | None = None) -> Response:
-    """In the form that the caller reads. A page shows any note that was typed, so that it is not lost."""
+    """Return an error in the form that the caller reads. A page shows any note that was typed, so it is not lost."""
     if request.scope["path"].startswith("/fhir"):
         return JSONResponse(fhir.outcome(status, words), status, headers, fhir.MEDIA_TYPE)
     if not _wants_a_page(request):
         return JSONResponse({"detail": words}, status, headers)
-    title = (
-        TITLES.get(status, "That did not work")
-        if (status, request.method) != (503, "GET")
-        else "The list cannot be shown"
-    )
+    title = TITLES.get(status, "That did not work")
+    if status == 503 and request.method == "GET":
+        title = "The list cannot be shown"
     response = message(status, title, words, unsaved=_unsaved(request))
     response.headers.update(headers or {})
     return response
@@ -165,13 +166,12 @@ def _failure(request: Request, error: Exception) -> Response:
         log.error("%s", error)
         return refusal(request, 503, f"{error.problem} Try again in a moment, or tell whoever runs this server.")
     if isinstance(error, InputError):
-        status = (
-            400
-            if isinstance(error, NotJsonError)
-            else 412
-            if request.scope["path"].startswith("/cds-services/")
-            else 422
-        )
+        if isinstance(error, NotJsonError):
+            status = 400
+        elif request.scope["path"].startswith("/cds-services/"):
+            status = 412  # CDS Hooks asks for this one.
+        else:
+            status = 422
         return refusal(request, status, error.problem[:LONGEST_MESSAGE])
     log.error("A request failed with %s", type(error).__name__)  # Its message and traceback could quote a record.
     return refusal(request, 500, "The request could not be handled.")
@@ -198,13 +198,26 @@ def _is_from_another_site(request: Request) -> bool:
 
 
 def _address_of(request: Request) -> str:
-    """The client's. From a proxy that is named, uvicorn has put X-Forwarded-For there, which may hold any text."""
+    """Return the client's address. Behind a named proxy it comes from X-Forwarded-For, which may hold any text."""
+    host = request.client.host if request.client else ""
     try:
-        return str(ipaddress.ip_address(request.client.host.partition("%")[0] if request.client else ""))
+        return str(ipaddress.ip_address(host.partition("%")[0]))
     except ValueError:
         return ""
 
 
 def _unsaved(request: Request) -> str:
-    is_ours = not _is_from_another_site(request)
-    return fields_of(getattr(request.state, "body", b""))["note"] if is_ours else ""
+    """Return the note in a form that was refused. One from another site is never shown."""
+    if _is_from_another_site(request):
+        return ""
+    return fields_of(getattr(request.state, "body", b""))["note"]
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    """Return a `receive` that first gives the route the body which the guard has read."""
+    pending = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return pending.pop() if pending else await receive()
+
+    return replay

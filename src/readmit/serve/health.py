@@ -1,7 +1,6 @@
 """What a monitor asks. The answers need no token, so they are fixed words that quote no record."""
 
 import asyncio
-from collections.abc import Iterator
 
 from fastapi import APIRouter
 from fastapi.responses import JSONResponse
@@ -20,7 +19,7 @@ def routes(store: Store | None, live: Live | None) -> APIRouter:
     @router.get("/health", responses={503: {"description": "Something needs attention"}})
     async def health() -> JSONResponse:
         """Fails if the store cannot be written to, new records were refused, or the list is stale. Needs no token."""
-        problems = dict(_problems_of_the_list(live)) if live else {}
+        problems = _problems_of_the_list(live) if live else {}
         if store and not await _is_working(store):
             problems["store"] = "The store cannot be written to. The server's log says why."
         return JSONResponse({"status": "failing", "problems": problems}, 503) if problems else JSONResponse(OK)
@@ -35,7 +34,7 @@ def routes(store: Store | None, live: Live | None) -> APIRouter:
 
 
 async def _is_working(store: Store) -> bool:
-    """A pooler whose database is down keeps its clients waiting for minutes."""
+    """Try the store, but not for long: a pooler whose database is down keeps its clients waiting for minutes."""
     try:
         await asyncio.wait_for(asyncio.to_thread(store.check), 3 * WAIT_SECONDS)
     except (StoreError, TimeoutError) as error:
@@ -44,8 +43,10 @@ async def _is_working(store: Store) -> bool:
     return True
 
 
-def _problems_of_the_list(live: Live) -> Iterator[tuple[str, str]]:
+def _problems_of_the_list(live: Live) -> dict[str, str]:
+    problems = {}
     if live.problem:
-        yield "feed", "The latest records were refused. The list's page says why."
-    if staleness := live.snapshot.night.staleness:
-        yield "stale", staleness
+        problems["feed"] = "The latest records were refused. The list's page says why."
+    if staleness := live.snapshot.scored.staleness:
+        problems["stale"] = staleness
+    return problems

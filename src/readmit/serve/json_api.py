@@ -18,13 +18,12 @@ from readmit.ingest.parsing.table import Table, table_of_rows
 from readmit.ingest.standard import Tables
 from readmit.scoring.predictions import Predictions, Question
 from readmit.scoring.score import Scores
-from readmit.serve.rendering import page
-from readmit.serve.requests import Calling, body_as, described
+from readmit.serve.bodies import CurrentCaller, body_as, described, page
 from readmit.serve.scoring import Scorer
 
 MOST_STAYS, MOST_WITH_REASONS, MOST_CELLS = 10_000, 200, 5_000_000
 MOST_NOTES, LONGEST_NOTE, LONGEST_VALUE = 30, 300, 10_000
-TOKEN = Security(HTTPBearer(auto_error=False))  # For the OpenAPI document. The guard does the checking.
+NEEDS_THE_TOKEN = Security(HTTPBearer(auto_error=False))  # For the OpenAPI document. The guard does the checking.
 Row = dict[str, Any]
 
 
@@ -98,8 +97,10 @@ def routes(scorer: Scorer) -> APIRouter:
         fields = {model.__name__: model.model_fields for model in (ScoreRequest, ScoreResponse, Prediction)}
         return page("docs", schema=request.app.openapi(), fields=fields, example=json.dumps(EXAMPLE, indent=1))
 
-    @router.post("/api/score", dependencies=[TOKEN], responses=PROBLEMS, openapi_extra=described(ScoreRequest))
-    def score(request: Annotated[ScoreRequest, Depends(body_as(ScoreRequest))], caller: Calling) -> ScoreResponse:
+    @router.post(
+        "/api/score", dependencies=[NEEDS_THE_TOKEN], responses=PROBLEMS, openapi_extra=described(ScoreRequest)
+    )
+    def score(request: Annotated[ScoreRequest, Depends(body_as(ScoreRequest))], caller: CurrentCaller) -> ScoreResponse:
         """A risk for each live discharge in these records. Rows have the columns of the standard tables."""
         predictions = scorer.predictions(_tables(request, scorer), Question(request.as_of), caller)
         if request.reasons and len(predictions) > MOST_WITH_REASONS:
@@ -117,10 +118,37 @@ def routes(scorer: Scorer) -> APIRouter:
     return router
 
 
-def notes(scores: Scores) -> list[str]:
-    left_out = (f"Not used ({reason}): {count:,}." for (_, reason), count in scores.log.left_out.items())
-    every = [*map(str, scores.log.notes), *left_out]
-    return [shorten(note, LONGEST_NOTE, placeholder=" …") for note in every[:MOST_NOTES]]
+def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
+    log = Log()
+
+    def table(section: str, rows: Sequence[Row], settings: FileSettings) -> Table:
+        _check_size(section, rows)
+        return table_of_rows(section, section, rows, settings, log)
+
+    # Codes mean what they did in training.
+    meanings = {"dispositions", "classes", "types", "statuses", "procedure_system"}
+    stays = AdmissionsSettings(**scorer.study.admissions.model_dump(include=meanings))
+    tables = Tables(
+        table("admissions", request.admissions, stays),
+        [table("patients", request.patients, FileSettings())] if request.patients else [],
+        weather=[table("weather", request.weather, WeatherSettings())] if request.weather else [],
+    )
+    for section in STREAMS:
+        rows = getattr(request, section)
+        if rows is not None:  # An empty list says that there are none, and None says nothing.
+            setattr(tables, section, [table(section, rows, FileSettings()) if rows else tables.none_of(section)])
+    return tables
+
+
+def _check_size(section: str, rows: Sequence[Row]) -> None:
+    columns = {name for row in rows for name in row}
+    if len(columns) * len(rows) > MOST_CELLS:
+        raise InputError(f"`{section}` has over {MOST_CELLS:,} cells. Send fewer patients at once.")
+    values = (value for row in rows for value in row.values())
+    if any(isinstance(value, list | dict) or len(str(value)) > LONGEST_VALUE for value in values):
+        raise InputError(
+            f"In `{section}`, a value is a list, an object or a very long text. Send one short value each."
+        )
 
 
 def _predictions(predictions: Predictions, days: Sequence[float], reasons: list[list[str]] | None) -> list[Prediction]:
@@ -142,32 +170,8 @@ def _predictions(predictions: Predictions, days: Sequence[float], reasons: list[
     ]
 
 
-def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
-    log = Log()
-
-    def table(section: str, rows: Sequence[Row], settings: FileSettings) -> Table:
-        if len({name for row in rows for name in row}) * len(rows) > MOST_CELLS:
-            raise InputError(f"`{section}` has over {MOST_CELLS:,} cells. Send fewer patients at once.")
-        if any(
-            isinstance(value, list | dict) or len(str(value)) > LONGEST_VALUE for row in rows for value in row.values()
-        ):
-            raise InputError(
-                f"In `{section}`, a value is a list, an object or a very long text. Send one short value each."
-            )
-        return table_of_rows(section, section, rows, settings, log)
-
-    # Codes mean what they did in training.
-    stays = AdmissionsSettings(
-        **scorer.study.admissions.model_dump(
-            include={"dispositions", "classes", "types", "statuses", "procedure_system"}
-        )
-    )
-    tables = Tables(
-        table("admissions", request.admissions, stays),
-        [table("patients", request.patients, FileSettings())] if request.patients else [],
-        weather=[table("weather", request.weather, WeatherSettings())] if request.weather else [],
-    )
-    for section in STREAMS:
-        if (rows := getattr(request, section)) is not None:
-            setattr(tables, section, [table(section, rows, FileSettings()) if rows else tables.none_of(section)])
-    return tables
+def notes(scores: Scores) -> list[str]:
+    """Return what reading the request noted or left out, cut to a limited size."""
+    left_out = [f"Not used ({reason}): {count:,}." for (_, reason), count in scores.log.left_out.items()]
+    every = [*map(str, scores.log.notes), *left_out]
+    return [shorten(note, LONGEST_NOTE, placeholder=" …") for note in every[:MOST_NOTES]]

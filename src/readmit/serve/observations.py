@@ -21,7 +21,7 @@ PANELS = {"8480-6": "85354-9", "8462-4": "85354-9"}
 
 
 def search_tokens(saved: SavedModel) -> list[str]:
-    """For a search's `code`, and ready for a URL. A code without a system matches in any."""
+    """Return the model's tests as a search's `code` takes them, ready for a URL. One without a system matches any."""
     tokens = []
     for test in saved.tests_used:
         own = [code_and_specimen(code)[0] for code in test.codes]
@@ -35,6 +35,7 @@ class Translator:
     """Gives an Observation of one of the model's tests the code that the model knows."""
 
     def __init__(self, tests: Sequence[LabTest]) -> None:
+        # Where tests of several specimens share a code, the one of blood comes last, and so is the one that stays.
         blood_last = sorted(tests, key=lambda test: not code_and_specimen(test.code)[1])
         self._by_own_code = {code_and_specimen(code)[0]: test for test in blood_last for code in test.codes}
         self._by_loinc = {code: test for test in tests for code in _loinc_codes(test)}
@@ -42,10 +43,10 @@ class Translator:
     def entry(self, entry: Entry) -> Entry:
         if text(entry.resource, "resourceType") != "Observation":
             return entry
-        components = [self._observed(each) for each in items(entry.resource, "component") if isinstance(each, dict)]
-        return entry._replace(resource=self._observed(entry.resource) | {"component": components})
+        components = [self._recoded(each) for each in items(entry.resource, "component") if isinstance(each, dict)]
+        return entry._replace(resource=self._recoded(entry.resource) | {"component": components})
 
-    def _observed(self, observed: dict[str, Any]) -> dict[str, Any]:
+    def _recoded(self, observed: dict[str, Any]) -> dict[str, Any]:
         concept = without_placeholders(at(observed, "code"))
         loinc = next((each for each in codings(concept) if text(each, "system") in SYSTEMS["loinc"]), None)
         code = self._models_code(concept, loinc)
@@ -68,12 +69,13 @@ class Translator:
 
 
 def _may_be(test: LabTest, loinc: Any) -> bool:
-    """A laboratory's NA may be of urine too, so where there is a LOINC code, that or its words decide."""
+    """Say whether a LOINC coding fits this test. A laboratory's NA may be of urine, so the code or its words decide."""
     if analyte := analyte_of(text(loinc, "code")):
         return analyte.name == test.analyte
     if test.analyte is None:
         return True
-    _, _, made_on = (text(loinc, "display") or "").partition(" in ")  # "Red blood cells" are counted in urine too.
+    # The specimen follows "in". The words before it can mislead: "Red blood cells" are counted in urine too.
+    _, _, made_on = (text(loinc, "display") or "").partition(" in ")
     if specimen := specimen_meaning({})(made_on):
         return specimen == BLOOD
     raise InputError(
@@ -83,18 +85,21 @@ def _may_be(test: LabTest, loinc: Any) -> bool:
 
 
 def _other_specimen_in(concept: Any) -> str | None:
-    """One besides blood that a test's name gives, as in "Sodium, urine"."""
+    """Return a specimen besides blood that a test's name gives, as in "Sodium, urine"."""
     named = map(specimen_meaning({}), wordings_of(concept))
     return next((each for each in named if each not in (None, BLOOD)), None)
 
 
 def _as_known(test: LabTest, code: str) -> Code:
-    """A test that had no system in training matches in any."""
+    """Return the code in the test's system. A test that had no system in training matches in any."""
     return Code(test.system or ("loinc" if LOINC_CODE.fullmatch(code) else "local"), code)
 
 
 def _loinc_codes(test: LabTest) -> list[str]:
-    """Those of its analyte. Without a unit from training, a value under another code could be on another scale."""
+    """Return the LOINC codes of the test's analyte.
+
+    A test that had no unit in training has none, since a value under another code could be on another scale.
+    """
     analyte = analyte_of(test.analyte) if test.is_main and test.unit else None
     return [code for code in analyte.codes.split() if LOINC_CODE.fullmatch(code)] if analyte else []
 

@@ -57,37 +57,39 @@ class Provider:
 
 
 class Email(NamedTuple):
-    """`is_verified` is None where the provider does not say."""
+    """An address from the provider. `is_verified` is None where the provider does not say."""
 
     address: str | None
     is_verified: bool | None
 
     @classmethod
     def in_claims(cls, claims: Claims) -> "Email":
-        """`xms_edov` is Entra ID's word that the address is in a domain that its tenant owns."""
-        words = [str(word).lower() for word in map(claims.get, ("email_verified", "xms_edov")) if word is not None]
+        """Read the address. `xms_edov` is how Entra ID says that it is in a domain that its tenant owns."""
         address = claims.get("email")
-        is_verified = all(word in ("true", "1") for word in words) if words else None
+        stated = [claims[name] for name in ("email_verified", "xms_edov") if claims.get(name) is not None]
+        is_verified = all(str(value).lower() in ("true", "1") for value in stated) if stated else None
         return cls(address if isinstance(address, str) else None, is_verified)
 
     def with_later(self, later: "Email") -> "Email":
-        """The address and the word on it may each be in the ID token, at UserInfo, or in both. A no stands."""
+        """Join the ID token's claims to UserInfo's. If either says that the address is not verified, it is not."""
         if self.address and later.address and self.address.lower() != later.address.lower():
             return later._replace(is_verified=False) if self.is_verified is False else later
-        words = [each.is_verified for each in (self, later) if each.is_verified is not None]
-        return Email(later.address or self.address, all(words) if words else None)
+        stated = [each.is_verified for each in (self, later) if each.is_verified is not None]
+        return Email(later.address or self.address, all(stated) if stated else None)
 
 
 def routes(access: Access, provider: Provider) -> APIRouter:
     """Authlib keeps its state, nonce and PKCE verifier in `request.session`. Here that stays on the server."""
-    router, client, pending = APIRouter(include_in_schema=False), provider.client(), dict[str, dict[str, Any]]()
+    router, client = APIRouter(include_in_schema=False), provider.client()
+    pending: dict[str, dict[str, Any]] = {}
 
     @router.get("/login/oidc")
     async def begin(request: Request) -> Response:
         """The provider is told to ask who it is. On a ward's computer, it may still remember the last nurse."""
         if len(pending) >= MOST_PENDING:
             del pending[next(iter(pending))]
-        request.scope["session"] = pending[cookie := secrets.token_urlsafe(32)] = {"began": time.time()}
+        cookie = secrets.token_urlsafe(32)
+        request.scope["session"] = pending[cookie] = {"began": time.time()}
         back = f"{request.state.own_origins[0]}/login/oidc/done"
         try:
             response = await client.authorize_redirect(request, back, prompt="login", max_age="0")
@@ -114,7 +116,7 @@ def routes(access: Access, provider: Provider) -> APIRouter:
 
 
 async def _redeem_the_code(client: Any, request: Request, provider: Provider) -> dict[str, Any]:
-    """The token's `userinfo` has the claims of its ID token, once those have been checked."""
+    """Exchange the code for a token, and check it. The token's `userinfo` has the claims of its ID token."""
     metadata = await client.load_server_metadata()
     if metadata["issuer"].rstrip("/") != provider.issuer.rstrip("/"):
         raise InputError(f"The provider calls itself {metadata['issuer']}, which is not --oidc-issuer.")
@@ -131,7 +133,7 @@ async def _redeem_the_code(client: Any, request: Request, provider: Provider) ->
 
 
 def _credentials(client: Any, metadata: Claims) -> dict[str, Any]:
-    """The way that the provider takes the secret. In a header it is percent-encoded first (RFC 6749, 2.3.1)."""
+    """Give the secret in the way that the provider takes it. A header has it percent-encoded (RFC 6749, 2.3.1)."""
     if not client.client_secret:
         return {}
     ways = metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
@@ -145,7 +147,10 @@ def _no_header(request: Any) -> Any:
 
 
 async def _email_of(client: Any, token: dict[str, Any]) -> Email:
-    """UserInfo may be behind a firewall. It might have said no, so only a yes in the ID token counts then."""
+    """Return the address, from the ID token and from UserInfo.
+
+    UserInfo may be behind a firewall. It might have said no, so only a yes in the ID token counts then.
+    """
     in_token = Email.in_claims(token["userinfo"])
     if "userinfo_endpoint" not in await client.load_server_metadata():
         return in_token
@@ -160,28 +165,33 @@ async def _email_of(client: Any, token: dict[str, Any]) -> Email:
 
 
 def _user_by_id(access: Access, claims: Claims) -> User | None:
-    """By the id that they were added with, or by a name that is such an id and no address."""
+    """Find the user who was added with this id, or whose name is such an id and no address."""
     assert access.store
     ids = [id for id in map(claims.get, ("oid", "sub")) if isinstance(id, str)]
     with access.store.using() as connection:
-        by_subject = [users.find_by_subject(connection, id) for id in ids]
-    return next(filter(None, [*by_subject, *(_user_named(access, id) for id in ids if "@" not in id)]), None)
+        found = [users.find_by_subject(connection, id) for id in ids]
+    found += [_user_named(access, id) for id in ids if "@" not in id]
+    return next((user for user in found if user), None)
 
 
 def _user_named(access: Access, name: str) -> User | None:
-    """Not one who has a password, or an id of their own. A look-alike such as the Kelvin sign is no capital K."""
+    """Find the user of this name, unless they have a password or an id of their own.
+
+    Only ASCII is put into lower case, so a look-alike such as the Kelvin sign does not pass for a K.
+    """
     user = access.find_user(name) if name.isascii() or name == name.lower() else None
     return user if user and not user.password_hash and not user.subject else None
 
 
 def _by_email(access: Access, request: Request, provider: Provider, email: Email, claims: Claims) -> Response:
-    """The provider knows everybody in the hospital. Only those whom `readmit users add` has named may come in."""
+    """Sign in the user with this address. The provider knows the whole hospital, but only added users may come in."""
     id = claims.get("oid") or claims["sub"]
     # Some providers make the address the subject, and so vouch for it unless they say otherwise.
     if email.is_verified is not False and (user := _user_named(access, claims["sub"])):
         return signed_in(access, request, user)
     user = _user_named(access, email.address) if email.address else None
-    if user and (provider.trusts_email if email.is_verified is None else email.is_verified):
+    is_verified = provider.trusts_email if email.is_verified is None else email.is_verified
+    if user and is_verified:
         return signed_in(access, request, user)
     who = "(provider) " + "".join(filter(str.isprintable, email.address or id))[:200]
     if user:
@@ -194,6 +204,6 @@ def _by_email(access: Access, request: Request, provider: Provider, email: Email
 
 
 def _failed(access: Access, error: Exception) -> Response:
-    """The log is for the administrator, who needs the provider's reason. It holds no patient's data."""
+    """Log the provider's reason for the administrator, since it holds no patient's data, and show the form again."""
     log.warning("Signing in through the provider failed with %s: %r", type(error).__name__, str(error)[:300])
     return login_page(access, 401, "Signing in through the hospital did not work. Try again.")

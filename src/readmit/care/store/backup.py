@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 
 import sqlalchemy as sql
 
-from readmit.care import audit
-from readmit.care.store import Database, StoreError, file_of, lock_on, put_in_place
+from readmit.care.store import Database, StoreError, audit, file_of, lock_on, put_in_place
 from readmit.care.store.migrations import format_of, id_of_format_1, migrate
 from readmit.care.store.tables import METADATA, about, users
 from readmit.core.clock import now
@@ -25,7 +24,7 @@ ROWS_AT_ONCE = 10_000
 
 
 def back_up(store: Database, out: Path) -> None:
-    """The store as it stood at one moment, while others go on using it. One of an earlier release stays as it is."""
+    """Copy the store as it stood at one moment, while others go on using it. An earlier format is not upgraded."""
     if store.file == out.expanduser().resolve():
         raise InputError(f"{out} is the store itself. Name another file.")
     with new_file(out, SUFFIXES) as path:
@@ -34,8 +33,9 @@ def back_up(store: Database, out: Path) -> None:
         with closing(Database(SQLITE + str(out))) as earlier:
             if out.exists() and _id_of(earlier) not in (None, _id_of(store)):
                 raise InputError(f"{out} is a backup of another store, which may be lost. Restore it, or move it away.")
-        with suppress(StoreError), store.using() as connection:  # One that takes no entry needs a backup the most.
-            audit.record(connection, audit.at_the_terminal(), "took a backup")
+        # A store that cannot take this entry is the one that needs a backup most.
+        with suppress(StoreError), store.using() as connection:
+            audit.record_command(connection, "took a backup")
         if store.file:
             _copy_file(store.file, path)
         else:
@@ -43,23 +43,23 @@ def back_up(store: Database, out: Path) -> None:
             with closing(Database(SQLITE + str(path))) as backup, backup.changing() as target:
                 migrate(target, backup.name, may_create=True, up_to=format)
                 _copy_tables(store.frozen(), target)
-        _check(path, "The store is damaged, so no backup was written")
+        _check_integrity(path, "The store is damaged, so no backup was written")
         _flush(path)
 
 
 def restore(backup: Path, url: str) -> None:
-    """Into a store that holds nothing, so that no call and no entry of the audit trail is ever overwritten."""
+    """Fill a store that holds nothing from a backup. No call, and no entry of the audit trail, is ever overwritten."""
     if file := file_of(url):
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with TemporaryDirectory(dir=file.parent if file else None) as folder:
         copy = Path(folder, "backup.sqlite")
         copy.touch(mode=0o600)
         shutil.copyfile(backup, copy)
-        _check(copy, f"{backup} is damaged, or is no backup")
+        _check_integrity(copy, f"{backup} is damaged, or is no backup")
         with closing(Database(SQLITE + str(copy))) as source:
             with source.changing() as connection:
                 migrate(connection, str(backup), may_create=False)
-                audit.record(connection, audit.at_the_terminal(), "restored the store from a backup")
+                audit.record_command(connection, "restored the store from a backup")
                 connection.execute(users.update().values(added=now()))  # That ends every session.
             if file:
                 _flush(copy)
@@ -76,13 +76,14 @@ def _fill_database(source: Database, url: str) -> None:
         METADATA.create_all(target)
         _copy_tables(source.using(), target)
         for table in METADATA.sorted_tables:
-            if (id := table.autoincrement_column) is not None:
+            id = table.autoincrement_column
+            if id is not None:  # Its sequence must go on from the last row that was copied.
                 sequence = sql.func.pg_get_serial_sequence(table.name, id.name)
                 target.execute(sql.select(sql.func.setval(sequence, sql.func.max(id))))
 
 
 def _copy_file(file: Path, out: Path) -> None:
-    """Pages wait while the file is copied, which takes about a second for each gigabyte."""
+    """Copy an SQLite store. Pages wait meanwhile, for about a second for each gigabyte."""
     try:
         with closing(sqlite3.connect(file)) as source, closing(sqlite3.connect(out)) as target:
             source.backup(target)
@@ -91,12 +92,14 @@ def _copy_file(file: Path, out: Path) -> None:
 
 
 def _contents(transaction: AbstractContextManager[sql.Connection]) -> Generator[tuple[str, list[dict]], None, None]:
-    """Each table's name with some of its rows. The store describes its own tables, so it may be of any format."""
+    """Yield each table's name with a batch of its rows. The tables are read as they are, so any format will do."""
     with transaction as connection:
-        for name in sorted({*METADATA.tables, *EARLIER_TABLES}.intersection(sql.inspect(connection).get_table_names())):
+        present = set(sql.inspect(connection).get_table_names())
+        for name in sorted(present & {*METADATA.tables, *EARLIER_TABLES}):
             table = sql.Table(name, sql.MetaData(), autoload_with=connection)
             rows = connection.execute(sql.select(table), execution_options={"yield_per": ROWS_AT_ONCE})
-            yield from ((name, list(map(dict, part))) for part in rows.mappings().partitions())
+            for batch in rows.mappings().partitions():
+                yield name, [dict(row) for row in batch]
 
 
 def _copy_tables(source: AbstractContextManager[sql.Connection], target: sql.Connection) -> None:
@@ -113,13 +116,13 @@ def _id_of(store: Database) -> str | None:
         return id_of_format_1(connection) if is_of_format_1 else connection.scalar(sql.select(about.c.id))
 
 
-def _check(file: Path, problem: str) -> None:
+def _check_integrity(file: Path, problem: str) -> None:
     try:
         with closing(sqlite3.connect(file)) as connection:
             (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
-            (size,) = connection.execute(
-                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-            ).fetchone()
+            (pages,) = connection.execute("PRAGMA page_count").fetchone()
+            (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+            size = pages * page_size
     except sqlite3.Error:
         verdict, size = "unreadable", 0
     if verdict != "ok" or not 0 < size <= file.stat().st_size:  # SQLite itself reads a cut last page as zeros.

@@ -76,7 +76,7 @@ def _to_format_1(operations: "Operations") -> None:
 
 
 def _to_format_2(operations: "Operations") -> None:
-    """Adds what the list remembers. A trial loses the size that it was given, and the audit trail keeps that."""
+    """Add what the list remembers. A trial loses the size that it was given, which goes into the audit trail."""
     table = partial(_create, operations)
     table(
         "tasks",
@@ -191,7 +191,10 @@ STEPS: list[Callable[["Operations"], None]] = [_to_format_1, _to_format_2]
 
 
 def migrate(connection: sql.Connection, name: str, may_create: bool, up_to: int = len(STEPS)) -> bool:
-    """Returns whether the store is new. All is in the caller's transaction, so none is left between two formats."""
+    """Create or upgrade the store, and say whether it is new.
+
+    All steps are in the caller's transaction, so no store is left between two formats.
+    """
     format = format_of(connection, name, may_be_none=may_create)
     if not format and connection.dialect.name == "postgresql":
         _check_that_none_is_passed_over(connection, name)
@@ -207,7 +210,11 @@ def migrate(connection: sql.Connection, name: str, may_create: bool, up_to: int 
 
 
 def id_of_format_1(connection: sql.Connection) -> str | None:
-    """From the first entry of its audit trail, so that it and its backups get one id, whenever each is upgraded."""
+    """Return an id for a store of format 1, which had none.
+
+    It comes from the first entry of the audit trail, so a store and its backups get the same, whenever each is
+    upgraded.
+    """
     first = connection.scalar(
         sql.select(sql.func.min(sql.column("time", DateTime))).select_from(sql.table("readmit_audit"))
     )
@@ -215,7 +222,7 @@ def id_of_format_1(connection: sql.Connection) -> str | None:
 
 
 def format_of(connection: sql.Connection, name: str, may_be_none: bool = False) -> int:
-    """0 where there is no store."""
+    """Return the store's format, or 0 if there is no store and there `may_be_none`."""
     format = connection.scalar(sql.select(about.c.format)) if sql.inspect(connection).has_table(about.name) else 0
     if not format and not may_be_none:
         raise InputError(f"{name} is no store of readmit's. {NAME_OR_RESTORE}")
@@ -225,7 +232,10 @@ def format_of(connection: sql.Connection, name: str, may_be_none: bool = False) 
 
 
 def _check_that_none_is_passed_over(connection: sql.Connection, name: str) -> None:
-    """0.2.0 ignored the `search_path` in a URL, so its store may be in a schema that the same URL now misses."""
+    """Refuse to start a store beside one of 0.2.0's.
+
+    That release ignored the `search_path` in a URL, so its store may be in a schema that the same URL now misses.
+    """
     query = """SELECT table_schema FROM information_schema.columns
         WHERE table_name = 'readmit_trials' AND column_name = 'usual_risk'"""
     if schema := connection.scalar(sql.text(query)):

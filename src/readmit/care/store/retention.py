@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sql
 
-from readmit.care import audit
-from readmit.care.history import first_call, kept_from
-from readmit.care.last_list import find_last_list
-from readmit.care.store import Store, note_revision, tables
+from readmit.care.store import Store, audit, increase_revision, kept_from, tables
+from readmit.care.store.history import first_call
+from readmit.care.store.last_list import find_last_list
 from readmit.core.clock import now
 from readmit.core.errors import InputError
 
@@ -23,7 +22,8 @@ class Pruning(NamedTuple):
     rows: dict[str, int]
 
 
-def prune(store: Store, keep_days: int, is_for_real: bool) -> Pruning:
+def prune(store: Store, keep_days: int, dry_run: bool = False) -> Pruning:
+    """Remove what is over `keep_days` old. A `dry_run` only counts it."""
     if not FEWEST_DAYS <= keep_days <= MOST_DAYS:
         raise InputError(f"--keep-days is from {FEWEST_DAYS} to {MOST_DAYS:,}, since the list needs its last months.")
     moment = now() - timedelta(keep_days)
@@ -31,24 +31,24 @@ def prune(store: Store, keep_days: int, is_for_real: bool) -> Pruning:
         first_day = _first_day_to_keep(connection, keep_days)
         old = _old_rows(first_day, moment)
         rows = {kind: _count(connection, table, is_old) for kind, (table, is_old) in old.items()}
-        if not is_for_real:
+        if dry_run:
             return Pruning(first_day, rows)
         _note_what_goes(connection, first_day)
         counts = ", ".join(f"{count:,} {kind}" for kind, count in rows.items())
-        audit.record(connection, audit.at_the_terminal(), f"removed what is over {keep_days:,} days old: {counts}")
+        audit.record_command(connection, f"removed what is over {keep_days:,} days old: {counts}")
     for table, is_old in old.values():  # One at a time, so that no page waits for them all.
         with store.changing() as connection:
             connection.execute(table.delete().where(is_old))
-            note_revision(connection)
+            increase_revision(connection)
     return Pruning(first_day, rows)
 
 
 def _first_day_to_keep(connection: sql.Connection, keep_days: int) -> date:
-    """The period counts back from the last list. Those on that list stay, and so does all of a trial within it."""
+    """Count the period back from the last list, and extend it to all on that list and all of a trial within it."""
     last = find_last_list(connection)
     start = min(now().date(), last.day if last else date.max) - timedelta(keep_days)
-    on_the_list = map(date.fromisoformat, last.summary.discharges.values()) if last and last.summary else ()
-    start = min([start, *on_the_list])
+    if last and last.summary:
+        start = min([start, *map(date.fromisoformat, last.summary.discharges.values())])
     trials, assignments = tables.trials, tables.assignments
     for number, ended in connection.execute(sql.select(trials.c.number, trials.c.ended).order_by(-trials.c.number)):
         if ended is None or ended >= start:
@@ -58,17 +58,15 @@ def _first_day_to_keep(connection: sql.Connection, keep_days: int) -> date:
 
 
 def _old_rows(first_day: date, moment: datetime) -> dict[str, tuple[sql.Table, sql.ColumnElement[bool]]]:
-    calls, tasks, facts, later = tables.calls, tables.tasks, tables.facts, tables.calls.alias()
-    called_since = sql.exists().where(
-        later.c.patient_id == calls.c.patient_id, later.c.discharge == calls.c.discharge, later.c.time >= moment
+    """Return each kind of row's table, and the test that a row is old. `moment` is the limit for a row with a time."""
+    calls, tasks, facts, referrals = tables.calls, tables.tasks, tables.facts, tables.referrals
+    other = calls.alias()
+    has_a_recent_call = sql.exists().where(
+        other.c.patient_id == calls.c.patient_id,
+        other.c.discharge == calls.c.discharge,
+        (other.c.time >= moment) | (other.c.call_back_on >= first_day),
     )
-    promised_since = sql.exists().where(
-        later.c.patient_id == calls.c.patient_id,
-        later.c.discharge == calls.c.discharge,
-        later.c.call_back_on >= first_day,
-    )
-    is_an_old_call = (calls.c.discharge < first_day) & ~called_since & ~promised_since
-    referrals = tables.referrals
+    is_an_old_call = (calls.c.discharge < first_day) & ~has_a_recent_call
     has_its_call = sql.exists().where(
         calls.c.patient_id == referrals.c.patient_id, calls.c.time == referrals.c.time, ~is_an_old_call
     )
@@ -88,7 +86,7 @@ def _old_rows(first_day: date, moment: datetime) -> dict[str, tuple[sql.Table, s
 
 
 def _note_what_goes(connection: sql.Connection, first_day: date) -> None:
-    """Or the discharges whose calls are gone would seem to have had none."""
+    """Note the first day that is kept, or the discharges whose calls are gone would seem to have had none."""
     kept = {"kept_from": max(kept_from(connection), first_day)}
     if first := first_call(connection):
         kept |= {"first_call_time": first.time, "first_call_as_of": first.as_of}

@@ -38,6 +38,7 @@ users = sql.Table(
     Column("subject", Text),
     Column("unlocked", DateTime),
 )
+"""A removed user keeps a row. `subject` is their id at the hospital's provider."""
 
 claims = sql.Table(
     "readmit_taken",
@@ -46,6 +47,7 @@ claims = sql.Table(
     Column("user", Text, nullable=False),
     Column("taken", DateTime, nullable=False),
 )
+"""Who has taken which patient, so that nobody else rings."""
 
 calls = sql.Table(
     "readmit_calls",
@@ -108,6 +110,7 @@ listings = sql.Table(
     Column("day", Date, nullable=False),
     Column("on_top", Date),
 )
+"""The first `day` on which each discharge was due, and the first on which it was `on_top` of the list."""
 
 tasks = sql.Table(
     "readmit_tasks",
@@ -150,6 +153,7 @@ scores = sql.Table(
 """`blanks` names the inputs that the patient lacked, though training's nearly always had them, a line each."""
 
 last_list = sql.Table("readmit_last_list", METADATA, Column("day", Date, nullable=False), Column("extract", sql.JSON))
+"""One row: the day of the latest list, and a summary of its records."""
 
 audit = sql.Table(
     "readmit_audit",
@@ -186,3 +190,4 @@ assignments = sql.Table(
     Column("risk", Double, nullable=False),
     Column("model_id", Text, nullable=False),
 )
+"""Each patient's arm. Trial 0 holds the first listing of those who were listed outside any trial."""

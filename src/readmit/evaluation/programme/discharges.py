@@ -7,8 +7,9 @@ from datetime import date, timedelta
 
 import polars as pl
 
-from readmit.care.history import Span
+from readmit.care.calls import NEXT_MORNING
 from readmit.care.rules import Rules
+from readmit.care.store.history import Span, TeamWork
 from readmit.cohort import Cohort, build_cohort
 from readmit.cohort.follow_up import end_of_follow_up, last_day
 from readmit.cohort.indexes import NOT_SELECTED
@@ -31,11 +32,13 @@ LATEST_RECORDED = pl.max_horizontal(
 
 @dataclass(frozen=True)
 class Discharges:
-    """Attributes:
-    table: A `row` number, `patient_id`, `encounter_id`, `admit`, `discharge`, `site`, `disposition`, the `time` to
-        the `event`, the day of the `next_admit`, `is_covered` by the model, `eligible` and `contact_by`.
-    groups: Each discharge's level of age, sex and the subgroups, under the column's name. `labels` has their words.
-    end: The last day in the records. If they list only finished stays, they are `complete_to` an earlier day.
+    """A programme's discharges, with what the records say of each.
+
+    Attributes:
+        table: A `row` number, `patient_id`, `encounter_id`, `admit`, `discharge`, `site`, `disposition`, the `time` to
+            the `event`, the day of the `next_admit`, `is_covered` by the model, `eligible` and `contact_by`.
+        groups: Each discharge's level of age, sex and the subgroups, under the column's name. `labels` has their words.
+        end: The last day in the records. If they list only finished stays, they are `complete_to` an earlier day.
     """
 
     table: pl.DataFrame
@@ -48,45 +51,22 @@ class Discharges:
     records: Records
 
     def only(self, rows: pl.Expr) -> "Discharges":
+        """Return the discharges that pass a test, numbered afresh."""
         kept = self.table.select(rows.fill_null(False)).to_series()
         table = self.table.filter(kept).with_columns(row=pl.int_range(pl.len(), dtype=pl.UInt32))
         return replace(self, table=table, groups=self.groups.filter(kept) if self.groups.width else self.groups)
 
     @property
     def columns(self) -> dict[str, pl.Series]:
-        """All that the discharges are split by, under their labels."""
+        """The columns that the discharges are split by, under their labels."""
         site = {"Site": self.table["site"].fill_null(NOT_RECORDED)} if self.table["site"].count() else {}
         return site | {self.labels[column.name]: column for column in self.groups}
 
 
-def with_rows(recorded: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
-    """What the store recorded of these stays, each with its stay's `row`, even if its date has since been corrected."""
-    then = pl.col("discharge")
-    ours = stays.select("row", "patient_id", "admit", left="discharge", latest=LATEST_RECORDED)
-    pairs = recorded.select("patient_id", "discharge").unique().join(ours, "patient_id")
-    is_its_end = ((then > pl.col("admit")) | (then >= pl.col("left"))) & (then <= pl.col("latest"))
-    rows = pairs.filter(is_its_end).group_by("patient_id", "discharge").agg(pl.col("row").max())
-    return recorded.join(rows, ["patient_id", "discharge"], maintain_order="left")
-
-
-def followed_cohort(records: Records, study: Study, asked: Layer | None) -> Cohort:
-    """Every live discharge up to the records' last day, each with the day of the `_next_admit`.
-
-    The period in a study.toml is training's, so only one that is `asked` for now applies.
-    """
-    period = Study.of(asked or {}).cohort
-    end = period.end or last_day(records)
-    followed = build_cohort(records, study.cohort.model_copy(update={"end": end, "index_from": None, "index_to": None}))
-    next_admit = pl.when(pl.col("patient_id") == pl.col("patient_id").shift(-1)).then(pl.col("admit").shift(-1))
-    exclusion = pl.when(pl.col("_exclusion") != NO_FOLLOW_UP).then("_exclusion")
-    cohort = replace(followed, episodes=followed.episodes.with_columns(exclusion, _next_admit=next_admit))
-    is_booked = pl.col("discharge") > (followed.end.day if followed.end else date.max)
-    return cohort.excluding({NOT_SELECTED: is_booked | ~in_index_period(period)})
-
-
 def programme_discharges(
-    saved: SavedModel, records: Records, study: Study, asked: Layer | None, span: Span, rules: Mapping[date, Rules]
+    saved: SavedModel, records: Records, study: Study, asked: Layer | None, span: Span
 ) -> Discharges:
+    """Gather the discharges within a programme's span. `asked` has the settings that this command was given."""
     cohort = followed_cohort(records, study, asked).excluding({NOT_SELECTED: pl.col("discharge") < span.earliest})
     end = cohort.end.day if cohort.end else last_day(records)
     complete = end_of_follow_up(cohort.stays, study.cohort.model_copy(update={"end": None}), records.today)
@@ -101,44 +81,84 @@ def programme_discharges(
         next_admit="_next_admit",
         is_covered=pl.col("_episode").is_in(covered.indexes["_episode"].implode()),
     )
-    table = table.hstack(_under_the_rules(cohort, covered, records, saved, rules, study.worklist.within_days))
+    table = table.hstack(_under_the_rules(cohort, covered, records, saved, span.rules, study.worklist.within_days))
     groups = pl.DataFrame()
     if table.height:
         columns = groups_of(records, cohort, build_inputs(records, cohort, saved.spec), study, may_be_blank=True)
         groups = pl.DataFrame([levels_of(each)[0].alias(each.name) for each in columns if each.name != "site"])
     labels = {name: saved.spec.label(name) for name in groups.columns}
-    return Discharges(
-        table, groups, labels, span, end, min(end, complete.day if complete else end), int(saved.horizon), records
-    )
+    complete_to = min(end, complete.day) if complete else end
+    return Discharges(table, groups, labels, span, end, complete_to, int(saved.horizon), records)
+
+
+def followed_cohort(records: Records, study: Study, asked: Layer | None) -> Cohort:
+    """Return every live discharge up to the records' last day, each with the day of the `_next_admit`.
+
+    The period in a study.toml is training's, so only one that is `asked` for now applies.
+    """
+    period = Study.of(asked or {}).cohort
+    end = period.end or last_day(records)
+    followed = build_cohort(records, study.cohort.model_copy(update={"end": end, "index_from": None, "index_to": None}))
+    next_admit = pl.when(pl.col("patient_id") == pl.col("patient_id").shift(-1)).then(pl.col("admit").shift(-1))
+    # A discharge on the last day has no follow-up yet, but it is part of the programme.
+    exclusion = pl.when(pl.col("_exclusion") != NO_FOLLOW_UP).then("_exclusion")
+    cohort = replace(followed, episodes=followed.episodes.with_columns(exclusion, _next_admit=next_admit))
+    is_booked = pl.col("discharge") > (followed.end.day if followed.end else date.max)
+    return cohort.excluding({NOT_SELECTED: is_booked | ~in_index_period(period)})
 
 
 def _under_the_rules(
     cohort: Cohort, covered: Cohort, records: Records, saved: SavedModel, rules: Mapping[date, Rules], within_days: int
 ) -> pl.DataFrame:
-    """`contact_by` goes by the rules of the discharge's day, or else by the first ones.
+    """Apply to each discharge the rules of its time, which may have changed while it was recent.
 
     It is `eligible` if any rule let it in while it was recent, and `stayed_eligible` if all did up to its deadline.
+    `contact_by` goes by the rules of the discharge's day, or else by the first ones.
     """
-    changes, in_force = sorted(rules)[1:], [rules[day] for day in sorted(rules)] or [Rules()]
+    changes = sorted(rules)[1:]
+    in_force = [rules[day] for day in sorted(rules)] or [Rules()]
     passes = {where: _passing(where, records, covered, saved) for where in {each.where for each in in_force}}
 
     def passed(episode: int, first: date, last: date) -> list[bool]:
+        """Say, for each rule that held between these days, whether it let the discharge in."""
         theirs = in_force[bisect_right(changes, first) : bisect_right(changes, last) + 1]
         return [episode in passes[each.where] for each in theirs]
 
     rows = []
     for episode, day in cohort.indexes["_episode", "discharge"].rows():
-        contact_by, recent_to = in_force[bisect_right(changes, day)].contact_by(day), day + timedelta(within_days)
-        is_eligible, until_then = any(passed(episode, day, recent_to)), passed(episode, day, contact_by or recent_to)
-        rows.append((is_eligible, all(until_then), contact_by if until_then[0] else None))
+        contact_by = in_force[bisect_right(changes, day)].contact_by(day)
+        recent_to = day + timedelta(within_days)
+        while_recent = passed(episode, day, recent_to)
+        to_the_deadline = passed(episode, day, contact_by or recent_to)
+        rows.append((any(while_recent), all(to_the_deadline), contact_by if to_the_deadline[0] else None))
     schema = {"eligible": pl.Boolean, "stayed_eligible": pl.Boolean, "contact_by": pl.Date}
     return pl.DataFrame(rows, schema, orient="row")
 
 
 def _passing(where: str | None, records: Records, covered: Cohort, saved: SavedModel) -> set[int]:
-    """An old rule may name a column that the model or the records no longer have."""
+    """Return the episodes that pass a rule. An old one may name a column that the model or the records now lack."""
     try:
         covered = passing(where, records, covered, saved.spec)
     except InputError:
         log.warning("The rule %s can no longer be tested, so the discharges of its time all count as eligible.", where)
     return set(covered.indexes["_episode"])
+
+
+def match_to_stays(recorded: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """Give each of the store's rows the `row` of its stay, even if the discharge's date has since been corrected.
+
+    Rows about none of these stays are left out.
+    """
+    recorded_day = pl.col("discharge")
+    ours = stays.select("row", "patient_id", "admit", left="discharge", latest=LATEST_RECORDED)
+    pairs = recorded.select("patient_id", "discharge").unique().join(ours, "patient_id")
+    is_late_enough = (recorded_day > pl.col("admit")) | (recorded_day >= pl.col("left"))
+    is_its_end = is_late_enough & (recorded_day <= pl.col("latest"))
+    rows = pairs.filter(is_its_end).group_by("patient_id", "discharge").agg(pl.col("row").max())
+    return recorded.join(rows, ["patient_id", "discharge"], maintain_order="left")
+
+
+def calls_by_row(work: TeamWork, stays: pl.DataFrame) -> pl.DataFrame:
+    """Give each call the `row` of its stay. A call from before the patient had left is about no discharge."""
+    calls = match_to_stays(work.calls, stays).join(stays.select("row", left="discharge"), "row", maintain_order="left")
+    return calls.filter(pl.col("as_of") + NEXT_MORNING >= pl.col("left"))

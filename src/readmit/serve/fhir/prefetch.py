@@ -12,8 +12,8 @@ from readmit.core.errors import InputError, listed
 from readmit.ingest.formats.fhir.documents import entries_of, items, link, text
 from readmit.scoring.saved import SavedModel
 from readmit.serve.address import is_private
+from readmit.serve.fhir.completeness import dangling_references, why_not_whole
 from readmit.serve.observations import search_tokens
-from readmit.serve.searches import dangling_references, why_not_whole
 
 PATIENT_ID = "{{context.patientId}}"
 EVENTS = {"conditions": "Condition", "procedures": "Procedure", "medications": "MedicationRequest"}
@@ -23,14 +23,14 @@ PAGE_ROWS, MOST_PAGES, MOST_BYTES, MOST_SECONDS = 200, 500, 50 * 2**20, 20
 
 
 class FhirServer(NamedTuple):
-    """`token` is the one that came with the hook."""
+    """A server's base address, and the `token` that came with the hook."""
 
     base: str
     token: str
 
 
 def queries_for(saved: SavedModel) -> dict[str, str]:
-    """The prefetch templates, by their keys."""
+    """Return the prefetch templates for what this model uses, by their keys."""
     queries = {"patient": f"Patient/{PATIENT_ID}", "encounters": f"Encounter?patient={PATIENT_ID}"}
     if "events" in saved.needs:
         queries |= {key: f"{kind}?patient={PATIENT_ID}" for key, kind in EVENTS.items()}
@@ -43,7 +43,7 @@ def queries_for(saved: SavedModel) -> dict[str, str]:
 
 
 def checked_bases(written: Sequence[str]) -> dict[str, str]:
-    """Each as it was written, by its spelling in lower case."""
+    """Check that each server's address is private, and return them by their spelling in lower case."""
     for url in written:
         if not is_private(url):
             raise InputError(f"--fhir-server {url} must be a FHIR server's base address, which begins with https://.")
@@ -53,8 +53,16 @@ def checked_bases(written: Sequence[str]) -> dict[str, str]:
 def whole_record(
     prefetch: dict[str, Any], queries: dict[str, str], patient_id: str, server: FhirServer | None
 ) -> list[Any]:
-    """The answer to each query. Null says that there is nothing. Raises `InputError` rather than give a part."""
-    faults = {key: fault for key, query in queries.items() if (fault := _fault(prefetch, key, query))}
+    """Return the answer to each query, or raise `InputError` rather than give a part of the record.
+
+    A prefetch of null says that there is nothing.
+    """
+    faults = {}
+    for key, query in queries.items():
+        if key not in prefetch:
+            faults[key] = "it is missing"
+        elif prefetch[key] is not None and (fault := _fault_in(prefetch[key], query)):
+            faults[key] = fault
     if faults and server is None:
         wanted = listed(f"{key} ({fault})" for key, fault in faults.items())
         raise InputError(
@@ -62,41 +70,35 @@ def whole_record(
         )
     answers = {key: prefetch[key] for key in queries if key not in faults}
     if faults and server:
-        with httpx2.Client(
-            headers={"Authorization": f"Bearer {server.token}", "Accept": "application/fhir+json"}
-        ) as client:
+        headers = {"Authorization": f"Bearer {server.token}", "Accept": "application/fhir+json"}
+        with httpx2.Client(headers=headers) as client:
             fetcher = _Fetcher(client, server.base)
             for key in faults:
                 answers[key] = fetcher.answer(key, queries[key].replace(PATIENT_ID, quote(patient_id, safe="")))
     return list(filter(None, answers.values()))
 
 
-def _fault(prefetch: dict[str, Any], key: str, query: str) -> str | None:
-    if key not in prefetch:
-        return "it is missing"
-    return None if prefetch[key] is None else _fault_in(prefetch[key], query)
-
-
 def _fault_in(answer: Any, query: str) -> str | None:
+    """Say in a few words why an answer is not the whole of what the query asks for, or return None."""
     kind, is_a_search, _ = query.partition("?")
     if text(answer, "resourceType") == "Bundle":
         fault = why_not_whole(answer, kind.partition("/")[0])
-        return fault or (
-            "it lacks the Medications or Specimens that it refers to" if _dangling(answer, query) else None
-        )
+        if fault is None and _dangling(answer, query):
+            return "it lacks the Medications or Specimens that it refers to"
+        return fault
     if not is_a_search and text(answer, "resourceType") == "Patient":
         return None
     return "it failed" if text(answer, "resourceType") == "OperationOutcome" else "it is not what was asked for"
 
 
 def _dangling(bundle: Any, query: str) -> list[str]:
-    """Of the kind that the query includes."""
+    """Return the references that lead nowhere, of the kind that the query asks to have included."""
     included = query.partition("_include=")[2].partition(":")[2]
     return dangling_references(entries_of(bundle), included.capitalize()) if included else []
 
 
 class _Fetcher:
-    """It asks only for addresses under the `base`, and follows no redirect, since each request carries the token."""
+    """Asks only for addresses under the `base`, and follows no redirect, since each request carries the token."""
 
     def __init__(self, client: httpx2.Client, base: str) -> None:
         self.client, self.base = client, str(httpx2.URL(base)).rstrip("/")
@@ -112,7 +114,7 @@ class _Fetcher:
         return answer
 
     def _every_page(self, query: str) -> dict[str, Any]:
-        """As one Bundle. A match that comes on two pages counts once, so that a lost one still shows in the total."""
+        """Join a search's pages into one Bundle, whose total then shows whether any match was lost."""
         url: str | None = f"{self.base}/{query}&_count={PAGE_ROWS}"
         entries, tags, total = [], [], None
         while url is not None:
@@ -145,6 +147,7 @@ class _Fetcher:
             raise InputError(f"there is no usable answer ({type(error).__name__})") from None
 
     def _counted(self, chunk: bytes) -> bytes:
+        """Pass a chunk on, unless the hook has used up its requests, bytes or seconds."""
         self.bytes += len(chunk)
         if self.pages > MOST_PAGES or self.bytes > MOST_BYTES or time.monotonic() > self.deadline:
             raise InputError(

@@ -1,4 +1,7 @@
-"""Reading a request's body: away from the event loop, and with an answer that stays short however wrong it is."""
+"""The bodies of requests and responses: forms and JSON in, and pages out.
+
+JSON is read away from the event loop, and a refusal stays short however wrong the request is.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,10 +9,12 @@ from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from readmit.core.errors import InputError
+from readmit.report.templating import templates
 from readmit.serve.access import Caller
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -25,7 +30,7 @@ async def _body(request: Request) -> bytes:
 
 
 def fields_of(body: bytes) -> dict[str, str]:
-    """A form's fields. One that it lacks is empty."""
+    """Return a form's fields. A field that it lacks reads as empty."""
     return defaultdict(str, parse_qsl(body.decode(errors="replace")))
 
 
@@ -38,11 +43,11 @@ async def _caller(request: Request) -> Caller:
 
 
 Form = Annotated[dict[str, str], Depends(_form)]
-Calling = Annotated[Caller, Depends(_caller)]
+CurrentCaller = Annotated[Caller, Depends(_caller)]
 
 
 def json_body(body: Annotated[bytes, Depends(_body)]) -> Any:
-    """A dependency. FastAPI runs it in a thread, as it is not async."""
+    """Parse the body as JSON. This dependency is not async, so FastAPI runs it in a thread."""
     try:
         return from_json(body, allow_inf_nan=False) if body else None
     except ValueError:
@@ -50,7 +55,7 @@ def json_body(body: Annotated[bytes, Depends(_body)]) -> Any:
 
 
 def body_as(model: type[Body]) -> Callable[..., Body]:
-    """A dependency that gives the body as this model. A refusal names the place, and never quotes the value."""
+    """Return a dependency that gives the body as this model. A refusal names the place, and never quotes the value."""
 
     def validated(body: Annotated[Any, Depends(json_body)]) -> Body:
         if not isinstance(body, dict) or len(body) > MOST_FIELDS:
@@ -66,9 +71,17 @@ def body_as(model: type[Body]) -> Callable[..., Body]:
 
 
 def described(model: type[BaseModel]) -> dict[str, Any]:
-    """For a route's `openapi_extra`, since FastAPI does not see a body that a dependency reads."""
+    """Describe a body for a route's `openapi_extra`, since FastAPI does not see one that a dependency reads."""
     schema = model.model_json_schema()
     definitions = schema.pop("$defs", {})
     for name, field in schema["properties"].items():
         schema["properties"][name] = definitions[field["$ref"].split("/")[-1]] if "$ref" in field else field
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def page(template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    return HTMLResponse(templates.get_template(f"serve/{template}.html").render(**context), status)
+
+
+def message(status: int, title: str, words: str, **context: Any) -> HTMLResponse:
+    return page("message", status, title=title, words=words, **context)

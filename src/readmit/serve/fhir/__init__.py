@@ -1,4 +1,4 @@
-"""FHIR R4: a Bundle in, a RiskAssessment out."""
+"""FHIR R4: a Bundle in, a RiskAssessment out. CDS Hooks are in `cds`, and share `one_patient` and `caveats`."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -16,10 +16,10 @@ from readmit.ingest.standard import Tables
 from readmit.scoring.predictions import NOTHING_TO_SCORE
 from readmit.scoring.score import Scores
 from readmit.scoring.selection import latest_discharge
-from readmit.serve.json_api import TOKEN, notes
-from readmit.serve.requests import Calling, json_body
+from readmit.serve.bodies import CurrentCaller, json_body
+from readmit.serve.fhir.completeness import dangling_references, why_not_whole
+from readmit.serve.json_api import NEEDS_THE_TOKEN, notes
 from readmit.serve.scoring import Scorer
-from readmit.serve.searches import dangling_references, why_not_whole
 
 MEDIA_TYPE = "application/fhir+json"
 ISSUES = {401: "login", 413: "too-long", 422: "required", 429: "throttled", 500: "exception", 503: "transient"}
@@ -27,42 +27,6 @@ ISSUES = {401: "login", 413: "too-long", 422: "required", 429: "throttled", 500:
 
 class FhirResponse(JSONResponse):
     media_type = MEDIA_TYPE
-
-
-def outcome(status: int, message: str) -> dict[str, Any]:
-    issue = {"severity": "error", "code": ISSUES.get(status, "invalid"), "diagnostics": message}
-    return {"resourceType": "OperationOutcome", "issue": [issue]}
-
-
-def one_patient(entries: Iterable[Entry], scorer: Scorer) -> Tables:
-    tables = tables_of(map(scorer.translator.entry, entries), scorer.study, Log())
-    patients = {
-        id for table in (tables.admissions, *tables.events, *tables.measurements) for id in table.cells["patient_id"]
-    }
-    if len(patients) != 1:
-        raise InputError("The resources must all be of one patient. Send a request for each.")
-    if "measurements" in scorer.saved.needs and not tables.measurements:  # A Bundle has no way to say that.
-        tables.measurements = [tables.none_of("measurements")]
-        tables.admissions.log.note("There are no Observations, so every test is taken as not measured")
-    return tables
-
-
-def caveats(scores: Scores, scorer: Scorer) -> list[str]:
-    assert scores.cohort
-    last, sentences = scores.cohort.episodes.row(-1, named=True), []
-    if last["_died"] or last["_exclusion"]:
-        since = "has died" if last["_died"] else "has been in hospital again"
-        sentences.append(f"The patient {since} since this discharge, so this is no forecast for today.")
-    if assumed := scorer.assumed(scores):
-        sentences.append(f"Missing, and taken as typical: {', '.join(assumed)}.")
-    results = scores.features.table
-    if unmeasured := [test.label for test in scorer.saved.tests_used if _is_blank(results, test.name)]:
-        sentences.append(f"No result, and taken as not measured: {listed(unmeasured, 40)}.")
-    return [*sentences, *notes(scores)]
-
-
-def _is_blank(features: pl.DataFrame, name: str) -> bool:
-    return name in features.columns and features[name].null_count() > 0
 
 
 def routes(scorer: Scorer) -> APIRouter:
@@ -74,12 +38,12 @@ def routes(scorer: Scorer) -> APIRouter:
 
     @router.post(
         "/fhir/RiskAssessment/$readmission",
-        dependencies=[TOKEN],
+        dependencies=[NEEDS_THE_TOKEN],
         response_class=FhirResponse,
         responses=refusals,
         openapi_extra={"requestBody": {"content": {"application/json": {"schema": {"examples": [example]}}}}},
     )
-    def readmission(bundle: Annotated[Any, Depends(json_body)], caller: Calling) -> dict[str, Any]:
+    def readmission(bundle: Annotated[Any, Depends(json_body)], caller: CurrentCaller) -> dict[str, Any]:
         """A RiskAssessment, in percent, for the latest discharge in a Bundle of one patient's resources."""
         if not isinstance(bundle, dict) or text(bundle, "resourceType") != "Bundle":
             raise InputError(f"Send a FHIR Bundle, as {MEDIA_TYPE}.")
@@ -117,3 +81,42 @@ def _risk_assessment(scores: Scores, scorer: Scorer) -> dict[str, Any]:
         "prediction": [prediction],
         "note": [{"text": remark} for remark in remarks],
     }
+
+
+def outcome(status: int, message: str) -> dict[str, Any]:
+    """Return an error as an OperationOutcome."""
+    issue = {"severity": "error", "code": ISSUES.get(status, "invalid"), "diagnostics": message}
+    return {"resourceType": "OperationOutcome", "issue": [issue]}
+
+
+def one_patient(entries: Iterable[Entry], scorer: Scorer) -> Tables:
+    """Turn resources into the standard tables, and refuse them unless they are all of one patient."""
+    tables = tables_of(map(scorer.translator.entry, entries), scorer.study, Log())
+    every_table = tables.admissions, *tables.events, *tables.measurements
+    patients = {id for table in every_table for id in table.cells["patient_id"]}
+    if len(patients) != 1:
+        raise InputError("The resources must all be of one patient. Send a request for each.")
+    if "measurements" in scorer.saved.needs and not tables.measurements:
+        # A Bundle has no way to say that there are no results, so having none says it.
+        tables.measurements = [tables.none_of("measurements")]
+        tables.admissions.log.note("There are no Observations, so every test is taken as not measured")
+    return tables
+
+
+def caveats(scores: Scores, scorer: Scorer) -> list[str]:
+    """Return the sentences that go with one patient's risk: what has happened since, and what was missing."""
+    assert scores.cohort
+    last, sentences = scores.cohort.episodes.row(-1, named=True), []
+    if last["_died"] or last["_exclusion"]:
+        since = "has died" if last["_died"] else "has been in hospital again"
+        sentences.append(f"The patient {since} since this discharge, so this is no forecast for today.")
+    if assumed := scorer.assumed(scores):
+        sentences.append(f"Missing, and taken as typical: {', '.join(assumed)}.")
+    results = scores.features.table
+    if unmeasured := [test.label for test in scorer.saved.tests_used if _is_blank(results, test.name)]:
+        sentences.append(f"No result, and taken as not measured: {listed(unmeasured, 40)}.")
+    return [*sentences, *notes(scores)]
+
+
+def _is_blank(features: pl.DataFrame, name: str) -> bool:
+    return name in features.columns and features[name].null_count() > 0

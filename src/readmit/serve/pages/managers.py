@@ -8,23 +8,22 @@ import polars as pl
 from fastapi import APIRouter, HTTPException, Response
 from markupsafe import Markup
 
-from readmit.care import audit, history, trial
+from readmit.care import trial
 from readmit.care.call_list import CallList
 from readmit.care.programme import call_list
-from readmit.care.rules import rules_by_day
+from readmit.care.store import audit, history, kept_from
 from readmit.care.users import User
 from readmit.evaluation.programme.discharges import Discharges, programme_discharges
-from readmit.evaluation.programme.funnel import funnel_of
+from readmit.evaluation.programme.funnel import funnel_of, programme_table
 from readmit.evaluation.programme.monitor import Monitoring, monitoring
-from readmit.evaluation.programme.rows import programme_table
 from readmit.report import charts
-from readmit.report.funnel import funnel_tables
+from readmit.report.impact import funnel_tables
 from readmit.report.monitor import monitor_figures, monitor_tables, what_to_do
 from readmit.runtime.outputs import inert
 from readmit.serve.access import Caller
-from readmit.serve.live import ONE_AT_A_TIME, Live, Snapshot
-from readmit.serve.rendering import frame_of, page
-from readmit.serve.requests import Calling
+from readmit.serve.bodies import CurrentCaller, page
+from readmit.serve.live import SCORING_LOCK, Live, Snapshot
+from readmit.serve.pages import page_context
 
 WEEKS, USUAL_WEEKS = ("4", "12", "52"), "4"
 MOST_MISSED_SHOWN = 10
@@ -37,86 +36,97 @@ class Overview:
     live: Live
     snapshot: Snapshot
     kept_from: date | None = None
-    _watched: dict[tuple[str, ...], tuple[Monitoring, dict[str, Markup]]] = field(default_factory=dict)
+    _monitored: dict[tuple[str, ...], tuple[Monitoring, dict[str, Markup]]] = field(default_factory=dict)
 
     @cached_property
     def _discharges(self) -> Discharges:
-        night = self.snapshot.night
+        scored = self.snapshot.scored
         with self.live.store.using() as connection:
-            span, rules = history.span_of(connection, night.study), rules_by_day(connection)
-        with ONE_AT_A_TIME:
-            return programme_discharges(self.live.saved, night.records, night.study, None, span, rules)
+            span = history.span_of(connection, scored.study)
+        with SCORING_LOCK:
+            return programme_discharges(self.live.saved, scored.records, scored.study, None, span)
 
     def discharges(self, user: User) -> Discharges:
         at_their_sites = pl.col("site").str.to_lowercase().is_in(user.sites)
         return self._discharges.only(at_their_sites) if user.sites else self._discharges
 
     def recent(self, user: User, weeks: int) -> tuple[Discharges, pl.DataFrame]:
-        """In this week and those before it, with the calls as they stand now."""
-        night = self.snapshot.night
-        since = night.days.day - timedelta(days=night.days.day.weekday(), weeks=weeks - 1)
+        """Return the discharges of this week and those before it, and their rows, with the calls as they stand now."""
+        scored = self.snapshot.scored
+        since = scored.days.day - timedelta(days=scored.days.day.weekday(), weeks=weeks - 1)
         discharges = self.discharges(user).only(pl.col("discharge") >= since)
         with self.live.store.using() as connection:
-            work = history.work_since(connection, since - timedelta(1), night.study, trial.find_trial(connection))
-            discharges = replace(discharges, span=history.span_of(connection, night.study))
-        return discharges, programme_table(discharges, work, night.days.working_day, night.study.worklist.within_days)
+            work = history.work_since(connection, since - timedelta(1), scored.study, trial.find_trial(connection))
+            discharges = replace(discharges, span=history.span_of(connection, scored.study))
+        return discharges, programme_table(discharges, work, scored.days.working_day, scored.study.worklist.within_days)
 
-    def watched(self, user: User) -> tuple[Monitoring, dict[str, Markup]]:
-        if user.sites not in self._watched:
+    def monitored(self, user: User) -> tuple[Monitoring, dict[str, Markup]]:
+        """Return how the model has done at the user's sites, with its charts as SVG."""
+        if user.sites not in self._monitored:
             discharges, saved = self.discharges(user), self.live.saved
             with self.live.store.using() as connection:
-                work = history.work_since(connection, discharges.span.earliest, self.snapshot.night.study, None)
+                work = history.work_since(connection, discharges.span.earliest, self.snapshot.scored.study)
             scores = history.recorded_scores(self.live.store, discharges.span.earliest, saved.id)
-            with ONE_AT_A_TIME:
+            with SCORING_LOCK:
                 result = monitoring(saved, discharges, scores, work)
                 drawn = {name: Markup(charts.svg(figure)) for name, figure in monitor_figures(result).items()}
-            self._watched[user.sites] = result, drawn
-        return self._watched[user.sites]
+            self._monitored[user.sites] = result, drawn
+        return self._monitored[user.sites]
 
 
 def routes(live: Live) -> APIRouter:
-    router, latest = APIRouter(include_in_schema=False), [Overview(live, live.snapshot)]
+    router, latest = APIRouter(include_in_schema=False), Overview(live, live.snapshot)
 
     def overview_for(caller: Caller) -> Overview:
+        """Refuse anybody but a manager. The overview is made anew for new records, and after the store is pruned."""
+        nonlocal latest
         if not caller.user.is_manager:
             raise HTTPException(403, "The programme's pages are for managers.")
         with live.store.using() as connection:
-            snapshot, kept_from = live.snapshot, history.kept_from(connection)
-        if latest[0].snapshot is not snapshot or latest[0].kept_from != kept_from:  # The store may have been pruned.
-            latest[0] = Overview(live, snapshot, kept_from)
-        return latest[0]
+            snapshot, first_day = live.snapshot, kept_from(connection)
+        if latest.snapshot is not snapshot or latest.kept_from != first_day:
+            latest = Overview(live, snapshot, first_day)
+        return latest
 
     @router.get("/programme")
-    def programme(caller: Calling, weeks: str = "") -> Response:
-        overview, weeks = overview_for(caller), weeks if weeks in WEEKS else USUAL_WEEKS
+    def programme(caller: CurrentCaller, weeks: str = "") -> Response:
+        overview, weeks = overview_for(caller), _offered(weeks)
         discharges, table = overview.recent(caller.user, int(weeks))
         funnel = funnel_of(table, discharges, is_exact=True)
         with live.store.using() as connection:
-            missed = _still_missed(table, call_list(overview.snapshot.night, connection), caller.user)
+            missed = _still_missed(table, call_list(overview.snapshot.scored, connection), caller.user)
             audit.record(connection, caller.user.name, "saw the programme", missed["patient_id"])
+        monitored, _ = overview.monitored(caller.user)
         return page(
             "programme",
-            **frame_of(overview.snapshot, live.problem, caller),
+            **page_context(overview.snapshot, live.problem, caller),
             funnel=funnel,
             tables=funnel_tables(funnel),
             missed=missed.rows(named=True),
-            headline=what_to_do(overview.watched(caller.user)[0]),
+            headline=what_to_do(monitored),
             weeks=weeks,
             choices=WEEKS,
         )
 
     @router.get("/programme/model")
-    def model(caller: Calling) -> Response:
+    def model(caller: CurrentCaller) -> Response:
         overview = overview_for(caller)
-        result, figures = overview.watched(caller.user)
-        frame, tables = frame_of(overview.snapshot, live.problem, caller), monitor_tables(result)
-        return page("model", **frame, result=result, headline=what_to_do(result), tables=tables, figures=figures)
+        result, figures = overview.monitored(caller.user)
+        return page(
+            "model",
+            **page_context(overview.snapshot, live.problem, caller),
+            result=result,
+            headline=what_to_do(result),
+            tables=monitor_tables(result),
+            figures=figures,
+        )
 
     @router.get("/programme.csv")
-    def rows(caller: Calling, weeks: str = "") -> Response:
-        """No page shows a patient's arm, and in a trial being listed would tell it."""
-        table = overview_for(caller).recent(caller.user, int(weeks if weeks in WEEKS else USUAL_WEEKS))[1]
-        table = table.drop("arm", *["listed", "listed_on"] if table["arm"].count() else [])
+    def rows(caller: CurrentCaller, weeks: str = "") -> Response:
+        _, table = overview_for(caller).recent(caller.user, int(_offered(weeks)))
+        if table["arm"].count():  # No page shows a patient's arm, and in a trial being listed would tell it.
+            table = table.drop("listed", "listed_on")
+        table = table.drop("arm")
         with live.store.using() as connection:
             audit.record(connection, caller.user.name, "downloaded the programme", table["patient_id"])
         attachment = {"Content-Disposition": 'attachment; filename="programme.csv"'}
@@ -125,8 +135,15 @@ def routes(live: Live) -> APIRouter:
     return router
 
 
+def _offered(weeks: str) -> str:
+    return weeks if weeks in WEEKS else USUAL_WEEKS
+
+
 def _still_missed(table: pl.DataFrame, listed: CallList, user: User) -> pl.DataFrame:
-    """The latest of those who were missed, and are still due for that discharge."""
+    """Return the latest discharges that were missed, and for which the patient is still due.
+
+    The table goes by the discharge's site. A name goes by the patient's, which differs if another stay ended that day.
+    """
     due = [(each.id, each.case.stay.discharge) for each in listed.due if user.may_see(each.patient.site)]
     still_due = pl.DataFrame(due, {"patient_id": pl.String, "discharge": pl.Date}, orient="row")
     missed = table.filter("missed", ~pl.col("reached")).join(still_due, still_due.columns)

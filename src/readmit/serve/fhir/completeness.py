@@ -14,26 +14,25 @@ SOMETHING_IS_LEFT_OUT = {
     *("transient", "timeout", "throttled", "exception", "lock-error", "no-store"),
     *("security", "forbidden", "login", "expired"),
 }
-"""FHIR's types of issue that mean so even in a mere warning. Servers also warn that nothing was found."""
+"""FHIR's types of issue that mean so even as a warning. Other warnings may only say that nothing was found."""
 IN_WORDS = re.compile(r"(?i)\b(are|is|was|were) (incomplete|truncated)|partial results")
 
 
 def why_not_whole(bundle: Any, kind: str | None = None) -> str | None:
-    """In a few words, or None if it is whole. `kind` is the type of resource that was searched for."""
+    """Say in a few words why a Bundle is not whole, or return None. `kind` is the type that was searched for."""
     entries = items(bundle, "entry")
     resources = [at(entry, "resource") for entry in entries]
-    if _is_one_page(bundle):
+    if _has_other_pages(bundle):
         return "it is one page of several"
-    if any(
-        resource is None and at(entry, "response") is None for entry, resource in zip(entries, resources, strict=True)
-    ):
+    if any(at(entry, "resource") is None and at(entry, "response") is None for entry in entries):
         return "it has entries without their resources"
     if any(map(_has_failed, [*entries, {"resource": at(bundle, "issues")}])):
         return "it reports a failure, or that something is left out"
     if any("SUBSETTED" in codes(items(each, "meta.tag")) for each in (bundle, *resources)):
         return "it holds summaries"
-    matches = _matches(entries, kind)
-    if (total := text(bundle, "total") or "").isdecimal() and int(total[:18]) > matches:
+    matches = _count_matches(entries, kind)
+    total = text(bundle, "total") or ""
+    if total.isdecimal() and int(total[:18]) > matches:  # Python refuses to read thousands of digits.
         return "its total is more than it holds"
     if kind and not matches and any(text(each, "resourceType") != "OperationOutcome" for each in resources):
         return "it is not what was asked for"
@@ -42,7 +41,7 @@ def why_not_whole(bundle: Any, kind: str | None = None) -> str | None:
 
 
 def dangling_references(entries: Iterable[Entry], kind: str) -> list[str]:
-    """Those to an order's Medication, or to the Specimen of a test without a LOINC code, that lead nowhere."""
+    """Return the references that lead nowhere: to an order's Medication, or to the Specimen of a test."""
     entries = list(entries)
     present = {each.address for each in entries} | {_name_of(each.resource) for each in entries}
     dangling = set()
@@ -59,36 +58,41 @@ def _medication_of(resource: Any) -> str | None:
 
 
 def _specimen_of(resource: Any) -> str | None:
+    """Return a result's reference to its Specimen, unless a LOINC code or the reference's own words name it."""
     code = best_code(without_placeholders(at(resource, "code")))
-    is_known = (code and code.system == "loinc") or specimen_meaning({})(text(resource, "specimen.display") or "")
-    return None if is_known or text(resource, "resourceType") != "Observation" else text(resource, "specimen.reference")
+    if text(resource, "resourceType") != "Observation" or (code and code.system == "loinc"):
+        return None
+    is_named = specimen_meaning({})(text(resource, "specimen.display") or "")
+    return None if is_named else text(resource, "specimen.reference")
 
 
 def _name_of(resource: Any) -> str:
     return f"{text(resource, 'resourceType')}/{text(resource, 'id')}"
 
 
-def _is_one_page(bundle: Any) -> bool:
+def _has_other_pages(bundle: Any) -> bool:
     first, last = link(bundle, "first") or link(bundle, "self"), link(bundle, "last")
     has_a_later_page = bool(first and last and last not in (first, link(bundle, "self")) and not text(bundle, "total"))
     return has_a_later_page or any(link(bundle, relation) is not None for relation in OTHER_PAGES)
 
 
-def _says_so(issue: Any) -> bool:
-    """That something is left out."""
+def _says_something_is_left_out(issue: Any) -> bool:
+
     if text(issue, "severity") in ("error", "fatal") or text(issue, "code") in SOMETHING_IS_LEFT_OUT:
         return True
     return bool(IN_WORDS.search(f"{text(issue, 'diagnostics')} {text(issue, 'details.text')}"))
 
 
 def _has_failed(entry: Any) -> bool:
-    """An entry of a batch has a status, and one of a search may be an OperationOutcome."""
+    """Say whether an entry reports a failure: by its status in a batch, or as an OperationOutcome in a search."""
     issues = [*items(entry, "resource.issue"), *items(entry, "response.outcome.issue")]
-    return any(map(_says_so, issues)) or not (text(entry, "response.status") or "200").startswith("2")
+    return any(map(_says_something_is_left_out, issues)) or not (text(entry, "response.status") or "200").startswith(
+        "2"
+    )
 
 
-def _matches(entries: list[Any], kind: str | None) -> int:
-    """Each counts once, and what a server adds beside them does not count."""
+def _count_matches(entries: list[Any], kind: str | None) -> int:
+    """Count each resource that was searched for once. What a server adds beside them does not count."""
     names = set()
     for place, entry in enumerate(entries):
         its_kind = text(entry, "resource.resourceType")
