@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 
 CENSORED, READMITTED, DIED, PLANNED = 0, 1, 2, 3
+DAY_BITS = 24
 
 
 class Outcome(NamedTuple):
@@ -19,6 +20,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, time: ArrayLike, event: ArrayLike) -> "Outcome":
+        """Builds an outcome from a caller's arrays, and refuses any that cannot be times or event codes."""
         time, event = np.asarray(time, dtype=float), np.asarray(event, dtype=float)
         if time.ndim != 1 or time.shape != event.shape:
             raise ValueError("time and event must be flat and of one length.")
@@ -33,16 +35,18 @@ class Outcome(NamedTuple):
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Array:
-    """`top / bottom`, with `otherwise` where the bottom is zero."""
+    """Returns `top / bottom`, with `otherwise` where the bottom is zero."""
     top, bottom = np.broadcast_arrays(np.asarray(top, dtype=float), np.asarray(bottom, dtype=float))
     return np.divide(top, bottom, out=np.full(top.shape, float(otherwise)), where=bottom != 0)
 
 
 def evenly_spaced(rows: int, most: float) -> Array:
-    """The numbers of all the rows or, if they are more than `most`, of every second, third or further one."""
-    return np.arange(0, rows, max(1, math.ceil(rows / most)))
+    """Returns the numbers of at most `most` rows: every row if they are few, else every second, third and so on."""
+    step = max(1, math.ceil(rows / most))
+    return np.arange(0, rows, step)
 
 
 def packed(patient: Array, day: Array) -> Array:
-    """One integer that sorts by patient and then by day, so that a binary search finds a patient's window."""
-    return (patient.astype(np.int64) << 24) + day + (1 << 23)
+    """Returns a key that sorts by patient and then by day, so that a binary search finds a patient's window."""
+    unsigned_offset = 1 << (DAY_BITS - 1)  # Days may be negative.
+    return (patient.astype(np.int64) << DAY_BITS) + day + unsigned_offset

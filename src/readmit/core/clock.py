@@ -1,4 +1,4 @@
-"""The time. The store keeps it in UTC. A `zone` is the hospital's, or None for this machine's."""
+"""The current time and day. A `zone` is the hospital's time zone, or None for this machine's."""
 
 from datetime import UTC, date, datetime
 from zoneinfo import ZoneInfo
@@ -12,10 +12,12 @@ Day = date | np.datetime64 | str
 
 
 def now() -> datetime:
+    """Returns the time in UTC without a time zone attached, which is how the store keeps it."""
     return datetime.now(UTC).replace(tzinfo=None)
 
 
 def local(time: datetime, zone: str | None = None) -> datetime:
+    """Converts a time as `now` gives it to the hospital's time zone."""
     return time.replace(tzinfo=UTC).astimezone(ZoneInfo(zone) if zone else None)
 
 
@@ -24,7 +26,7 @@ def today(zone: str | None) -> date:
 
 
 def as_day(value: Day | None, name: str) -> date | None:
-    """The day of the argument `name`, as it is written: any time of day and time zone are dropped."""
+    """Returns the day as it is written, without any time of day or zone. `name` names the argument in errors."""
     if value is None:
         return None
     if isinstance(value, np.datetime64):

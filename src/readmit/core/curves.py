@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 DAILY_KNOTS, LATER_KNOTS = 90, 30
 USUAL_DAYS = (120, 180, 270, 365, 730, 1095)
+ROWS_SHOWN, DAYS_SHOWN = 5, (7, 30, 90, 365)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +54,11 @@ class Curves:
         return f"Curves({len(self):,} rows, to day {self.times[-1]:g}, causes {self.causes})"
 
     def _repr_html_(self) -> str:
-        shown = self[:5]
-        days = [day for day in (7, 30, 90, 365) if day <= self.times[-1]] or [self.times[-1]]
-        risks = pl.DataFrame({f"risk_{day:g}": shown.risk(day).round(3) for day in days})
-        return f"<p>{self!r}</p>{(risks if shown.rows is None else shown.rows.hstack(risks))._repr_html_()}"
+        shown = self[:ROWS_SHOWN]
+        table = pl.DataFrame({f"risk_{day:g}": shown.risk(day).round(3) for day in self._days_shown()})
+        if shown.rows is not None:
+            table = shown.rows.hstack(table)
+        return f"<p>{self!r}</p>{table._repr_html_()}"
 
     def __getitem__(self, which: Any) -> "Curves":
         chosen = np.atleast_1d(np.arange(len(self))[which])
@@ -69,12 +71,16 @@ class Curves:
         if cause not in self.causes:
             raise InputError(f"The training data had no event {cause}, so the model has no curve for it.")
         risk = self._at(self.incidence[self.causes.index(cause)], days)
-        return risk if self.reach is None else np.where(np.less.outer(self.reach, days), np.nan, risk)
+        if self.reach is None:
+            return risk
+        is_past_reach = np.less.outer(self.reach, days)
+        return np.where(is_past_reach, np.nan, risk)
 
     def risk_each(self, days: ArrayLike) -> Array:
         """The chance of readmission by a day that differs from row to row."""
-        risk = self._at(self.incidence[0], np.broadcast_to(days, len(self)), np.arange(len(self)))
-        return risk if self.reach is None else np.where(np.less(self.reach, days), np.nan, risk)
+        days = np.broadcast_to(days, len(self))
+        risk = self._at(self.incidence[0], days, rows=np.arange(len(self)))
+        return risk if self.reach is None else np.where(self.reach < days, np.nan, risk)
 
     def death(self, days: ArrayLike) -> Array:
         """The chance of dying by that day without having been readmitted."""
@@ -94,8 +100,8 @@ class Curves:
         day = self.times[after]
         if not self.steps:
             before = np.maximum(after - 1, 0)
-            back = ratio(risk[row, after] - share, risk[row, after] - risk[row, before], otherwise=0)
-            day = day - back * (day - self.times[before])
+            overshoot, rise = risk[row, after] - share, risk[row, after] - risk[row, before]
+            day = day - ratio(overshoot, rise, otherwise=0) * (day - self.times[before])
         is_within_reach = self.reach is None or day <= self.reach
         return np.where(reached[row, after] & is_within_reach, day, np.nan)
 
@@ -116,9 +122,10 @@ class Curves:
         days = np.union1d(self.times, other.times)
         days = days[days <= min(self.times[-1], other.times[-1])]
         ours, theirs = self.risk(days), other.risk(days)
-        still_out = 1 - theirs + np.diff(theirs, prepend=0) / 2  # Two returns in one interval count half.
-        first = (np.diff(ours, prepend=0) * still_out).sum(axis=1)
-        return ratio(first, 1 - (1 - ours[:, -1]) * (1 - theirs[:, -1]))
+        other_not_back = 1 - theirs + np.diff(theirs, prepend=0) / 2  # Two returns in one interval count half.
+        back_first = (np.diff(ours, prepend=0) * other_not_back).sum(axis=1)
+        either_back = 1 - (1 - ours[:, -1]) * (1 - theirs[:, -1])
+        return ratio(back_first, either_back)
 
     def first_event(self) -> "Curves":
         """The curves for an event of any kind."""
@@ -128,30 +135,32 @@ class Curves:
     def area(self, until: float) -> Array:
         """The area under the readmission curve: a ranking of rows that needs no single horizon."""
         self._check(np.asarray(until))
+        # Each interval's width, cut at `until`, is shared between the knots at its two ends.
         width = np.diff(np.minimum(self.times, until))
-        right = 0 * width if self.steps else width**2 / np.diff(self.times) / 2
+        to_right_knot = np.zeros_like(width) if self.steps else width**2 / np.diff(self.times) / 2
+        knot_weight = np.r_[width - to_right_knot, 0] + np.r_[0, to_right_knot]
         # Summed row by row: a matrix product can round equal curves differently, and so break their tie.
-        return np.einsum("nt,t->n", self.incidence[0], np.r_[width - right, 0] + np.r_[0, right])
+        return np.einsum("nt,t->n", self.incidence[0], knot_weight)
 
     def given_home(self, days: ArrayLike) -> "Curves":
         """The curves of patients known to be alive and at home after `days` (one number, or one a row).
 
         Days still count from the discharge: `given_home(7).risk(30)` covers days 8 to 30.
         """
-        distinct, which = np.unique(np.broadcast_to(days, len(self)).astype(float), return_inverse=True)
-        times = np.union1d(self.times, distinct)
-        whole = np.stack([self._at(cause, times) for cause in self.incidence])
-        past = whole[:, np.arange(len(self)), np.searchsorted(times, distinct)[which], None]
-        incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
-        return replace(self, times=times, incidence=np.minimum(incidence, 1))
+        days = np.broadcast_to(days, len(self)).astype(float)
+        times = np.union1d(self.times, days)
+        incidence = np.stack([self._at(cause, times) for cause in self.incidence])
+        so_far = incidence[:, np.arange(len(self)), np.searchsorted(times, days), None]
+        return replace(self, times=times, incidence=_given_no_event(incidence, so_far))
 
     def counted_from(self, days: Array, times: Array) -> "Curves":
-        """As `given_home`, but with time counted from each row's day. `times` are the new knots, from 0."""
-        when, rows = np.minimum(days[:, None] + times, self.times[-1]), np.arange(len(self))
-        whole = np.stack([self._at(cause, when, rows[:, None]) for cause in self.incidence])
-        past = whole[:, :, :1] * (days > 0)[:, None]  # On the day of the discharge, its own events are still to come.
-        incidence = ratio(np.maximum(whole - past, 0), 1 - past.sum(axis=0), otherwise=0)
-        return Curves(times.astype(float), np.minimum(incidence, 1), self.causes, reach=self.times[-1] - days)
+        """The curves of `given_home`, but with time counted from each row's day. `times` are the new knots, from 0."""
+        since_discharge = np.minimum(days[:, None] + times, self.times[-1])
+        rows = np.arange(len(self))[:, None]
+        incidence = np.stack([self._at(cause, since_discharge, rows) for cause in self.incidence])
+        # On the day of the discharge, that day's own events are still to come.
+        so_far = incidence[:, :, :1] * (days > 0)[:, None]
+        return Curves(times.astype(float), _given_no_event(incidence, so_far), self.causes, reach=self.times[-1] - days)
 
     def plot(self, until: float | None = None, ax: "Axes | None" = None, most: int = 10) -> "Axes":
         """Draw the first `most` readmission curves; pick others with `curves[rows].plot()`."""
@@ -169,6 +178,9 @@ class Curves:
         ax.legend(frameon=False)
         return ax
 
+    def _days_shown(self) -> list[float]:
+        return [day for day in DAYS_SHOWN if day <= self.times[-1]] or [self.times[-1]]
+
     def _check(self, days: Array) -> None:
         if not (days >= 0).all():
             raise InputError("A day must be a number, zero or more.")
@@ -179,7 +191,7 @@ class Curves:
             )
 
     def _at(self, values: Array, days: ArrayLike, rows: Array | None = None) -> Array:
-        """Every row on each of the days, or else each of these `rows` on its own."""
+        """Reads one cause's `values` for every row on each of the days or, with `rows`, for each row on its own day."""
 
         def knot(at: Array) -> Array:
             return values.take(at, axis=1) if rows is None else values[rows, at]
@@ -190,15 +202,8 @@ class Curves:
         if self.steps:
             return knot(before)
         low, after = knot(before), np.searchsorted(self.times, days)
-        part = ratio(days - self.times[before], self.times[after] - self.times[before], otherwise=0)
-        return low + part * (knot(after) - low)
-
-
-def days_ahead(until: float, horizon: float) -> Array:
-    """Knots for a curve that counts from a day at home: each day at first, and those that are often asked for."""
-    later = np.geomspace(DAILY_KNOTS, max(until, DAILY_KNOTS), LATER_KNOTS).round()
-    knots = np.unique([*range(DAILY_KNOTS), *later, *USUAL_DAYS, 7 / 30 * horizon, horizon, 3 * horizon, until])
-    return knots[knots <= until]
+        fraction = ratio(days - self.times[before], self.times[after] - self.times[before], otherwise=0)
+        return low + fraction * (knot(after) - low)
 
 
 class HorizonRisks(Curves):
@@ -216,10 +221,8 @@ class HorizonRisks(Curves):
     def __repr__(self) -> str:
         return f"HorizonRisks({len(self):,} rows, at day {self.times[-1]:g})"
 
-    def _repr_html_(self) -> str:
-        shown, horizon = self[:5], self.times[-1]
-        risks = pl.DataFrame({f"risk_{horizon:g}": shown.risk(horizon).round(3)})
-        return f"<p>{self!r}</p>{(risks if shown.rows is None else shown.rows.hstack(risks))._repr_html_()}"
+    def _days_shown(self) -> list[float]:
+        return [self.times[-1]]
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise InputError(
@@ -232,3 +235,21 @@ class HorizonRisks(Curves):
     def _check(self, days: Array) -> None:
         if (days != self.times[-1]).any():
             self._refuse()
+
+
+def days_ahead(until: float, horizon: float) -> Array:
+    """Returns the knots of a curve that counts from a day at home: every day at first, then ever fewer.
+
+    The days that are often asked for are always among them.
+    """
+    later = np.geomspace(DAILY_KNOTS, max(until, DAILY_KNOTS), LATER_KNOTS).round()
+    often_asked_for = [*USUAL_DAYS, 7 / 30 * horizon, horizon, 3 * horizon, until]
+    knots = np.unique([*range(DAILY_KNOTS), *later, *often_asked_for])
+    return knots[knots <= until]
+
+
+def _given_no_event(incidence: Array, so_far: Array) -> Array:
+    """Conditions each cause's incidence on there having been no event yet. `so_far` is its incidence until now."""
+    still_to_come = np.maximum(incidence - so_far, 0)
+    event_free = 1 - so_far.sum(axis=0)
+    return np.minimum(ratio(still_to_come, event_free, otherwise=0), 1)

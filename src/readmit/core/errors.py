@@ -17,7 +17,7 @@ class InputError(ValueError):
 
 
 class AmbiguousError(InputError):
-    """Cells that can be read in several ways. Their table's setting `name` must be given one of the `choices`."""
+    """Raised for cells that can be read in several ways. The table's setting `name` must be one of `choices`."""
 
     def __init__(self, problem: str, setting: str = "", name: str = "", choices: Iterable[str] = ()) -> None:
         super().__init__(problem, setting)
@@ -25,7 +25,7 @@ class AmbiguousError(InputError):
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that suggests the closest choice, or lists them when none is close."""
+    """Returns a sentence that suggests the closest choice, or lists the choices when none is close."""
     by_case = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word.lower(), by_case, n=1):
         return f"Did you mean '{by_case[close[0]]}'?"
@@ -33,7 +33,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
-    """Names joined by commas, cut short when there are many."""
+    """Joins names with commas, and cuts the list short when there are many."""
     names = list(names)
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

@@ -1,7 +1,7 @@
-"""What was done to the data that the user should know."""
+"""The notes on what was done to the data, and the account of what became of each row."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -14,7 +14,10 @@ SET_ASIDE = pl.Schema({"file": pl.String(), "row": pl.Int64(), "reason": pl.Stri
 
 @dataclass(frozen=True)
 class Note:
-    """Only `text` reaches a report, so it never quotes the records. The count and the examples are for the console."""
+    """Something that the user should know about their data.
+
+    Only `text` reaches a report, so it never quotes the records. The count and the examples are for the console.
+    """
 
     text: str
     count: int | None = None
@@ -42,16 +45,17 @@ class Log:
     rows_read: dict[str, int | None] = field(default_factory=dict)
 
     def note(self, text: str, count: int | None = None, examples: tuple[str, ...] = ()) -> None:
-        """The same words again, as from a later batch of one table, add to the earlier count."""
+        """Adds a note, unless its count is zero. A repeated text, as from a later batch, adds to the earlier count."""
         for i, earlier in enumerate(self.notes):
             if earlier.text == text:
-                self.notes[i] = replace(earlier, count=earlier.count and earlier.count + (count or 0))
+                if earlier.count and count:
+                    self.notes[i] = replace(earlier, count=earlier.count + count)
                 return
         if count != 0:
             self.notes.append(Note(text, count, examples))
 
     def add(self, other: "Log") -> None:
-        """What was noted while other files were read."""
+        """Takes in the notes and counts of another log, such as a worker's for its share of the files."""
         for note in other.notes:
             self.note(note.text, note.count, note.examples)
         self.set_aside = pl.concat([self.set_aside, other.set_aside])
@@ -59,25 +63,25 @@ class Log:
         self.rows_read |= other.rows_read
 
     def accounts(self) -> pl.DataFrame:
-        """The rows of each `file` by their `fate`: read, used, and each reason for not using one."""
+        """Counts the `rows` of each `file` by their `fate`: read, used, and each reason for not using one."""
+        unused: defaultdict[str, dict[str, int]] = defaultdict(dict)
         faulty = self.set_aside.unique(["file", "row"]).group_by("file", "reason").len()
-        unused: dict[str, dict[str, int]] = {}
         for file, reason, rows in sorted(faulty.rows()):
-            unused.setdefault(file, {})[f"set aside ({reason})"] = rows
+            unused[file][f"set aside ({reason})"] = rows
         for (file, reason), rows in self.left_out.items():
-            unused.setdefault(file, {})[f"left out ({reason})"] = rows
+            unused[file][f"left out ({reason})"] = rows
+
         lines: list[tuple[str, str, int | None]] = []
         for file, read in self.rows_read.items():
-            fates = unused.get(file, {})
             if read is None:
                 lines.append((file, "not read", None))
             else:
-                fates = {"read": read, "used": read - sum(fates.values()), **fates}
+                fates = {"read": read, "used": read - sum(unused[file].values()), **unused[file]}
                 lines += [(file, fate, rows) for fate, rows in fates.items()]
         return pl.DataFrame(lines, {"file": pl.String, "fate": pl.String, "rows": pl.Int64}, orient="row")
 
     def tell(self, with_examples: bool = True) -> None:
-        """The examples quote the records, so a server's log goes without."""
+        """Logs each file's account, then the notes. Examples quote the records, so a server leaves them out."""
         by_file = self.accounts().partition_by("file")
         for account in by_file[:MOST_FILES_TOLD]:
             fates = (fate if rows is None else f"{rows:,} {fate}" for _, fate, rows in account.rows())

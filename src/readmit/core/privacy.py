@@ -13,7 +13,9 @@ import polars as pl
 from readmit.core.arrays import Array
 
 SMALLEST_GROUP = 11
-ROUNDED_TO, IN_THE_TEENS = 10, 15
+ROUNDED_TO = 10
+IN_THE_TEENS = 15
+"""What a rounded count under 20 is shown as, since "about 10" would look like a group that is too small."""
 SHARE_STEPS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5)
 
 Patients = Array | pl.Series
@@ -48,20 +50,26 @@ class Published(NamedTuple):
 
 
 def publish(counts: Sequence[Count], rounded: bool = False) -> list[Published]:
-    """Counts that add up to a known total. If one is withheld the others are rounded, so it cannot be worked out."""
+    """Returns counts that add up to a known total, as they may be shown.
+
+    If one is withheld, the others are rounded, so that it cannot be worked out by subtraction.
+    """
     rounded = rounded or any(count.is_small for count in counts)
     return [Published(None) if count.is_small else _published(count.rows, rounded) for count in counts]
 
 
 def publish_running(increments: Sequence[Count]) -> list[Published]:
-    """The running totals of these counts. All are rounded if the step from one to the next is a small group."""
+    """Returns the running totals of these counts, as they may be shown.
+
+    A total is withheld until some increment has been a group. All are rounded if any increment is a small count.
+    """
     rounded = any(count.is_small for count in increments)
-    totals = np.cumsum([count.rows for count in increments]).tolist()
-    any_group = np.logical_or.accumulate([count.is_group for count in increments])
-    return [
-        _published(total, rounded) if shown or not total else Published(None)
-        for total, shown in zip(totals, any_group, strict=True)
-    ]
+    published, total, has_a_group = [], 0, False
+    for count in increments:
+        total += count.rows
+        has_a_group |= count.is_group
+        published.append(_published(total, rounded) if has_a_group or total == 0 else Published(None))
+    return published
 
 
 def _published(rows: int, rounded: bool) -> Published:
@@ -71,33 +79,40 @@ def _published(rows: int, rounded: bool) -> Published:
 
 
 def step_of_a_share(rows: float) -> float:
-    """What to round a share of so many rows to. It is ten rows or more, and too round to give their number away."""
+    """Returns the step to which a share of so many rows is rounded.
+
+    A step stands for ten rows or more, and is too round a number to give away how many rows there are.
+    """
     return next((step for step in SHARE_STEPS if step * rows >= ROUNDED_TO), 1)
 
 
 def is_group(patient: Array) -> bool:
-    first = patient[: 100 * SMALLEST_GROUP]  # These nearly always settle it, however many rows there are.
-    return len(set(first.tolist())) >= SMALLEST_GROUP or (len(patient) > len(first) and Count.of(patient).is_group)
+    """Whether these rows belong to enough patients for a figure about them to be given."""
+    first_rows = patient[: 100 * SMALLEST_GROUP]  # These nearly always settle it, however many rows there are.
+    if len(set(first_rows.tolist())) >= SMALLEST_GROUP:
+        return True
+    return len(patient) > len(first_rows) and Count.of(patient).is_group
 
 
 def are_groups(patients: Array) -> Array:
-    """`is_group`, for several numbers of patients that have been counted already."""
+    """Whether each of these numbers of patients is a group."""
     return patients >= SMALLEST_GROUP
 
 
 def are_small(patients: Array) -> Array:
+    """Whether each of these numbers of patients must be withheld: it is neither a group nor zero."""
     return (patients > 0) & (patients < SMALLEST_GROUP)
 
 
 def splits_safely(member: Array, patient: Array) -> bool:
-    """Whether a share may be given: neither these rows nor the rest are a small group."""
+    """Whether the share of `member` rows may be given: neither they nor the rest are a few patients."""
     return all(is_group(patient[rows]) or not rows.any() for rows in (member, ~member))
 
 
 def common_levels(values: pl.Series, patient: Patients) -> list[Any]:
-    """The values that may be named, from the one with the most patients down."""
-    counts = pl.DataFrame({"level": values, "patient": patient}).drop_nulls().unique()["level"].value_counts()
-    common = counts.filter(pl.col("count") >= SMALLEST_GROUP)
+    """Returns the values that may be named, from the one with the most patients down."""
+    once_a_patient = pl.DataFrame({"level": values, "patient": patient}).drop_nulls().unique()
+    common = once_a_patient["level"].value_counts().filter(pl.col("count") >= SMALLEST_GROUP)
     return common.sort("count", "level", descending=[True, False])["level"].to_list()
 
 
@@ -115,7 +130,10 @@ def can_summarise(numbers: Array, patient: Array) -> bool:
 
 
 def span(values: pl.Series, patient: Patients) -> tuple[Any, Any] | None:
-    """What stands in for the least and the greatest value: the 11th patient's from each end."""
+    """Returns the 11th patient's value from each end, to stand in for the least and the greatest.
+
+    With under 22 patients there are no such values, and it returns None.
+    """
     rows = pl.DataFrame({"value": values, "patient": patient}).drop_nulls()
     extremes = rows.group_by("patient").agg(low=pl.col("value").min(), high=pl.col("value").max())
     if extremes.height < 2 * SMALLEST_GROUP:
@@ -142,16 +160,19 @@ def group_ends(values: Array, patient: Array) -> Array:
 
 
 def merged_groups(group: Array, member: Array, patient: Array) -> list[Array]:
-    """Each group's rows, with neighbouring groups merged until the share of `member` rows in each may be given."""
+    """Returns each group's rows, with neighbouring groups merged until the share of `member` rows may be given.
+
+    The list is empty if even the share among all the rows may not be given.
+    """
     merged: list[Array] = []
-    rows = np.zeros(0, int)
+    pending = np.zeros(0, int)
     for each in np.unique(group):
-        rows = np.r_[rows, np.flatnonzero(group == each)]
-        if member[rows].any() and splits_safely(member[rows], patient[rows]):
-            merged.append(rows)
-            rows = rows[:0]
-    while merged and len(rows):  # What is left over joins the last.
-        rows = np.r_[merged.pop(), rows]
-        if splits_safely(member[rows], patient[rows]):
-            return [*merged, rows]
+        pending = np.r_[pending, np.flatnonzero(group == each)]
+        if member[pending].any() and splits_safely(member[pending], patient[pending]):
+            merged.append(pending)
+            pending = pending[:0]
+    while merged and len(pending):  # What is left over joins the last group, and then the one before if need be.
+        pending = np.r_[merged.pop(), pending]
+        if splits_safely(member[pending], patient[pending]):
+            return [*merged, pending]
     return merged

@@ -19,7 +19,7 @@ STANDARD_WORDS = {
     "sex": ("f", "m"),
 }
 AS_WRITTEN = {name: f"_{name}_as_written" for name in STANDARD_WORDS}
-"""For each column that is put into standard words, the one with the file's own. Only `cohort.where` needs them."""
+"""Each column that is put into standard words has a twin that keeps the file's own words, for `cohort.where`."""
 ADMISSIONS = pl.Schema(
     {
         "patient_id": pl.String(),
@@ -43,9 +43,12 @@ ADMISSIONS = pl.Schema(
         **dict.fromkeys(AS_WRITTEN.values(), pl.String()),
     }
 )
-"""`_procedures` has those on the stay's own row, if CMS's lists need them. A principal diagnosis that was coded only
-after the discharge is in the `_late` columns: it says which stays are studied, and is never a feature.
-`_to_unit` marks a discharge to a rehabilitation or psychiatric unit."""
+"""The standard columns of a stay.
+
+`_procedures` has the procedures on the stay's own row, if CMS's lists need them. A principal diagnosis that was coded
+only after the discharge is in the `_late` columns: it helps to decide which stays are studied, and is never a feature.
+`_to_unit` marks a discharge to a rehabilitation or psychiatric unit.
+"""
 PATIENTS = pl.Schema(
     {
         "patient_id": pl.String(),
@@ -65,9 +68,9 @@ CODED = pl.Schema(
         "known": pl.Date(),
     }
 )
-"""What events and measurements have in common."""
+"""The columns that events and measurements have in common."""
 EVENTS = pl.Schema({**CODED, "procedure": pl.Categorical(), "encounter_id": pl.String()})
-"""Only a procedure has the last two. `procedure` is its name on CMS's lists, as in "icd10pcs:0SRC0J9"."""
+"""Only procedures fill the last two columns. `procedure` is the name on CMS's lists, as in "icd10pcs:0SRC0J9"."""
 MEASUREMENTS = pl.Schema(
     {
         **CODED,
@@ -81,7 +84,9 @@ MEASUREMENTS = pl.Schema(
 """`minute` orders a day's results. A result is a `value`, a `word` such as "positive", or a limit with its word."""
 BELOW_LIMIT, ABOVE_LIMIT = "below the limit", "above the limit"
 STREAMS = ("events", "measurements")
+"""The two long tables, which have many dated rows for each patient."""
 ADMIT, DISCHARGE = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
+KNOWN_AT_DISCHARGE = ("discharge", "disposition", "diagnosis", "_procedures", "_to_unit", AS_WRITTEN["disposition"])
 
 
 @dataclass(frozen=True)
@@ -89,10 +94,11 @@ class Records:
     """Typed tables. `admissions` and `patients` have all their standard columns, then the user's own.
 
     Attributes:
-        events, measurements: Lazy, as too many for memory are in files, which last as long as `spills` do.
+        events, measurements: These are lazy, since a table that is too long for memory stays in files.
+        spills: The owners of those files, which are deleted when nothing refers to their owner any more.
         schema: How each column was read. A standard column that is not in it is blank.
         titles: Words for codes, by "system:code".
-        spellings: By column, how each of its categories was written, as they are held in lower case.
+        spellings: By column, how each category was written in the file. The tables hold categories in lower case.
         contacts: What the worklist shows of each patient, such as a name. Nothing else may read it.
         sparse: Whether a column that is left out just means that it is blank, as in a request to the server.
         today: The hospital's day when they were read. Any later date has yet to come.
@@ -114,47 +120,44 @@ class Records:
     today: date = field(default_factory=date.today)
 
     def as_written(self, column: str, category: str | None) -> str | None:
+        """Returns a category of this column as the file spelt it."""
         return category and self.spellings.get(column, {}).get(category, category)
 
     @property
     def streams(self) -> dict[str, pl.LazyFrame]:
-        """Those of the two long tables that these records came with."""
-        return {name: rows for name in STREAMS if (rows := getattr(self, name)) is not None}
+        """The long tables that these records came with, by name."""
+        tables = {"events": self.events, "measurements": self.measurements}
+        return {name: rows for name, rows in tables.items() if rows is not None}
 
     def with_streams(self, change: Callable[[pl.LazyFrame], pl.LazyFrame]) -> "Records":
+        """Returns these records with `change` applied to each long table."""
         changed: dict[str, Any] = {name: change(rows) for name, rows in self.streams.items()}
         return replace(self, **changed)
 
     def only(self, patient_ids: pl.Series) -> "Records":
+        """Returns the records of these patients alone, all in memory."""
         theirs = pl.col("patient_id").is_in(patient_ids.unique().implode())
         in_memory = self.with_streams(lambda rows: rows.filter(theirs).collect().lazy())
         admissions, patients = self.admissions.filter(theirs), self.patients.filter(theirs)
         return replace(in_memory, admissions=admissions, patients=patients, spills=())
 
     def known_on(self, day: date) -> "Records":
-        """The records as they stood at the end of that day."""
-        has_ended = pl.col("discharge").dt.date().fill_null(day) <= day
-        admitted = self.admissions.filter(pl.col("admit").dt.date() <= day)
-        at_discharge = [
-            "discharge",
-            "disposition",
-            "diagnosis",
-            "_procedures",
-            "_to_unit",
-            AS_WRITTEN["disposition"],
-            *(set(admitted.columns) - set(ADMISSIONS)),
-        ]
+        """Returns the records as they stood at the end of that day."""
+        has_ended = DISCHARGE.fill_null(day) <= day
+        own_columns = set(self.admissions.columns) - set(ADMISSIONS)
+        admissions = self.admissions.filter(day >= ADMIT).with_columns(
+            pl.when(has_ended).then(pl.col(*KNOWN_AT_DISCHARGE, *own_columns)),
+            pl.when(pl.col("_late_known") <= day).then("_late_code"),
+        )
         return replace(
             self.with_streams(lambda rows: rows.filter(pl.max_horizontal("date", "known") <= day)),
-            admissions=admitted.with_columns(
-                pl.when(has_ended).then(pl.col(at_discharge)), pl.when(pl.col("_late_known") <= day).then("_late_code")
-            ),
+            admissions=admissions,
             patients=self.patients.with_columns(pl.when(pl.col("death_date") <= day).then("death_date")),
             weather=None if self.weather is None else self.weather.filter(pl.col("date") <= day),
         )
 
     def contents(self) -> set[str]:
-        """The optional tables, and the columns of admissions and patients, that these records came with."""
+        """Names the optional tables, and the columns of admissions and patients, that these records came with."""
         tables = {name for name in (*STREAMS, "weather") if getattr(self, name) is not None}
         return tables | {column.name for column in self.schema.columns("admissions", "patients")}
 

@@ -21,7 +21,7 @@ class Column:
         name: The standard name, or the user's own.
         header: The name in the file.
         type: None for a feature of a format 1 model that is either a number or a date.
-        decimal_marks: Those that the column was written with. The first settles a number such as 1,234.
+        decimal_marks: The marks that the column was written with. The first settles a number such as 1,234.
         serial_dates: Whether its dates were a spreadsheet's day numbers.
         categories: Its common values, as training spelt them.
         code_system: The system of its codes, if they were all in one.
@@ -45,7 +45,7 @@ class Column:
 
     @property
     def feature_names(self) -> list[str]:
-        """Its own name, and one for each later code in a cell."""
+        """The column's own name, then a name for the second code in a cell, the third, and so on."""
         return [self.name, *(f"{self.name}_code_{place}" for place in range(2, self.codes_a_cell + 1))]
 
 
@@ -59,6 +59,7 @@ class TableSchema:
     decimal: str | None = None
 
     def column(self, name: str) -> Column | None:
+        """Finds a column by its name, whatever the case, spacing or accents."""
         return self._by_name.get(normalise_name(name))
 
     @cached_property
@@ -94,29 +95,35 @@ class Schema:
 
     @property
     def is_yes_no(self) -> bool:
-        """Whether it is one table whose outcome has no time."""
+        """Whether the data is one table whose outcome has no time."""
         return self.is_one_table and "positive" in self.reading.get("table", {})
 
     def columns(self, *sections: str) -> list[Column]:
         return [column for table in self.tables if table.section in sections for column in table.columns]
 
     def table_like(self, section: str, name: str, headers: Collection[str]) -> TableSchema:
-        """The training table that a new one takes the place of: the one of its name, or else with its headers.
+        """Returns the training table that a new table takes the place of.
 
         A feature may have moved between admissions and patients, so each also knows the types of the other's.
         """
-        present = set(map(normalise_name, headers))
-
-        def likeness(table: TableSchema) -> tuple[bool, int]:
-            return table.name == name, sum(normalise_name(column.header) in present for column in table.columns)
-
-        candidates = [table for table in self.tables if table.section == section]
-        best = [table for table in candidates if likeness(table) == max(map(likeness, candidates))]
-        table = best[0] if len(best) == 1 else TableSchema(section, name)
+        table = self._likest_table(section, name, headers)
         related = ("admissions", "patients") if section in ("admissions", "patients") else (section,)
-        elsewhere = [
+        features_elsewhere = [
             replace(column, decimal_marks=(), date_order=None)
             for column in self.columns(*related)
             if column.role == "feature" and not table.column(column.name)
         ]
-        return replace(table, columns=(*table.columns, *elsewhere))
+        return replace(table, columns=(*table.columns, *features_elsewhere))
+
+    def _likest_table(self, section: str, name: str, headers: Collection[str]) -> TableSchema:
+        """Picks the table of that name, or else the one with most of those headers. A tie gives an empty table."""
+        present = set(map(normalise_name, headers))
+
+        def likeness(table: TableSchema) -> tuple[bool, int]:
+            shared_headers = sum(normalise_name(column.header) in present for column in table.columns)
+            return table.name == name, shared_headers
+
+        candidates = [table for table in self.tables if table.section == section]
+        greatest = max(map(likeness, candidates), default=None)
+        best = [table for table in candidates if likeness(table) == greatest]
+        return best[0] if len(best) == 1 else TableSchema(section, name)

@@ -1,11 +1,8 @@
-"""`study.toml`: every setting, its default, and how layers of settings combine."""
+"""Every setting of study.toml, with its type and its default. docs/settings.md says what each means."""
 
 import datetime
-import re
-import tomllib
 import zoneinfo
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 import tomli_w
@@ -13,10 +10,13 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from readmit.core import sql
 from readmit.core.errors import InputError, nearest
+from readmit.core.settings_layers import VERSION, Layer, merged
+from readmit.core.settings_layers import assignments as assignments
+from readmit.core.settings_layers import read_toml as read_toml
 
 Data = Any
 """A path or a URL; a pandas or Polars frame; or such frames by the names of their tables."""
-Layer = Mapping[str, Any]
+
 Device = Literal["auto", "cpu", "cuda"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Disposition = Literal["home", "home_care", "facility", "hospice", "against_advice", "transfer", "absent", "died"]
@@ -26,19 +26,15 @@ EncounterClass = Literal["inpatient", "observation", "emergency", "outpatient"]
 AdmissionType = Literal["emergency", "elective", "other"]
 Status = Literal["final", "corrected", "preliminary", "cancelled"]
 
-VERSION = 3
-"""Of study.toml. A file that states none is read as this one, unless an earlier release's run wrote it."""
-
-SECTIONS_OF_0_1 = {"data", "simulated", "admissions", "patients", "events", "weather", "titles", "omop", "meds"}
-SECTIONS_OF_0_1 |= {"table", "cohort", "features", "run", "report", "worklist", "models"}
-SECTIONS_OF_0_2 = SECTIONS_OF_0_1 | {"skip", "measurements", "fhir", "rates", "feed"}
-COHORT_OF_0_1 = {"shifted_dates", "index", "outcome", "exclude"}
-COHORT_IF_SET_OF_0_1 = {"end", "max_days", "index_from", "index_to"}
-
-WINDOWS_PATH = re.compile(r'(?m)^\s*(data|file)\s*=\s*\[?\s*"[^"\\\n]*(\\\\[^"\\\n]*)*\\(?![\\"]|u[0-9a-fA-F]{4})')
+SIMULATED = b"simulated = true  # Reports say so.\n"
+"""The whole study.toml of simulated records."""
+USUAL_CALLED_SHARE = 0.1
+MOST_ITEMS = 30
+"""The most items that a call's checklist may have."""
 
 
 def _as_list(value: Any) -> Any:
+    """Takes "a,b" for a list of two, and a lone table for a list of one."""
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
     return [value] if isinstance(value, Mapping) else value
@@ -49,6 +45,7 @@ def _as_text(value: Any) -> Any:
 
 
 def _as_days_or_country(value: Any) -> Any:
+    """Takes a date, or text that begins with a digit, for a list of days. Other text names a country."""
     if isinstance(value, datetime.date):
         return [value]
     return _as_list(value) if isinstance(value, str) and value[:1].isdigit() else value
@@ -65,19 +62,13 @@ Names = Annotated[list[str], BeforeValidator(_as_list)]
 Zone = Annotated[str, AfterValidator(_known_zone)]
 
 
-SIMULATED = b"simulated = true  # Reports say so.\n"
-"""The whole study.toml of simulated records."""
-
-
 class Section(BaseModel):
+    """A table of study.toml. It refuses a setting that it does not have, and cannot be changed."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 AnySection = TypeVar("AnySection", bound=Section)
-
-
-def one_or_more(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
 
 
 class TrainedFilter(Section):
@@ -97,6 +88,8 @@ class TrainedFilter(Section):
 
 
 class FileSettings(Section):
+    """The settings that every kind of table has."""
+
     file: str | list[str] | None = None
     sheet: str | list[str] | None = None
     table: str | None = None
@@ -189,8 +182,8 @@ class CohortSettings(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_cms_has_them(cls, settings: Any) -> Any:
-        """It counts only inpatient stays, and only unplanned returns."""
+    def _with_cms_rules(cls, settings: Any) -> Any:
+        """CMS counts only inpatient stays, and only unplanned returns, whatever else is set."""
         if not isinstance(settings, dict) or settings.get("rules") != "cms":
             return settings
         outcome = settings.get("outcome", "all")
@@ -221,10 +214,8 @@ class RunSettings(Section):
 
     @property
     def for_models(self) -> dict[str, Any]:
+        """The settings of the run that every model is made with."""
         return self.model_dump(include={"horizon", "seed", "device"})
-
-
-USUAL_CALLED_SHARE = 0.1
 
 
 class ReportSettings(Section):
@@ -241,9 +232,6 @@ class ReportSettings(Section):
 class RatesSettings(Section):
     by: str | None = None
     adjust: Names | None = None
-
-
-MOST_ITEMS = 30
 
 
 class WorklistSettings(Section):
@@ -270,6 +258,8 @@ class FeedSettings(Section):
 
 
 class Study(Section):
+    """All the settings of a study."""
+
     version: int = VERSION
     data: str | None = None
     simulated: bool = False
@@ -296,7 +286,7 @@ class Study(Section):
 
     @classmethod
     def of(cls, *layers: Layer) -> "Study":
-        """The study that these layers describe; a later layer overrides an earlier one."""
+        """Returns the study that these layers describe. A later layer overrides an earlier one."""
         return validated(cls, merged(*layers))
 
     def with_settings(self, layer: Layer) -> "Study":
@@ -308,7 +298,7 @@ class Study(Section):
 
     @property
     def columns_looked_at(self) -> list[str]:
-        """Those that are read even if they are no features."""
+        """The columns that filters, subgroups and the case mix name, which are read even if they are no features."""
         in_where = [
             *sql.columns_in(self.cohort.where, "cohort.where"),
             *sql.columns_in(self.worklist.where, "worklist.where"),
@@ -317,93 +307,44 @@ class Study(Section):
 
     @property
     def columns_read_anyway(self) -> list[str]:
-        """Those, and the scores to compare with and the column that rates are split by, which are never features."""
+        """`columns_looked_at`, and also the scores to compare with and the column that rates are split by."""
         return [*self.columns_looked_at, *self.report.compare, self.rates.by or ""]
 
     def toml(self) -> str:
-        """For a run's folder. It has every reading, so it leaves nothing to infer."""
+        """Returns the study.toml of a run's folder. It states every reading, so it leaves nothing to infer."""
         return tomli_w.dumps(self.model_dump(exclude_none=True) | {"version": VERSION, "infer": False})
 
 
+def one_or_more(value: Any) -> list[Any]:
+    """Returns a setting that may be unset, one value or a list of values, as a list."""
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
+
+
 def validated(section: type[AnySection], settings: Layer) -> AnySection:
+    """Checks the settings of a section, and explains any fault in the terms of study.toml."""
     try:
         return section.model_validate(settings)
     except ValidationError as error:
-        raise InputError(_explained(max(error.errors(), key=lambda each: len(each["loc"])))) from None
-
-
-def merged(*layers: Layer) -> dict[str, Any]:
-    result: dict[str, Any] = {}
-    for layer in layers:
-        for name, value in layer.items():
-            below = result.get(name)
-            if isinstance(value, Mapping) and isinstance(below, list) and below:
-                # `events.date_order=dmy` reaches each of several [[events]] tables.
-                result[name] = [merged(each, value) if isinstance(each, Mapping) else each for each in below]
-            elif isinstance(value, Mapping):
-                result[name] = merged(below if isinstance(below, Mapping) else {}, value)
-            elif value is not None:
-                result[name] = value
-    return result
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        if windows_path := WINDOWS_PATH.search(text):
-            raise InputError(
-                f"In {path}, {windows_path[1]} is a Windows path in double quotes, where a backslash has another "
-                "meaning. Put it in 'single' quotes, or write / in place of each backslash."
-            )
-        return _migrated(tomllib.loads(text), path)
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Put text in quotes and save the file as UTF-8.") from None
-
-
-def _migrated(written: dict[str, Any], path: Path) -> dict[str, Any]:
-    """Before files had a version, a run wrote out every setting. In 0.1.0 it had only the paper's cohort rules."""
-    if "version" in written:
-        if written["version"] != VERSION:
-            raise InputError(
-                f"{path} has version = {written['version']!r}, and this readmit reads version {VERSION}. "
-                "If a later readmit wrote it, upgrade readmit."
-            )
-        return written
-    cohort = written["cohort"].keys() if isinstance(written.get("cohort"), dict) else set()
-    if written.keys() == SECTIONS_OF_0_1 and cohort - COHORT_IF_SET_OF_0_1 == COHORT_OF_0_1:
-        return merged(written, {"infer": False, "cohort": {"rules": "smtlr"}})
-    if written.keys() >= SECTIONS_OF_0_2 - {"data"}:
-        return written | {"infer": False}
-    return written
-
-
-def assignments(texts: Iterable[str]) -> dict[str, Any]:
-    """The layer that `--set cohort.end=2021-12-31` and its like describe."""
-    layers = []
-    for text in texts:
-        name, equals, written = text.partition("=")
-        if not equals:
-            raise InputError(f"--set {text} has no value. Write it as in --set cohort.end=2021-12-31.")
-        value: Any = written.strip()
-        if value.startswith(("[", "{", '"')):
-            try:
-                value = tomllib.loads(f"value = {value}")["value"]
-            except tomllib.TOMLDecodeError:
-                raise InputError(f'--set {text} is not valid TOML. Write a list as a,b or ["a", "b"].') from None
-        for part in reversed(name.strip().split(".")):
-            value = {part: value}
-        layers.append(value)
-    return merged(*layers)
+        deepest = max(error.errors(), key=lambda each: len(each["loc"]))
+        raise InputError(_explained(deepest)) from None
 
 
 def _explained(error: Mapping[str, Any]) -> str:
+    """Words one of Pydantic's errors. Its location also has places in lists and names of types, which are dropped."""
     path = [part for part in error["loc"] if isinstance(part, str) and "[" not in part]
-    if error["type"] != "extra_forbidden":
-        remedy = "Write a date as in 2021-12-31" if error["type"].startswith("date") else error["msg"]
-        return f"The setting {'.'.join(path)} cannot be {error['input']!r}. {remedy}."
+    setting = ".".join(path)
+    if error["type"] == "extra_forbidden":
+        return f"There is no setting {setting}. {nearest(path[-1], _settings_under(path[:-1]))}"
+    remedy = "Write a date as in 2021-12-31" if error["type"].startswith("date") else error["msg"]
+    return f"The setting {setting} cannot be {error['input']!r}. {remedy}."
+
+
+def _settings_under(path: list[str]) -> list[str]:
     section: Any = Study
-    for part in path[:-1]:
+    for part in path:
         annotation = section.model_fields[part].annotation
-        section = next(iter(get_args(annotation)), annotation)
-    names = (field.alias or name for name, field in section.model_fields.items())
-    return f"There is no setting {'.'.join(path)}. {nearest(path[-1], names)}"
+        inner_types = get_args(annotation)  # A section may be in a list, or optional.
+        section = inner_types[0] if inner_types else annotation
+    return [field.alias or name for name, field in section.model_fields.items()]

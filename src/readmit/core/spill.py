@@ -1,6 +1,7 @@
-"""Events or measurements that are too many for memory, as private files that can be read a few patients at a time."""
+"""Tables that are too long for memory, kept in private files. The files are deleted along with their owner."""
 
 import io
+import math
 import shutil
 import tempfile
 import weakref
@@ -14,19 +15,63 @@ from uuid import uuid4
 
 import polars as pl
 
-from readmit.core.threads import OneBehind
+from readmit.core.threads import BackgroundJobs
 from readmit.core.values import encoded
 
 MOST_HELD = 4_000_000
-"""Rows that stay in memory; also about the number in a shard."""
+"""The most rows that stay in memory. A shard has about as many."""
+ROW_GROUP = 2**15
+
+
+class SortedFiles(NamedTuple):
+    """Files that are each sorted by patient, so that a filter on a range of ids skips most of each."""
+
+    paths: list[Path]
+    rows: int
+
+
+class Spill:
+    """The files of a table of events or measurements, which can be read one range of patients at a time."""
+
+    def __init__(self, inside: Path | None) -> None:
+        self._inside = inside
+        self.files: list[Path] = []
+        self.rows = 0
+
+    @cached_property
+    def folder(self) -> Path:
+        return _private_folder(self, self._inside)
+
+    @property
+    def shards(self) -> int:
+        """The number of ranges of patients that it takes for each to fit in memory."""
+        return math.ceil(self.rows / MOST_HELD)
+
+    def add(self, written: SortedFiles) -> None:
+        self.files += written.paths
+        self.rows += written.rows
+
+    def gathered(self, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame | None:
+        """Returns these batches, and any files that were added, as one table. A short one stays in memory."""
+        remaining = iter(batches)
+        held: deque[pl.DataFrame] = deque()
+        while _rows(held) <= MOST_HELD and (batch := next(remaining, None)) is not None:
+            held.append(batch)
+        if _rows(held) <= MOST_HELD and not self.files:
+            return pl.concat(held).lazy() if held else None
+        released_in_turn = (held.popleft() for _ in range(len(held)))
+        self.add(write_sorted(chain(released_in_turn, remaining), self.folder))
+        return pl.scan_parquet(self.files, glob=False)
 
 
 class Shelf:
-    """Parts of a table, in the order in which they were added. Past the first few, they are in private files."""
+    """The parts of a table, in the order in which they were added. The first few stay in memory."""
 
     def __init__(self, inside: Path | None) -> None:
-        self._inside, self._parts, self.rows = inside, list[pl.LazyFrame](), 0
-        self._writer = OneBehind()
+        self._inside = inside
+        self._parts: list[pl.LazyFrame] = []
+        self._writer = BackgroundJobs()
+        self.rows = 0
 
     def add(self, part: pl.DataFrame) -> None:
         self.rows += part.height
@@ -34,7 +79,7 @@ class Shelf:
             self._parts.append(part.lazy())
         else:
             file = self._folder / f"{len(self._parts)}.parquet"
-            self._writer.start(lambda: _write(part, file))
+            self._writer.start(partial(_write, part, file))
             self._parts.append(pl.scan_parquet(file, glob=False))
 
     @property
@@ -42,91 +87,65 @@ class Shelf:
         return self.rows <= MOST_HELD // 8
 
     def parts(self) -> list[pl.LazyFrame]:
-        """They can be read for as long as the shelf is kept."""
+        """Returns the parts, which can be read for as long as this object is kept."""
         self._writer.finish()
         return self._parts
 
     @cached_property
     def _folder(self) -> Path:
-        return _folder_of(self, self._inside)
-
-
-class SortedFiles(NamedTuple):
-    """Each is sorted by patient, so a filter on a range of ids skips most of it."""
-
-    paths: list[Path]
-    rows: int
-
-
-class Spill:
-    """The files of a table that is too long for memory. They go when this object does."""
-
-    def __init__(self, inside: Path | None) -> None:
-        self._inside, self.files, self.rows = inside, list[Path](), 0
-
-    @cached_property
-    def folder(self) -> Path:
-        return _folder_of(self, self._inside)
-
-    @property
-    def shards(self) -> int:
-        return -(-self.rows // MOST_HELD)
-
-    def add(self, written: SortedFiles) -> None:
-        self.files += written.paths
-        self.rows += written.rows
-
-    def gathered(self, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame | None:
-        """These rows and any that were added, as one table. It stays in memory if it is short."""
-        held, batches = deque[pl.DataFrame](), iter(batches)
-        while sum(map(len, held)) <= MOST_HELD and (batch := next(batches, None)) is not None:
-            held.append(batch)
-        if sum(map(len, held)) <= MOST_HELD and not self.files:
-            return pl.concat(held).lazy() if held else None
-        self.add(write_sorted(chain((held.popleft() for _ in range(len(held))), batches), self.folder))
-        return pl.scan_parquet(self.files, glob=False)
+        return _private_folder(self, self._inside)
 
 
 def write_sorted(batches: Iterable[pl.DataFrame], folder: Path) -> SortedFiles:
-    def write(batch: pl.DataFrame, file: Path) -> None:
-        _write(_by_patient(batch), file, row_group_size=2**15)
+    """Writes the batches to a few large files in the folder, each sorted by patient."""
 
-    paths, rows, writer = [], 0, OneBehind()
-    for batch in _joined(batches):
-        paths.append(folder / f"{uuid4().hex}.parquet")
-        writer.start(partial(write, batch, paths[-1]))
+    def write(batch: pl.DataFrame, file: Path) -> None:
+        _write(_sorted_by_patient(batch), file, ROW_GROUP)
+
+    paths, rows, writer = [], 0, BackgroundJobs()
+    for batch in _in_large_batches(batches):
+        file = folder / f"{uuid4().hex}.parquet"
+        writer.start(partial(write, batch, file))
+        paths.append(file)
         rows += batch.height
     writer.finish()
     return SortedFiles(paths, rows)
 
 
-def _joined(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Each shard opens every file, so they are few and large."""
+def _in_large_batches(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Joins small batches, since each shard has to open every file."""
     held = []
     for batch in batches:
         held.append(batch)
-        if sum(map(len, held)) >= MOST_HELD // 4:
+        if _rows(held) >= MOST_HELD // 4:
             yield pl.concat(held)
             held = []
     if held:
         yield pl.concat(held)
 
 
-def _by_patient(rows: pl.DataFrame) -> pl.DataFrame:
-    """Sorting numbers is quicker than sorting text."""
+def _sorted_by_patient(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sorts by the rank of each id among the distinct ones, which is quicker than sorting by text."""
     if rows["patient_id"].is_sorted():
         return rows
     ids, places = encoded(rows["patient_id"])
-    return rows[ids.rank("ordinal").gather(places).arg_sort()]
+    rank = ids.rank("ordinal").gather(places)
+    return rows[rank.arg_sort()]
 
 
-def _folder_of(owner: object, inside: Path | None) -> Path:
+def _rows(batches: Iterable[pl.DataFrame]) -> int:
+    return sum(batch.height for batch in batches)
+
+
+def _private_folder(owner: object, inside: Path | None) -> Path:
+    """Makes a temporary folder that is deleted along with its owner."""
     folder = Path(tempfile.mkdtemp(prefix="readmit-", dir=inside))
     weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
     return folder
 
 
 def _write(rows: pl.DataFrame, file: Path, row_group_size: int | None = None) -> None:
-    """Polars would report a full disk as a damaged file."""
-    rows.write_parquet(packed := io.BytesIO(), compression="lz4", row_group_size=row_group_size)
-    file.write_bytes(packed.getbuffer())
+    """Writes by way of memory, since Polars would report a full disk as a damaged file."""
+    buffer = io.BytesIO()
+    rows.write_parquet(buffer, compression="lz4", row_group_size=row_group_size)
+    file.write_bytes(buffer.getbuffer())

@@ -19,9 +19,11 @@ CATEGORY = "ccs"
 
 @dataclass(frozen=True)
 class ValueSets:
-    """Attributes:
-    lists: Their entries are codes, as in "icd10:I214", and CCS categories, as in "ccs:45".
-    categories: For each system of codes, each CCS category's codes with spaces between them.
+    """CMS's lists, and the maps from codes to the CCS categories that the lists use.
+
+    Attributes:
+        lists: Each list's entries, which are codes such as "icd10:I214", and categories such as "ccs:45".
+        categories: By system of codes and by category, that category's codes with spaces between them.
     """
 
     lists: dict[Name, tuple[str, ...]]
@@ -38,6 +40,7 @@ class ValueSets:
 
     @cached_property
     def category_of(self) -> dict[str, str]:
+        """The category of each code, by names such as "icd10:I214"."""
         return {
             f"{system}:{code}": category
             for system, by_category in self.categories.items()

@@ -2,6 +2,7 @@
 
 
 def columns_in(where: str | None, setting: str) -> list[str]:
+    """Returns the columns that a filter names. `setting` names the filter in errors."""
     if not where:
         return []
     from readmit.core.sql.parsing import columns_of, parse

@@ -19,6 +19,7 @@ from readmit.core.sql.parsing import (
     columns_of,
     compared_with,
     literals_of,
+    mentions_of,
     numbers_of,
     rules_of,
     texts_of,
@@ -27,7 +28,7 @@ from readmit.core.sql.parsing import (
 from readmit.core.sql.periods import DAY
 
 Columns = Mapping[str, pl.Series]
-"""By their names in the filter."""
+"""Columns, by their names in the filter."""
 
 ON_TEXT = (*PATTERNS, *REGULAR_EXPRESSIONS, exp.StartsWith, exp.Left, exp.Right, exp.Substring, exp.Length, exp.DPipe)
 GIVING_A_NUMBER = (exp.Year, exp.Month, exp.Day, exp.Quarter, exp.Extract)
@@ -35,6 +36,7 @@ NUMBER = re.compile(r"-?\d+(\.\d+)?")
 NOT_KNOWN = r"(?i)^(unk(nown)?|missing|none|pending|not (known|recorded|stated|available|applicable))$"
 """Beside `values.BLANKS`, the words that stand for a missing number."""
 START_OF_A_DATE = re.compile(r"\^?(\d{4}(?![\d/.])|\d{1,3}[%_\[]|(%|_{4})-).*")
+"""A text or a pattern that begins with the year, as in '2021-12%', '202_' and '%-12-%'."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def passes(
     awaited: Awaited,
     spared: Callable[[Node], pl.Series | None] = lambda test: None,
 ) -> pl.Series:
-    """For each row: true, false, or null where a blank leaves that open. `answer` computes one test.
+    """Returns for each row true, false, or null where a blank leaves that open. `answer` computes one test.
 
     A test that an awaited blank leaves open counts in the row's favour. So does one that asks about the blank itself,
     as in discharge IS NOT NULL, if its rule is only about columns that come late. `spared` gives any rows in whose
@@ -64,6 +66,7 @@ def passes(
     """
 
     def holds(node: Node, favourable: bool, is_about_late_columns: bool) -> pl.Series:
+        """`favourable` is the answer that helps a row to pass, which each NOT turns round."""
         node = node.unnest()
         if isinstance(node, exp.Not):
             return ~holds(node.this, not favourable, is_about_late_columns)
@@ -74,14 +77,18 @@ def passes(
         for name in awaited.blanks.keys() & columns_of(node):
             is_open = awaited.blanks[name] if is_about_late_columns else awaited.blanks[name] & answers.is_null()
             answers = answers.set(is_open, favourable)
-        return answers if (rows := spared(node)) is None else answers.set(rows, favourable)
+        spared_rows = spared(node)
+        return answers if spared_rows is None else answers.set(spared_rows, favourable)
 
-    by_rule = [holds(rule, True, awaited.comes_late.issuperset(columns_of(rule))) for rule in rules_of(tree)]
+    by_rule = []
+    for rule in rules_of(tree):
+        is_about_late_columns = awaited.comes_late.issuperset(columns_of(rule))
+        by_rule.append(holds(rule, True, is_about_late_columns))
     return pl.select(pl.all_horizontal(*map(pl.lit, by_rule))).to_series()
 
 
 def computed(test: Node, columns: Columns, rows: int, setting: str) -> pl.Series:
-    """One test, for each of the rows."""
+    """Computes one test for each of so many rows. `setting` names the filter in errors."""
     test = test.copy()
     typed = {name: _typed(column, name, test, setting) for name, column in columns.items()}
     for identifier in test.find_all(exp.Identifier):
@@ -97,7 +104,10 @@ def computed(test: Node, columns: Columns, rows: int, setting: str) -> pl.Series
 
 
 def in_whole_years(ages: pl.Series, name: str, test: Node) -> pl.Series:
-    """A patient is 64 until her 65th birthday. Against a fraction, or in arithmetic, her age is exact."""
+    """Rounds ages down if the test compares them only with whole numbers: a patient is 64 until her 65th birthday.
+
+    Against a fraction, or in arithmetic, her age stays exact.
+    """
 
     def is_whole(node: Node) -> bool:
         return isinstance(node, exp.Literal) and bool(NUMBER.fullmatch(node.name)) and float(node.name).is_integer()
@@ -109,38 +119,43 @@ def in_whole_years(ages: pl.Series, name: str, test: Node) -> pl.Series:
         sides = [side.unnest() for side in comparison.iter_expressions()] if comparison else []
         return bool(sides) and all(side is age or is_whole(side) for side in sides)
 
-    mentions = (column for column in test.find_all(exp.Column) if column.name == name)
+    mentions = mentions_of(name, test)
     return ages.cast(pl.Float64).floor() if all(map(is_against_whole_numbers, mentions)) else ages
 
 
 def treats_as_text(test: Node) -> bool:
+    """Whether a test casts to text, or uses a pattern or a function of text."""
     is_cast = any(cast.to.is_type(*exp.DataType.TEXT_TYPES) for cast in test.find_all(exp.Cast))
     return is_cast or bool(test.find(*ON_TEXT))
 
 
 def _typed(column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
-    """The column as the test needs it. The test's quoted values are given the column's type, in place."""
+    """Returns the column in the type that the test needs. The test's quoted values are changed in place to match."""
     if column.dtype == pl.Date:
         return _dates(column, name, test, setting)
     if column.dtype.is_numeric():
         return _numbers(column, name, test, setting)
     if column.dtype == pl.String and numbers_of(test) and not treats_as_text(test):
-        return _against_numbers(column, name, test, setting)
+        return _text_against_numbers(column, name, test, setting)
     return column
 
 
-def _against_numbers(column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
-    """Text that may have both numbers and words, as wards do. A word equals no number, and has no order among them."""
+def _text_against_numbers(column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
+    """Types a column of text that is compared with numbers. It may hold both numbers and words, as wards do.
+
+    A word equals no number, and has no order among numbers.
+    """
     compared = compared_with(test, name)
     if any(literal.is_string for literal in compared):
-        for literal in compared if isinstance(test, EQUALITIES) else ():  # As in ward IN (9, 'ICU').
-            literal.set("is_string", True)
+        if isinstance(test, EQUALITIES):  # As in ward IN (9, 'ICU').
+            for literal in compared:
+                literal.set("is_string", True)
         return column
     numbers = column.cast(pl.Float64, strict=False)
     is_a_word = numbers.is_null() & column.is_not_null()
     if not compared and len(columns_of(test)) > 1:
         return column if is_a_word.any() else numbers
-    mentions = [each for each in test.find_all(exp.Column) if each.name == name]
+    mentions = mentions_of(name, test)
     if all(isinstance(each.parent, exp.Cast) for each in mentions):
         return numbers
     if not any(each.find_ancestor(*ORDERINGS, exp.Between) for each in mentions):
@@ -154,6 +169,7 @@ def _against_numbers(column: pl.Series, name: str, test: Node, setting: str) -> 
 
 
 def _numbers(column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
+    """Types a column of numbers. A column of 0 and 1 may be a test by itself, or be compared with yes and no."""
     if isinstance(test, exp.Column) and column.drop_nulls().cast(pl.Float64).is_in([0.0, 1.0]).all():
         return column == 1
     if treats_as_text(test):
@@ -169,7 +185,7 @@ def _numbers(column: pl.Series, name: str, test: Node, setting: str) -> pl.Serie
 
 
 def _dates(column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
-    """As text, a date is written 2021-12-31, whichever way the file has it."""
+    """Types a column of dates. As text, a date is written 2021-12-31, whichever way the file has it."""
     compared_with_text = InputError(f"{setting} compares the dates in '{name}' with text. Write it as in '2021-12-31'.")
     for day in list(test.find_all(exp.Date)):  # Polars' DATE takes only text, and these are days already.
         if isinstance(day.this, exp.Column) and day.this.name == name:
@@ -199,5 +215,5 @@ def _dates(column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
 
 
 def _subtracts_numbers(test: Node) -> bool:
-    """As a date without its quotes does."""
+    """Whether a test subtracts one number from another, which is what 2021-12-31 without quotes does."""
     return any(each.this.is_number and each.expression.is_number for each in test.find_all(exp.Sub))

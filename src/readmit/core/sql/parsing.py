@@ -1,4 +1,7 @@
-"""A filter as a tree. Its rules are joined by AND, and each rule is made of tests, joined by AND, OR and NOT."""
+"""Parses a filter into a tree, and takes the tree apart.
+
+A filter is a list of *rules*, joined by AND. A rule is made of *tests*, such as age >= 65, joined by AND, OR and NOT.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import ClassVar
@@ -18,13 +21,14 @@ REGULAR_EXPRESSIONS = (exp.RegexpLike, exp.RegexpILike)
 
 
 class PolarsSql(Postgres):
-    """Polars, which computes each test, follows PostgreSQL and also takes names in backticks."""
+    """The SQL of Polars, which computes each test. It follows PostgreSQL, and also takes names in backticks."""
 
     class Tokenizer(Postgres.Tokenizer):
-        IDENTIFIERS: ClassVar = ['"', "`"]
+        IDENTIFIERS: ClassVar = ['"', "`"]  # sqlglot reads this for the marks that may quote a name.
 
 
 def parse(where: str, setting: str) -> Node:
+    """Returns the tree of a filter, and refuses one that is no test of a single row. `setting` names it in errors."""
     try:
         tree = sqlglot.parse_one(where, read=PolarsSql, into=exp.Condition)
     except sqlglot.errors.SqlglotError:
@@ -41,27 +45,29 @@ def parse(where: str, setting: str) -> Node:
 
 
 def to_sql(node: Node) -> str:
-    """Without its comments, which could name a patient."""
+    """Returns the SQL of a tree without its comments, which could name a patient."""
     return node.sql(PolarsSql, comments=False)
 
 
 def rules_of(node: Node) -> list[Node]:
-    """The parts that a row must each pass. NOT (a OR b) is two: NOT a, and NOT b."""
+    """Returns the parts that a row must each pass. NOT (a OR b) is two rules: NOT a, and NOT b."""
     node = node.unnest()
     if isinstance(node, exp.And):
         return [*rules_of(node.this), *rules_of(node.expression)]
-    if isinstance(node, exp.Not) and isinstance(either := node.this.unnest(), exp.Or):
-        return [*rules_of(exp.not_(either.this)), *rules_of(exp.not_(either.expression))]
+    negated = node.this.unnest() if isinstance(node, exp.Not) else None
+    if isinstance(negated, exp.Or):
+        return [*rules_of(exp.not_(negated.this)), *rules_of(exp.not_(negated.expression))]
     return [node]
 
 
 def joined(rules: Iterable[Node]) -> str | None:
-    """The filter that has these rules, if there are any."""
-    each = list(rules)
-    return to_sql(exp.and_(*each)) if each else None
+    """Returns the SQL of the filter that has these rules, or None if there are none."""
+    rules = list(rules)
+    return to_sql(exp.and_(*rules)) if rules else None
 
 
 def tests_of(node: Node) -> Iterator[Node]:
+    """Yields the tests that AND, OR and NOT join."""
     node = node.unnest()
     if isinstance(node, exp.And | exp.Or):
         yield from tests_of(node.this)
@@ -73,11 +79,17 @@ def tests_of(node: Node) -> Iterator[Node]:
 
 
 def columns_of(node: Node) -> list[str]:
+    """Returns the names of the columns in a tree, each once, in the order in which they are written."""
     return list(dict.fromkeys(column.name for column in node.find_all(exp.Column, bfs=False)))
 
 
+def mentions_of(name: str, node: Node) -> list[exp.Column]:
+    """Returns each place in a tree where one column is named."""
+    return [column for column in node.find_all(exp.Column) if column.name == name]
+
+
 def literals_of(test: Node) -> list[exp.Literal]:
-    """The values that it compares with: not a length, a format or another argument that steers a function."""
+    """Returns the values that a test compares with, but no length, format or other argument of a function."""
 
     def is_compared(node: Node) -> bool:
         parent = node.parent
@@ -99,17 +111,17 @@ def numbers_of(test: Node) -> list[float]:
 
 
 def compared_with(test: Node, name: str) -> list[exp.Literal]:
-    """The values that one column of the test is compared with. With CASE, a test has several comparisons."""
+    """Returns the values that one column is compared with. They may not be all of the test's, if it has a CASE."""
 
     def comparison_of(node: Node) -> int:
         return id(node.find_ancestor(exp.Predicate))
 
-    its_own = {comparison_of(column) for column in test.find_all(exp.Column) if column.name == name}
+    its_own = {comparison_of(column) for column in mentions_of(name, test)}
     return [literal for literal in literals_of(test) if comparison_of(literal) in its_own]
 
 
 def is_plain(test: Node, kinds: tuple[type[Node], ...]) -> bool:
-    """Whether it is of these kinds, and compares one column with values. A change of case or padding is allowed."""
+    """Whether a test is of one of these kinds, and compares one column with values, whatever its case or padding."""
     parts = (exp.Column, exp.Identifier, exp.Literal, exp.Paren, exp.Lower, exp.Upper, exp.Trim)
     is_simple = all(isinstance(node, parts) for node in test.walk() if node is not test)
     return isinstance(test, kinds) and is_simple and len(columns_of(test)) == 1

@@ -1,6 +1,6 @@
-"""Which rules of a filter are a period, and so are left out of the filter that a model keeps for scoring.
+"""Which rules of a filter a model may keep for scoring. It keeps no period, and no rule that could name a patient.
 
-A period sets a row's own date against fixed days, or against today.
+A period compares a row's own date with fixed days, or with today.
 """
 
 import re
@@ -31,8 +31,10 @@ YEAR = re.compile(r"(?<!\d)(19[1-9]\d|2[0-2]\d\d)(\d\d){0,2}(?!\d)")
 """As in 2023, '2023-06%' and 20230630. Placeholders such as 1900-01-01 and 9999-12-31 have none."""
 DAY = re.compile(r"\d{4}-\d\d-\d\d")
 LEAST_DAY_NUMBER = 10_000
+"""A number so large, compared with a date, is taken for a spreadsheet's day number."""
 TODAY = (exp.CurrentDate, exp.CurrentTimestamp)
 DATE_FUNCTIONS = (exp.Year, exp.Quarter, exp.Month, exp.Extract, exp.Date)
+DATE_ARITHMETIC = (exp.Interval, exp.Sub, exp.DateSub, exp.DateAdd, exp.DateTrunc, exp.TimestampTrunc)
 OWN_DATES = ("admit", "discharge", "date", "known")
 """The standard columns that say when a stay or an event took place."""
 YEAR_WORDS = {"year", "yr", "fy", "quarter", "qtr", "month"}
@@ -47,13 +49,13 @@ MIXED = "a period inside another rule, or a last day for a date other than that 
 
 
 class Split(NamedTuple):
-    """A filter's rules.
+    """A filter's rules, by what becomes of them after training.
 
     Attributes:
-        period: Those that can be dropped after training.
-        mixed: Those that could hide new rows, but may say more than a period. They have one inside, by OR or CASE,
-            or give a last day to a date that is not the row's own.
-        others: Those that can go on applying.
+        period: The rules that can be dropped.
+        mixed: The rules that could hide new rows, but may say more than a period. They have a period inside, by OR or
+            CASE, or give a last day to a date that is not the row's own.
+        others: The rules that can go on applying.
     """
 
     period: list[Node]
@@ -63,10 +65,14 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Calendar:
-    """The columns that are known to hold `dates`, and those of them that are dates of `births`.
+    """Tells which of a table's columns are dates, and so which rules are a period.
 
-    `own` has the headers of `OWN_DATES`. Other columns of dates are told by their names, and by what a test compares
-    them with.
+    A column that is not listed here may still be told for a date by its name, or by what a test compares it with.
+
+    Attributes:
+        own: The headers of `OWN_DATES`.
+        dates: The other columns that are known to hold dates.
+        births: The columns that hold dates of birth.
     """
 
     own: Collection[str] = ()
@@ -74,10 +80,15 @@ class Calendar:
     births: Collection[str] = ()
 
     def split(self, rules: Sequence[Node]) -> Split:
-        """A test of the month belongs to the period if there is one, as in YEAR(admit) = 2023 AND MONTH(admit) < 7."""
-        parts, has_a_period = Split([], [], []), any(map(self._is_a_period, rules))
+        """Sorts the rules into the period, the mixed ones and the others.
+
+        A test of the month belongs to the period if there is one, as in YEAR(admit) = 2023 AND MONTH(admit) < 7.
+        """
+        parts = Split([], [], [])
+        some_rule_is_a_period = any(map(self._is_a_period, rules))
         for rule in rules:
-            if self._is_a_period(rule) or (has_a_period and all(map(self._is_a_season, tests_of(rule)))):
+            narrows_the_period = some_rule_is_a_period and all(map(self._is_a_season, tests_of(rule)))
+            if narrows_the_period or self._is_a_period(rule):
                 parts.period.append(rule)
             elif self.has_a_period(rule):
                 parts.mixed.append(rule)
@@ -86,13 +97,17 @@ class Calendar:
         return parts
 
     def has_a_period(self, node: Node, is_negated: bool = False) -> bool:
-        """A single day of a stay, among other tests, picks out that stay and is no period."""
+        """Whether any test in the tree could hide new rows because of their date.
+
+        A single day of a stay, among other tests, picks out that stay and is no period.
+        """
         node = node.unnest()
         if isinstance(node, exp.Not):
             return self.has_a_period(node.this, not is_negated)
         if isinstance(node, exp.And | exp.Or):
             return any(self.has_a_period(side, is_negated) for side in (node.this, node.expression))
-        bounds = list(filter(self._sets_a_date_against_a_day, [node, *node.find_all(exp.Predicate)]))
+        comparisons = [node, *node.find_all(exp.Predicate)]
+        bounds = [each for each in comparisons if self._compares_a_date_with_a_day(each)]
         if any(self._is_own(name, bound) for bound in bounds for name in columns_of(bound)):
             return not names_single_days(node)
         return any(map(_could_be_past, bounds)) and not _keeps_later_days(node, is_negated)
@@ -109,23 +124,27 @@ class Calendar:
         return any(test.find(*DATE_FUNCTIONS, *TODAY) or any(map(DAY.match, texts_of(test))) for test in of_it_alone)
 
     def _is_own(self, name: str, rule: Node) -> bool:
-        """Whether it is one of the row's own dates, or a column of years. The end of a row's validity is neither."""
+        """Whether a column is one of the row's own dates, or holds years. The end of a row's validity is neither."""
         is_of_years = not YEAR_WORDS.isdisjoint(header_words(name)) and self.is_of_time(name, rule)
         return is_of_years or _is_among(name, [*OWN_DATES, *self.own])
 
     def _is_a_period(self, rule: Node) -> bool:
-        """It may have other tests of its dates, as in discharge < '2024-01-01' OR discharge IS NULL."""
-        bounded = {
-            normalise_name(name) for test in tests_of(rule) if self._is_a_bound(test) for name in columns_of(test)
-        }
+        """Whether a rule bounds the row's own dates, and tests nothing but those dates.
+
+        So discharge < '2024-01-01' OR discharge IS NULL is a period.
+        """
+        bounds = filter(self._is_a_bound, tests_of(rule))
+        bounded = {normalise_name(name) for bound in bounds for name in columns_of(bound)}
 
         def belongs(test: Node) -> bool:
-            names = [normalise_name(name) for name in columns_of(test)]
-            return self._is_a_bound(test) or self._is_a_season(test) or (len(names) == 1 and names[0] in bounded)
+            names = columns_of(test)
+            is_of_a_bounded_date = len(names) == 1 and normalise_name(names[0]) in bounded
+            return is_of_a_bounded_date or self._is_a_bound(test) or self._is_a_season(test)
 
         return bool(bounded) and all(map(belongs, tests_of(rule)))
 
     def _is_a_season(self, test: Node) -> bool:
+        """Whether a test is of the time of year of the row's own date, as MONTH(admit) < 7 is."""
         names = columns_of(test)
         if len(names) != 1 or not self._is_own(names[0], test):
             return False
@@ -136,10 +155,11 @@ class Calendar:
         return _is_among(name, [*OWN_DATES, *self.own, *self.dates]) and not _is_among(name, self.births)
 
     def _is_a_bound(self, test: Node) -> bool:
-        return all(self._is_own(name, test) for name in columns_of(test)) and self._sets_a_date_against_a_day(test)
+        """Whether a test compares one of the row's own dates with a fixed day, or with today."""
+        return all(self._is_own(name, test) for name in columns_of(test)) and self._compares_a_date_with_a_day(test)
 
-    def _sets_a_date_against_a_day(self, test: Node) -> bool:
-        """A comparison with columns on both sides, such as discharge > admit, does not."""
+    def _compares_a_date_with_a_day(self, test: Node) -> bool:
+        """Whether a test compares any date with a fixed day, or with today. discharge > admit does not."""
         sides_with_columns = [side for side in test.iter_expressions() if side.find(exp.Column)]
         dates = [name for name in columns_of(test) if self.is_of_time(name, test)]
         if isinstance(test, exp.Case) or len(sides_with_columns) != 1 or not dates:
@@ -148,15 +168,58 @@ class Calendar:
         return bool(test.find(*TODAY)) or any(_is_a_day(each, may_be_day_numbers) for each in _values_of(test))
 
 
+def rules_to_save(
+    where: str, setting: str, calendar: Calendar, private: Collection[str]
+) -> tuple[str | None, list[str]]:
+    """Returns a table's filter without any period, and the columns of the rules that must be withheld.
+
+    A rule is withheld if it could name a patient, by a value of a `private` column or by an exact day, or if it has
+    a period inside it or a last day for a date that is not the row's own.
+    """
+    rules = calendar.split(rules_of(parse(where, setting)))
+    identifying = [rule for rule in rules.others if could_name_a_patient(rule, private)]
+    withheld = []
+    for rule in (*identifying, *rules.mixed):
+        beside_the_dates = [name for name in columns_of(rule) if not calendar.is_of_time(name, rule)]
+        withheld += beside_the_dates or columns_of(rule)
+    return joined(rule for rule in rules.others if rule not in identifying), list(dict.fromkeys(withheld))
+
+
+def without_period(where: str, setting: str, calendar: Calendar) -> str | None:
+    """Returns `cohort.where` as a model keeps it. One without a period or a comment is left as it was written."""
+    tree = parse(where, setting)
+    rules = calendar.split(rules_of(tree))
+    if rules.mixed:
+        raise InputError(
+            f"{setting} has {MIXED}, so a saved model could not tell whom to score later. Give the period on admit "
+            "or discharge, joined to the rest with AND, or give it in cohort.index_from and cohort.index_to."
+        )
+    has_comments = any(node.comments for node in tree.walk())
+    return joined(rules.others) if has_comments or rules.period else where
+
+
+def could_name_a_patient(rule: Node, private: Collection[str] = ()) -> bool:
+    """Whether a rule has an exact day, or a value of one of the `private` columns."""
+    return any(_could_single_out(test, private) for test in tests_of(rule))
+
+
+def _could_single_out(test: Node, private: Collection[str]) -> bool:
+    literals = [literal.name for literal in test.find_all(exp.Literal)]
+    is_of_a_real_day = names_single_days(test) and any(map(YEAR.match, literals))
+    return is_of_a_real_day or (bool(literals) and any(name in private for name in columns_of(test)))
+
+
 def names_single_days(test: Node) -> bool:
+    """Whether a test asks for exact days, as admit = '2023-04-05' does."""
     return isinstance(test, (*EQUALITIES, exp.Like)) and any(map(DAY.match, texts_of(test)))
 
 
 def is_a_start(period: Node) -> bool:
-    """Whether it has a first day and no last one, as in admit >= '2020-01-01'."""
+    """Whether a period has a first day and no last one, as admit >= '2020-01-01' does."""
     if not isinstance(period, ORDERINGS):
         return False
-    return isinstance(period, exp.GT | exp.GTE) == bool(period.this.find(exp.Column))
+    left_is_greater, column_is_left = isinstance(period, exp.GT | exp.GTE), bool(period.this.find(exp.Column))
+    return left_is_greater == column_is_left
 
 
 def _keeps_later_days(test: Node, is_negated: bool) -> bool:
@@ -172,16 +235,14 @@ def _could_be_past(test: Node) -> bool:
 
     They do not lie after today itself, or after a day that stands for no end.
     """
-    if test.find(*TODAY) and test.find(
-        exp.Interval, exp.Sub, exp.DateSub, exp.DateAdd, exp.DateTrunc, exp.TimestampTrunc
-    ):
+    if test.find(*TODAY) and test.find(*DATE_ARITHMETIC):
         return True
     years = [YEAR.search(each.name) for each in _values_of(test) if _is_a_day(each, may_be_a_day_number=True)]
     return any(year is None or int(year[1]) <= date.today().year + YEARS_TO_NEVER for year in years)
 
 
 def _values_of(test: Node) -> list[exp.Literal]:
-    """With those from which a day is worked out, as in DATE '2024-01-01' - INTERVAL '30 days'."""
+    """Returns the values that a test compares with, and any in a sum such as DATE '2024-01-01' - INTERVAL '30 days'."""
     fixed_sides = (side for side in test.iter_expressions() if not side.find(exp.Column))
     within = (literal for side in fixed_sides for literal in side.find_all(exp.Literal))
     return [*literals_of(test), *(literal for literal in within if not isinstance(literal.parent, exp.Interval))]
@@ -194,43 +255,3 @@ def _is_a_day(literal: exp.Literal, may_be_a_day_number: bool) -> bool:
 
 def _is_among(name: str, names: Collection[str]) -> bool:
     return normalise_name(name) in map(normalise_name, names)
-
-
-def rules_to_save(
-    where: str, setting: str, calendar: Calendar, private: Collection[str]
-) -> tuple[str | None, list[str]]:
-    """A table's rules without any period, and the columns of those that must be withheld.
-
-    A rule is withheld if it could name a patient, by a value of a `private` column or by an exact day, or if it has
-    a period inside it or a last day for a date that is not the row's own.
-    """
-    rules = calendar.split(rules_of(parse(where, setting)))
-    telling = [rule for rule in rules.others if could_name_a_patient(rule, private)]
-    withheld = []
-    for rule in (*telling, *rules.mixed):
-        beside_the_dates = [name for name in columns_of(rule) if not calendar.is_of_time(name, rule)]
-        withheld += beside_the_dates or columns_of(rule)
-    return joined(rule for rule in rules.others if rule not in telling), list(dict.fromkeys(withheld))
-
-
-def without_period(where: str, setting: str, calendar: Calendar) -> str | None:
-    """A filter that has no period is left as it was written, unless it has a comment."""
-    tree = parse(where, setting)
-    rules = calendar.split(rules_of(tree))
-    if rules.mixed:
-        raise InputError(
-            f"{setting} has {MIXED}, so a saved model could not tell whom to score later. Give the period on admit "
-            "or discharge, joined to the rest with AND, or give it in cohort.index_from and cohort.index_to."
-        )
-    has_comments = any(node.comments for node in tree.walk())
-    return joined(rules.others) if has_comments or rules.period else where
-
-
-def could_name_a_patient(rule: Node, private: Collection[str] = ()) -> bool:
-    return any(_is_telling(test, private) for test in tests_of(rule))
-
-
-def _is_telling(test: Node, private: Collection[str]) -> bool:
-    literals = [literal.name for literal in test.find_all(exp.Literal)]
-    is_of_a_real_day = names_single_days(test) and any(map(YEAR.match, literals))
-    return is_of_a_real_day or (bool(literals) and any(name in private for name in columns_of(test)))
