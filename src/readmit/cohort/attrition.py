@@ -5,14 +5,21 @@ from typing import NamedTuple
 import polars as pl
 
 from readmit.cohort.indexes import Cohort
+from readmit.core.arrays import CENSORED, DIED, PLANNED, READMITTED
 from readmit.core.errors import InputError
 from readmit.core.privacy import Count
+from readmit.core.records import ADMIT, DISCHARGE
 
-OUTCOMES = {0: "still at home after", 1: "readmitted after", 2: "died after", 3: "planned return after"}
+OUTCOMES = {
+    CENSORED: "still at home after",
+    READMITTED: "readmitted after",
+    DIED: "died after",
+    PLANNED: "planned return after",
+}
 
 
 class Step(NamedTuple):
-    """A line of the table. `patients` counts those of the rows removed or, if none are, of the rows left."""
+    """A line of the attrition table. `patients` is for the rows removed or, if the line removes none, the rows left."""
 
     text: str
     removed: int | None
@@ -21,6 +28,7 @@ class Step(NamedTuple):
 
 
 def attrition(cohort: Cohort, rows_set_aside: int) -> list[Step]:
+    """Returns the steps from the rows of admissions to the indexes, without the steps that removed nothing."""
     stays, episodes = cohort.stays, cohort.episodes
     joined = stays.filter(pl.col("_episode").is_not_null() & ~pl.col("_episode").is_first_distinct())
     removed = {"Set aside: unreadable, repeated or cancelled": Count(rows_set_aside, rows_set_aside)}
@@ -39,6 +47,7 @@ def attrition(cohort: Cohort, rows_set_aside: int) -> list[Step]:
 
 
 def stays_of(cohort: Cohort, patient_id: str) -> pl.DataFrame:
+    """Returns one patient's stays, each with its episode's number and, in words, what the rules made of it."""
     stays = cohort.stays.filter(patient_id=patient_id)
     if stays.is_empty():
         raise InputError(f"No usable admission has the patient id '{patient_id}'. Ids are text: mind leading zeros.")
@@ -51,10 +60,6 @@ def stays_of(cohort: Cohort, patient_id: str) -> pl.DataFrame:
         .then(pl.lit("Goes on in the next stay"))
         .otherwise(pl.coalesce(pl.format("No index: {}", pl.col("_exclusion").str.to_lowercase()), outcome))
     )
-    return (
-        stays.join(episodes, on="_episode", how="left", maintain_order="left")
-        .select(
-            pl.col("admit", "discharge").dt.date(), "disposition", episode=pl.col("_episode").rank("dense"), result=fate
-        )
-        .sort("admit", maintain_order=True)
-    )
+    stays = stays.join(episodes, on="_episode", how="left", maintain_order="left")
+    shown = stays.select(ADMIT, DISCHARGE, "disposition", episode=pl.col("_episode").rank("dense"), result=fate)
+    return shown.sort("admit", maintain_order=True)
