@@ -123,3 +123,9 @@ def test_with_competing_events_the_dead_stay_comparable_and_the_censored_do_not(
     """The return on day 4 ranks above the death on day 1 and below the stay at home. Day 2's is censored."""
     rows = [1, 2, 4, 6], [2, 0, 1, 0], [0.1, 0.2, 0.5, 0.9]
     assert (metrics.concordance(*rows, competing=True), metrics.concordance(*rows)) == (0.5, 0)
+
+
+def test_ibs_takes_thousands_of_curves_that_count_from_a_day_at_home():
+    """Nobody comes back, and every risk is 0.2 from the start."""
+    curves = Curves(np.array([0.0, 100]), np.full((1, 2000, 2), 0.2), reach=np.full(2000, 80))
+    assert metrics.ibs(np.full(2000, 60), np.zeros(2000), curves, until=50) == approx(0.2**2)

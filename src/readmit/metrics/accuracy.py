@@ -8,7 +8,14 @@ from numpy.typing import ArrayLike
 
 from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome, ratio
 from readmit.core.curves import Curves
-from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance, still_followed
+from readmit.metrics.population import (
+    Statistic,
+    Status,
+    at_horizon,
+    censoring_survival,
+    checked,
+    incidence_and_variance,
+)
 
 IBS_POINTS = 101
 BLOCK_ROWS = 1024  # So many rows' risks at every point stay in the processor's cache.
@@ -34,35 +41,52 @@ def brier_of(status: Status, risk: Array) -> Statistic:
 
 
 def mean_of(values: Array, weight: Array | float = 1.0) -> Statistic:
-    both = np.array(np.broadcast_arrays(values * weight, weight), float)
-    return lambda counts: ratio(*(both @ counts))
+    """Returns the weighted mean of these values, as a `Statistic`."""
+    terms = np.array(np.broadcast_arrays(values * weight, weight), float)
+
+    def mean(counts: Array) -> Array:
+        weighted_sum, total_weight = terms @ counts
+        return ratio(weighted_sum, total_weight)
+
+    return mean
 
 
 def integrated_errors(outcome: Outcome, curves: Curves, until: float) -> Array:
-    """Each row's share of the IBS. NaN when censoring leaves nobody to stand for `until`."""
+    """Returns each row's weighted squared error, averaged over time. Their mean is the IBS.
+
+    They are NaN when censoring leaves nobody to stand for `until`.
+    """
     time, event = outcome
     if len(curves) != len(time):
         raise ValueError("There must be one curve for each row.")
-    days, followed = np.linspace(0, until, IBS_POINTS), still_followed(outcome)
-    if followed(until) == 0:
+    uncensored = censoring_survival(outcome)
+    if uncensored(until) == 0:
         return np.full(len(time), np.nan)
-    share = np.r_[0.5, np.ones(IBS_POINTS - 2), 0.5] / (IBS_POINTS - 1)
-    before, after = 1 / followed(days), ratio(event != CENSORED, followed(time), otherwise=0)
+    days = np.linspace(0, until, IBS_POINTS)
+    trapezoid = np.r_[0.5, np.ones(IBS_POINTS - 2), 0.5] / (IBS_POINTS - 1)
+    # A row has the day's weight while it is followed, and then its own, which is 0 if it was censored.
+    day_weight = 1 / uncensored(days)
+    own_weight = ratio(event != CENSORED, uncensored(time), otherwise=0)
     errors = np.empty(len(time))
     for start in range(0, len(time), BLOCK_ROWS):
         rows = slice(start, start + BLOCK_ROWS)
-        risk = replace(curves, incidence=curves.incidence[:, rows]).risk(days)
-        errors[rows] = _errors(time[rows], event[rows] == READMITTED, risk, days, share, before, after[rows])
+        reach = None if curves.reach is None else curves.reach[rows]
+        risk = replace(curves, incidence=curves.incidence[:, rows], reach=reach).risk(days)
+        readmitted = event[rows] == READMITTED
+        errors[rows] = _errors(time[rows], readmitted, risk, days, trapezoid, day_weight, own_weight[rows])
     return errors
 
 
 @numba.njit(cache=True, nogil=True)
-def _errors(time: Array, back: Array, risk: Array, days: Array, share: Array, before: Array, after: Array) -> Array:
+def _errors(
+    time: Array, readmitted: Array, risk: Array, days: Array, trapezoid: Array, day_weight: Array, own_weight: Array
+) -> Array:
     errors = np.zeros(len(time))
     for i in range(len(time)):
         for j, day in enumerate(days):
-            case = back[i] and time[i] <= day
-            errors[i] += share[j] * (before[j] if day <= time[i] else after[i]) * (case - risk[i, j]) ** 2
+            case = readmitted[i] and time[i] <= day
+            weight = day_weight[j] if day <= time[i] else own_weight[i]
+            errors[i] += trapezoid[j] * weight * (case - risk[i, j]) ** 2
     return errors
 
 
@@ -71,7 +95,7 @@ def net_benefit(
 ) -> Array:
     """Cases found per row, less false alarms at the threshold's odds, when all at or above it are flagged.
 
-    Censoring is met by the Aalen-Johansen estimate among the flagged (Vickers et al. 2008).
+    To allow for censoring, the share of cases among the flagged is Aalen-Johansen's (Vickers et al. 2008).
     """
     outcome, risk = checked(time, event, risk)
 
@@ -79,14 +103,15 @@ def net_benefit(
         flagged = risk >= threshold
         if not flagged.any():
             return 0.0
-        rate = incidence_and_variance(outcome.take(flagged), horizon)[0]
+        rate, _ = incidence_and_variance(outcome.take(flagged), horizon)
         return float(flagged.mean() * (rate - (1 - rate) * threshold / (1 - threshold)))
 
     return np.array([benefit(threshold) for threshold in np.atleast_1d(thresholds)])
 
 
 def top_share(risk: Array, share: float) -> Array:
-    """1 for rows in the top `share` by risk, and 0 for the rest. Rows tied at the line share what is left."""
+    """Returns 1 for rows in the top `share` by risk, and 0 for the rest. Rows tied at the line share what is left."""
     line = np.quantile(risk, 1 - share, method="lower")
     above, tied = risk > line, risk == line
-    return above + tied * ratio(share * len(risk) - above.sum(), tied.sum()).clip(0, 1)
+    places_left = share * len(risk) - above.sum()
+    return above + tied * ratio(places_left, tied.sum()).clip(0, 1)

@@ -8,6 +8,10 @@ from readmit.core.arrays import Array, ratio
 from readmit.metrics.accuracy import mean_of
 from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance, not_estimable
 
+NEWTON_STEPS = 100
+LARGEST_STEP = 5
+"""The most that one of Newton's steps may change any row's log odds."""
+
 
 def calibration_slope(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
     """The slope of a censoring-weighted logistic regression on the logit of the risk. Under 1: too extreme."""
@@ -27,44 +31,58 @@ def one_calibration_p(
     Equal risks share a group, and there are fewer groups if one of them would have no case or no control.
     """
     outcome, risk = checked(time, event, risk)
-    falling = np.sort(-risk)
+    highest_first = np.sort(risk)[::-1]
     for count in range(min(groups, len(risk)), 0, -1):
-        group = np.searchsorted([part[-1] for part in np.array_split(falling, count)], -risk)
-        members = [np.flatnonzero(group == each) for each in np.unique(group)]
+        members = _groups_by_risk(risk, highest_first, count)
         observed, variance = np.transpose([incidence_and_variance(outcome.take(rows), horizon) for rows in members])
         if (variance > 1e-15).all():
             expected = [risk[rows].mean() for rows in members]
-            return float(stats.chi2.sf(((observed - expected) ** 2 / variance).sum(), len(members)))
+            chi_squared = ((observed - expected) ** 2 / variance).sum()
+            return float(stats.chi2.sf(chi_squared, df=len(members)))
     return np.nan
 
 
+def _groups_by_risk(risk: Array, highest_first: Array, count: int) -> list[Array]:
+    """Returns the rows of so many groups of about one size. Equal risks share a group, so there may be fewer."""
+    lowest_of_each = np.array([part[-1] for part in np.array_split(highest_first, count)])
+    group = np.searchsorted(-lowest_of_each, -risk)
+    return [np.flatnonzero(group == each) for each in np.unique(group)]
+
+
 def observed_expected_of(status: Status, risk: Array) -> Statistic:
-    observed, expected = mean_of(*status), mean_of(risk)
+    observed, expected = mean_of(status.case, status.weight), mean_of(risk)
     return lambda counts: ratio(observed(counts), expected(counts))
 
 
 def calibration_slope_of(status: Status, risk: Array) -> Statistic:
     known = status.weight > 0
-    score, case, weight = logit(risk[known]), status.case[known], status.weight[known]
-    # Where the risks separate cases from controls, or do not vary, the likelihood has no maximum.
-    if case.all() or not case.any():
+    log_odds = special.logit(np.clip(risk[known], 1e-9, 1 - 1e-9))
+    case = status.case[known]
+    if not _overlap(log_odds[case], log_odds[~case]):  # Then the likelihood has no maximum.
         return not_estimable
-    if score[case].min() >= score[~case].max() or score[case].max() <= score[~case].min():
-        return not_estimable
-    design = np.stack([np.ones(len(score)), score - score.mean()])
-    line = np.array([special.logit(np.average(case, weights=weight)), 0])
-    for _ in range(100):
-        fitted = special.expit(line @ design)
-        pull, curvature = design * weight * (case - fitted), design * weight * fitted * (1 - fitted)
-        step = np.linalg.pinv(curvature @ design.T) @ pull.sum(axis=1)
+    influence = np.zeros(len(risk))
+    slope, influence[known] = _logistic_slope(log_odds, case, status.weight[known])
+    # A resample's slope is one Newton step from the full sample's.
+    return lambda counts: slope + influence @ counts
+
+
+def _overlap(cases: Array, controls: Array) -> bool:
+    """Whether some case is below some control, and some case is above some control."""
+    return len(cases) > 0 and len(controls) > 0 and cases.min() < controls.max() and cases.max() > controls.min()
+
+
+def _logistic_slope(x: Array, case: Array, weight: Array) -> tuple[float, Array]:
+    """Fits a weighted logistic regression by Newton's method. Returns the slope, and each row's influence on it."""
+    design = np.stack([np.ones(len(x)), x - x.mean()])
+    coefficients = np.array([special.logit(np.average(case, weights=weight)), 0])
+    for _ in range(NEWTON_STEPS):
+        fitted = special.expit(coefficients @ design)
+        gradients = design * weight * (case - fitted)
+        information = (design * weight * fitted * (1 - fitted)) @ design.T
+        covariance = np.linalg.pinv(information)
+        step = covariance @ gradients.sum(axis=1)
         if np.abs(step).max() < 1e-9:
             break
-        line += step / max(1, np.abs(step @ design).max() / 5)
-    # A resample's slope is one Newton step from the full sample's.
-    influence = np.zeros(len(risk))
-    influence[known] = (np.linalg.pinv(curvature @ design.T) @ pull)[1]
-    return lambda counts: line[1] + influence @ counts
-
-
-def logit(risk: Array) -> Array:
-    return special.logit(np.clip(risk, 1e-9, 1 - 1e-9))
+        largest_change = np.abs(step @ design).max()
+        coefficients += step / max(1, largest_change / LARGEST_STEP)
+    return coefficients[1], (covariance @ gradients)[1]

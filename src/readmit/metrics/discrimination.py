@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from readmit.core.arrays import READMITTED, Array, Outcome, ratio
 from readmit.metrics.population import Statistic, Status, at_horizon, checked, value_of
 
+ROC, PRECISION_RECALL = 0, 1
+
 
 def concordance(time: ArrayLike, event: ArrayLike, risk: ArrayLike, competing: bool = False) -> float:
     """Harrell's C (Harrell et al. 1982). Tied risks count half.
@@ -40,52 +42,28 @@ def auprc(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 3
 
 
 def concordance_of(outcome: Outcome, risk: Array) -> Statistic:
-    """From the last day back. On each, cases are compared with those who lasted, and only then join them."""
+    """Returns Harrell's C as a `Statistic`.
+
+    It walks from the last day back, and keeps a pool of the rows that lasted longer. Each day's cases are compared with
+    the pool, and only then join it.
+    """
     is_case = outcome.event == READMITTED
-    steps = _steps(np.argsort(-outcome.time), outcome.time, is_case)
+    rows, is_compared = _walk(np.argsort(-outcome.time), outcome.time, is_case)
     rank = _ranks_among_cases(np.argsort(risk), risk, is_case)
-    return lambda counts: ratio(*_pairs(*steps, rank, counts))
 
+    def statistic(counts: Array) -> Array:
+        concordant, comparable = _pairs(rows, is_compared, rank, counts)
+        return ratio(concordant, comparable)
 
-def auroc_of(status: Status, risk: Array) -> Statistic:
-    areas = _areas_of(status, risk)
-    return lambda counts: areas(counts)[0]
-
-
-def auprc_of(status: Status, risk: Array) -> Statistic:
-    areas = _areas_of(status, risk)
-    return lambda counts: areas(counts)[1]
-
-
-def _areas_of(status: Status, risk: Array) -> Callable[[Array], Array]:
-    order = np.argsort(-risk)
-    ends_a_tie = np.diff(risk[order], append=np.nan) != 0
-    return partial(_areas, order, ends_a_tie, status.case, status.weight)
-
-
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _areas(order: Array, ends_a_tie: Array, case: Array, weight: Array, counts: Array) -> Array:
-    """Under the ROC and the precision-recall curves, shaped (2, resamples). Rows go from the highest risk down."""
-    resamples = counts.shape[1]
-    areas, so_far, before_the_tie = np.zeros((2, resamples)), np.zeros((2, resamples)), np.zeros((2, resamples))
-    for place, row in enumerate(order):
-        kind = 0 if case[row] else 1
-        for r in range(resamples):
-            so_far[kind, r] += weight[row] * counts[row, r]
-        for r in range(resamples * ends_a_tie[place]):
-            cases, controls = so_far[0, r], so_far[1, r]
-            areas[0, r] += (controls - before_the_tie[1, r]) * (cases + before_the_tie[0, r]) / 2
-            areas[1, r] += (cases - before_the_tie[0, r]) * cases / (cases + controls + 1e-300)
-            before_the_tie[0, r], before_the_tie[1, r] = cases, controls
-    for r in range(resamples):
-        areas[0, r] /= so_far[0, r] * so_far[1, r]
-        areas[1, r] /= so_far[0, r]
-    return areas
+    return statistic
 
 
 @numba.njit(cache=True, nogil=True)
-def _steps(latest_first: Array, time: Array, is_case: Array) -> tuple[Array, Array]:
-    """Each day's rows in turn, and whether each is compared or joins: the others join, then the cases do both."""
+def _walk(latest_first: Array, time: Array, is_case: Array) -> tuple[Array, Array]:
+    """Returns the row of each step of the walk, and whether that step compares it with the pool or adds it.
+
+    On each day, the rows that are no cases are added, then the cases are compared, and then the cases are added.
+    """
     rows = np.empty(len(time) + is_case.sum(), np.int64)
     is_compared = np.zeros(len(rows), np.bool_)
     step = start = 0
@@ -104,7 +82,7 @@ def _steps(latest_first: Array, time: Array, is_case: Array) -> tuple[Array, Arr
 
 @numba.njit(cache=True, nogil=True)
 def _ranks_among_cases(lowest_first: Array, risk: Array, is_case: Array) -> Array:
-    """Equal risks share a rank. So do neighbours with no case among them, since no comparison tells them apart."""
+    """Ranks the risks. Equal risks share a rank, as do neighbours with no case among them, which no pair parts."""
     rank = np.empty(len(risk), np.int64)
     start, current, last_had_a_case = 0, 0, False
     while start < len(risk):
@@ -120,23 +98,27 @@ def _ranks_among_cases(lowest_first: Array, risk: Array, is_case: Array) -> Arra
 
 @numba.njit(cache=True, nogil=True)
 def _pairs(rows: Array, is_compared: Array, rank: Array, counts: Array) -> tuple[Array, Array]:
-    """Concordant and comparable pairs in each resample. A Fenwick tree holds the risks of all who have lasted."""
-    resamples, ranks = counts.shape[1], rank.max() + 1 if len(rank) else 0
+    """Counts the concordant and the comparable pairs in each resample.
+
+    A Fenwick tree counts the rows of the pool by their rank, and so gives the number below any rank in log time.
+    """
+    resamples = counts.shape[1]
+    ranks = rank.max() + 1 if len(rank) else 0
     tree, tied = np.zeros((ranks + 1, resamples)), np.zeros((ranks, resamples))
-    concordant, comparable, lasted = np.zeros(resamples), np.zeros(resamples), np.zeros(resamples)
+    concordant, comparable, in_pool = np.zeros(resamples), np.zeros(resamples), np.zeros(resamples)
     for step, row in enumerate(rows):
         node = place = rank[row]
         if is_compared[step]:
             for r in range(resamples):
                 concordant[r] += counts[row, r] * tied[place, r] / 2
-                comparable[r] += counts[row, r] * lasted[r]
+                comparable[r] += counts[row, r] * in_pool[r]
             while node > 0:
                 for r in range(resamples):
                     concordant[r] += counts[row, r] * tree[node, r]
                 node -= node & -node
         else:
             for r in range(resamples):
-                lasted[r] += counts[row, r]
+                in_pool[r] += counts[row, r]
                 tied[place, r] += counts[row, r]
             node += 1
             while node < len(tree):
@@ -144,3 +126,49 @@ def _pairs(rows: Array, is_compared: Array, rank: Array, counts: Array) -> tuple
                     tree[node, r] += counts[row, r]
                 node += node & -node
     return concordant, comparable
+
+
+def auroc_of(status: Status, risk: Array) -> Statistic:
+    areas = _areas_of(status, risk)
+    return lambda counts: areas(counts)[ROC]
+
+
+def auprc_of(status: Status, risk: Array) -> Statistic:
+    areas = _areas_of(status, risk)
+    return lambda counts: areas(counts)[PRECISION_RECALL]
+
+
+def _areas_of(status: Status, risk: Array) -> Callable[[Array], Array]:
+    order = np.argsort(-risk)
+    ends_a_tie = np.diff(risk[order], append=np.nan) != 0
+    return partial(_areas, order, ends_a_tie, status.case, status.weight)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _areas(order: Array, ends_a_tie: Array, case: Array, weight: Array, counts: Array) -> Array:
+    """Returns the areas under the ROC and the precision-recall curves, shaped (2, resamples).
+
+    Rows go from the highest risk down, and each curve takes one step for each run of equal risks.
+    """
+    resamples = counts.shape[1]
+    areas = np.zeros((2, resamples))
+    cases, controls = np.zeros(resamples), np.zeros(resamples)
+    cases_before, controls_before = np.zeros(resamples), np.zeros(resamples)
+    for place, row in enumerate(order):
+        if case[row]:
+            for r in range(resamples):
+                cases[r] += weight[row] * counts[row, r]
+        else:
+            for r in range(resamples):
+                controls[r] += weight[row] * counts[row, r]
+        if not ends_a_tie[place]:
+            continue
+        for r in range(resamples):
+            new_cases, new_controls = cases[r] - cases_before[r], controls[r] - controls_before[r]
+            areas[ROC, r] += new_controls * (cases[r] + cases_before[r]) / 2
+            areas[PRECISION_RECALL, r] += new_cases * cases[r] / (cases[r] + controls[r] + 1e-300)
+            cases_before[r], controls_before[r] = cases[r], controls[r]
+    for r in range(resamples):
+        areas[ROC, r] /= cases[r] * controls[r]
+        areas[PRECISION_RECALL, r] /= cases[r]
+    return areas

@@ -10,9 +10,11 @@ from readmit.metrics.discrimination import concordance
 
 
 def extended_median(curves: Curves) -> Array:
-    """The median day of readmission. A curve that ends short of it goes on along the line from its start."""
+    """The median day of readmission. A curve that ends short of 50% goes on along the line from its start."""
     median = curves.median()
-    return np.where(np.isnan(median), ratio(curves.times[-1] / 2, curves.incidence[0, :, -1], np.inf), median)
+    last_risk = curves.incidence[0, :, -1]
+    along_the_line = ratio(curves.times[-1] / 2, last_risk, otherwise=np.inf)
+    return np.where(np.isnan(median), along_the_line, median)
 
 
 def concordance_median(time: ArrayLike, event: ArrayLike, curves: Curves) -> float:
@@ -28,31 +30,43 @@ def mae_po(time: ArrayLike, event: ArrayLike, curves: Curves, train_time: ArrayL
     """
     time, event = Outcome.of(time, event)
     train = Outcome.of(train_time, train_event)
-    rows, ended = len(train.time), train.event != CENSORED
-    if not ended.any():
+    if (train.event == CENSORED).all():
         return np.nan
-    times = np.union1d(train.time[ended], [0, train.time.max()])
-    events = np.bincount(np.searchsorted(times, train.time[ended]), minlength=len(times))
-    at_risk = rows - np.searchsorted(np.sort(train.time), times)
-    free, free_with_one_more = np.cumprod(1 - events / at_risk), np.cumprod(1 - events / (at_risk + 1))
-
-    # One more row, censored at knot k, gives the second curve up to k, and from there the first one's shape.
-    share = np.diff(times, prepend=0) / 2 + np.diff(times, append=times[-1]) / 2
-    lift = ratio(free_with_one_more, free, otherwise=0)
-    areas = np.cumsum(share * free_with_one_more) + lift * (share @ free - np.cumsum(share * free))
-    ends = np.r_[lift[:-1] * free[-1], free_with_one_more[-1]]
-
-    def tail(end: Array, start: Array) -> Array:
-        """The area under a curve that ends at `start`, on along the line from (0, 1) down to zero."""
-        return ratio(end**2 * start, 2 * (1 - end), otherwise=0)
-
-    knot, censored = np.searchsorted(times, time, side="right") - 1, event == CENSORED
-    beyond = np.maximum(time - times[-1], 0)
-    mean_with = areas[knot] + beyond * ends[knot] + tail(ends[knot], times[-1] + beyond)
-    pseudo = (rows + 1) * mean_with - rows * (share @ free + tail(free[-1], times[-1]))
-    error = np.abs(np.where(censored, pseudo, time) - extended_median(curves.first_event()))
-    weight = np.where(censored, np.minimum((1 - free[knot]) * (1 + ratio(beyond, times[-1], otherwise=0)), 1), 1)
+    pseudo_time, pseudo_weight = _pseudo_observations(time, train)
+    censored = event == CENSORED
+    error = np.abs(np.where(censored, pseudo_time, time) - extended_median(curves.first_event()))
+    weight = np.where(censored, pseudo_weight, 1)
     return float(ratio(error @ weight, weight.sum())) if np.isfinite(error).all() else np.nan
+
+
+def _pseudo_observations(time: Array, train: Outcome) -> tuple[Array, Array]:
+    """Returns the jackknife's time, and its weight, for one more training row that is censored at each `time`."""
+    rows, ended = len(train.time), train.event != CENSORED
+    knots = np.union1d(train.time[ended], [0, train.time.max()])
+    events = np.bincount(np.searchsorted(knots, train.time[ended]), minlength=len(knots))
+    at_risk = rows - np.searchsorted(np.sort(train.time), knots)
+    survival = np.cumprod(1 - events / at_risk)
+    trapezoid = np.diff(knots, prepend=0) / 2 + np.diff(knots, append=knots[-1]) / 2
+    area = trapezoid @ survival
+    mean = area + _tail_area(survival[-1], knots[-1])
+
+    # One more row, censored at knot k, gives the `raised` curve up to k, and from there the shape of the original.
+    raised = np.cumprod(1 - events / (at_risk + 1))
+    scale = ratio(raised, survival, otherwise=0)
+    area_by_knot = np.cumsum(trapezoid * raised) + scale * (area - np.cumsum(trapezoid * survival))
+    end_by_knot = np.r_[scale[:-1] * survival[-1], raised[-1]]
+
+    knot = np.searchsorted(knots, time, side="right") - 1
+    end, days_beyond = end_by_knot[knot], np.maximum(time - knots[-1], 0)
+    mean_with_row = area_by_knot[knot] + days_beyond * end + _tail_area(end, knots[-1] + days_beyond)
+    pseudo_time = (rows + 1) * mean_with_row - rows * mean
+    share_ended = (1 - survival[knot]) * (1 + ratio(days_beyond, knots[-1], otherwise=0))
+    return pseudo_time, np.minimum(share_ended, 1)
+
+
+def _tail_area(survival: Array, day: Array) -> Array:
+    """Returns the area that a curve gains if it goes on from its last point to zero, along the line from (0, 1)."""
+    return ratio(survival**2 * day, 2 * (1 - survival), otherwise=0)
 
 
 def d_calibration_p(time: ArrayLike, event: ArrayLike, curves: Curves, bins: int = 10) -> float:
@@ -61,15 +75,16 @@ def d_calibration_p(time: ArrayLike, event: ArrayLike, curves: Curves, bins: int
     A censored row is spread evenly over the values that its curve had yet to take. A small p means a poor fit.
     """
     time, event = Outcome.of(time, event)
-    free = 1 - curves.first_event().risk_each(np.minimum(time, curves.times[-1]))
+    survival = 1 - curves.first_event().risk_each(np.minimum(time, curves.times[-1]))
     ended = (event != CENSORED) & (time <= curves.times[-1])
     if not ended.any():
         return np.nan
     edges = np.linspace(0, 1, bins + 1)
-    counts = np.histogram(free[ended].clip(0, 1), edges)[0].astype(float)
-    left = np.maximum(free[~ended], 1e-12)
-    counts += np.diff([np.minimum(edge / left, 1).sum() for edge in edges])
-    return float(stats.chi2.sf(((counts - counts.mean()) ** 2).sum() / counts.mean(), bins - 1))
+    events_in_bin, _ = np.histogram(survival[ended].clip(0, 1), edges)
+    at_censoring = np.maximum(survival[~ended], 1e-12)
+    censored_below_edge = [np.minimum(edge / at_censoring, 1).sum() for edge in edges]
+    counts = events_in_bin + np.diff(censored_below_edge)
+    return float(stats.chisquare(counts).pvalue)
 
 
 def paired_t_test(first: ArrayLike, second: ArrayLike) -> float:

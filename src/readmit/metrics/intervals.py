@@ -11,10 +11,14 @@ from readmit.core.threads import in_threads
 from readmit.metrics.population import Statistic, value_of
 
 Key = TypeVar("Key", bound=Hashable)
-RESAMPLES, AT_ONCE = 300, 30
+RESAMPLES = 300
+AT_ONCE = 30
+"""Resamples are computed in blocks of so many, which bounds the memory."""
 
 
 class Estimate(NamedTuple):
+    """A value and its 95% interval. Whatever could not be estimated is NaN."""
+
     value: float
     low: float
     high: float
@@ -36,6 +40,7 @@ class Draws(NamedTuple):
         return Draws(self.value / other.value, self.resampled / other.resampled)
 
     def estimate(self) -> Estimate:
+        """Returns the percentile interval, which is blank if under half of the resamples have a value."""
         estimable = self.resampled[~np.isnan(self.resampled)]
         if np.isnan(self.value) or len(estimable) < len(self.resampled) / 2:
             return Estimate(self.value, np.nan, np.nan)
@@ -44,23 +49,24 @@ class Draws(NamedTuple):
 
 
 def resample(statistics: Mapping[Key, Statistic], patient: Array, seed: int = 0) -> dict[Key, Draws]:
-    """Every statistic on the same bootstrap samples of patients. `patient` numbers each row's patient."""
+    """Computes every statistic on the same bootstrap samples of patients. `patient` gives each row's patient."""
     patients, patient = np.unique(patient, return_inverse=True)
 
     def on_block(times_drawn: Array) -> Array:
-        """From (patients, resamples) to (statistics, resamples)."""
+        """Takes draws shaped (patients, resamples), and returns values shaped (statistics, resamples)."""
         counts = times_drawn[patient].astype(float)
         return np.reshape([each(counts) for each in statistics.values()], (-1, AT_ONCE))
 
-    draws = np.hstack(in_threads(on_block, _times_drawn(len(patients), seed)))
-    return {
-        key: Draws(value_of(statistics[key], len(patient)), row) for key, row in zip(statistics, draws, strict=True)
-    }
+    resampled = np.hstack(in_threads(on_block, _times_drawn(len(patients), seed)))
+    draws = {}
+    for (key, statistic), values in zip(statistics.items(), resampled, strict=True):
+        draws[key] = Draws(value_of(statistic, len(patient)), values)
+    return draws
 
 
 @lru_cache(1)
 def _times_drawn(patients: int, seed: int) -> Array:
-    """Shaped (blocks, patients, resamples in a block)."""
+    """Returns how often each patient is in each resample, shaped (blocks, patients, resamples in a block)."""
     random = np.random.default_rng(seed)
     times = np.empty((RESAMPLES // AT_ONCE, patients, AT_ONCE), np.uint8)
     for block, resample in np.ndindex(len(times), AT_ONCE):
@@ -69,7 +75,7 @@ def _times_drawn(patients: int, seed: int) -> Array:
 
 
 def mean_over(parts: Sequence[tuple[Array, Statistic]]) -> Statistic:
-    """The mean of statistics that each see their own rows, such as a fold's, over those that can be estimated."""
+    """Returns the mean of statistics that each see their own rows, such as a fold's, leaving out any that are NaN."""
 
     def statistic(counts: Array) -> Array:
         values = np.array([part(counts[rows]) for rows, part in parts])

@@ -10,19 +10,25 @@ from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome, ratio
 from readmit.core.curves import Curves
 
 Statistic = Callable[[Array], Array]
-"""A measure in each resample, from how many times each row counts in it: (rows, resamples) to (resamples,)."""
+"""A measure as a function of how many times each row counts in each resample, so that resampling needs no new sort.
+
+It takes counts shaped (rows, resamples), and returns the measure shaped (resamples,). Functions whose names end in
+`_of`, such as `auroc_of`, return one.
+"""
 
 
 def value_of(statistic: Statistic, rows: int) -> float:
-    """With each of its rows counted once."""
+    """Returns a statistic's value on the data themselves, with each of so many rows counted once."""
     return float(statistic(np.ones((rows, 1)))[0])
 
 
 def not_estimable(counts: Array) -> Array:
+    """The `Statistic` of a measure that cannot be estimated."""
     return np.full(counts.shape[1], np.nan)
 
 
 def causes_of(event: Array) -> tuple[int, ...]:
+    """Returns the event codes that occur, in order. Readmission is always among them."""
     return tuple(int(cause) for cause in np.union1d(event[event != CENSORED], [READMITTED]))
 
 
@@ -35,41 +41,49 @@ def aalen_johansen(time: ArrayLike, event: ArrayLike) -> Curves:
     """
     time, event = Outcome.of(time, event)
     times = np.union1d(time, [0])
-    slot = np.searchsorted(times, time)
-    at_risk = np.bincount(slot)[::-1].cumsum()[::-1]
+    knot = np.searchsorted(times, time)
+    at_risk = np.bincount(knot)[::-1].cumsum()[::-1]
     causes = causes_of(event)
-    hazard = np.stack([np.bincount(slot, event == cause) for cause in causes]) / at_risk
-    free_before = np.r_[1, np.cumprod(1 - hazard.sum(axis=0))[:-1]]
-    return Curves(times, np.cumsum(hazard * free_before, axis=1)[:, None], causes, steps=True)
+    hazard = np.stack([np.bincount(knot, event == cause) for cause in causes]) / at_risk
+    survival_before = np.r_[1, np.cumprod(1 - hazard.sum(axis=0))[:-1]]
+    incidence = np.cumsum(hazard * survival_before, axis=1)
+    return Curves(times, incidence[:, None], causes, steps=True)
 
 
 def incidence_and_variance(outcome: Outcome, horizon: float) -> tuple[float, float]:
-    """Readmission by the horizon and its delta-method variance, which is Greenwood's when nothing competes."""
+    """Returns the Aalen-Johansen risk of readmission by the horizon, and its variance by the delta method.
+
+    The variance is Greenwood's when nothing competes. Both are NaN if follow-up ends before the horizon does.
+    """
     ended = (outcome.event != CENSORED) & (outcome.time <= horizon)
-    times, slot, events = np.unique(outcome.time[ended], return_inverse=True, return_counts=True)
-    back = np.bincount(slot, outcome.event[ended] == READMITTED, len(times))
+    times, knot, events = np.unique(outcome.time[ended], return_inverse=True, return_counts=True)
+    readmissions = np.bincount(knot, outcome.event[ended] == READMITTED, len(times))
     at_risk = (len(ended) - np.searchsorted(np.sort(outcome.time), times)).astype(float)
-    free = np.r_[1, np.cumprod(1 - events / at_risk)]
-    rise = free[:-1] * back / at_risk
-    to_come = rise.sum() - rise.cumsum()
-    variance = (
-        ratio(to_come**2 * events, at_risk * (at_risk - events), otherwise=0)
-        + rise * free[:-1] * (at_risk - back) / at_risk**2
-        - 2 * to_come * rise / at_risk
-    )
-    unfollowed = outcome.time.max() < horizon and free[-1] > 0
-    if unfollowed:
+    survival = np.r_[1, np.cumprod(1 - events / at_risk)]
+    if outcome.time.max() < horizon and survival[-1] > 0:
         return np.nan, np.nan
+    survival_before = survival[:-1]
+    rise = survival_before * readmissions / at_risk
+    still_to_rise = rise.sum() - rise.cumsum()
+    variance = (
+        ratio(still_to_rise**2 * events, at_risk * (at_risk - events), otherwise=0)
+        + rise * survival_before * (at_risk - readmissions) / at_risk**2
+        - 2 * still_to_rise * rise / at_risk
+    )
     return float(rise.sum()), max(float(variance.sum()), 0)  # At a risk of 1, rounding can take it below 0.
 
 
-def still_followed(outcome: Outcome) -> Callable[[ArrayLike], Array]:
-    """The chance of not being censored before a time: reverse Kaplan-Meier, with a day's events first."""
-    times, slot = np.unique(outcome.time, return_inverse=True)
-    censored = np.bincount(slot, outcome.event == CENSORED)
-    later = len(slot) - np.bincount(slot).cumsum()
-    followed = np.r_[1, np.cumprod(1 - ratio(censored, censored + later, otherwise=0))]
-    return lambda at: followed[np.searchsorted(times, at, side="left")]
+def censoring_survival(outcome: Outcome) -> Callable[[ArrayLike], Array]:
+    """Returns the chance of not being censored before a time, as a function of that time.
+
+    It is the reverse Kaplan-Meier curve, in which a day's events come before its censorings.
+    """
+    times, knot = np.unique(outcome.time, return_inverse=True)
+    censored = np.bincount(knot, outcome.event == CENSORED)
+    followed_longer = len(knot) - np.bincount(knot).cumsum()
+    hazard = ratio(censored, censored + followed_longer, otherwise=0)
+    survival = np.r_[1, np.cumprod(1 - hazard)]
+    return lambda at: survival[np.searchsorted(times, at, side="left")]
 
 
 class Status(NamedTuple):
@@ -79,22 +93,27 @@ class Status(NamedTuple):
     weight: Array
 
     def log_odds(self) -> float:
-        """Of being a case; finite even when nobody is."""
-        return float(np.log((self.weight[self.case].sum() + 0.5) / (self.weight[~self.case].sum() + 0.5)))
+        """The log odds of being a case. Half a row is added to each side, so they are finite even without a case."""
+        cases, controls = self.weight[self.case].sum(), self.weight[~self.case].sum()
+        return float(np.log((cases + 0.5) / (controls + 0.5)))
 
 
 def status(outcome: Outcome, horizon: float) -> Status:
-    """Weights are NaN when censoring leaves nobody to stand for the horizon."""
+    """Returns who is a case by the horizon, with inverse-probability-of-censoring weights.
+
+    The weights are NaN when censoring leaves nobody to stand for the horizon.
+    """
     time, event = outcome
-    followed = still_followed(outcome)
-    known = (event != CENSORED) | (time >= horizon)
-    weight = ratio(known, followed(np.minimum(time, horizon)), otherwise=0)
-    if followed(horizon) == 0:
+    uncensored = censoring_survival(outcome)
+    is_known = (event != CENSORED) | (time >= horizon)
+    weight = ratio(is_known, uncensored(np.minimum(time, horizon)), otherwise=0)
+    if uncensored(horizon) == 0:
         weight[:] = np.nan
     return Status((event == READMITTED) & (time <= horizon), weight)
 
 
 def checked(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> tuple[Outcome, Array]:
+    """Returns a caller's outcome and risks as arrays, and refuses any that do not fit together."""
     outcome, risk = Outcome.of(time, event), np.asarray(risk, dtype=float)
     if risk.shape != outcome.time.shape or np.isnan(risk).any():
         raise ValueError("risk must hold one number for each row.")
@@ -104,5 +123,6 @@ def checked(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> tuple[Outcome
 def at_horizon(
     measure: Callable[[Status, Array], Statistic], time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float
 ) -> float:
+    """Computes a measure at a horizon from a caller's arrays."""
     outcome, risk = checked(time, event, risk)
     return value_of(measure(status(outcome, horizon), risk), len(risk))
