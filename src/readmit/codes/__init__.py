@@ -1,1 +1,1 @@
-"""Medical codes: their systems, titles and published lists."""
+"""Medical knowledge: codes and their titles, the words for dispositions and statuses, and tests with their units."""

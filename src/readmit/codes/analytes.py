@@ -15,13 +15,13 @@ from readmit.core.values import normalise_name
 BLOOD = "blood"
 IN_SPECIMEN = " @in "
 """What joins a test's code to a specimen other than blood. Codes are in capitals, so none holds this by chance."""
-CODES = {
+SPECIMEN_CODES = {
     BLOOD: "s p b se pl ser plas serplas bld bldv blda bldc wb ppp sst edta",
     "urine": "u ur urn",
     "spinal fluid": "csf lcr lcs",
     "stool": "stl",
 }
-WORDS = (
+SPECIMEN_WORDS = (
     ("urine", "(sammel|spontan|morgen|mittelstrahl)?urin|orina|harn(?!s(toff|a))|mocz"),
     ("spinal fluid", "cerebrospinal|spinal|csf|liquor|cefalorra|cephalo"),
     ("stool", "stool|fa?ec|stuhl|selles|heces|feci|fezes"),
@@ -37,7 +37,14 @@ WORDS = (
 
 
 class Analyte(NamedTuple):
-    """`names` are without accents or spaces. `molar_mass` is in grams. `charge` turns equivalents into moles."""
+    """A substance or a count that is measured in blood.
+
+    Attributes:
+        codes: Its codes, with spaces between them.
+        names: Its other names, each without accents or spaces.
+        molar_mass: In grams, to turn a mass into moles.
+        charge: To turn equivalents into moles.
+    """
 
     name: str
     codes: str
@@ -101,12 +108,12 @@ ANALYTES = (
         "plt platelet thrombocytes thrombozyten plaquettes plaquetas piastrine trombocyten trombocyter",
     ),
 )
-QUALIFIERS = (
+QUALIFIERS = (  # Words that may stand beside the name of a test of blood, and change nothing.
     "serum plasma blood whole level total count in or im blut gesamt sang sanguin serique plasmatique totale "
     "en suero sangre serico serica siero sangue soro"
 )
 AROUND_A_NAME = re.compile(r"(?i)^f?[spb]-|\bi\. ?[spb]\.?$|\([spb]\)$|\[(mass|moles|#)/volume\]|\bby automated count")
-"""As in P-Natrium, Natrium i.S. and LOINC's long names."""
+"""What laboratories put around a name, as in P-Natrium, Natrium i.S. and LOINC's long names."""
 MIMIC_ITEM = re.compile(r"5\d{4}")
 _BY_CODE = {code: analyte for analyte in ANALYTES for code in analyte.codes.split()}
 _BY_NAME = {
@@ -119,30 +126,34 @@ _BY_NAME = {
 
 
 def analyte_of(code: str | None, title: str | None = None) -> Analyte | None:
-    """By a test's code, or else its title. "Sodium, urine" is not known.
+    """Returns the analyte that a test's code, or else its title, names. A test of urine, say, names none.
 
     A title overrules a code that a laboratory could well have for something else, such as CA or 50983.
     """
-    if code and code_and_specimen(code)[1]:
+    code, title = code or "", title or ""
+    _, specimen = code_and_specimen(code)
+    if specimen:
         return None
-    by_code, by_title = _named(code or ""), _named(title or "")
-    could_be_local = code is not None and ((code.isalpha() and len(code) <= 3) or MIMIC_ITEM.fullmatch(code))
-    return by_title if title and could_be_local and title.upper() != code else by_code or by_title
+    could_be_local = (code.isalpha() and len(code) <= 3) or MIMIC_ITEM.fullmatch(code)
+    if could_be_local and title and title.upper() != code:
+        return _named(title)
+    return _named(code) or _named(title)
 
 
 @lru_cache(2**12)
 def _named(name: str) -> Analyte | None:
-    """A code is matched as it is written: 7187 is not 718-7."""
-    words = map(normalise_name, re.split(r"[\s_,()/-]+", AROUND_A_NAME.sub(" ", name)))
-    bare_name = "".join(word for word in words if word not in QUALIFIERS.split())
+    """Looks up a code or a name. A code is matched as it is written: 7187 is not 718-7."""
+    parts = map(normalise_name, re.split(r"[\s_,()/-]+", AROUND_A_NAME.sub(" ", name)))
+    bare_name = "".join(part for part in parts if part not in QUALIFIERS.split())
     return _BY_CODE.get(name.strip()) or _BY_NAME.get(bare_name)
 
 
 def specimen_meaning(own: Mapping[str, str]) -> words.Meaning:
-    return words.meaning_by(words.by_code(CODES) | words.by_spelling(own), WORDS)
+    """Returns what each value of a column of specimens means. The user's `own` meanings come first."""
+    return words.meaning_by(words.by_code(SPECIMEN_CODES) | words.by_spelling(own), SPECIMEN_WORDS)
 
 
 def code_and_specimen(code: str) -> tuple[str, str]:
-    """The two parts of a result's code. The specimen is empty for blood."""
+    """Splits a result's code into the test's code and its specimen, which is empty for blood."""
     test, _, specimen = code.partition(IN_SPECIMEN)
     return test, specimen

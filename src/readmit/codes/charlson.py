@@ -16,7 +16,12 @@ ICD = ("icd9", "icd10")
 
 @dataclass(frozen=True)
 class Condition:
-    """`codes` are the starts of its codes, such as "icd10:I50". It counts in place of the milder one it `replaces`."""
+    """One of the index's conditions.
+
+    Attributes:
+        codes: The starts of its codes, such as "icd10:I50".
+        replaces: A milder condition, which does not count beside this one.
+    """
 
     name: str
     weight: int
@@ -26,12 +31,12 @@ class Condition:
 
 @dataclass(frozen=True)
 class Charlson:
-    """A set of conditions is an integer, in which bit i stands for `conditions[i]`."""
+    """The index, by its conditions. A set of conditions is an integer, in which bit i stands for `conditions[i]`."""
 
     conditions: tuple[Condition, ...]
 
     def conditions_of(self, codes: Sequence[str]) -> Array:
-        """The set of conditions that each code is evidence of."""
+        """Returns the set of conditions that each code is evidence of."""
         lengths = set(map(len, self._by_start))
         sets = np.zeros(len(codes), np.int64)
         for i, code in enumerate(codes):
@@ -40,7 +45,7 @@ class Charlson:
         return sets
 
     def index(self, sets: Array) -> Array:
-        """The summed weights of each set of conditions."""
+        """Returns the index, which is the sum of the weights, for each set of conditions."""
         has = {condition.name: (sets >> bit) & 1 for bit, condition in enumerate(self.conditions)}
         for condition in self.conditions:
             if condition.replaces:
@@ -58,6 +63,8 @@ class Charlson:
 
 @cache
 def quan_2005() -> Charlson:
+    """Returns the index with the code lists in `lists/charlson.toml`."""
+
     def condition(name: str, listed: dict[str, Any]) -> Condition:
         codes = tuple(f"{system}:{start}" for system in ICD for start in listed[system].split())
         return Condition(name, listed["weight"], codes, listed.get("replaces"))

@@ -14,13 +14,14 @@ from readmit.core.settings import Disposition
 STILL_IN = "still_in_hospital"
 """The disposition of an interim bill, which closes while the stay goes on."""
 
-NO_STAY, UNKNOWN = "no_stay", "unknown"
-"""A stillbirth or a dead donor has a record, but was never a patient."""
+NO_STAY = "no_stay"
+"""The disposition of a stillbirth or a dead donor, who has a record but was never a patient."""
+
+UNKNOWN = "unknown"
 
 UNIT = "rehabilitation or psychiatric unit"
 """A kind of facility. For CMS, a move there is no return. A format writes these words where its own code means that."""
-UNIT_CODES = ("62", "65", "90", "93")
-"""In UB-04."""
+UB04_UNIT_CODES = ("62", "65", "90", "93")
 
 DEATH = (
     "(dead|death|died|deceased|expired|expiry|funeral|morgue|mortuary|"
@@ -131,10 +132,32 @@ SYSTEMS["p21"] = {
     for name, codes in SYSTEMS["sgb5"].items()
 }
 Lists = Sequence[str | Mapping[str, str]]
-"""Names of `SYSTEMS`, and tables of the user's own. A later one overrides an earlier one."""
+"""The lists of codes in use: names of `SYSTEMS`, and tables of the user's own. A later one overrides an earlier."""
+
+
+def read_dispositions(cells: pl.Series, lists: Lists, where: str) -> pl.Series:
+    """Returns standard dispositions, `STILL_IN` or `NO_STAY`. A value of no known meaning stops the command."""
+    meaning = disposition_meaning(lists)
+    unknown = words.unknown_values(cells, meaning)
+    if unknown and not lists and words.spelling(unknown[0]).isdigit():
+        raise InputError(
+            f"In {where}, dispositions are codes such as {unknown[0]}, whose meaning depends on the system.",
+            f"Set admissions.dispositions to one of {listed(SYSTEMS)}, or to a table of your own.",
+        )
+    if unknown:
+        named_lists = [f'"{each}"' for each in lists if isinstance(each, str)]
+        setting = [*named_lists, f'{{ "{unknown[0]}" = "..." }}']
+        raise InputError(
+            f"In {where}, these dispositions are unknown: {listed(unknown, most=5)}. "
+            f"Each must mean one of {listed(get_args(Disposition))}.",
+            "Find out what each stands for, since it may be a death or a transfer, and give that in "
+            f"admissions.dispositions = [{', '.join(setting)}].",
+        )
+    return words.meanings_of(cells, meaning, blank=UNKNOWN)
 
 
 def disposition_meaning(lists: Lists) -> words.Meaning:
+    """Returns what each disposition means, by these lists of codes or else by its words."""
     codes = {"notknown": UNKNOWN}
     for each in lists:
         if isinstance(each, str):
@@ -148,29 +171,11 @@ def is_a_unit(written: str, lists: Lists) -> bool:
     """Whether a disposition is a rehabilitation or psychiatric unit. A nursing home that offers either is none."""
     if disposition_meaning(lists)(written) != "facility":
         return False
-    if "ub04" in lists and words.spelling(written) in UNIT_CODES:
+    if "ub04" in lists and words.spelling(written) in UB04_UNIT_CODES:
         return True
     return bool(re.search(r"(?i)\b(reha|psy)", written)) and not re.search("(?i)snf|skilled|nursing", written)
 
 
 def goes_to_a_unit(cells: pl.Series, lists: Lists) -> pl.Series:
+    """Whether each cell's disposition is a rehabilitation or psychiatric unit."""
     return values.per_value(cells, lambda cell: is_a_unit(values.clean(cell) or "", lists), pl.Boolean)
-
-
-def read_dispositions(cells: pl.Series, lists: Lists, where: str) -> pl.Series:
-    """Standard dispositions, `STILL_IN` or `NO_STAY`. A value of no known meaning stops the command."""
-    unknown = words.unknown_values(cells, meaning := disposition_meaning(lists))
-    if unknown and not lists and words.spelling(unknown[0]).isdigit():
-        raise InputError(
-            f"In {where}, dispositions are codes such as {unknown[0]}, whose meaning depends on the system.",
-            f"Set admissions.dispositions to one of {listed(SYSTEMS)}, or to a table of your own.",
-        )
-    if unknown:
-        setting = [*(f'"{each}"' for each in lists if isinstance(each, str)), f'{{ "{unknown[0]}" = "..." }}']
-        raise InputError(
-            f"In {where}, these dispositions are unknown: {listed(unknown, most=5)}. "
-            f"Each must mean one of {listed(get_args(Disposition))}.",
-            "Find out what each stands for, since it may be a death or a transfer, and give that in "
-            f"admissions.dispositions = [{', '.join(setting)}].",
-        )
-    return words.meanings_of(cells, meaning, blank=UNKNOWN)

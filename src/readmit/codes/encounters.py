@@ -49,19 +49,23 @@ TYPE_CODES_BY_HEADER = {
     "admitcat": {"emergency": "u", "elective": "l", "other": "n r s"},
     "carint": {"emergency": "2 3 4 5 6", "elective": "1"},
 }
-"""Germany's § 21 KHEntgG, Spain's CMBD, Canada's DAD and Brazil's SIH. They mean this only under their own names."""
+"""The codes of Germany's § 21 KHEntgG, Spain's CMBD, Canada's DAD and Brazil's SIH, each under its own header alone."""
 
 
 def class_meaning(own: Mapping[str, str]) -> words.Meaning:
+    """Returns what each class of encounter means. The user's `own` meanings come first."""
     return words.meaning_by(words.by_code(CLASS_CODES) | words.by_spelling(own), CLASS_WORDS)
 
 
 def type_meaning(own: Mapping[str, str]) -> words.Meaning:
+    """Returns what each type of admission means. Here a negation has a meaning: "not elective" is an emergency."""
     return words.meaning_by(words.by_code(TYPE_CODES) | words.by_spelling(own), TYPE_WORDS, unless=None)
 
 
 def read_classes(cells: pl.Series, own: Mapping[str, str], where: str) -> pl.Series:
-    if unknown := words.unknown_values(cells, meaning := class_meaning(own)):
+    """Returns the standard classes. A value of no known meaning stops the command."""
+    meaning = class_meaning(own)
+    if unknown := words.unknown_values(cells, meaning):
         raise InputError(
             f"In {where}, these classes of encounter are unknown: {listed(unknown, most=5)}. "
             f"Each must mean one of {listed(get_args(EncounterClass))}.",
@@ -72,6 +76,7 @@ def read_classes(cells: pl.Series, own: Mapping[str, str], where: str) -> pl.Ser
 
 
 def read_types(cells: pl.Series, meaning: words.Meaning, where: str) -> pl.Series:
+    """Returns the standard types. A value of no known meaning stops the command."""
     if unknown := words.unknown_values(cells, meaning):
         raise InputError(
             f"In {where}, '{unknown[0]}' is neither yes nor no, nor a known type of admission.",

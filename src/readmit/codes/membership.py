@@ -7,25 +7,23 @@ than their neighbours are.
 
 import re
 import string
-import warnings
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from readmit.codes import cms
+from readmit.codes.published import is_on_cms_list, who_codes
 from readmit.codes.systems import ICD9, ICD10, bare_code
 
 ATC = re.compile(r"[ABCDGHJLMNPRSV]\d\d[A-Z]{2}(\d\d)?")
 DOTTED_AS_ICD = re.compile(r"[^.]*|(\w{3}|\d\d|[Ee]\d{3})\..*|.*[\s:].*")
-"""Not as a number such as 1.25 is, or a room such as C3.12."""
+"""Text with no dot, or with its dot where ICD has one. A number such as 1.25, or a room such as C3.12, is neither."""
 LONGEST_NATIONAL_CODE = 5
 """Countries add a character of their own to the four of WHO's ICD-10. HES fills the fourth with X."""
 
 
 class Membership(NamedTuple):
-    """Of `codes` different values, the `share` that is in the list, and the `chance` of so many being in it."""
+    """The number of distinct `codes`, the `share` of them that is in the list, and the `chance` of so high a share."""
 
     codes: int
     share: float
@@ -33,39 +31,41 @@ class Membership(NamedTuple):
 
 
 def among_diagnoses(codes: Iterable[str]) -> Membership:
-    """In ICD-9 or ICD-10, with or without the dot."""
-    return _membership({bare_code(code) if DOTTED_AS_ICD.fullmatch(code) else code for code in codes}, _is_diagnosis)
+    """Tests values against ICD-9 and ICD-10, with or without the dot."""
+    distinct = {bare_code(code) if DOTTED_AS_ICD.fullmatch(code) else code for code in codes}
+    return _membership(distinct, _is_diagnosis)
 
 
 def among_procedures(codes: Iterable[str]) -> Membership:
-    """In ICD-10-PCS or ICD-9-CM's third volume."""
+    """Tests values against ICD-10-PCS and the third volume of ICD-9-CM."""
     return _membership({code.upper().replace(".", "") for code in codes}, _is_procedure)
 
 
 def are_drugs(codes: Iterable[str]) -> bool:
-    """No list of ATC is free to ship, but nothing else is spelt like it."""
+    """Whether nearly all the values are shaped like ATC. No list of it is free to ship, but its shape is its own."""
     is_atc = [bool(ATC.fullmatch(code.upper())) for code in codes]
     return sum(is_atc) >= 0.9 * len(is_atc) > 0
 
 
 def _membership(distinct: set[str], is_listed: Callable[[str], bool]) -> Membership:
     if not distinct:
-        return Membership(0, 0.0, 1.0)
-    listed = [code for code in distinct if is_listed(code)]
-    if len(listed) < len(distinct) / 2:
-        return Membership(len(distinct), len(listed) / len(distinct), 1.0)
+        return Membership(codes=0, share=0.0, chance=1.0)
+    hits = sum(map(is_listed, distinct))
+    share = hits / len(distinct)
+    if share < 0.5:  # These are no codes, so their neighbours need not be looked up.
+        return Membership(len(distinct), share, chance=1.0)
     by_chance = [np.mean([is_listed(neighbour) for neighbour in _neighbours(code)]) for code in distinct]
-    return Membership(len(distinct), len(listed) / len(distinct), _chance_of(len(listed), by_chance))
+    return Membership(len(distinct), share, _chance_of(hits, by_chance))
 
 
 def _neighbours(code: str) -> list[str]:
-    """The codes that differ from it in the last digit that every country's ICD has."""
+    """Returns the code with each of the ten digits in the last place that every country's ICD has."""
     place = len(code) - 1 if code.isdecimal() or len(code) == 7 else min(len(code), 4) - 1
     return [code[:place] + digit + code[place + 1 :] for digit in string.digits]
 
 
 def _chance_of(hits: int, chances: list[np.floating]) -> float:
-    """That of so many hits or more, from trials with these chances."""
+    """Returns the chance of so many hits or more, from independent trials with these chances."""
     of_each_count = np.ones(1)
     for chance in chances:
         of_each_count = np.convolve(of_each_count, [1 - chance, chance])
@@ -73,25 +73,18 @@ def _chance_of(hits: int, chances: list[np.floating]) -> float:
 
 
 def _is_diagnosis(code: str) -> bool:
-    if ICD9.fullmatch(code) and cms.is_listed(code, "icd9"):
+    if ICD9.fullmatch(code) and is_on_cms_list(code, "icd9"):
         return True
     if not ICD10.fullmatch(code):
         return False
-    if cms.is_listed(code, "icd10"):
+    if is_on_cms_list(code, "icd10"):
         return True
-    of_who = code[:4].removesuffix("X")
-    return len(code) <= LONGEST_NATIONAL_CODE and (cms.is_listed(of_who, "icd10") or of_who in _who_codes())
+    as_who_has_it = code[:4].removesuffix("X")
+    could_be_national = len(code) <= LONGEST_NATIONAL_CODE
+    return could_be_national and (is_on_cms_list(as_who_has_it, "icd10") or as_who_has_it in who_codes())
 
 
 def _is_procedure(code: str) -> bool:
     if len(code) == 7:
-        return cms.is_listed(code, "icd10pcs")
-    return code.isdecimal() and cms.is_listed(code, "icd9proc")
-
-
-@cache
-def _who_codes() -> frozenset[str]:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Its own, as it loads.
-        import simple_icd_10
-
-    return frozenset(simple_icd_10.get_all_codes(with_dots=False))
+        return is_on_cms_list(code, "icd10pcs")
+    return code.isdecimal() and is_on_cms_list(code, "icd9proc")

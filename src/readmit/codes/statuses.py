@@ -10,14 +10,14 @@ from readmit.core.errors import InputError, listed
 from readmit.core.settings import Status
 
 HL7_RESULT_CODES = {"final": "f unknown", "corrected": "c", "preliminary": "p r s i", "cancelled": "x d w"}
-"""For results alone. Of an encounter, C could be "completed" or "cancelled"."""
+"""These apply to results alone. For an encounter, C could be "completed" or "cancelled"."""
 
 OF_RESULTS = (("preliminary", "pending"),)
 OF_ENCOUNTERS = (
     ("final", "(discharge|transfer) cancel|cancel\\w* (discharge|transfer)"),
     ("cancelled", "pre ?(admi|reg)|planned|booked|scheduled|waiting list"),
 )
-"""The word "pending" alone may be said of an admission or of its coding, so it is not known."""
+"""The word "pending" alone may be said of an admission or of its coding, so an encounter's is not known."""
 
 WORDS = (
     ("cancelled", "cancel|void|delet|(in )?error|erroneous|withdrawn|retract|reject|invalid"),
@@ -35,12 +35,14 @@ WORDS = (
 
 
 def status_meaning(own: Mapping[str, str], of_results: bool) -> words.Meaning:
-    codes, wordings = (HL7_RESULT_CODES, (*WORDS, *OF_RESULTS)) if of_results else ({}, (*OF_ENCOUNTERS, *WORDS))
-    return words.meaning_by(words.by_code(codes) | words.by_spelling(own), wordings)
+    """Returns what each status of a result, or of any other row, means. The user's `own` meanings come first."""
+    if of_results:
+        return words.meaning_by(words.by_code(HL7_RESULT_CODES) | words.by_spelling(own), (*WORDS, *OF_RESULTS))
+    return words.meaning_by(words.by_spelling(own), (*OF_ENCOUNTERS, *WORDS))
 
 
 def read_statuses(cells: pl.Series, meaning: words.Meaning, where: str, section: str) -> pl.Series:
-    """A status of no known meaning stops the command, since its rows may have been withdrawn."""
+    """Returns the standard statuses. An unknown one stops the command, since its rows may have been withdrawn."""
     if unknown := words.unknown_values(cells, meaning):
         raise InputError(
             f"In {where}, these statuses are unknown: {listed(unknown, most=5)}. "

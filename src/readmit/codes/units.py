@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import cache, lru_cache
+from itertools import product
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -56,13 +57,17 @@ RESPELLINGS = (
     (r"^um[\^*]?3$", "fl"),
     (r"^in$", "inch"),
 )
+"""Patterns for what laboratories write, each with the spelling that the definitions know. They apply in turn."""
 PLAIN = re.compile(r"(1e\d\d?|1|[a-z_]+[23]?)(/[a-z_]+[23]?){0,2}")
+"""Only text of this shape is given to Pint, which would work out any sum that a cell held."""
 LONGEST_UNIT, MOST_REMEMBERED = 100, 2**16
 ONE_AT_A_TIME = Lock()
 """Pint's registry changes as it is used, and two threads that ask for it first would each get their own."""
 
 
 class Conversion(NamedTuple):
+    """The straight line from one unit to another."""
+
     factor: float = 1.0
     offset: float = 0.0
 
@@ -71,7 +76,7 @@ class Conversion(NamedTuple):
 
 
 class _Size(NamedTuple):
-    """What a unit measures, and the way to the base unit of that."""
+    """What a unit measures, and the conversion to the base unit of that dimension."""
 
     dimension: str
     to_base: Conversion
@@ -83,7 +88,7 @@ IFCC_HBA1C = _Size("[fraction]", Conversion(0.0009148, 0.02152))
 
 @lru_cache(MOST_REMEMBERED)
 def conversion(unit: str, target: str, analyte: Analyte | None = None) -> Conversion | None:
-    """What turns a value in `unit` into one in `target`, or None if nothing is known to.
+    """Returns the conversion from `unit` to `target`, or None. The `analyte` lets a mass be turned into moles.
 
     >>> round(conversion("g/L", "g/dL").factor, 6)
     0.1
@@ -91,12 +96,17 @@ def conversion(unit: str, target: str, analyte: Analyte | None = None) -> Conver
     unit, target = spelling(unit), spelling(target)
     if unit == target:
         return Conversion()
-    ways = (_between(one, other) for one in _meanings(unit, analyte) for other in _meanings(target, analyte))
-    return next(filter(None, ways), None)
+    for one, other in product(_meanings(unit, analyte), _meanings(target, analyte)):
+        if found := _between(one, other):
+            return found
+    return None
 
 
 def conversion_in_format_2(unit: str, target: str, analyte: Analyte | None) -> Conversion | None:
-    """Its models have tests of their own for the spellings that it did not know, and those must keep their rows."""
+    """Returns the conversion as models of format 2 knew it.
+
+    Such a model has a test of its own for each spelling that it could not convert, and that test must keep its rows.
+    """
     unit, target = _tidied(unit), _tidied(target)
     if unit == target:
         return Conversion()
@@ -105,7 +115,7 @@ def conversion_in_format_2(unit: str, target: str, analyte: Analyte | None) -> C
 
 @lru_cache(MOST_REMEMBERED)
 def spelling(unit: str) -> str:
-    """One for `µmol/L` and `UMOL/L`, and one for `K/uL`, `10*3/uL` and `x10³/µL`."""
+    """Returns one spelling for `µmol/L` and `UMOL/L`, and one for `K/uL`, `10*3/uL` and `x10³/µL`."""
     plain = unicodedata.normalize("NFKC", unit[:LONGEST_UNIT].replace("º", "°")).lower().replace("μ", "u")
     for pattern, replacement in RESPELLINGS:
         plain = re.sub(pattern, replacement, plain)
@@ -113,6 +123,7 @@ def spelling(unit: str) -> str:
 
 
 def _tidied(unit: str) -> str:
+    """Takes the last steps of `spelling`, which are all that format 2 took: case, spaces, powers of ten and counts."""
     plain = re.sub(r"[\s\[\]°]|\{.*?\}", "", unit.lower().replace("µ", "u").replace("μ", "u")).rstrip(".")
     plain = SHORT_FORMS.get(plain, plain)
     plain = re.sub(r"^[x×*]?10(?:\*\*?|\^|e|\()(\d+)\)?", r"1e\1", plain)
@@ -122,7 +133,7 @@ def _tidied(unit: str) -> str:
 
 
 def _meanings(unit: str, analyte: Analyte | None) -> list[_Size | None]:
-    """A few spellings have two. The unit that they are set beside shows which is meant."""
+    """Returns what a unit may mean. A few have two meanings, and the unit at the other end shows which is meant."""
     if unit == "mmol/mol":
         return [IFCC_HBA1C, _size("umol/mmol", analyte)]
     if unit == "g/l":
@@ -141,6 +152,7 @@ def _between(one: _Size | None, other: _Size | None) -> Conversion | None:
 
 @lru_cache(MOST_REMEMBERED)
 def _size(unit: str, analyte: Analyte | None, definitions: tuple[str, ...] = DEFINITIONS) -> _Size | None:
+    """Asks Pint what a unit measures and how large it is. Returns None for a unit that is not defined."""
     if not PLAIN.fullmatch(unit):
         return None
     import pint
@@ -149,18 +161,21 @@ def _size(unit: str, analyte: Analyte | None, definitions: tuple[str, ...] = DEF
         registry = _registry(definitions)
         try:
             one = _in_moles(registry.Quantity(registry(unit)), analyte, registry)
-            factor, offset = one.to_root_units().magnitude, 0.0
+            one_in_base, zero_in_base = one.to_root_units().magnitude, 0.0
             if one.check("[temperature]"):
-                offset = registry.Quantity(0, one.units).to_root_units().magnitude
-            # Both mg/g and mmol/mol are pure numbers, and yet not of one kind.
-            is_a_ratio = one.dimensionless and definitions == DEFINITIONS
-            kind = f"ratio of {registry.Quantity(unit.split('/')[0]).dimensionality}" if is_a_ratio else None
+                zero_in_base = registry.Quantity(0, one.units).to_root_units().magnitude
+            dimension = str(one.dimensionality)
+            if one.dimensionless and definitions == DEFINITIONS:
+                # Both mg/g and mmol/mol are pure numbers, and yet not of one kind.
+                numerator, _, _ = unit.partition("/")
+                dimension = f"ratio of {registry.Quantity(numerator).dimensionality}"
         except (pint.PintError, ValueError):
             return None
-    return _Size(kind or str(one.dimensionality), Conversion(factor - offset, offset))
+    return _Size(dimension, Conversion(factor=one_in_base - zero_in_base, offset=zero_in_base))
 
 
 def _in_moles(quantity: Any, analyte: Analyte | None, registry: Any) -> Any:
+    """Turns a concentration by mass or by charge into one in moles, where the analyte allows it."""
     if analyte and analyte.molar_mass and quantity.check("[mass] / [volume]"):
         return quantity / (analyte.molar_mass * registry("g/mol"))
     if analyte and analyte.charge and quantity.check("[charge] / [volume]"):
