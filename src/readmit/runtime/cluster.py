@@ -1,4 +1,4 @@
-"""Workers on Dask: those of a scheduler that is already running."""
+"""Workers on a Dask cluster whose scheduler is already running."""
 
 import ipaddress
 from collections.abc import Callable, Iterator
@@ -10,7 +10,7 @@ from typing import Any
 
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.runtime.parcels import Packer, attempt, unpacked
+from readmit.runtime.parcels import TaskPickler, result_of, run_pickled
 from readmit.runtime.workers import Pending, T, Workers
 
 try:
@@ -23,6 +23,7 @@ except ModuleNotFoundError:
 
 @contextmanager
 def on_dask(folder: Path, kept: Path | None, scheduler: str) -> Iterator[Workers]:
+    """Yields the workers of the scheduler at that address, and words the ways in which a cluster fails."""
     with _connected(scheduler) as client:
         log.info("Workers: %s", len(client.nthreads()) or "none yet, so tasks will wait for one")
         try:
@@ -36,14 +37,15 @@ def on_dask(folder: Path, kept: Path | None, scheduler: str) -> Iterator[Workers
 class _OnDask(Workers):
     def __init__(self, folder: Path, kept: Path | None, client: Any) -> None:
         super().__init__(folder, kept)
-        self.client, self.packer = client, Packer(folder)
+        self.client, self.pickler = client, TaskPickler(folder)
 
     def start(self, function: Callable[..., T], *arguments: Any) -> Pending[T]:
-        future = self.client.submit(attempt, *self.packer.packed(partial(function, *arguments)), pure=False)
-        return cache(lambda: unpacked(future.result()))
+        future = self.client.submit(run_pickled, *self.pickler.pickled(partial(function, *arguments)), pure=False)
+        return cache(lambda: result_of(future.result()))
 
 
 def _connected(address: str) -> Any:
+    """Connects to the scheduler. It refuses to send data over a network without TLS, unless Dask is set to allow it."""
     try:
         plain_allowed = dask.config.get("distributed.comm.require-encryption") is False or _is_loopback(address)
         if parse_address(address)[0] != "tls" and not plain_allowed:

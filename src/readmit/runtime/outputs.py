@@ -2,7 +2,8 @@
 
 Each output has a hidden ledger of checksums to itself, so jobs that write to one folder share nothing. A file that is
 not in its ledger, or has been edited since, is the user's.
-Work in hand lies in a hidden `.NAME.partial` folder beside the output.
+
+Work in progress is in a hidden `.NAME.partial` folder beside the output.
 """
 
 import hashlib
@@ -26,6 +27,7 @@ SHARED_LEDGER = ".readmit-files"
 """Up to 0.2.0, a folder's files had this one ledger. It is only read."""
 
 NEW, OLD, WORK, KEPT, LOCK = "new", "old", "work", "folds", "lock"
+"""What a `.partial` folder holds: the new output, the one that it replaces, scratch files, folds and the lock."""
 TABLES = (".csv", ".parquet")
 LITTER = {".DS_Store", "Thumbs.db"}
 
@@ -37,7 +39,7 @@ def new_folder(path: Path, kind: str) -> Iterator[Path]:
     if Path.cwd().is_relative_to(path):
         raise InputError(f"The output folder {path} is, or holds, the current folder. Name a new one.")
     _check_folder(path, kind)
-    with _beside(path) as scratch:
+    with _working_beside(path) as scratch:
         staged = scratch / NEW
         yield staged
         (staged / FOLDER_LEDGER).write_text(json.dumps({"kind": kind, "files": _checksums(staged)}))
@@ -51,13 +53,13 @@ def new_folder(path: Path, kind: str) -> Iterator[Path]:
 def new_file(path: Path, suffixes: tuple[str, ...], replaces: bytes | None = None) -> Iterator[Path]:
     """Yields a path to write, which takes the place of `path` once the block ends without error.
 
-    A file that holds just what it `replaces` gives way, whoever wrote it.
+    A file whose bytes are exactly `replaces` may be replaced, whoever wrote it.
     """
     if path.suffix.lower() not in suffixes:
         raise InputError(f"The output file {path} must end in {' or '.join(suffixes)}.")
     path = path.expanduser().resolve()
     _check_file(path, replaces)
-    with _beside(path) as scratch:
+    with _working_beside(path) as scratch:
         staged = scratch / NEW / path.name
         yield staged
         staged.chmod(0o600)
@@ -71,81 +73,86 @@ def new_file(path: Path, suffixes: tuple[str, ...], replaces: bytes | None = Non
 
 
 def workspace(out: Path) -> tuple[Path, Path]:
-    """While `out` is being made: a folder for scratch files, and one whose files outlast a failed attempt."""
-    scratch = _partial(out.expanduser().resolve())
+    """Returns two folders for use while `out` is made: one for scratch files, and one that outlasts a failure."""
+    scratch = _partial_folder(out.expanduser().resolve())
     return scratch / WORK, scratch / KEPT
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
-    """Parquet as it is, and CSV made `inert`."""
+    """Writes Parquet or CSV, by the path's suffix. In CSV, text that a spreadsheet would run is escaped."""
     if path.suffix.lower() == ".parquet":
-        table.write_parquet(packed := io.BytesIO())
-        path.write_bytes(packed.getbuffer())  # Polars would report a full disk as a damaged file.
-        return
-    inert(table).write_csv(path)
+        buffer = io.BytesIO()  # Given a file, Polars would report a full disk as a damaged file.
+        table.write_parquet(buffer)
+        path.write_bytes(buffer.getbuffer())
+    else:
+        inert(table).write_csv(path)
 
 
 def inert(table: pl.DataFrame) -> pl.DataFrame:
-    """With an apostrophe before any text, or header, that a spreadsheet would run as a formula."""
-    names = pl.DataFrame({"name": table.columns}).select(_inert(pl.col("name")))["name"]
-    return table.with_columns(_inert(pl.col(pl.String))).rename(dict(zip(table.columns, names, strict=True)))
+    """Puts an apostrophe before any text, or header, that a spreadsheet would run as a formula."""
+    headers = pl.select(_escaped(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series()
+    return table.with_columns(_escaped(pl.col(pl.String))).rename(dict(zip(table.columns, headers, strict=True)))
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _inert(text: pl.Expr) -> pl.Expr:
+def _escaped(text: pl.Expr) -> pl.Expr:
     # A plain negative number, such as an OMOP id, is no formula.
     return text.str.replace(r"^([=+@\t\r]|-.*[^\d.])", "'$1")
 
 
-def _partial(path: Path) -> Path:
+def _partial_folder(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
 @contextmanager
-def _beside(path: Path) -> Iterator[Path]:
-    """The private folder beside `path`, for one command at a time, and cleared of what a killed one left."""
-    scratch = _partial(path)
+def _working_beside(path: Path) -> Iterator[Path]:
+    """Yields the private folder beside `path`, cleared of what a killed command left, and clears it afterwards."""
+    scratch = _partial_folder(path)
+    with _locked(scratch, path):
+        try:
+            _clear(scratch, path)
+            for name in (NEW, WORK, KEPT):
+                (scratch / name).mkdir(mode=0o700, exist_ok=name == KEPT)
+            yield scratch
+            shutil.rmtree(scratch / KEPT, ignore_errors=True)
+        finally:
+            _clear(scratch, path)
+            if any(scratch.glob(f"{KEPT}/*")):
+                log.info("Finished folds are kept in %s. The same command goes on from there.", scratch)
+            else:
+                shutil.rmtree(scratch / KEPT, ignore_errors=True)
+                with suppress(OSError):  # On Windows, the lock removes its own file.
+                    (scratch / LOCK).unlink()
+
+
+@contextmanager
+def _locked(scratch: Path, path: Path) -> Iterator[None]:
+    """Makes the private folder, and keeps other commands out of it. At the end it is removed, if it is empty."""
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     if scratch.is_symlink() or {each.name for each in scratch.iterdir()} - {NEW, OLD, WORK, KEPT, LOCK, *LITTER}:
         raise InputError(f"readmit works in {scratch}, which holds something else. Move it, or choose another name.")
     scratch.chmod(0o700)  # This also fails on a folder of another user's.
-
-    def clear() -> None:
-        if not path.exists() and (scratch / OLD).exists():
-            (scratch / OLD).rename(path)
-        for name in (NEW, OLD, WORK):
-            shutil.rmtree(scratch / name, ignore_errors=True)
-
     try:
         lock = filelock.FileLock(scratch / LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"Another command is writing {path}. Wait for it, or choose another name.") from None
     try:
         with lock:
-            try:
-                clear()
-                for name in (NEW, WORK, KEPT):
-                    (scratch / name).mkdir(mode=0o700, exist_ok=name == KEPT)
-                yield scratch
-                shutil.rmtree(scratch / KEPT, ignore_errors=True)
-            finally:
-                clear()
-                if any(scratch.glob(f"{KEPT}/*")):
-                    log.info("Finished folds are kept in %s. The same command goes on from there.", scratch)
-                else:
-                    shutil.rmtree(scratch / KEPT, ignore_errors=True)
-                    with suppress(OSError):  # On Windows, the lock removes its own file.
-                        (scratch / LOCK).unlink()
+            yield
     finally:
         with suppress(OSError):  # It stays if it holds folds, or if the next command has moved in.
             scratch.rmdir()
 
 
+def _clear(scratch: Path, path: Path) -> None:
+    """Deletes all but the finished folds. An output that was moved aside, and never replaced, is first put back."""
+    if not path.exists() and (scratch / OLD).exists():
+        (scratch / OLD).rename(path)
+    for name in (NEW, OLD, WORK):
+        shutil.rmtree(scratch / name, ignore_errors=True)
+
+
 def _check_file(path: Path, replaces: bytes | None) -> None:
+    """Refuses to go on if the file is the user's."""
     if replaces and path.is_file() and path.read_bytes() == replaces:
         return
     if path.exists() and not _is_ours(path):
@@ -155,8 +162,8 @@ def _check_file(path: Path, replaces: bytes | None) -> None:
 
 
 def _is_ours(path: Path) -> bool:
-    written = _read(_ledger_of(path)).get("checksums", [])
-    written_by_an_earlier_release = _read(path.parent / SHARED_LEDGER).get(path.name)
+    written = _read_ledger(_ledger_of(path)).get("checksums", [])
+    written_by_an_earlier_release = _read_ledger(path.parent / SHARED_LEDGER).get(path.name)
     return path.is_file() and checksum(path) in (*written, written_by_an_earlier_release)
 
 
@@ -165,11 +172,12 @@ def _ledger_of(path: Path) -> Path:
 
 
 def _check_folder(path: Path, kind: str) -> None:
+    """Refuses to go on if the folder holds any file of the user's, or the output of another kind of command."""
     if not path.exists():
         return
     if not path.is_dir():
         raise InputError(f"{path} is a file. Name a folder for the output.")
-    ledger = _read(path / FOLDER_LEDGER)
+    ledger = _read_ledger(path / FOLDER_LEDGER)
     ours = ledger.get("files", {})
     theirs = [
         name
@@ -186,19 +194,26 @@ def _check_folder(path: Path, kind: str) -> None:
 
 
 def _files(folder: Path) -> dict[str, Path]:
-    return {
-        file.relative_to(folder).as_posix(): file
-        for file in sorted(folder.rglob("*"))
-        if file.is_symlink() or not file.is_dir()
-        if file.name not in {FOLDER_LEDGER, SHARED_LEDGER, *LITTER} and not file.match(FILE_LEDGER.format("*"))
-    }
+    """Returns the files and links under a folder, by their relative paths, without ledgers and litter."""
+    files = {}
+    for file in sorted(folder.rglob("*")):
+        is_a_folder = file.is_dir() and not file.is_symlink()
+        is_a_ledger = file.name in (FOLDER_LEDGER, SHARED_LEDGER) or file.match(FILE_LEDGER.format("*"))
+        if not (is_a_folder or is_a_ledger or file.name in LITTER):
+            files[file.relative_to(folder).as_posix()] = file
+    return files
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _checksums(folder: Path) -> dict[str, str]:
     return {name: checksum(file) for name, file in _files(folder).items()}
 
 
-def _read(ledger: Path) -> dict[str, Any]:
+def _read_ledger(ledger: Path) -> dict[str, Any]:
     try:
         return json.loads(ledger.read_text())
     except (FileNotFoundError, ValueError):

@@ -22,7 +22,7 @@ import loky
 from threadpoolctl import threadpool_limits
 
 from readmit.core.errors import InputError
-from readmit.runtime.parcels import Packer, attempt, unpacked
+from readmit.runtime.parcels import TaskPickler, result_of, run_pickled
 from readmit.runtime.workers import Pending, T, Workers
 
 MOST_PROCESSES = 8
@@ -34,16 +34,20 @@ NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a fold's 
 def local_processes(
     folder: Path, kept: Path | None = None, count: int | None = None, imports: Sequence[str] = ()
 ) -> Iterator[Workers]:
-    """So many processes, this one among them: by default, one for each core. Helpers begin with these `imports`."""
+    """Yields so many processes, this one among them: by default, one for each core.
+
+    Each helper begins by importing the modules in `imports`.
+    """
     helpers = (count or min(MOST_PROCESSES, loky.cpu_count())) - 1
     if not helpers or multiprocessing.current_process().daemon:  # A worker of the user's pool may have no children.
         yield Workers(folder, kept)
         return
     their_end, our_end = multiprocessing.Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(
-        helpers, initializer=_begin, initargs=(their_end, imports), env=ONE_THREAD | NO_RESTARTS
+        helpers, initializer=_start_helper, initargs=(their_end, imports), env=ONE_THREAD | NO_RESTARTS
     )
-    workers, first_is_ready = _Shared(folder, kept, pool), pool.submit(os.getpid)
+    workers = _OnThisMachine(folder, kept, pool)
+    first_is_ready = pool.submit(os.getpid)  # Any task will do: a helper takes none before its imports are done.
     feeders = [threading.Thread(target=workers.feed, args=[first_is_ready], daemon=True) for _ in range(helpers)]
     try:
         for feeder in feeders:
@@ -54,27 +58,29 @@ def local_processes(
         their_end.close()
         our_end.close()
         for _ in feeders:
-            workers.waiting.put(None)
+            workers.waiting.put(None)  # That tells a feeder to stop.
         for feeder in filter(threading.Thread.is_alive, feeders):
             feeder.join()
 
 
-class _Shared(Workers):
+class _OnThisMachine(Workers):
     def __init__(self, folder: Path, kept: Path | None, pool: loky.ProcessPoolExecutor) -> None:
         super().__init__(folder, kept)
-        self.pool, self.packer = pool, Packer(folder)
+        self.pool, self.pickler = pool, TaskPickler(folder)
         self.waiting = queue.SimpleQueue[tuple[Callable[[], Any], Future] | None]()
 
     def start(self, function: Callable[..., T], *arguments: Any) -> Pending[T]:
-        self.waiting.put((partial(function, *arguments), future := Future[T]()))
+        future = Future[T]()
+        self.waiting.put((partial(function, *arguments), future))
         return partial(self._result, future)
 
     def feed(self, ready: Future) -> None:
-        """Hands a helper one task at a time, in a thread of its own. It stops at the first that fails."""
+        """Hands a helper one waiting task after another, until one fails. A thread for each helper runs this."""
         while not ready.exception() and (next_one := self.waiting.get()):
             task, future = next_one
             try:
-                future.set_result(unpacked(self.pool.submit(attempt, *self.packer.packed(task)).result()))
+                answer = self.pool.submit(run_pickled, *self.pickler.pickled(task)).result()
+                future.set_result(result_of(answer))
             except BrokenExecutor:
                 advice = "A worker process was ended, likely for want of memory. Use fewer --workers."
                 future.set_exception(InputError(advice))
@@ -84,7 +90,7 @@ class _Shared(Workers):
                 break
 
     def _result(self, wanted: Future[T]) -> T:
-        """Until it is there, this process works on the queue too."""
+        """Returns a task's result. Until it is there, this process works on the queue too."""
         with suppress(queue.Empty):
             while not wanted.done() and (next_one := self.waiting.get_nowait()):
                 task, future = next_one
@@ -93,8 +99,8 @@ class _Shared(Workers):
         return wanted.result()
 
 
-def _begin(command: Connection, imports: Sequence[str]) -> None:
-    """A helper leaves Ctrl-C to the command, and ends with the command even if that is killed."""
+def _start_helper(command: Connection, imports: Sequence[str]) -> None:
+    """Sets a helper up to leave Ctrl-C to the command, and to end with the command even if that is killed."""
 
     def watch() -> None:
         with suppress(EOFError, OSError):

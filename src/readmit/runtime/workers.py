@@ -1,4 +1,7 @@
-"""Where independent tasks run, and how their progress is shown. `processes` and `cluster` have the other places."""
+"""Where independent tasks run, and how their progress is shown.
+
+`Workers` itself runs them in this process. `processes` and `cluster` have the subclasses that run them elsewhere.
+"""
 
 import logging
 from collections import deque
@@ -19,23 +22,25 @@ Pending = Callable[[], T]
 
 
 class Workers:
-    """These run each task here, when its result is asked for.
+    """Runs each task in this process, when its result is asked for.
 
-    `folder` takes what is too large for memory, and `kept` the finished folds.
+    Attributes:
+        folder: A scratch folder, for what is too large for memory.
+        kept: A folder for finished folds, which outlasts a failed command.
     """
 
     def __init__(self, folder: Path | None = None, kept: Path | None = None) -> None:
         self.folder, self.kept = folder, kept
 
     def start(self, function: Callable[..., T], *arguments: Any) -> Pending[T]:
-        """Tasks are taken up in the order in which they were started. Nothing may change the arguments meanwhile."""
+        """Starts a task. Tasks are taken up in the order of starting, and nothing may change their arguments."""
         return cache(partial(function, *arguments))
 
     def each(self, function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
-        """`function(*task)` for each task, in order."""
+        """Starts `function(*task)` for every task, and yields the results in order."""
         pending = deque(self.start(function, *task) for task in tasks)
         while pending:
-            yield pending.popleft()()
+            yield pending.popleft()()  # Each is dropped as it is yielded, so that its result can be freed.
 
 
 HERE = Workers()
@@ -43,7 +48,7 @@ HERE = Workers()
 
 @contextmanager
 def steps(title: str, total: int) -> Iterator[Callable[[str], None]]:
-    """Yields a function to call, with a few words, as each step ends."""
+    """Shows progress as a bar, or as lines of the log. Yields a function to call, with a few words, as a step ends."""
     console = Console(stderr=True)
     live = console.is_terminal and log.isEnabledFor(logging.INFO)
     columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Chronic(NamedTuple):
+    """A lasting condition, and the drugs that treat it."""
+
     code: str
     drugs: tuple[str, ...]
     share_at_70: float
@@ -12,6 +14,8 @@ class Chronic(NamedTuple):
 
 
 class Acute(NamedTuple):
+    """A cause of admission, with its usual number of `nights` and its `effect` on the log hazard."""
+
     code: str
     share: float
     nights: float

@@ -19,7 +19,14 @@ FOLLOW_UP_SHARE, BLOOD_TESTS_A_DAY = 0.45, 0.06
 
 
 class Hazards(NamedTuple):
-    """`early` and `decline` are in all, from the discharge on. `late` and `dying` are for each day."""
+    """Each discharge's hazards.
+
+    Attributes:
+        early: The cumulative hazard, over all time, of a sudden return soon after the discharge.
+        decline: The cumulative hazard, over all time, of a decline.
+        late: The hazard of a return on any day.
+        dying: The hazard of death on any day.
+    """
 
     early: Array
     decline: Array
@@ -28,7 +35,7 @@ class Hazards(NamedTuple):
 
 
 class Fate(NamedTuple):
-    """In days from the discharge, with inf for never. A decline runs from `onset` up to `decline_ends`."""
+    """What happens, in days from the discharge, with inf for never. A decline runs from `onset` to `decline_ends`."""
 
     back: Array
     death: Array
@@ -37,55 +44,68 @@ class Fate(NamedTuple):
 
 
 def draw_fate(hazards: Hazards, random: np.random.Generator) -> Fate:
-    def fading_wait(total: Array, days: float) -> Array:
-        share = random.exponential(size=len(total)) / total
-        return np.where(share < 1, -days * np.log1p(-np.minimum(share, 1 - 1e-12)), np.inf)
+    def wait_under_a_fading_hazard(total: Array, fades_in: float) -> Array:
+        share_of_total = random.exponential(size=len(total)) / total
+        wait = -fades_in * np.log1p(-np.minimum(share_of_total, 1 - 1e-12))
+        return np.where(share_of_total < 1, wait, np.inf)
 
-    sudden = 1 + np.ceil(np.minimum(fading_wait(hazards.early, EARLY_DAYS), random.exponential(1 / hazards.late)))
-    onset = np.ceil(fading_wait(hazards.decline, DECLINE_DAYS))
-    ends = onset + random.geometric(RETURNS + RECOVERS, len(onset))
-    after_decline = np.where(random.random(len(onset)) < RETURNS / (RETURNS + RECOVERS), ends, np.inf)
-    return Fate(np.minimum(sudden, after_decline), np.ceil(random.exponential(1 / hazards.dying)), onset, ends)
+    early = wait_under_a_fading_hazard(hazards.early, EARLY_DAYS)
+    late = random.exponential(1 / hazards.late)
+    sudden = 1 + np.ceil(np.minimum(early, late))
+    onset = np.ceil(wait_under_a_fading_hazard(hazards.decline, DECLINE_DAYS))
+    decline_ends = onset + random.geometric(RETURNS + RECOVERS, len(onset))
+    ends_in_a_return = random.random(len(onset)) < RETURNS / (RETURNS + RECOVERS)
+    after_decline = np.where(ends_in_a_return, decline_ends, np.inf)
+    death = np.ceil(random.exponential(1 / hazards.dying))
+    return Fate(np.minimum(sudden, after_decline), death, onset, decline_ends)
 
 
 def true_risk(hazards: Hazards, fate: Fate, days_home: int, horizon: int = 30) -> Array:
-    """Of a return in the next `horizon` days, given the hazards, and whether a decline has begun or ended."""
+    """Returns the risk of a return in the next `horizon` days, knowing whether a decline has begun or ended.
+
+    The arrays below are shaped (days ahead, discharges).
+    """
     ahead = np.arange(horizon + 1)[:, None]
     waited = np.maximum(days_home + ahead - 1, 0)  # Nobody is back on the first day.
     no_sudden_return = np.exp(hazards.early * np.expm1(-waited / EARLY_DAYS) - hazards.late * waited)
+
     no_onset = np.exp(hazards.decline * np.expm1(-(days_home + ahead) / DECLINE_DAYS))
     onset_on_day = -np.diff(no_onset / no_onset[0], axis=0, prepend=1) * (fate.onset > days_home)
-    onset_on_day[0] = (fate.onset <= days_home) & (fate.decline_ends > days_home)
-    days_declining = np.maximum(ahead - ahead.T, 0)
-    back_by_then = RETURNS / (RETURNS + RECOVERS) * (1 - (1 - RETURNS - RECOVERS) ** days_declining)
-    at_home = no_sudden_return / no_sudden_return[0] * (1 - back_by_then @ onset_on_day)
-    return (-np.diff(at_home, axis=0) * np.exp(-hazards.dying * ahead[:-1])).sum(axis=0)
+    onset_on_day[0] = (fate.onset <= days_home) & (fate.decline_ends > days_home)  # As if a present one began today.
+    days_declining = np.maximum(ahead - ahead.T, 0)  # By day ahead, and day of onset.
+    back_given_onset = RETURNS / (RETURNS + RECOVERS) * (1 - (1 - RETURNS - RECOVERS) ** days_declining)
+    no_return_from_decline = 1 - back_given_onset @ onset_on_day
+
+    not_back = no_sudden_return / no_sudden_return[0] * no_return_from_decline
+    alive = np.exp(-hazards.dying * ahead[:-1])
+    return (-np.diff(not_back, axis=0) * alive).sum(axis=0)
 
 
 def record_care_at_home(
     who: Array, discharge: Array, fate: Fate, has: Array, interacting: bool, diary: Diary, laboratory: Laboratory
 ) -> None:
-    """The warning signs of each decline, and a routine visit with blood tests for some patients, declining or not.
+    """Records the warning signs of each decline, and a routine visit with blood tests for some patients.
 
-    With the `interacting` mechanism, each sign shows only in patients with its condition, or only in the others.
+    With the `interacting` mechanism, a sign shows far more often in patients who have its condition.
     """
     random, leaves_home = laboratory.random, np.minimum(fate.back, fate.death)
     declines = np.flatnonzero(fate.onset < leaves_home)
     onset = fate.onset[declines]
     days = np.minimum(fate.decline_ends, leaves_home)[declines] - onset
 
-    def now_and_then(per_day: Array | float) -> tuple[Array, Array]:
+    def during_declines(per_day: Array | float) -> tuple[Array, Array]:
         which = np.repeat(np.arange(len(declines)), random.poisson(per_day * days))
         day = discharge[declines[which]] + onset[which] + random.random(len(which)) * days[which]
         return who[declines[which]], day.astype(int)
 
     for sign in SIGNS_OF_DECLINE:
         rate = np.where(has[declines, CONDITION[sign.shows_with]], 3, 0.4) if interacting and sign.shows_with else 1
-        diary.add(*now_and_then(sign.per_day * rate), sign.system, sign.code)
-    laboratory.checkups(*now_and_then(BLOOD_TESTS_A_DAY), declining=1.0)
-    visit = random.integers(3, 22, len(who))
-    seen = (random.random(len(who)) < FOLLOW_UP_SHARE) & (visit < leaves_home)
-    diary.add(who[seen], (discharge + visit)[seen], "icd10", "Z09")
-    laboratory.checkups(
-        who[seen], (discharge + visit)[seen], ((fate.onset <= visit) & (visit < fate.decline_ends))[seen]
-    )
+        diary.add(*during_declines(sign.per_day * rate), sign.system, sign.code)
+    laboratory.checkups(*during_declines(BLOOD_TESTS_A_DAY), declining=1.0)
+
+    days_to_visit = random.integers(3, 22, len(who))
+    seen = (random.random(len(who)) < FOLLOW_UP_SHARE) & (days_to_visit < leaves_home)
+    visit = discharge + days_to_visit
+    is_declining = (fate.onset <= days_to_visit) & (days_to_visit < fate.decline_ends)
+    diary.add(who[seen], visit[seen], "icd10", "Z09")
+    laboratory.checkups(who[seen], visit[seen], is_declining[seen])
