@@ -20,7 +20,7 @@ from readmit.runtime.workers import Workers
 @pytest.fixture
 def little_memory(monkeypatch):
     def shrink(batch=5000, held=20_000):
-        monkeypatch.setattr("readmit.ingest.parsing.files.BATCH_ROWS", batch)
+        monkeypatch.setattr("readmit.ingest.parsing.parts.BATCH_ROWS", batch)
         monkeypatch.setattr("readmit.core.spill.MOST_HELD", held)
 
     return shrink
@@ -56,7 +56,7 @@ def test_shards_give_the_same_cohort_and_histories(hospital, tmp_path, little_me
     assert_frame_equal(sharded.log.set_aside, whole.log.set_aside)
 
 
-def test_a_table_in_many_files_is_read_in_shares_with_the_same_result(hospital, tmp_path, monkeypatch, caplog):
+def test_a_table_in_many_files_is_read_by_workers_with_the_same_result(hospital, tmp_path, monkeypatch, caplog):
     folder = write(tmp_path, **{name: pl.read_csv(hospital / f"{name}.csv") for name in ("admissions", "patients")})
     for name in ("events", "measurements"):
         rows = pl.read_csv(hospital / f"{name}.csv", infer_schema=False)

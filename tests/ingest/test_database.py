@@ -6,10 +6,12 @@ from contextlib import closing
 import polars as pl
 import pytest
 import sqlalchemy as sql
+from helpers import stays, write
 
 from readmit import InputError
 from readmit.ingest.parsing import database
 from readmit.ingest.parsing.database import connect
+from readmit.ingest.source import find_source
 
 
 def rows_of(connected, table):
@@ -49,3 +51,11 @@ def test_a_failure_on_oracle_says_how_to_name_a_service(monkeypatch):
     monkeypatch.setattr(sql, "create_engine", refuse)
     with pytest.raises(InputError, match=r"\?service_name="), connect("oracle://me@db.invalid/clarity"):
         pass
+
+
+def test_a_model_of_files_asks_for_the_admissions_of_a_database_that_lacks_them(tmp_path):
+    trained = find_source(write(tmp_path, admissions=stays("A,01-05,01-09"))).records().schema
+    with closing(sqlite3.connect(tmp_path / "warehouse.db")) as writer:
+        writer.execute("CREATE TABLE stays (id)")
+    with pytest.raises(InputError, match="The database has no table 'admissions'"):
+        find_source(f"sqlite:///{tmp_path / 'warehouse.db'}", saved=trained).records()

@@ -118,7 +118,7 @@ def test_a_sql_clients_own_lines_and_a_name_in_capitals(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
 def test_the_first_accent_may_come_late(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr("readmit.ingest.parsing.files.BLOCK_BYTES", 64)
+    monkeypatch.setattr("readmit.ingest.parsing.file_types.BLOCK_BYTES", 64)
     rows = [*(f"P{i},03-01,03-05,General" for i in range(60)), "Z,03-01,03-05,Hôpital Général"]
     (tmp_path / "admissions.csv").write_text(stays(*rows, columns="site"), encoding)
     assert readmit.prepare(tmp_path, END).table()["site"][-1] == "hôpital général"

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import readmit
 from readmit import InputError
+from readmit.ingest.source import find_source
 
 CLEAN = """patient_id,admit,discharge,disposition,emergency,hb,ward
 007,2020-01-13,2020-01-15,home,1,9.5,Côté 2
@@ -80,8 +81,8 @@ def test_a_broken_file_is_explained(tmp_path, content, message):
 
 
 def test_sizes_past_the_limits_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("readmit.ingest.parsing.workbooks.MAX_WORKBOOK_BYTES", 10**6)
-    monkeypatch.setattr("readmit.ingest.parsing.files.MAX_TABLE_BYTES", 10**4)
+    monkeypatch.setattr("readmit.ingest.parsing.file_types.MAX_WORKBOOK_BYTES", 10**6)
+    monkeypatch.setattr("readmit.ingest.parsing.parts.MAX_TABLE_BYTES", 10**4)
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("xl/worksheets/sheet1.xml", " " * 10**7)
     (tmp_path / "big.csv").write_text(CLEAN + BODY * 1000, encoding="utf-8")
@@ -139,3 +140,16 @@ def test_events_whose_ids_mostly_match_nobody_stop_the_command(tmp_path):
 def test_deaths_under_an_unknown_heading_are_not_taken_for_discharges(tmp_path):
     table = cohort(tmp_path, stays("A,01-01,01-05,Home", "B,01-01,01-05,Expired", columns="Went"))
     assert table["patient_id", "disposition"].rows() == [("A", "home")]
+
+
+def test_parquets_durations_and_bytes_are_read_as_text(tmp_path):
+    rows = pl.read_csv(stays("A,01-05,01-09", "B,02-05,02-09").encode())
+    rows = rows.with_columns(pl.col("patient_id").cast(pl.Binary), wait=timedelta(hours=2), token=pl.lit(b"\xff\x00"))
+    rows.write_parquet(tmp_path / "admissions.parquet")
+    admissions = find_source(tmp_path, {"features": {"keep": ["wait", "token"]}}).records().admissions
+    assert admissions["patient_id", "wait", "token"].rows() == [("A", "2:00:00", "ff00"), ("B", "2:00:00", "ff00")]
+
+
+def test_one_table_is_refused_where_records_are_needed():
+    with pytest.raises(InputError, match="one table of subjects, and this command needs records of admissions"):
+        find_source(pl.DataFrame({"time": [3, 5], "event": [0, 1]})).records()

@@ -28,7 +28,7 @@ EVENTS = ENCOUNTERS.select("patient_id", "encounter_id", date="admit", system=pl
 @pytest.fixture
 def in_small_pieces(monkeypatch):
     def shrink():
-        monkeypatch.setattr("readmit.ingest.parsing.files.BATCH_ROWS", 200)
+        monkeypatch.setattr("readmit.ingest.parsing.parts.BATCH_ROWS", 200)
         monkeypatch.setattr("readmit.ingest.parsing.files.SHARE_BYTES", 1000)
         monkeypatch.setattr("readmit.core.spill.MOST_HELD", 400)
 
@@ -84,7 +84,7 @@ def test_a_column_that_only_later_files_have_is_read_in_any_spelling(tmp_path, i
 
 
 @pytest.mark.parametrize(("unreadable", "is_too_many"), [(12, False), (13, True)])
-def test_unreadable_rows_are_counted_over_all_shares(tmp_path, in_small_pieces, unreadable, is_too_many):
+def test_unreadable_rows_are_counted_over_all_files(tmp_path, in_small_pieces, unreadable, is_too_many):
     events = EVENTS.drop("encounter_id").cast(pl.String)
     is_spoilt = pl.int_range(pl.len()) >= ROWS - unreadable
     write(tmp_path / "events", a=events, b=events.with_columns(date=pl.when(~is_spoilt).then("date")))
@@ -219,3 +219,47 @@ def test_a_filter_on_the_status_leaves_its_cancellations_in_force(tmp_path):
     status = pl.Series("status", ["finished", "finished", "finished", "cancelled", "test", "finished"] * 100)
     write(tmp_path, admissions=ENCOUNTERS.drop("class").with_columns(status))
     assert find_source(tmp_path, {"admissions": {"where": "status <> 'test'"}}).records().admissions.height == 400
+
+
+def test_a_batch_without_any_date_of_cancellation_cancels_nothing(tmp_path, in_small_pieces):
+    cancelled_on = pl.Series("CANCEL_DT", ["2022-01-01"] * 5 + ["0"] * (ROWS - 5))
+    write(tmp_path, admissions=ENCOUNTERS.drop("class").with_columns(cancelled_on))
+    in_small_pieces()
+    assert read(tmp_path, admissions={"columns": {"status": "CANCEL_DT"}}).admissions.height == ROWS - 5
+
+
+def test_patients_with_only_visits_count_among_those_whose_rows_agree(tmp_path, in_small_pieces):
+    """One of the 10 admitted patients has two sexes. That is a slip among all 200 patients, but not among 10."""
+    row = pl.int_range(pl.len())
+    patient = pl.when(row < 410).then(row % 10).otherwise(row - 400)
+    kind = pl.when(row < 10).then(pl.lit("inpatient")).otherwise(pl.lit("emergency"))
+    encounters = ENCOUNTERS.with_columns(kind.alias("class"), patient_id=patient)
+    patients = pl.DataFrame({"patient_id": [*range(10), 0], "sex": ["F"] * 10 + ["M"]})
+    in_small_pieces()
+    assert read(write(tmp_path, admissions=encounters, patients=patients)).patients.height == 10
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [("date", "soon", r"in row 2 of b\.csv"), ("patient_id", "1.2E+15", r"These rows are from .*b\.csv")],
+)
+def test_an_error_names_the_file_that_has_the_fault(tmp_path, in_small_pieces, column, cell, message):
+    events = EVENTS.drop("encounter_id")
+    write(tmp_path, admissions=ENCOUNTERS, a=events, b=events.with_columns(pl.lit(cell).alias(column)))
+    in_small_pieces()
+    with pytest.raises(InputError, match=rf"In a\.csv and 1 more, .*{message}"):
+        read(tmp_path, events={"file": ["a.csv", "b.csv"]})
+
+
+@pytest.mark.parametrize("other_type", ["5", "'{}'::jsonb"])
+def test_postgresqls_infinity_is_no_date(postgresql, other_type):
+    stay = "SELECT 'A' AS patient_id, date '2020-01-01' AS admit, date '2020-01-05' AS discharge"
+    query = f"{stay}, date 'infinity' AS death_date, {other_type} AS other"
+    records = read(postgresql, admissions={"query": query})
+    assert records.patients["death_date"].to_list() == [None]
+    assert not any("unreadable" in note.text for note in records.log.notes)
+
+
+def test_a_databases_error_quotes_none_of_readmits_own_sql(postgresql):
+    with pytest.raises(InputError, match=r'relation "nowhere" does not exist\. Check the address'):
+        read(postgresql, admissions={"query": "SELECT * FROM nowhere"})

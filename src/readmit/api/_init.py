@@ -14,9 +14,9 @@ from readmit.ingest.infer import toml
 from readmit.ingest.infer.findings import Answer, Answers, Inference, Question, with_answer
 from readmit.ingest.infer.samples import Sampler
 from readmit.ingest.infer.study import infer
+from readmit.ingest.one_table import HOW_TO_NAME
 from readmit.ingest.parsing.urls import from_folder, without_password
 from readmit.ingest.source import Source, find_source, format_of
-from readmit.ingest.yes_no import HOW_TO_NAME
 from readmit.runtime.outputs import new_file
 from readmit.training.dataset import from_records
 
@@ -25,7 +25,8 @@ OPTIONS = {
     omop: "\n[omop]\n# inpatient = [9201, 262]  # The visit concepts that are stays.\n",
     fhir: '\n[fhir]\n# timezone = "America/Chicago"  # For times that are written in UTC.\n',
 }
-OF_A_TIME = ("time", "day", "month", "year", "dur", "surv", "follow")
+TIME_WORDS = ("time", "day", "month", "year", "dur", "surv", "follow")
+"""A header with one of these in it may hold the time to an event."""
 
 
 def init(data: str | Path, ask: Ask | None = None, table: Layer | None = None) -> tuple[Path, list[str]]:
@@ -50,14 +51,19 @@ def init(data: str | Path, ask: Ask | None = None, table: Layer | None = None) -
         raise InputError("--time, --event, --positive and --id are for one table. Name its file, or leave them out.")
     if source.study.table.positive:
         source.subjects()  # A mistake in these must not be written down.
-    named = without_password(url) if url else place.name if place.is_file() else None
+    named = None
+    if url:
+        named = without_password(url)
+    elif place.is_file():
+        named = place.name
     with new_file(out, (".toml",), replaces=SIMULATED) as path:
         text, questions = _drafted(source, ask)
         path.write_text(toml.opening(SIMULATED in earlier, named) + text, encoding="utf-8")
-    return out, questions or _read_whole(out, url)
+    return out, questions or _check_in_full(out, url)
 
 
 def _drafted(source: Source, ask: Ask | None) -> tuple[str, list[str]]:
+    """Return the text of study.toml below its opening, and the questions that are still open."""
     with source.sampler() as sampler:
         if sampler:
             inference = _answered(sampler, ask)
@@ -68,14 +74,15 @@ def _drafted(source: Source, ask: Ask | None) -> tuple[str, list[str]]:
 
 
 def _answered(sampler: Sampler, ask: Ask | None) -> Inference:
-    """An answer may settle later questions or raise new ones, so only the first is asked before the next inference."""
+    """Ask one question at a time, and infer again, since an answer may settle later questions or raise new ones."""
     answers: Answers = {}
     asked: list[Question] = []
-    while (inference := infer(sampler, Study(), answers)).questions and ask:
-        if (question := inference.questions[0]) in asked:
-            break
+    inference = infer(sampler, Study(), answers)
+    while ask and inference.questions and inference.questions[0] not in asked:
+        question = inference.questions[0]
         asked.append(question)
         answers = with_answer(answers, question, ask(question))
+        inference = infer(sampler, Study(), answers)
     return inference
 
 
@@ -84,21 +91,18 @@ def _of_one_table(sampler: Sampler, given: TableSettings) -> tuple[str, list[str
     needed = ["event"] if given.positive else ["time", "event"]
     headers = {name: sample.table.find(name) for name in needed} | given.model_dump(exclude_unset=True)
     names = list(map(normalise_name, sample.columns))
-    has_time = any(word in name for name in names for word in OF_A_TIME)
-    if (
-        not all(headers.values())
-        and not (given.time or given.positive)
-        and (not has_time or any("readmi" in name for name in names))
-    ):
-        infer(sampler, Study())  # It says why these are no admissions either.
+    has_time = any(word in name for name in names for word in TIME_WORDS)
+    looks_like_records = not has_time or any("readmi" in name for name in names)
+    if looks_like_records and not all(headers.values()) and not (given.time or given.positive):
+        infer(sampler, Study())  # It raises an error that says why these are no admissions either.
     missing = [f"which column is the {name}?" for name, header in headers.items() if not header]
     if "time" in needed and not headers["time"]:
         missing[0] += f" {HOW_TO_NAME}"
     return toml.of_one_table(headers, list(sample.columns)), missing
 
 
-def _read_whole(path: Path, url: str | None) -> list[str]:
-    """The inference sees only each table's first rows. This adds what all of them show, and returns any problem."""
+def _check_in_full(path: Path, url: str | None) -> list[str]:
+    """Read every row, of which the inference saw only the first. Return any problem, or else add `coded_later`."""
     try:
         source = find_source(path, {"data": url})
         data = source.subjects() if source.is_one_table() else source.records()
@@ -110,7 +114,10 @@ def _read_whole(path: Path, url: str | None) -> list[str]:
 
 
 def _coded_later(records: Records, study: Study) -> list[str]:
-    """The columns that a run would take to come with the coding. A cohort that cannot be made is the run's to name."""
+    """Return the columns that a run would take to come with the coding.
+
+    If no cohort can be made, the run will say so.
+    """
     if not any(column.role == "feature" for column in records.schema.columns("admissions", "patients")):
         return []
     try:

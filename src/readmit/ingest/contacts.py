@@ -23,7 +23,7 @@ OF_A_PHONE = word_set("home work primary main day daytime evening number no num 
 
 
 def is_name(header: str) -> bool:
-    """The patient's own, and not a doctor's, a ward's or a relative's."""
+    """Return whether a header is for the patient's own name, and not a doctor's, a ward's or a relative's."""
     words = set(header_words(header))
     return bool(words & (NAME_WORDS | OWN_NAME)) and words <= NAME_WORDS | OWN_NAME | OF_THE_PATIENT
 
@@ -34,7 +34,7 @@ def is_phone(header: str) -> bool:
 
 
 def contacts_in(table: Table, study: Study) -> pl.DataFrame | None:
-    """`_patient`, `_since` for a table of admissions, and the columns under their own headers. Only for scoring."""
+    """In scoring, return `_patient`, the day of admission as `_since`, and the contact columns under their headers."""
     headers = {name: table.column(name).header for name in table.columns}
     if study.worklist.show is None:
         shown = [name for name, header in headers.items() if is_name(header) or is_phone(header)]

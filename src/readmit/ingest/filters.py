@@ -24,24 +24,27 @@ IDS = ("patient_id", "encounter_id")
 
 
 def with_filter_to_save(name: str, section: Section, schema: Schema, tables: Iterable[Table]) -> Section:
-    """A section of training's settings, with `trained` in place of its `where` and its `query`."""
+    """Return a section of training's settings, with `trained` in place of its `where` and its `query`."""
     where, trained = section.get("where"), TrainedFilter(query=bool(section.get("query")))
     if where:
         from readmit.core.sql.periods import rules_to_save
 
-        theirs = [table for table in tables if table.section == name and table.before_filter]
-        samples = [sample for table in theirs if (sample := table.before_filter)]
+        samples = [table.before_filter for table in tables if table.section == name and table.before_filter]
         columns = sql.columns_in(where, f"{name}.where")
         dates = [column for column in columns if _in_any(samples, column, _holds_dates)]
         private = [column for column in columns if _identifies(name, column, schema, samples)]
         rules, withheld = rules_to_save(where, f"{name}.where", calendar_of(name, schema, dates), private)
         trained = trained.model_copy(update={"where": rules, "withheld": withheld, "dates": dates})
     kept = {setting: value for setting, value in section.items() if setting not in ("where", "query", "trained")}
-    return kept | ({"trained": saved} if (saved := trained.model_dump(exclude_defaults=True)) else {})
+    to_save = trained.model_dump(exclude_defaults=True)
+    return kept | {"trained": to_save} if to_save else kept
 
 
 def without_periods(written: Layer, given: Layer, saved: Schema) -> Layer:
-    """The records' own study.toml, for scoring. Its period is taken to be training's, as one folder may serve both."""
+    """Return the records' own study.toml without its periods, unless the command has `given` that filter.
+
+    Such a period is taken to be training's, as one folder may serve both training and scoring.
+    """
 
     def for_scoring(name: str, section: Section) -> Section:
         if not section.get("where") or any("where" in each for each in one_or_more(given.get(name))):
@@ -72,7 +75,7 @@ def without_periods(written: Layer, given: Layer, saved: Schema) -> Layer:
 
 
 def warn_of_periods(study: Study, saved: Schema) -> None:
-    """One that is left in scoring was given on purpose. It is obeyed, but it removes history along with the rows."""
+    """Warn of any period that is left in scoring. It was given on purpose and is obeyed, but it removes history too."""
     for name in COLUMNS:
         for where in filter(None, (section.where for section in one_or_more(getattr(study, name)))):
             from readmit.core.sql.parsing import parse
@@ -86,19 +89,24 @@ def warn_of_periods(study: Study, saved: Schema) -> None:
 
 
 def calendar_of(name: str, schema: Schema, also: Collection[str] = ()) -> "Calendar":
-    """What training knew of the dates in a section's tables."""
+    """Return what training knew of the dates in a section's tables. `also` names further columns of dates."""
     from readmit.core.sql.periods import OWN_DATES, Calendar
 
     columns = schema.columns(name)
     own = [each.header for each in schema.columns(name, "admissions") if each.name in OWN_DATES]
     dates = [each.header for each in columns if each.type == "date" or (each.role == "standard" and each.name in DATES)]
-    in_filters = [each.get("trained", {}).get("dates", ()) for each in one_or_more(schema.reading.get(name))]
+    dates += also
+    for section in one_or_more(schema.reading.get(name)):
+        dates += section.get("trained", {}).get("dates", ())
     births = [each.header for each in columns if each.name == "birth_date"]
-    return Calendar(own, [*dates, *also, *(header for some in in_filters for header in some)], births)
+    return Calendar(own, dates, births)
 
 
 def _identifies(section: str, name: str, schema: Schema, samples: list[Table]) -> bool:
-    """As training judged the column. One that it did not read, such as a name beside each event, is judged here."""
+    """Return whether a column identifies people, as training judged it.
+
+    One that training did not read is judged here.
+    """
     read = [each for each in schema.columns(section) if normalise_name(each.header) == normalise_name(name)]
     if read:
         return any(column.role == "identifying" or column.name in IDS for column in read)

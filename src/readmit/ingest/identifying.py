@@ -72,12 +72,13 @@ SAMPLE, FEW_VALUES, MANY_VALUES, MANY_PATIENTS, MOST_PLACEHOLDERS = 2000, 10, 30
 
 
 def identifies(cells: pl.Series, patient: pl.Series) -> bool:
-    """Whether a column, as it stands in the file, labels rows or people."""
+    """Return whether a column, as it stands in the file, labels rows or people."""
     if holds_dates(cells):
         return False
     # Each patient's value counts once: a second id differs from patient to patient, not from row to row.
     pairs = pl.DataFrame({"value": values.per_value(cells, values.lower), "patient": patient}).drop_nulls().unique()
-    column, header = pairs["value"], header_words(cells.name)
+    column = pairs["value"]
+    header = header_words(cells.name)
     if column.is_in(list(values.FLAGS)).all():
         return False
     is_named_as_id = not ID_WORDS.isdisjoint(header[-1:]) and column.n_unique() > min(100, column.len() / 4)
@@ -93,7 +94,7 @@ def identifies(cells: pl.Series, patient: pl.Series) -> bool:
 
 
 def holds_labels(cells: pl.Series) -> bool:
-    """Whether header and values agree that these numbers are labels, whose order means nothing, as in WARD_CD."""
+    """Return whether the header and the values agree that these numbers are unordered labels, as in WARD_CD."""
     is_an_antigen = re.search(r"(?i)cd\d+\W*$|^cd[\W_]\d", cells.name)
     if is_an_antigen or (ID_WORDS | CODE_WORDS).isdisjoint(header_words(cells.name)[-1:]):
         return False
@@ -103,31 +104,37 @@ def holds_labels(cells: pl.Series) -> bool:
 
 
 def mostly_personal(column: pl.Series) -> bool:
+    """Return whether a third of the values look like e-mail addresses, phone numbers, addresses or names."""
     sample = column.sort().gather_every(column.len() // SAMPLE + 1)
     is_personal = values.per_value(sample, lambda value: bool(PERSONAL_VALUE.search(value[:200].lower())), pl.Boolean)
     return is_personal.sum() >= sample.len() / 3
 
 
 def _speaks_of_people(header: list[str], cells: pl.Series, column: pl.Series) -> bool:
-    words, distinct = set(header), values.text(cells.unique()).drop_nulls()
+    """Return whether a column of text holds names, addresses or prose. `column` has each patient's values once."""
+    words = set(header)
+    distinct = values.text(cells.unique()).drop_nulls()
     is_a_name = words & NAME_WORDS and (words <= NAME_WORDS or words & (PERSON_WORDS | KINDS_OF_NAME))
-    is_of_people = words and words <= PERSON_WORDS | KINDS_OF_NAME | {"next", "of"} and _could_be_names(distinct)
-    words_each = column.str.count_matches(r"\S+").to_numpy().mean()
-    is_prose = (words & FREE_TEXT_WORDS and words_each >= 2) or (words_each >= 6 and distinct.len() >= column.len() / 4)
+    is_a_person = words and words <= PERSON_WORDS | KINDS_OF_NAME | {"next", "of"} and _could_be_names(distinct)
+
+    words_a_cell = column.str.count_matches(r"\S+").to_numpy().mean()
+    is_a_note = words & FREE_TEXT_WORDS and words_a_cell >= 2
+    is_prose = words_a_cell >= 6 and distinct.len() >= column.len() / 4
+
     # Under "physician", Ann Lee is a name. Under any header, so is LEE, Ann.
-    is_of_a_person = not PERSON_WORDS.isdisjoint(header[-1:])
-    full_name = r"^\p{Lu}[\pL'.-]+(,? |,)\p{Lu}" if is_of_a_person else r"^\p{Lu}{3,}, ?\p{Lu}\p{Ll}+$"
+    ends_with_a_person = not PERSON_WORDS.isdisjoint(header[-1:])
+    full_name = r"^\p{Lu}[\pL'.-]+(,? |,)\p{Lu}" if ends_with_a_person else r"^\p{Lu}{3,}, ?\p{Lu}\p{Ll}+$"
     holds_names = distinct.str.contains(full_name).sum() > distinct.len() / 2
-    return bool(words & PERSONAL_WORDS or is_a_name or is_of_people or is_prose or holds_names)
+    return bool(words & PERSONAL_WORDS or is_a_name or is_a_person or is_a_note or is_prose or holds_names)
 
 
 def _could_be_names(distinct: pl.Series) -> bool:
-    """As against a few kinds of carer or contact."""
+    """Return whether the values could be names, and not just a few kinds of carer or contact."""
     return distinct.len() > FEW_KINDS and distinct.str.contains(r"^[\pL'., -]+$").all()
 
 
 def _is_a_place_or_phone(header: list[str], numbers: Array) -> bool:
-    """A coordinate, a postcode or a phone number, but not a count of phone calls."""
+    """Return whether numbers are coordinates, postcodes or phone numbers, and not a count of phone calls."""
     words = set(header)
     if words & PLACE_WORDS and words <= PLACE_WORDS | PERSON_WORDS:
         return True
@@ -136,28 +143,35 @@ def _is_a_place_or_phone(header: list[str], numbers: Array) -> bool:
 
 
 def _is_measured(header: list[str], numbers: Array) -> bool:
-    """Whether numbers are spread as measurements are. Ids are whole, and are long or hardly ever coincide."""
+    """Return whether numbers are spread as measurements are. Ids are whole, and are long or hardly ever coincide."""
     if not _are_whole(numbers):
         return True
     count, distinct = len(numbers), len(np.unique(numbers))
     low, median, high = np.quantile(np.unique(numbers), [0.05, 0.5, 0.95])
+
+    # The birthday problem gives the repeats to expect among the middle 90% of the numbers, if they were drawn evenly.
     expected_repeats = (0.9 * count) ** 2 / (2 * (high - low + 1))
     hardly_coincide = expected_repeats >= 7 and count - distinct <= expected_repeats / 10
-    all_differ, is_numbered = distinct >= max(MANY_PATIENTS, 0.9 * count), not ROW_NUMBER_WORDS.isdisjoint(header)
-    if (all_differ and (hardly_coincide or is_numbered)) or (is_numbered and median >= 1e5):
+    all_differ = distinct >= max(MANY_PATIENTS, 0.9 * count)
+    is_named_as_a_number = not ROW_NUMBER_WORDS.isdisjoint(header)
+    if all_differ and (hardly_coincide or is_named_as_a_number):
         return False
-    has_one_width, are_rounded = len(f"{low:.0f}") == len(f"{high:.0f}"), np.mean(numbers % 100 == 0) >= 0.9
+    if is_named_as_a_number and median >= 1e5:
+        return False
+
+    has_one_width = len(f"{low:.0f}") == len(f"{high:.0f}")
     is_long = median >= 1e6 or (median >= 1e4 and has_one_width and distinct > FEW_VALUES)
+    are_round_amounts = np.mean(numbers % 100 == 0) >= 0.9 and median < 1e8
     could_be_an_amount = median < 1e6 or not has_one_width
-    return not is_long or (are_rounded and median < 1e8) or (could_be_an_amount and _is_bell_shaped(numbers))
+    return not is_long or are_round_amounts or (could_be_an_amount and _is_bell_shaped(numbers))
 
 
-def _is_shared(column: pl.Series, others: pl.Series, common: list[str]) -> bool:
-    """Whether it is a category that many patients share. The `others` are its values beyond any placeholders."""
-    if others.str.contains(r"(\d\D?){7}").sum() > others.len() / 2:  # Long numbers
-        are_few = others.n_unique() <= min(FEW_VALUES, others.len() / 2 + len(common))
-        return are_few or others.is_in(common).sum() >= others.len() / 2
-    if others.len() >= max(MANY_PATIENTS, column.len() / 50) and others.n_unique() >= 0.9 * others.len():
+def _is_shared(column: pl.Series, real_values: pl.Series, common: list[str]) -> bool:
+    """Return whether it is a category that many patients share. `real_values` leaves out any placeholders."""
+    if real_values.str.contains(r"(\d\D?){7}").sum() > real_values.len() / 2:  # Long numbers
+        are_few = real_values.n_unique() <= min(FEW_VALUES, real_values.len() / 2 + len(common))
+        return are_few or real_values.is_in(common).sum() >= real_values.len() / 2
+    if real_values.len() >= max(MANY_PATIENTS, column.len() / 50) and real_values.n_unique() >= 0.9 * real_values.len():
         return False
     could_be_names = column.str.contains(r"\d").sum() < column.len() / 5
     if column.n_unique() <= (FEW_VALUES if could_be_names else MANY_VALUES):
@@ -167,7 +181,7 @@ def _is_shared(column: pl.Series, others: pl.Series, common: list[str]) -> bool:
 
 
 def _numbers(column: pl.Series) -> Array:
-    """Without their signs, and without any unit or letter beside them."""
+    """Return the numbers without their signs, and without any unit or letter beside them."""
     digits = column.str.replace_all("[ ']", "").str.extract(r"(\d[\d.,]*(?:e\+\d+)?)").str.replace(",", ".")
     numbers = digits.cast(pl.Float64, strict=False)
     return numbers.filter(numbers.is_finite()).to_numpy()
@@ -178,7 +192,10 @@ def _are_whole(numbers: Array) -> bool:
 
 
 def _is_bell_shaped(numbers: Array) -> bool:
-    """As they are, or as logs. It goes by the correlation in a normal probability plot: 0.98 for an even spread."""
+    """Return whether the numbers, or their logs, are nearly normal.
+
+    It goes by the correlation in a normal probability plot, which is 0.98 for an even spread.
+    """
     rising, expected = np.sort(numbers), ndtri((np.arange(len(numbers)) + 0.5) / len(numbers))
     varies = len(np.unique(numbers)) > FEW_VALUES
     return varies and any(np.corrcoef(each, expected)[0, 1] > 0.988 for each in (rising, np.log1p(rising)))

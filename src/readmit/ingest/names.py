@@ -134,12 +134,12 @@ REQUIRED = {
     "weather": ("date",),
     "titles": ("system", "code", "title"),
 }
-FIRST_SERVES = {
+FIRST_NAME_WINS = {
     "admissions": ("encounter_id", "emergency"),
     "events": ("encounter_id", "rank"),
     "measurements": ("encounter_id", "date", "known", "code", "title", "value"),
 }
-"""An export often has several of these, and the names above are in the order of choice."""
+"""An export often has several columns for each of these. The one whose name comes first in `COLUMNS` is taken."""
 
 ONLY_IF_CHOSEN = {
     ("admissions", "status"),
@@ -155,62 +155,67 @@ OFTEN_OWN = {("admissions", "class"), ("patients", "age"), *ONLY_IF_CHOSEN}
 
 
 def known_names(section: str, chosen: Mapping[str, str]) -> dict[str, str]:
-    """Every name that marks a row as this table's header, with the standard column that it names."""
+    """Return every name that marks a row as this table's header, with the standard column that it names."""
     usual = {name: column for column, others in COLUMNS[section].items() for name in (column, *others)}
     return usual | {header: column for column, header in chosen.items() if header}
 
 
 def candidates(section: str, columns: Iterable[str]) -> dict[str, list[str]]:
-    """For each standard column, those of the file that could be it. Its own name beats all others."""
-    by_key = {normalise_name(column): column for column in columns}
-    return {
-        name: [by_key[normalise_name(name)]]
-        if normalise_name(name) in by_key
-        else [by_key[k] for k in dict.fromkeys(map(normalise_name, others)) if k in by_key]
-        for name, others in COLUMNS[section].items()
-    }
+    """Return, for each standard column, the headers that could be it. One with its own name rules out all others."""
+    headers = {normalise_name(column): column for column in columns}
+    matches = {}
+    for name, usual_names in COLUMNS[section].items():
+        names = [name] if normalise_name(name) in headers else usual_names
+        keys = dict.fromkeys(map(normalise_name, names))
+        matches[name] = [headers[key] for key in keys if key in headers]
+    return matches
 
 
 def header_of(table: Table, name: str) -> str | None:
-    """A standard column's header in a table whose columns are not renamed yet, if the settings or its name show it."""
+    """Return a standard column's header before the table is renamed, if the settings or its name show it."""
     chosen = getattr(table.settings, "columns", {}).get(name)
     if chosen is not None or table.section not in COLUMNS:
         return table.find(chosen) if chosen else None
     return next(iter(candidates(table.section, table.columns).get(name, ())), None)
 
 
-def spoken_for(features: FeatureSettings, saved: TableSchema | None = None) -> set[str]:
-    """The names that the settings or training give another role, and so are not taken for standard columns."""
+def reserved_names(features: FeatureSettings, saved: TableSchema | None = None) -> set[str]:
+    """Return the names to which the settings or training give another role, so that they are no standard columns."""
     in_training = [column.name for column in saved.with_role("feature", "ignored")] if saved else []
     return set(map(normalise_name, [*features.ignore, *features.categories, *features.numbers, *in_training]))
 
 
-def standard_headers(table: Table, chosen: Mapping[str, str], spoken_for: Collection[str] = ()) -> dict[str, str]:
-    """Each standard column's header: as `chosen` in the settings, as in training, or by its usual names.
+def is_among(name: str, names: Iterable[str]) -> bool:
+    """Return whether a column's name is one of these, whatever its case and spacing."""
+    return normalise_name(name) in map(normalise_name, names)
+
+
+def standard_headers(table: Table, chosen: Mapping[str, str], reserved: Collection[str] = ()) -> dict[str, str]:
+    """Return each standard column's header: as `chosen` in the settings, as in training, or by its usual names.
 
     A column that is `chosen` as "" is not in the table.
     """
-    section, setting = table.section, f"{table.section}.columns"
+    section = table.section
     headers = _chosen_headers(table, chosen)
     for name, matches in candidates(section, table.columns).items():
-        required = name in REQUIRED[section]
-        beyond_doubt = matches if required else [] if (section, name) in OFTEN_OWN else [table.find(name)]
-        matches = [
-            header
-            for header in matches
-            if header not in headers.values() and (header in beyond_doubt or normalise_name(header) not in spoken_for)
-        ]
-        is_absent = chosen.get(name) == "" or (section, name) in ONLY_IF_CHOSEN or not matches
-        if name in headers or (is_absent and not required):
+        if name in headers:
             continue
-        remedy = f'Name the right one in study.toml, as in {setting} = {{ {name} = "..." }}.'
-        if len(matches) > 1 and name not in FIRST_SERVES.get(section, ()):
+        matches = [header for header in matches if header not in headers.values()]
+        if name not in REQUIRED[section]:
+            # To give a column the standard name is to say what it is, even if that name is reserved.
+            exact = None if (section, name) in OFTEN_OWN else table.find(name)
+            matches = [header for header in matches if header == exact or normalise_name(header) not in reserved]
+            if not matches or chosen.get(name) == "" or (section, name) in ONLY_IF_CHOSEN:
+                continue
+        remedy = f'Name the right one in study.toml, as in {section}.columns = {{ {name} = "..." }}.'
+        if len(matches) > 1 and name not in FIRST_NAME_WINS.get(section, ()):
             raise InputError(f"In {table.name}, the columns {listed(matches)} could each be '{name}'.", remedy)
         headers[name] = matches[0] if matches else table.require(name, remedy)
     return {name: headers[name] for name in COLUMNS[section] if name in headers}
 
 
 def check_standard(section: str, chosen: Mapping[str, str]) -> None:
+    """Raise `InputError` if the setting `columns` names something that is no standard column."""
     for name in chosen.keys() - COLUMNS[section].keys():
         raise InputError(
             f"{section}.columns names '{name}', which is no standard column. {nearest(name, COLUMNS[section])}"
@@ -218,7 +223,11 @@ def check_standard(section: str, chosen: Mapping[str, str]) -> None:
 
 
 def _chosen_headers(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
-    """A header that training had may be gone, as when a request uses the standard names. One chosen since may not."""
+    """Return the headers that the settings or training give.
+
+    A header that training had may be gone, as when a request uses the standard names. One that was chosen since then
+    must be there.
+    """
     standard, setting = COLUMNS[table.section], f"{table.section}.columns"
     check_standard(table.section, chosen)
     saved = table.saved.with_role("standard") if table.saved else []

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
@@ -13,18 +14,15 @@ import polars as pl
 from readmit.core.errors import InputError
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Schema
-from readmit.core.settings import Data, Layer, OmopSettings, Study, merged, one_or_more, read_toml
-from readmit.core.values import normalise_name
+from readmit.core.settings import Data, Layer, OmopSettings, Study, merged, read_toml
 from readmit.ingest.filters import warn_of_periods, without_periods
-from readmit.ingest.formats import desynpuf, fhir, folder, hdhi, meds, mimic, omop, synthea
-from readmit.ingest.formats.subjects import read_subjects
-from readmit.ingest.names import REQUIRED, candidates, known_names
+from readmit.ingest.formats import desynpuf, fhir, hdhi, meds, mimic, omop, own_tables, synthea
+from readmit.ingest.names import is_among, known_names
+from readmit.ingest.one_table import holds_subjects, read_subjects
 from readmit.ingest.parsing import urls
-from readmit.ingest.parsing.files import first_rows, sheets_of
-from readmit.ingest.parsing.frames import as_polars, named_frames, numbered_categories
+from readmit.ingest.parsing.parts import as_polars, named_frames, numbered_categories
 from readmit.ingest.standard import Tables, to_records
-from readmit.ingest.trained import over_trainings, still_fitting
-from readmit.ingest.unread import account_for_unread
+from readmit.ingest.trained import merged_over_training, training_settings_for
 from readmit.runtime.workers import HERE, Workers
 
 if TYPE_CHECKING:
@@ -32,18 +30,23 @@ if TYPE_CHECKING:
     from readmit.ingest.infer.samples import Sampler
     from readmit.ingest.parsing.database import Database
 
-ALONE = "table"
+UNNAMED_FRAME = "table"
+"""The key in `Source.frames` of a data frame that was given by itself."""
 # A format is a module with `recognises(folder)`, `read(folder, study)` and `DEFAULTS` for the settings.
 FORMATS: list[ModuleType] = [hdhi, mimic, desynpuf, synthea, omop, meds, fhir]
 
 
 @dataclass(frozen=True)
 class Source:
-    """For a database, `path` is only where other files are looked for. The password is in `url`, never in `study`.
+    """Data that has been found, with the settings for reading it.
 
-    `saved` is the schema of the model that the data is for, if it is not for training. `frames` are the tables,
-    if they were given so: by their names, or one `ALONE`. For training on a user's own tables, `study` has what the
-    `inference` proved.
+    Attributes:
+        path: The folder or file. For a database, it is only where other files are looked for.
+        format: The module of `FORMATS` that reads it, if it is in a published format.
+        url: The address of a database. It may hold a password, which `study` never does.
+        saved: The schema of the model that the data is for, unless it is for training.
+        frames: The tables by name, if they were given as data frames.
+        inference: In training on a user's own tables, the readings and questions. `study` has those readings too.
     """
 
     path: Path
@@ -54,98 +57,94 @@ class Source:
     frames: dict[str, pl.DataFrame] = field(default_factory=dict, repr=False)
     inference: "Inference | None" = None
 
+    def records(self, workers: Workers = HERE) -> Records:
+        """Read every table. Raises `InputError` if the data is one table of subjects, or a question is still open."""
+        if self.inference:
+            self.inference.require_answers()
+        elif self.is_one_table():
+            raise InputError("This is one table of subjects, and this command needs records of admissions.")
+        if self.frames:
+            return to_records(own_tables.read_frames(self._named_frames, self.study), self.study, self.saved, workers)
+        if self.url:
+            from readmit.ingest.parsing.database import connect
+
+            with connect(self.url) as database:
+                return to_records(self._tables_in_database(database), self.study, self.saved, workers)
+        records = to_records(self._tables_in_files(), self.study, self.saved, workers)
+        if self.path.is_dir():
+            may_hold_more = not (self.format or self.inference)
+            own_tables.account_for_unread(self.path, self.study, records.log, may_hold_more)
+        return records
+
+    def subjects(self, with_outcome: bool = True) -> Subjects:
+        """Read the data as one table with a row for each subject."""
+        return read_subjects(self.frames.get(UNNAMED_FRAME, self.path), self.study, self.saved, with_outcome)
+
+    def is_one_table(self) -> bool:
+        """Return whether this is one table of subjects. A single file or frame may instead be the admissions."""
+        return self._is_one_table
+
     @contextmanager
     def sampler(self) -> Iterator["Sampler | None"]:
-        """None unless these are a user's own tables of records."""
+        """Open the tables for the inference. This yields None unless they are a user's own tables of records."""
         from readmit.ingest.infer.samples import Sampler
 
         if self.url:
             from readmit.ingest.parsing.database import connect
 
-            with connect(self.url) as connected:
-                yield None if self._is_omop(connected) else Sampler(self.path, connected)
+            with connect(self.url) as database:
+                yield None if self._is_omop(database) else Sampler(self.path, database)
+        elif self.format or self.is_one_table():
+            yield None
         else:
-            yield None if self.format or self.is_one_table() else Sampler(self.path, frames=self._named_frames)
+            yield Sampler(self.path, frames=self._named_frames)
 
-    def is_one_table(self) -> bool:
-        """Whether this is a table of subjects. A lone file may also be a table of admissions."""
-        if ALONE not in self.frames and (self.format or self.url or self.path.is_dir()):
+    @cached_property
+    def _is_one_table(self) -> bool:
+        if UNNAMED_FRAME not in self.frames and (self.format or self.url or self.path.is_dir()):
             return False
         if self.saved:
             return self.saved.is_one_table
-        table, admissions = self.study.table, self.study.admissions
-        if table.time not in (None, "time") or table.event != "event" or table.positive:
-            return True
-        is_a_workbook = not self.frames and len(sheets_of(self.path)) > 1
-        if is_a_workbook and not table.sheet and self._has_dates_of_stays():
-            return False
-        known = ["time", "event", *known_names("admissions", admissions.columns)]
-        sheet = next(iter(one_or_more(table.sheet or admissions.sheet)), None)
-        columns = (self.frames[ALONE] if self.frames else first_rows(self.path, known, sheet)).columns
-        if {"time", "event"} <= set(map(normalise_name, columns)):
-            return True
-        matches = candidates("admissions", columns)
-        if sum(bool(matches[name]) or name in admissions.columns for name in REQUIRED["admissions"]) >= 2:
-            return False
-        return not self._has_dates_of_stays()
-
-    def _has_dates_of_stays(self) -> bool:
-        from readmit.ingest.infer.samples import Sampler
-        from readmit.ingest.infer.stays import date_pairs
-
-        sampler = Sampler(self.path, frames=self._named_frames)
-        return any(date_pairs(sampler.sample(place)) for place in sampler.places())
-
-    def subjects(self, with_outcome: bool = True) -> Subjects:
-        return read_subjects(self.frames.get(ALONE, self.path), self.study, self.saved, with_outcome)
-
-    def records(self, workers: Workers = HERE) -> Records:
-        if self.inference:
-            self.inference.require_answers()
-        if self.frames:
-            return to_records(folder.read_frames(self._named_frames, self.study), self.study, self.saved, workers)
-        if self.url:
-            from readmit.ingest.parsing.database import connect
-
-            with connect(self.url) as connected:
-                return to_records(self._in_database(connected), self.study, self.saved, workers)
-        records = to_records(self._in_files(), self.study, self.saved, workers)
-        if self.path.is_dir():
-            account_for_unread(self.path, self.study, records.log, may_hold_more=not (self.format or self.inference))
-        return records
+        return holds_subjects(self.frames.get(UNNAMED_FRAME, self.path), self.study)
 
     @property
     def _named_frames(self) -> dict[str, pl.DataFrame]:
-        return {"admissions": self.frames[ALONE]} if ALONE in self.frames else self.frames
+        return {"admissions": self.frames[UNNAMED_FRAME]} if UNNAMED_FRAME in self.frames else self.frames
 
-    def _in_files(self) -> Tables:
+    def _tables_in_files(self) -> Tables:
         if self.format:
             return self._with_named_files(self.format.read(self.path, self.study))
-        return folder.read(self.path, self.study)
+        return own_tables.read(self.path, self.study)
 
-    def _in_database(self, connected: "Database") -> Tables:
-        if self._is_omop(connected):
-            return self._with_named_files(omop.read_database(connected, self.study))
-        return folder.read(self.path, self.study, connected)
+    def _tables_in_database(self, database: "Database") -> Tables:
+        if self._is_omop(database):
+            return self._with_named_files(omop.read_database(database, self.study))
+        return own_tables.read(self.path, self.study, database)
 
-    def _is_omop(self, connected: "Database") -> bool:
-        admissions = self.study.admissions
-        if admissions.query or admissions.table or "admissions" in (tables := connected.tables()):
+    def _is_omop(self, database: "Database") -> bool:
+        if self.study.admissions.query or self.study.admissions.table:
             return False
-        return not tables or self.study.omop != OmopSettings() or "visit_occurrence" in tables or bool(self.saved)
+        tables = database.tables()
+        if "admissions" in tables:
+            return False
+        if "visit_occurrence" in tables or self.study.omop != OmopSettings():
+            return True
+        if self.saved:
+            return "visit_occurrence" in database.tables(self.study.omop.schema_)
+        return not tables  # They may all be in another schema, which OMOP's reader asks for.
 
     def _with_named_files(self, tables: Tables) -> Tables:
-        """The settings can add weather and titles to records in a published format."""
-        beside, log = self.path if self.path.is_dir() else self.path.parent, tables.admissions.log
-        weather = [folder.named_files("weather", beside, each, log) for each in self.study.weather]
-        titles = folder.named_files("titles", beside, self.study.titles, log)
+        """Add to a published format's tables the files of weather and titles that the settings name."""
+        folder, log = _folder_of(self.path), tables.admissions.log
+        weather = [own_tables.named_files("weather", folder, each, log) for each in self.study.weather]
+        titles = own_tables.named_files("titles", folder, self.study.titles, log)
         tables.titles = [titles] if titles else tables.titles
-        tables.weather = list(filter(None, weather)) or tables.weather
+        tables.weather = [table for table in weather if table] or tables.weather
         return tables
 
 
 def find_source(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
-    """With the inference of how to read it, unless that is `saved` or the settings have it all."""
+    """Locate the data, and infer how to read it, unless a `saved` schema says that or `infer` is off."""
     source = locate(data, settings, saved)
     if source.study.table.positive and not saved and not source.is_one_table():
         raise InputError("--positive (table.positive) is for one table, and this is a set of records. Name one file.")
@@ -161,52 +160,79 @@ def find_source(data: Data, settings: Layer | None = None, saved: Schema | None 
 
 
 def locate(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
-    """Settings, from the weakest: the format's own, those of the `saved` schema, the data's study.toml, `settings`."""
+    """Find the data and its format, and merge its settings.
+
+    From the weakest, these are: the format's defaults, those of the `saved` schema, the data's study.toml, `settings`.
+    """
+    settings = settings or {}
     if not isinstance(data, str | PathLike):
-        return _of_frames(data, settings or {}, saved)
-    path, written = _place_and_settings(data)
-    study, beside = Study.of(written, settings or {}), path if path.is_dir() else path.parent
-    if study.worklist.store and urls.split_off_secrets(study.worklist.store)[1]:
+        return _source_of_frames(data, settings, saved)
+    path, from_toml = _place_and_settings(data)
+    folder = _folder_of(path)
+    given = Study.of(from_toml, settings)
+    if given.worklist.store and urls.split_off_secrets(given.worklist.store)[1]:
         raise InputError("worklist.store holds a password, which a run would copy. Put it in READMIT_STORE_PASSWORD.")
-    if isinstance(store := written.get("worklist", {}).get("store"), str):
-        written = merged(written, {"worklist": {"store": urls.from_folder(store, beside)}})
-    url = urls.from_folder(study.data, path) if study.data and "://" in study.data else None
-    if written and not url and not (path := path / (study.data or ".")).exists():
-        raise InputError(f'study.toml gives data = "{study.data}", which does not exist. Correct it.')
-    format = None if url or study.admissions.file else format_of(path)
+    if isinstance(store := from_toml.get("worklist", {}).get("store"), str):
+        from_toml = merged(from_toml, {"worklist": {"store": urls.from_folder(store, folder)}})
+
+    url = urls.from_folder(given.data, path) if given.data and "://" in given.data else None
+    if from_toml and not url:
+        path = path / (given.data or ".")
+        if not path.exists():
+            raise InputError(f'study.toml gives data = "{given.data}", which does not exist. Correct it.')
+    format = None if url or given.admissions.file else format_of(path)
     if saved:
-        trainings = still_fitting(saved.reading, path, {*written, *(settings or {})})
-        written = over_trainings(without_periods(written, settings or {}, saved), trainings)
-    layers = [
-        format.DEFAULTS if format else {},
-        written,
-        settings or {},
-        {"data": urls.without_password(urls.resolved(url)) if url else str(path.resolve())},
-    ]
-    study = Study.of(*layers)
-    if (lists := study.cohort.value_sets) and not saved:
-        is_given_here = Study.of(settings or {}).cohort.value_sets == lists and Path(lists).expanduser().exists()
-        folder = (Path() if is_given_here else beside) / Path(lists).expanduser()
-        study = study.with_settings({"cohort": {"value_sets": str(folder.resolve())}})
+        from_training = training_settings_for(saved.reading, path, {*from_toml, *settings})
+        from_toml = merged_over_training(without_periods(from_toml, settings, saved), from_training)
+
+    place = urls.without_password(urls.resolved(url)) if url else str(path.resolve())
+    study = Study.of(format.DEFAULTS if format else {}, from_toml, settings, {"data": place})
+    if not saved:
+        study = _with_absolute_value_sets(study, settings, folder)
     return Source(path, study, format, url, saved)
 
 
 def format_of(path: Path) -> ModuleType | None:
-    return next((each for each in (FORMATS if path.is_dir() else [fhir]) if each.recognises(path)), None)
+    """Return the module of the published format that a folder or file is in, if any."""
+    possible = FORMATS if path.is_dir() else [fhir]
+    return next((format for format in possible if format.recognises(path)), None)
 
 
-def _of_frames(data: Data, settings: Layer, saved: Schema | None) -> Source:
-    frames = named_frames(data) if isinstance(data, Mapping) else {ALONE: as_polars(data, "The data")}
-    study = Study.of(still_fitting(saved.reading, None) if saved else {}, settings)
-    given = [data.get("admissions"), data.get("patients")] if isinstance(data, Mapping) else [data]
-    standard = [*known_names("admissions", study.admissions.columns), *known_names("patients", {}), study.table.event]
-    own = [name for name in numbered_categories(given) if normalise_name(name) not in map(normalise_name, standard)]
-    if own and not saved:
-        study = study.with_settings({"features": {"categories": [*study.features.categories, *own]}})
+def _source_of_frames(data: Data, settings: Layer, saved: Schema | None) -> Source:
+    frames = named_frames(data) if isinstance(data, Mapping) else {UNNAMED_FRAME: as_polars(data, "The data")}
+    study = Study.of(training_settings_for(saved.reading, None) if saved else {}, settings)
+    if not saved:
+        study = _with_pandas_categories(study, data)
     return Source(Path(), study, saved=saved, frames=frames)
 
 
+def _with_pandas_categories(study: Study, data: Data) -> Study:
+    """Add to `features.categories` the user's own columns that pandas holds as categories with numbers for labels."""
+    frames = [data.get("admissions"), data.get("patients")] if isinstance(data, Mapping) else [data]
+    standard = [*known_names("admissions", study.admissions.columns), *known_names("patients", {}), study.table.event]
+    own = [name for name in numbered_categories(frames) if not is_among(name, standard)]
+    if not own:
+        return study
+    return study.with_settings({"features": {"categories": [*study.features.categories, *own]}})
+
+
+def _with_absolute_value_sets(study: Study, settings: Layer, folder: Path) -> Study:
+    """A path on the command line starts from the current folder, if it exists there. Any other starts from `folder`."""
+    if not study.cohort.value_sets:
+        return study
+    path = Path(study.cohort.value_sets).expanduser()
+    is_from_the_command = Study.of(settings).cohort.value_sets == study.cohort.value_sets
+    if not (is_from_the_command and path.exists()):
+        path = folder / path
+    return study.with_settings({"cohort": {"value_sets": str(path.resolve())}})
+
+
+def _folder_of(path: Path) -> Path:
+    return path if path.is_dir() else path.parent
+
+
 def _place_and_settings(data: str | PathLike) -> tuple[Path, Layer]:
+    """Return the folder or file that the user means, and the contents of its study.toml, if it has one."""
     if "://" in str(data):
         return Path(), {"data": str(data)}
     path = Path(data).expanduser()

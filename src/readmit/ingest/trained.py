@@ -9,8 +9,9 @@ from readmit.core import sql
 from readmit.core.errors import InputError
 from readmit.core.settings import Layer, merged, one_or_more
 from readmit.ingest.names import COLUMNS
-from readmit.ingest.parsing.files import sheets_of, stem, table_files
-from readmit.ingest.parsing.frames import TABLES
+from readmit.ingest.parsing.file_types import sheets_of
+from readmit.ingest.parsing.files import stem, table_files
+from readmit.ingest.parsing.parts import TABLES
 
 PLACE = ("file", "sheet", "table")
 A_DATE = re.compile(r"(\d\d[-_.]){0,2}\d{4,}([-_.T ]?(\d{2,}|[Qq]\d))*")
@@ -18,18 +19,22 @@ A_DATE = re.compile(r"(\d\d[-_.]){0,2}\d{4,}([-_.T ]?(\d{2,}|[Qq]\d))*")
 Section = dict[str, Any]
 
 
-def still_fitting(reading: Layer, place: Path | None, given: Collection[str] = ()) -> dict[str, Any]:
-    """Training's settings, as far as they suit the records at this place, or in frames.
+def training_settings_for(reading: Layer, place: Path | None, given: Collection[str] = ()) -> dict[str, Any]:
+    """Return training's settings, as far as they suit the records at this place, or in frames if it is None.
 
     A file with a year or a date in its name stands for those with others. A table whose file is not here is looked
     for under its standard name. `given` has the sections that these records have settings of their own for.
     """
     fitted = dict(reading)
     for name in COLUMNS.keys() & reading.keys():
-        sections = one_or_more(reading[name])
-        placed = [_placed(section, sections, reading, place) for section in sections]
-        here = [section for section in placed if section is not None]
-        if gone := [section for section, its in zip(sections, placed, strict=True) if its is None]:
+        sections, here, gone = one_or_more(reading[name]), [], []
+        for section in sections:
+            placed = _with_files_here(section, sections, reading, place)
+            if placed is None:
+                gone.append(section)
+            else:
+                here.append(placed)
+        if gone:
             if name == "patients" and name not in given and place and _is_the_same_export(reading, place):
                 _require_deaths(gone, sections, place)
             if name == "patients" or not any(_has_the_standard_name(name, section) for section in here):
@@ -39,27 +44,27 @@ def still_fitting(reading: Layer, place: Path | None, given: Collection[str] = (
     return merged({"admissions": {"trained": {}}}, fitted)
 
 
-def over_trainings(written: Layer, trainings: Layer) -> dict[str, Any]:
-    """A table that the records' own settings name keeps what training inferred of that table."""
+def merged_over_training(written: Layer, training: Layer) -> dict[str, Any]:
+    """Merge the records' own settings over training's. A table that both name keeps what training inferred of it."""
 
-    def with_trainings(name: str, section: Layer) -> Layer:
-        theirs = [
-            each for each in one_or_more(trainings.get(name)) if all(each.get(key) == section.get(key) for key in PLACE)
-        ]
-        if len(theirs) == 1:
-            return merged(theirs[0], section)
-        # The only table of its kind takes the place of training's only one, and so takes its filter.
-        every = one_or_more(trainings.get(name))
-        is_the_only_one = len(every) == len(written[name]) == 1
-        return merged({"trained": every[0].get("trained")}, section) if is_the_only_one else section
+    def completed(name: str, section: Layer) -> Layer:
+        in_training = one_or_more(training.get(name))
+        same_table = [each for each in in_training if all(each.get(key) == section.get(key) for key in PLACE)]
+        if len(same_table) == 1:
+            return merged(same_table[0], section)
+        if len(in_training) == len(written[name]) == 1:  # It replaces training's only table, so it takes its filter.
+            return merged({"trained": in_training[0].get("trained")}, section)
+        return section
 
-    lists = {name: sections for name, sections in written.items() if name in COLUMNS and isinstance(sections, list)}
-    completed = {name: [with_trainings(name, each) for each in sections] for name, sections in lists.items()}
-    return merged(trainings, written, completed)
+    lists = {}
+    for name, sections in written.items():
+        if name in COLUMNS and isinstance(sections, list):
+            lists[name] = [completed(name, section) for section in sections]
+    return merged(training, written, lists)
 
 
-def _placed(section: Section, of_its_kind: list[Section], reading: Layer, place: Path | None) -> Section | None:
-    """With the files that it has here. None if it lacks one."""
+def _with_files_here(section: Section, siblings: list[Section], reading: Layer, place: Path | None) -> Section | None:
+    """Return the section with the files that it has at this place, or None if it lacks one."""
     files = _files(section)
     if not files:
         return section if place or section.get("table") in TABLES else None
@@ -68,19 +73,25 @@ def _placed(section: Section, of_its_kind: list[Section], reading: Layer, place:
     if place.is_file() and section["file"] == reading.get("admissions", {}).get("file"):
         has_its_sheets = set(one_or_more(section.get("sheet"))) <= set(sheets_of(place))
         return section | {"file": place.name} if has_its_sheets else None
-    found = [_with_other_dates(place, name) for name in files]
+    found = [_files_like(place, name) for name in files]
     if not all(found):
         return None
     # A file of another section stays that one's. Where two sections' names are alike, a new file is the later one's.
-    others = {name for each in of_its_kind for name in _files(each) if name not in files}
-    alike = {name for some in found for name in some} - set(reading.get("skip", ()))
-    is_the_latest = max([*files, *(alike & others)]) in files
-    names = [name for name in files if name in alike] + sorted(alike - others - set(files) if is_the_latest else ())
-    return (section if names == files else section | {"file": names}) if names else None
+    of_siblings = {name for each in siblings for name in _files(each) if name not in files}
+    present = {name for some in found for name in some} - set(reading.get("skip", ()))
+    names = [name for name in files if name in present]
+    if max([*files, *(present & of_siblings)]) in files:
+        names += sorted(present - of_siblings - set(files))
+    if not names:
+        return None
+    return section if names == files else section | {"file": names}
 
 
 def _under_the_standard_name(name: str, sections: list[Section]) -> Section:
-    """Of several tables of events, none's settings suit one that has them all. Of patients, the fullest one's do."""
+    """Return the settings for one table, under its standard name, in place of training's.
+
+    If training had several tables of events, the settings of none suit it. Of patients, the fullest one's do.
+    """
     if len(sections) > 1 and name != "patients":
         return {}
     fullest = max(sections, key=lambda each: len(each.get("columns", ())))
@@ -92,7 +103,10 @@ def _has_the_standard_name(name: str, section: Section) -> bool:
 
 
 def _filter_for_all(name: str, sections: list[Section]) -> Section:
-    """For one table in place of these. One table's filter could drop another's rows, so it is asked for again."""
+    """Return the filter for one table in place of these.
+
+    If theirs differed, it is asked for again, since one table's filter could drop another's rows.
+    """
     filters = [section.get("trained") or {} for section in sections]
     if not any(filters):
         return {}
@@ -106,11 +120,14 @@ def _filter_for_all(name: str, sections: list[Section]) -> Section:
 
 def _is_the_same_export(reading: Layer, place: Path) -> bool:
     files = _files(reading.get("admissions", {}))
-    return place.is_dir() and bool(files) and all(_with_other_dates(place, name) for name in files)
+    return place.is_dir() and bool(files) and all(_files_like(place, name) for name in files)
 
 
 def _require_deaths(gone: list[Section], sections: list[Section], folder: Path) -> None:
-    """Without them, the dead would be listed. A new table under the standard name may have them now."""
+    """Raise `InputError` if the file of deaths is gone, since the dead would be listed.
+
+    A new table under the standard name may have them now.
+    """
     trained = {name for section in sections for name in _files(section)}
     if any(stem(file) == "patients" and file.name not in trained for file in table_files(folder)):
         return
@@ -126,8 +143,8 @@ def _files(section: Section) -> list[str]:
     return one_or_more(section.get("file"))
 
 
-def _with_other_dates(folder: Path, name: str) -> list[str]:
-    """The files whose names differ from this one at most in a year or a date, as next year's and tonight's do."""
+def _files_like(folder: Path, name: str) -> list[str]:
+    """Return the files whose names differ from this one at most in a year or a date."""
     if not A_DATE.search(Path(name).name):
         return [name] if (folder / name).exists() else []
     within, undated = Path(name).parent, A_DATE.sub("0000", Path(name).name)

@@ -3,7 +3,6 @@
 import re
 import zipfile
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +12,9 @@ from readmit.core import values
 from readmit.core.errors import InputError, listed
 from readmit.core.value_sets import CATEGORY, Name, ValueSets
 from readmit.core.values import normalise_name
-from readmit.ingest.parsing.files import MAX_TABLE_BYTES, open_bytes, read_parts, table_files, whole, workbook_cells
+from readmit.ingest.parsing.file_types import open_bytes, workbook_cells
+from readmit.ingest.parsing.files import read_parts, table_files
+from readmit.ingest.parsing.parts import MAX_TABLE_BYTES, whole
 
 ALGORITHM: dict[str, Name] = {
     "pr1": "always_planned_procedures",
@@ -29,7 +30,10 @@ WHERE_TO_GET = "docs/cms.md says where to get them."
 
 
 class _Found(NamedTuple):
-    """A list's entries, or a map's "category code" pairs. CMS's own map has newer codes, and is `preferred`."""
+    """A list's entries, or a map's "category code" pairs, and where they were found.
+
+    CMS's own map has newer codes than AHRQ's, and so is `preferred`.
+    """
 
     name: str
     place: str
@@ -38,6 +42,7 @@ class _Found(NamedTuple):
 
 
 def read_value_sets(folder: Path) -> ValueSets:
+    """Read every list and map in the folder. Raises `InputError` if one that the algorithm needs is missing."""
     if not folder.is_dir():
         raise InputError(f"cohort.value_sets names {folder}, which is no folder. Name the one with CMS's lists.")
     paths = [*table_files(folder, deep=True), *sorted(folder.rglob("*.zip"))]
@@ -51,6 +56,7 @@ def read_value_sets(folder: Path) -> ValueSets:
 
 
 def _one_of_each(every: Iterable[_Found]) -> dict[str, frozenset[str]]:
+    """Return each list's entries. Raises `InputError` if the folder has two editions of one."""
     chosen: dict[str, _Found] = {}
     for found in sorted(every, key=lambda each: not each.preferred):
         first = chosen.setdefault(found.name, found)
@@ -70,27 +76,31 @@ def _in_file(path: Path) -> Iterator[_Found]:
     name = _key(path.name)
     if path.suffix.lower() == ".zip":
         yield from _in_archive(path)
-    elif system := _starting(name, AHRQ_MAPS):
+    elif system := _by_prefix(name, AHRQ_MAPS):
         with open_bytes(path) as stream:
             yield _ahrq_map(system, path.name, stream.read(MAX_TABLE_BYTES // 64))
-    elif of_the_algorithm := _starting(name, ALGORITHM):
-        yield _Found(of_the_algorithm, path.name, _entries(_plain_list(path, "type", "code"), path.name))
+    elif list_name := _by_prefix(name, ALGORITHM):
+        yield _Found(list_name, path.name, _entries(_plain_list(path, "type", "code"), path.name))
     elif name.startswith("surgicalprocedures"):
         yield _Found("surgical_procedures", path.name, _entries(_plain_list(path, "type", "code"), path.name))
     elif name.startswith("indexexclusions"):
         rows = _plain_list(path, "type", "code", "reason")
         for list_name, is_cancer in (("excluded_cancer", True), ("excluded_other", False)):
-            its = [row[:2] for row in rows if ("cancer" in (row[2] or "").lower()) == is_cancer]
-            yield _Found(list_name, path.name, _entries(its, path.name))
+            matching = [(type, code) for type, code, reason in rows if _is_for_cancer(reason) == is_cancer]
+            yield _Found(list_name, path.name, _entries(matching, path.name))
     elif path.suffix.lower() == ".xlsx":
         yield from _in_workbook(path)
+
+
+def _is_for_cancer(reason: str | None) -> bool:
+    return "cancer" in (reason or "").lower()
 
 
 def _in_archive(path: Path) -> Iterator[_Found]:
     try:
         with zipfile.ZipFile(path) as archive:
             for member in archive.namelist():
-                if member.lower().endswith(".csv") and (system := _starting(_key(Path(member).name), AHRQ_MAPS)):
+                if member.lower().endswith(".csv") and (system := _by_prefix(_key(Path(member).name), AHRQ_MAPS)):
                     with archive.open(member) as stream:
                         yield _ahrq_map(system, path.name, stream.read(MAX_TABLE_BYTES // 64))
     except zipfile.BadZipFile:
@@ -98,7 +108,7 @@ def _in_archive(path: Path) -> Iterator[_Found]:
 
 
 def _ahrq_map(system: str, place: str, content: bytes) -> _Found:
-    """Its codes have single quotes and its titles double ones, so no reader of CSV takes it."""
+    """Read one of AHRQ's maps. Its codes have single quotes and its titles double ones, so no CSV reader takes it."""
     pairs = CODE_AND_CATEGORY.findall(content.decode("latin-1"))
     if not pairs:
         raise InputError(f"{place} has no rows of a code and then its CCS category. {WHERE_TO_GET}")
@@ -113,24 +123,30 @@ def _plain_list(path: Path, *columns: str) -> list[tuple[str | None, ...]]:
 
 
 def _in_workbook(path: Path) -> Iterator[_Found]:
-    """CMS's headers change from year to year, so its sheets are read by position, from their third row."""
+    """Read CMS's workbook. Its headers change from year to year, so the columns are taken by position."""
     for sheet, cells in workbook_cells(path):
-        place, name, system = (
-            f"{path.name}, sheet {sheet}",
-            _starting(_key(sheet), ALGORITHM),
-            CMS_MAPS.get(_key(sheet)),
-        )
-        if not (name or system):
-            continue
-        padded = ([*(cell and values.clean(cell) for cell in row), *[None] * 5] for row in cells[2:].iter_rows())
-        rows = [row for row in takewhile(lambda row: _key(row[0] or "") != "endofworksheet", padded) if any(row)]
-        if system:
-            pairs = (f"{_category(row[2], place)} {_code(row[0])}" for row in rows if row[0] and row[2])
+        place = f"{path.name}, sheet {sheet}"
+        name = _by_prefix(_key(sheet), ALGORITHM)
+        if system := CMS_MAPS.get(_key(sheet)):
+            rows = _rows_of_sheet(cells, width=3)
+            pairs = (f"{_category(category, place)} {_code(code)}" for code, _, category in rows if code and category)
             yield _Found(system, place, frozenset(pairs), preferred=True)
         elif name in ("always_planned_procedures", "always_planned_diagnoses"):
-            yield _Found(name, place, _entries((("ccs", row[0]) for row in rows if _is_kept(row[2])), place))
+            kept = [("ccs", category) for category, _, status in _rows_of_sheet(cells, width=3) if _is_kept(status)]
+            yield _Found(name, place, _entries(kept, place))
         elif name:
-            yield _Found(name, place, _entries((row[:2] for row in rows if _is_kept(row[4])), place))
+            typed = [(type, code) for type, code, _, _, status in _rows_of_sheet(cells, width=5) if _is_kept(status)]
+            yield _Found(name, place, _entries(typed, place))
+
+
+def _rows_of_sheet(cells: pl.DataFrame, width: int) -> Iterator[list[str | None]]:
+    """Yield the first `width` cells of each filled row, from below the title and the header to the closing line."""
+    for written in cells[2:].iter_rows():
+        row = [cell and values.clean(cell) for cell in written] + [None] * width
+        if _key(row[0] or "") == "endofworksheet":
+            return
+        if any(row):
+            yield row[:width]
 
 
 def _is_kept(status: str | None) -> bool:
@@ -138,6 +154,7 @@ def _is_kept(status: str | None) -> bool:
 
 
 def _entries(rows: Iterable[Iterable[str | None]], place: str) -> frozenset[str]:
+    """Return rows of a type and a code as entries such as "icd10:I509"."""
     entries = set()
     for kind, code in rows:
         system = next((system for word, system in TYPES.items() if word in _key(kind or "")), None)
@@ -163,5 +180,5 @@ def _key(name: str) -> str:
     return normalise_name(name).lstrip("$")
 
 
-def _starting(key: str, by_beginning: dict[str, Name] | dict[str, str]) -> str | None:
-    return next((meaning for beginning, meaning in by_beginning.items() if key.startswith(beginning)), None)
+def _by_prefix(key: str, by_prefix: dict[str, Name] | dict[str, str]) -> str | None:
+    return next((meaning for prefix, meaning in by_prefix.items() if key.startswith(prefix)), None)

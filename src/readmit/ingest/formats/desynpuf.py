@@ -8,7 +8,8 @@ import polars as pl
 
 from readmit.core.settings import FileSettings, Study
 from readmit.ingest.formats.published import Published, coded, events_of
-from readmit.ingest.parsing.files import FILE, ROW, table_files
+from readmit.ingest.parsing.files import table_files
+from readmit.ingest.parsing.parts import FILE, ROW
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
@@ -29,9 +30,8 @@ def recognises(folder: Path) -> bool:
 def read(folder: Path, study: Study) -> Tables:
     published = Published(study)
     columns = " ".join([PATIENT, PROCEDURE, *DIAGNOSES])
-    claims = published.files(
-        "admissions", _files(folder, "inpatient_claims"), columns, f"CLM_ADMSN_DT {DISCHARGE}", SITE
-    )
+    files = _files(folder, "inpatient_claims")
+    claims = published.files("admissions", files, columns, dates=f"CLM_ADMSN_DT {DISCHARGE}", optional=SITE)
     stays = claims.cells.select(
         FILE,
         ROW,
@@ -51,7 +51,7 @@ def read(folder: Path, study: Study) -> Tables:
 
 
 def _patients(published: Published, files: list[Path]) -> Table:
-    """The yearly condition flags and payments describe the whole year, so they would give the future away."""
+    """Read the patients. The yearly condition flags and payments would give the future away, so they are not used."""
     years = published.files("patients", files, f"{PATIENT} BENE_SEX_IDENT_CD", "BENE_BIRTH_DT BENE_DEATH_DT")
     people = years.cells.group_by(patient_id=PATIENT).agg(
         pl.col(FILE, ROW).first(),
@@ -69,17 +69,16 @@ def _events(folder: Path, published: Published, stays: Table) -> Iterator[Table]
     yield events_of(stays, lambda cells: coded(cells, "icd9proc", [PROCEDURE], **at_discharge))
     for kind, diagnoses, services in (("outpatient", DIAGNOSES, SERVICES), ("carrier", DIAGNOSES[:8], SERVICES[:13])):
         if files := _files(folder, f"{kind}_claims"):
-            claims = published.files(
-                "events", files, " ".join([PATIENT, "CLM_ID", *diagnoses, *services]), "CLM_THRU_DT"
-            )
-            yield events_of(claims, partial(_of_claims, diagnoses, services))
+            columns = " ".join([PATIENT, "CLM_ID", *diagnoses, *services])
+            claims = published.files("events", files, columns, dates="CLM_THRU_DT")
+            yield events_of(claims, partial(_events_of_claims, diagnoses, services))
     if files := _files(folder, "prescription_drug"):
         drugs = published.files("events", files, f"{PATIENT} PROD_SRVC_ID", "SRVC_DT")
         yield events_of(drugs, lambda cells: coded(cells, "ndc", ["PROD_SRVC_ID"], patient_id=PATIENT, date="SRVC_DT"))
 
 
-def _of_claims(diagnoses: list[str], services: list[str], claims: pl.DataFrame) -> pl.DataFrame:
-    """A second segment continues its claim, and has no dates of its own."""
+def _events_of_claims(diagnoses: list[str], services: list[str], claims: pl.DataFrame) -> pl.DataFrame:
+    """Return the claims' diagnoses, services and ED visits. A claim's second segment takes the date of its first."""
     claims = claims.with_columns(pl.col("CLM_THRU_DT").max().over("CLM_ID"))
     ed_visit = pl.when(pl.any_horizontal(pl.col(services).is_in(ED_SERVICES))).then(pl.lit("ED"))
     kinds: dict[str, list[str] | pl.Expr] = {"icd9": diagnoses, "hcpcs": services, "visit": ed_visit}

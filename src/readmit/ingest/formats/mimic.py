@@ -9,7 +9,8 @@ from readmit.core.errors import InputError
 from readmit.core.settings import FileSettings, Study
 from readmit.ingest.formats.published import Published, coded, events_of, standard_table
 from readmit.ingest.parsing.date_columns import read_dates
-from readmit.ingest.parsing.files import FILE, ROW, first_rows, stem, table_files
+from readmit.ingest.parsing.files import first_rows, stem, table_files
+from readmit.ingest.parsing.parts import FILE, ROW
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
@@ -38,7 +39,7 @@ def recognises(folder: Path) -> bool:
 
 def read(folder: Path, study: Study) -> Tables:
     files, published = _files(folder), Published(study)
-    is_third = "dob" in map(str.lower, first_rows(files["patients"], ["subject_id"]).columns)
+    is_mimic_iii = "dob" in map(str.lower, first_rows(files["patients"], ["subject_id"]).columns)
     stays = published.files(
         "admissions",
         [files["admissions"]],
@@ -47,9 +48,10 @@ def read(folder: Path, study: Study) -> Tables:
     )
     if stays.cells["hadm_id"].is_duplicated().any():
         raise InputError(f"{stays.name} has a hadm_id twice. Use the file as it is published.")
-    of_age = "dob" if is_third else "anchor_age anchor_year"
-    people = published.files("patients", [files["patients"]], f"subject_id gender {of_age}", "dod")
-    with_ages = (_with_ages_from_births if is_third else _with_ages_from_anchors)(stays.cells, people)
+    age_columns = "dob" if is_mimic_iii else "anchor_age anchor_year"
+    people = published.files("patients", [files["patients"]], f"subject_id gender {age_columns}", "dod")
+    add_ages = _with_ages_from_births if is_mimic_iii else _with_ages_from_anchors
+    with_ages = add_ages(stays.cells, people)
 
     kind = pl.col("admission_type")
     admissions = with_ages.select(
@@ -72,15 +74,16 @@ def read(folder: Path, study: Study) -> Tables:
     return Tables(
         published.admissions(stays.name, admissions, DISPOSITIONS),
         [Table("patients", people.name, patients, FileSettings(), published.log)],
-        _events(files, published, stays, is_third),
+        _events(files, published, stays, is_mimic_iii),
         measurements=_laboratory_results(files, published),
     )
 
 
 def classes(kind: pl.Expr, study: Study) -> dict[str, pl.Expr]:
-    """The column `class`, by the type of admission, where observation stays do not count."""
+    """Return the column `class`, by the type of admission, if observation stays do not count in this study."""
     observation = pl.when(kind.is_in(NOT_INPATIENT)).then(pl.lit("observation")).otherwise(pl.lit("inpatient"))
-    return {"class": observation} if "observation" not in study.cohort.classes and study.cohort.rules != "smtlr" else {}
+    counts_observation = "observation" in study.cohort.classes or study.cohort.rules == "smtlr"
+    return {} if counts_observation else {"class": observation}
 
 
 def _with_ages_from_anchors(stays: pl.DataFrame, people: Table) -> pl.DataFrame:
@@ -90,7 +93,10 @@ def _with_ages_from_anchors(stays: pl.DataFrame, people: Table) -> pl.DataFrame:
 
 
 def _with_ages_from_births(stays: pl.DataFrame, people: Table) -> pl.DataFrame:
-    """MIMIC-III moves the birth of anybody over 89 back to 300 years before their first stay, which is after 2100."""
+    """Add `age`.
+
+    MIMIC-III moves the birth of anybody over 89 to 300 years before their first stay, which is after 2100.
+    """
     moved_back = people.cells["dob"].str.contains(r"\b1[789]\d\d\b")
     people.put(dob=people.cells["dob"].set(moved_back.fill_null(False), None), moved_back=moved_back)
     read_dates(people, ["dob"])
@@ -100,8 +106,11 @@ def _with_ages_from_births(stays: pl.DataFrame, people: Table) -> pl.DataFrame:
     return stays.join(births, on="subject_id", how="left").with_columns(age=age)
 
 
-def _events(files: dict[str, Path], published: Published, stays: Table, is_third: bool) -> Iterator[Table]:
-    """Diagnoses, and MIMIC-III's procedures, have no date. They belong to the discharge of their stay."""
+def _events(files: dict[str, Path], published: Published, stays: Table, is_mimic_iii: bool) -> Iterator[Table]:
+    """Yield the tables of events.
+
+    Diagnoses, and MIMIC-III's procedures, have no date, and belong to their discharge.
+    """
 
     def events(
         name: str, columns: str, date: str, system: str | pl.Expr, code: pl.Expr, **more: str
@@ -113,36 +122,35 @@ def _events(files: dict[str, Path], published: Published, stays: Table, is_third
 
     came_by_ed = pl.when(pl.col("edregtime").is_not_null()).then(ED)
     yield events_of(stays, lambda cells: coded(cells, "visit", came_by_ed, patient_id="subject_id", date="edregtime"))
-    if is_third:
+    if is_mimic_iii:
         code = pl.col("icd9_code")
         yield from events("diagnoses_icd", "hadm_id seq_num icd9_code", "", "icd9", code, rank="seq_num")
         yield from events("procedures_icd", "hadm_id icd9_code", "", "icd9proc", code)
         yield from events("prescriptions", "drug", "startdate", "drug", pl.col("drug"))
         return
     code, version = pl.col("icd_code"), pl.col("icd_version")
-    of_procedures = version.replace({"9": "icd9proc", "10": "icd10pcs"})
+    procedure_system = version.replace({"9": "icd9proc", "10": "icd10pcs"})
     sent_home = pl.when(pl.col("eventtype") == "ED", pl.col("hadm_id").is_null()).then(ED)
     yield from events(
         "diagnoses_icd", "hadm_id seq_num icd_code icd_version", "", "icd" + version, code, rank="seq_num"
     )
     yield from events(
-        "procedures_icd", "hadm_id icd_code icd_version", "chartdate", of_procedures, code, encounter_id="hadm_id"
+        "procedures_icd", "hadm_id icd_code icd_version", "chartdate", procedure_system, code, encounter_id="hadm_id"
     )
     yield from events("prescriptions", "drug", "starttime", "drug", pl.col("drug"))
     yield from events("transfers", "hadm_id eventtype", "intime", "visit", sent_home)
 
 
 def _laboratory_results(files: dict[str, Path], published: Published) -> Iterator[Table]:
-    """A result counts from when it was stored."""
+    """Yield the table of results, each of which is known from when it was stored."""
     if "labevents" not in files:
         return
     titles = {}
     if "d_labitems" in files:
         items = published.files("titles", [files["d_labitems"]], "itemid label fluid").cells
         in_fluid = pl.when(pl.col("fluid") != "Blood").then(pl.col("fluid").str.to_lowercase())
-        titles = dict(
-            items.select("itemid", pl.concat_str("label", in_fluid, separator=", ", ignore_nulls=True)).rows()
-        )
+        title = pl.concat_str("label", in_fluid, separator=", ", ignore_nulls=True)
+        titles = dict(items.select("itemid", title).rows())
     columns = "subject_id itemid value valuenum valueuom"
     table = published.files("measurements", [files["labevents"]], columns, "charttime", "storetime comments")
     yield standard_table(
@@ -163,7 +171,10 @@ def _laboratory_results(files: dict[str, Path], published: Published) -> Iterato
 
 
 def _result() -> pl.Expr:
-    """MIMIC-IV blanks out some of `value`. It keeps their `valuenum`, or has the result at the start of `comments`."""
+    """Choose each result.
+
+    Where MIMIC-IV blanks out `value`, it keeps `valuenum`, or starts `comments` with the result.
+    """
     written = pl.col("value").replace("___", None)
     is_a_limit = written.str.contains("^[<>]")
     in_comments = pl.col("comments").str.extract(SHORT_SENTENCE)

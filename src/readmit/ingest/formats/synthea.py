@@ -6,7 +6,8 @@ import polars as pl
 
 from readmit.core.settings import EventsSettings, FileSettings, Study
 from readmit.ingest.formats.published import Published, coded, events_of
-from readmit.ingest.parsing.files import FILE, ROW, first_rows, stem, table_files
+from readmit.ingest.parsing.files import first_rows, stem, table_files
+from readmit.ingest.parsing.parts import FILE, ROW
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.standard import Tables
 
@@ -54,7 +55,7 @@ def read(folder: Path, study: Study) -> Tables:
 
 
 def _events(published: Published, file: Path, name: str) -> Table:
-    """Before Synthea 3, a procedure had a DATE in place of a START."""
+    """Open a table of events. Before Synthea 3, a procedure had a DATE in place of a START."""
     date = "START" if "start" in map(str.lower, first_rows(file, ["PATIENT"]).columns) else "DATE"
     table = published.files("events", [file], "PATIENT CODE", date)
     events = events_of(table, lambda cells: coded(cells, SYSTEMS[name], ["CODE"], patient_id="PATIENT", date=date))

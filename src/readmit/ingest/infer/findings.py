@@ -15,10 +15,10 @@ from readmit.ingest.infer.samples import names_of, standard_name_of
 MOST_SHOWN = 8
 Answer = str | Mapping[str, str]
 SECTIONS = {"procedures": "events", "ed_visits": "events"}
-"""The uses of a table that are a kind of another."""
+"""The section of study.toml for each use of a table that has no section of its own name."""
 
 Answers = Mapping[str, Mapping[str, Any]]
-"""By the name of each table: its `use`, what its columns of `codes_in` hold, and any of its settings."""
+"""The answers so far, by the name of each table: its `use`, its columns' `codes_in`, and any of its settings."""
 
 
 class Fit(IntEnum):
@@ -31,10 +31,16 @@ class Fit(IntEnum):
 
 
 class Evidence(NamedTuple):
-    """`weight` chooses among columns that fit equally well. What is `doubted` is asked about, whatever its header."""
+    """What a column's values say of a reading.
+
+    Attributes:
+        reason: Why, in words for the user.
+        weight: It chooses among columns that fit equally well.
+        doubted: Whether the user is to be asked, whatever the column's header says.
+    """
 
     fit: Fit
-    words: str = ""
+    reason: str = ""
     weight: float = 0
     doubted: bool = False
 
@@ -43,6 +49,8 @@ CONTRADICTED, ALLOWED = Evidence(Fit.CONTRADICT), Evidence(Fit.ALLOW)
 
 
 class Reading(NamedTuple):
+    """What a column is read as, and why."""
+
     column: str
     meaning: str
     evidence: str
@@ -77,11 +85,11 @@ class Question:
 
     @property
     def skipped(self) -> list[str]:
-        """What `skip` must list, for the table not to be read."""
+        """The names that `skip` must list for the table not to be read."""
         return names_of(self.place)
 
     def lines(self) -> list[str]:
-        """For study.toml, with the answer left to fill in."""
+        """Return the lines of study.toml that would answer, with "..." where the user must fill one in."""
         if self.setting == "use":
             return [f"skip = {quoted(self.skipped)}"]
         if self.setting == "codes":
@@ -92,19 +100,25 @@ class Question:
         return [f"{self.setting} = {quoted(choice)}" for choice in self.choices or ["..."]]
 
     def remedy(self) -> str:
-        named = " and ".join(f"{setting} = {quoted(value)}" for setting, value in self.place.items())
+        """Return a sentence on how to answer in study.toml."""
+        table = " and ".join(f"{setting} = {quoted(value)}" for setting, value in self.place.items())
+        lines = self.lines()
         if self.setting == "use":
-            return f"{self._how_to_use(named)} Put {self.lines()[0]} at the top if it is not wanted.".strip()
-        is_the_only = self.section == "admissions" or standard_name_of(self.place)
-        lines = [f"{self.section}.{line}" if is_the_only else line for line in self.lines()]
+            return f"{self._how_to_use(table)} Put {lines[0]} at the top if it is not wanted.".strip()
+        needs_no_place = self.section == "admissions" or standard_name_of(self.place)
+        if needs_no_place:
+            lines = [f"{self.section}.{line}" for line in lines]
         if self.values and self.setting != "codes":
-            lines = [*lines[: len(self.lists)], " and ".join(lines[len(self.lists) :][:MOST_SHOWN])]
+            by_list, by_value = lines[: len(self.lists)], lines[len(self.lists) :]
+            lines = [*by_list, " and ".join(by_value[:MOST_SHOWN])]
         choices = " or ".join(lines[:MOST_SHOWN])
-        return f"Set {choices}." if is_the_only else f"Under [[{self.section}]] with {named}, set {choices}."
+        return f"Set {choices}." if needs_no_place else f"Under [[{self.section}]] with {table}, set {choices}."
 
-    def _how_to_use(self, named: str) -> str:
+    def _how_to_use(self, table: str) -> str:
+        if self.section == "skip":
+            return ""
         if self.section != "admissions":
-            return f"To use it, add [[{self.section}]] with {named}." * (self.section != "skip")
+            return f"To use it, add [[{self.section}]] with {table}."
         if "table" in self.place:
             return "To use it, join it to the admissions in admissions.query."
         return f"To use it, add it to admissions.{'sheet' if 'sheet' in self.place else 'file'}."
@@ -115,7 +129,14 @@ class Question:
 
 @dataclass(frozen=True)
 class TableReading:
-    """`use` is its section of study.toml, or "skip". `settings` has that section, and `sample` its first rows."""
+    """How one table is read.
+
+    Attributes:
+        use: Its section of study.toml, or "skip".
+        evidence: Why it has that use.
+        sample: Its first rows.
+        settings: The contents of its section.
+    """
 
     name: str
     use: str
@@ -128,7 +149,7 @@ class TableReading:
 
 @dataclass(frozen=True)
 class Inference:
-    """`study` has every reading that is proved, so that the converters need guess nothing."""
+    """The result of the inference. `study` has every reading that is proved, so the converters need guess nothing."""
 
     study: Study
     tables: tuple[TableReading, ...]
@@ -138,6 +159,7 @@ class Inference:
         return [question for table in self.tables for question in table.questions]
 
     def require_answers(self) -> None:
+        """Raise an `InputError` that lists the open questions, if there are any."""
         if not self.questions:
             return
         lines = ["The records leave this open. Answer in study.toml, or let `readmit init` ask and write that:"]
@@ -147,11 +169,12 @@ class Inference:
 
 
 def quoted(value: Any) -> str:
-    """Text, or a list of it, as TOML has it."""
+    """Write text, or a list of it, as TOML does."""
     return json.dumps(value, ensure_ascii=False)
 
 
 def with_answer(answers: Answers, question: Question, answer: Answer) -> Answers:
+    """Return the answers with one more."""
     _require_a_choice(question, answer)
     settings = dict(answers.get(question.table, {}))
     name, _, column = question.setting.partition(".")
@@ -164,7 +187,7 @@ def with_answer(answers: Answers, question: Question, answer: Answer) -> Answers
 
 
 def answered(settings: FileSettings, answers: Mapping[str, Any], only: Collection[str] | None = None) -> FileSettings:
-    """A table's settings with its answers, or with `only` some of them."""
+    """Return a table's settings with its answers added, or with `only` some of them."""
     given = settings.model_dump(exclude_unset=True)
     for name, answer in answers.items():
         if name == "dispositions" and name in given:
@@ -179,7 +202,10 @@ def _added(earlier: Any, answer: Answer) -> Answer:
 
 
 def _require_a_choice(question: Question, answer: Answer) -> None:
-    """A question about a column shows only the likeliest, and any name will do for a specimen."""
+    """Refuse an answer that was not offered.
+
+    Any name will do for a specimen, and for a column, of which only the likeliest are shown.
+    """
     if not question.choices or question.setting.startswith(("columns.", "specimens")):
         return
     given = answer.values() if isinstance(answer, Mapping) else [answer]

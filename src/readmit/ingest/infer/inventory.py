@@ -1,4 +1,4 @@
-"""The tables that there are: those that have a section already, those that are skipped, and the others."""
+"""The tables that there are: those that the settings name, those that they skip, and the rest."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +27,7 @@ SETTINGS: dict[str, type[FileSettings]] = {
     "titles": FileSettings,
 }
 NOT_SAMPLED = ("weather", "titles")
-"""Their files may have no header, and nothing depends on their columns."""
+"""The files of these sections may have no header, and nothing depends on their columns."""
 
 
 class Named(NamedTuple):
@@ -40,11 +40,13 @@ class Named(NamedTuple):
 
 @dataclass
 class Inventory:
+    """Every table's sample, sorted into the `named`, the `skipped`, and the `unnamed`, whose use is to be inferred."""
+
     sampler: Sampler
     study: Study
     named: list[Named] = field(default_factory=list)
     skipped: list[Sample] = field(default_factory=list)
-    others: list[Sample] = field(default_factory=list)
+    unnamed: list[Sample] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         sections = [(section, settings) for section in SETTINGS for settings in self._settings_of(section)]
@@ -58,11 +60,11 @@ class Inventory:
             if not self.place_of(settings) and (standard := _under_the_standard_name(section, places)):
                 self._add(section, standard, settings)
         rest = [place for place in places if not any(each.sample.place == place for each in self.named)]
-        self.others = [self.sampler.sample(place) for place in self.sampler.in_families(rest)]
+        self.unnamed = [self.sampler.sample(place) for place in self.sampler.in_families(rest)]
 
     @property
-    def is_listed(self) -> bool:
-        """Settings that name the admissions are taken to name every table that is wanted."""
+    def names_the_admissions(self) -> bool:
+        """Whether the settings do. They are then taken to name every table that is wanted."""
         admissions = self.study.admissions
         return bool(admissions.file or admissions.table or admissions.query)
 
@@ -70,24 +72,26 @@ class Inventory:
         return any(map(self.place_of, self._settings_of(section)))
 
     def settings_for_any(self, section: str) -> FileSettings:
-        """Settings that name no table hold for each of their section that is found.
+        """Return the settings for a table of this section that is found and not named.
 
-        Beside a table under the standard name they are that table's, but for how dates and numbers are spelt.
+        Settings that name no table hold for it. But if a table has the section's standard name they are that table's,
+        except for how dates and numbers are spelt.
         """
-        unnamed = (each for each in self._settings_of(section) if not self.place_of(each))
-        settings = next(unnamed, SETTINGS[section]())
+        without_a_place = (each for each in self._settings_of(section) if not self.place_of(each))
+        settings = next(without_a_place, SETTINGS[section]())
         if any(each.section == section for each in self.named):
             return SETTINGS[section](**settings.model_dump(include={"date_order", "decimal"}))
         return settings
 
     def readable(self, place: Place, settings: FileSettings, section: str) -> Sample:
+        """Return a table's sample, or raise the error that reading it gave."""
         sample = self.sampler.sample(place, settings, section)
         if sample.problem:
             raise sample.problem
         return sample
 
     def place_of(self, settings: FileSettings) -> Place:
-        """It is empty if they name no table that is here."""
+        """Return the place that the settings name, which is empty if they name no table that is here."""
         if self.sampler.frames:
             return {}
         place = settings.model_dump(include=set(PLACE_SETTINGS), exclude_none=True)
@@ -101,7 +105,7 @@ class Inventory:
         return place
 
     def _settings_of(self, section: str) -> list[FileSettings]:
-        """A data frame is read with the first of its section's."""
+        """Return a section's settings for each table. A data frame is read with only the first."""
         given = one_or_more(getattr(self.study, section)) or [SETTINGS[section]()]
         return given[:1] if self.sampler.frames else given
 
@@ -110,14 +114,17 @@ class Inventory:
         self.named.append(Named(section, sample, settings))
 
     def _places(self) -> list[Place]:
-        """A warehouse has tables beyond number, so once its admissions are named, no others are looked for."""
+        """Return the tables to consider.
+
+        A warehouse may have thousands, so there only those with standard names are, once its admissions are named or if
+        it has over `MOST_TABLES`.
+        """
         places = self.sampler.places()
-        if self.sampler.database and (self.is_listed or len(places) > samples.MOST_TABLES):
+        if self.sampler.database and (self.names_the_admissions or len(places) > samples.MOST_TABLES):
             return [place for place in places if samples.standard_name_of(place)]
         if value_sets := self.study.cohort.value_sets:
-            return [
-                each for each in places if not (self.sampler.path / each.get("file", "")).is_relative_to(value_sets)
-            ]
+            paths = [self.sampler.path / place.get("file", "") for place in places]
+            return [place for place, path in zip(places, paths, strict=True) if not path.is_relative_to(value_sets)]
         return places
 
     def _is_skipped(self, place: Place) -> bool:

@@ -21,6 +21,8 @@ ENOUGH_ROWS = 30
 
 @dataclass(eq=False)
 class Profile:
+    """One column of a sample, with facts about its values that are worked out when they are first needed."""
+
     header: str
     written: pl.Series
     day_numbers: str = "excel"
@@ -28,7 +30,7 @@ class Profile:
 
     @cached_property
     def text(self) -> pl.Series:
-        """With a spreadsheet's 7.0 as 7, and null for an empty cell."""
+        """The cells as text, with a spreadsheet's 7.0 as 7, and null for an empty cell."""
         text = self.written.cast(pl.String).str.strip_chars()
         if text.str.ends_with(".0").any():
             text = text.str.replace(r"^(\d+)\.0$", "${1}")
@@ -36,7 +38,7 @@ class Profile:
 
     @cached_property
     def cells(self) -> pl.Series:
-        """With null for every spelling of a blank."""
+        """The text, with null for every spelling of a blank."""
         return self.text.set(self.text.str.to_lowercase().is_in(values.BLANKS).fill_null(False), None)
 
     @property
@@ -71,12 +73,12 @@ class Profile:
 
     @property
     def numbers_the_rows(self) -> bool:
-        """As the column without a name does that pandas and R write first."""
-        return self.header.lower().startswith("unnamed") and self.levels[:1] != [] and self.levels[0].isdecimal()
+        """Whether it is the nameless column of row numbers that pandas and R write first."""
+        return self.header.lower().startswith("unnamed") and bool(self.levels) and self.levels[0].isdecimal()
 
     @cached_property
     def is_date(self) -> bool:
-        """Numbers of days are dates only under a header that says so."""
+        """Whether it holds dates. Numbers of days are dates only under a header that says so."""
         is_named = has_any(self.header, MOMENT) or says(self.header, "admit", "discharge", "birth_date", "death_date")
         if not (self.filled and (is_named or holds_dates(self.written))):
             return False
@@ -88,13 +90,14 @@ class Profile:
 
     @property
     def has_times(self) -> bool:
-        """A database writes a bare date with midnight after it."""
+        """Whether its times of day differ. A database writes a bare date with midnight after it."""
         return self.moments.dt.time().drop_nulls().n_unique() > 1
 
     @cached_property
     def moments(self) -> pl.Series:
-        order, *_ = (*self.dates.orders(), "dmy")
-        return self.dates.read(order)
+        """Its dates with their times, in the first order that can read them all."""
+        orders = self.dates.orders()
+        return self.dates.read(orders[0] if orders else "dmy")
 
     @cached_property
     def dates(self) -> DateColumn:
@@ -102,7 +105,7 @@ class Profile:
 
     @cached_property
     def numbers(self) -> pl.Series:
-        """Roughly: enough to tell how they are spread."""
+        """Its numbers, read roughly, which is enough to tell how they are spread."""
         number = self.cells.str.extract(r"^[<>≤≥=\s]*(-?\d+([.,]\d+)?)(\s|$)")
         return number.str.replace(",", ".").cast(pl.Float64, strict=False)
 
@@ -110,32 +113,35 @@ class Profile:
     def is_number(self) -> bool:
         return self.numbers.count() >= 0.5 * self.filled > 0 and not self.is_date
 
-    def know_days(self, first: date, last: date) -> None:
-        """Where the admissions' dates are numbers of days, other numbers among theirs are too, under any header."""
+    def mark_day_numbers(self, first: date, last: date) -> None:
+        """Take the column for dates, under any header, if it holds day numbers between these days."""
         if self.is_number and self.distinct >= FEW_DAYS and self.cells.str.contains(r"^\d{5}([.,]\d+)?$").all():
             self.is_date = self.days.is_between(first, last).sum() >= 0.95 * self.filled
             self.is_number = not self.is_date
 
     def meanings(self, meaning: words.Meaning) -> pl.Series:
-        """Of a column of labels."""
+        """Return the meaning of each cell, in a column of labels."""
         meanings = {level: meaning(level) for level in self.levels}
         return self.cells.replace_strict(meanings, default=None, return_dtype=pl.String)
 
     def in_words(self, meaning: words.Meaning) -> set[str]:
-        """Its meanings, if most rows have a known wording. A number or a letter could mean anything."""
+        """Return the meanings that its words have, if most rows have a known one.
+
+        A number or a letter could mean anything.
+        """
         if not self.is_label:
             return set()
         meanings = self.meanings(lambda level: meaning(level) if is_worded(level) else None)
         return set(values.distinct(meanings)) if meanings.count() >= 0.6 * self.filled else set()
 
     def shared_with(self, other: "Profile") -> pl.Series:
-        """The values that both have."""
+        """Return the values that both columns have."""
         if other not in self._shared:
             fewer, more = sorted((self.counts["level"], other.counts["level"]), key=len)
             self._shared[other] = more.filter(more.is_in(fewer.implode()))
         return self._shared[other]
 
-    def among(self, rows: pl.Series) -> "Profile":
+    def in_rows(self, rows: pl.Series) -> "Profile":
         return Profile(self.header, self.written.filter(rows), self.day_numbers)
 
     def example(self) -> str:
@@ -143,6 +149,7 @@ class Profile:
 
 
 def is_worded(level: str) -> bool:
+    """Return whether a value has enough letters to be a word, and not a code."""
     return sum(character.isalpha() for character in level) >= 3
 
 
@@ -154,14 +161,14 @@ def holds_units(column: Profile) -> bool:
 
 
 def is_fixed_for(column: pl.Series, key: pl.Series) -> bool:
-    """Whether nearly all rows of one key agree on the column, as far as they have it."""
+    """Return whether nearly all rows of one key agree on the column, as far as they have it."""
     rows = pl.DataFrame({"key": key, "value": column}).drop_nulls()
     repeated = rows.group_by("key").agg(rows=pl.len(), values=pl.col("value").n_unique()).filter(pl.col("rows") > 1)
     return (repeated["values"] > 1).sum() <= 0.1 * repeated.height
 
 
 def say_the_same(one: Profile, other: Profile) -> bool:
-    """Whether two columns are one fact in two spellings, as a code and its name are."""
+    """Return whether two columns are one fact in two spellings, as a code and its name are."""
     if one.is_date or other.is_date:
         return one.days.equals(other.days, check_names=False)
     pairs = pl.DataFrame({"one": one.cells, "other": other.cells}).n_unique()

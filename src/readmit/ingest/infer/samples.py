@@ -17,18 +17,9 @@ from readmit.core.settings import FileSettings, one_or_more
 from readmit.core.values import normalise_name
 from readmit.ingest.infer.profiles import MOST_LABELS, Profile
 from readmit.ingest.names import COLUMNS, known_names
-from readmit.ingest.parsing.files import (
-    FILE,
-    ROW,
-    File,
-    TableReader,
-    files_in,
-    label,
-    sheets_of,
-    stem,
-    table_files,
-)
-from readmit.ingest.parsing.frames import frame_parts
+from readmit.ingest.parsing.file_types import sheets_of
+from readmit.ingest.parsing.files import File, TableReader, files_in, label, stem, table_files
+from readmit.ingest.parsing.parts import FILE, ROW, frame_parts
 from readmit.ingest.parsing.table import Table
 
 if TYPE_CHECKING:
@@ -39,12 +30,14 @@ EVERY_NAME = {name: column for section in reversed(COLUMNS) for name, column in 
 PLACE_SETTINGS = ("file", "sheet", "table", "query")
 
 Place = Mapping[str, Any]
-"""The settings that name a table."""
+"""The settings that name a table: some of `PLACE_SETTINGS`."""
+Labels = dict[str, set[Any] | None]
+"""The values seen so far in each column, or None for a column that has too many to be one of labels."""
 
 
 @dataclass(eq=False)
 class Sample:
-    """A table that cannot be read has its `problem`, and no rows."""
+    """The first rows of a table. One that cannot be read has its `problem`, and no rows."""
 
     place: Place
     table: Table
@@ -57,8 +50,11 @@ class Sample:
     @property
     def title(self) -> str:
         """What its owner calls it: the name of its sheet, its table or its file."""
-        sheet, file = (next(iter(one_or_more(self.place.get(setting))), None) for setting in ("sheet", "file"))
-        return sheet or (Path(file.removesuffix(".gz")).stem if file else self.name.rpartition(".")[2])
+        if sheets := one_or_more(self.place.get("sheet")):
+            return sheets[0]
+        if files := one_or_more(self.place.get("file")):
+            return Path(files[0].removesuffix(".gz")).stem
+        return self.name.rpartition(".")[2]
 
     @property
     def rows(self) -> int:
@@ -83,12 +79,13 @@ class Sample:
 
     @cached_property
     def layout(self) -> frozenset[str]:
+        """Its normalised headers."""
         return frozenset(map(normalise_name, self.table.columns))
 
 
 @dataclass
 class Sampler:
-    """Where the tables are: in `frames`, in a `database`, or at `path`. Each is sampled only once."""
+    """It samples the tables in `frames`, in a `database`, or at `path`, each only once."""
 
     path: Path
     database: "Database | None" = None
@@ -97,7 +94,7 @@ class Sampler:
     _samples: dict[str, Sample] = field(default_factory=dict)
 
     def places(self) -> list[Place]:
-        """Every table's."""
+        """Return the place of every table. A subfolder is one table, unless its files cannot be read as one."""
         if self.frames:
             return [{"table": name} for name in self.frames]
         if self.database:
@@ -107,12 +104,15 @@ class Sampler:
         places = [place for file in table_files(self.path) for place in _sheets(file, file.name)]
         for folder in filter(_holds_tables, sorted(self.path.iterdir())):
             whole = {"file": folder.name}
-            apart = (place for file in table_files(folder) for place in _sheets(file, f"{folder.name}/{file.name}"))
-            places += apart if folder.name.lower() not in COLUMNS and self.sample(whole).problem else [whole]
+            if folder.name.lower() in COLUMNS or not self.sample(whole).problem:
+                places.append(whole)
+                continue
+            for file in table_files(folder):
+                places += _sheets(file, f"{folder.name}/{file.name}")
         return places
 
     def sample(self, place: Place, settings: FileSettings | None = None, section: str = "") -> Sample:
-        """With the `settings` of its `section`, if it is known, it has the rows that will be used."""
+        """Return a table's sample. Given the `settings` of its `section`, it has only the rows that will be used."""
         settings = settings or FileSettings()
         key = repr((place, self.day_numbers, settings.where, section if settings.where else ""))
         if key not in self._samples:
@@ -120,10 +120,11 @@ class Sampler:
         return self._samples[key]
 
     def unread(self, place: Place, problem: InputError | None = None) -> Sample:
+        """Return a sample without rows, for a table that is not looked at or cannot be read."""
         return Sample(place, Table("", name_of(place), pl.DataFrame(), FileSettings(), Log()), problem)
 
     def in_families(self, places: list[Place]) -> list[Place]:
-        """Files or sheets of one layout, whose names differ only in their numbers, are one table."""
+        """Join files or sheets into one table if they have one layout, and their names differ only in their numbers."""
 
         def family(place: Place) -> tuple[str, list[str]]:
             unnumbered = re.sub(r"[\W\d_]+", "", name_of(place).lower())
@@ -149,7 +150,7 @@ class Sampler:
             return self.unread(place, error)
         table.day_numbers = self.day_numbers
         table.numbers_are_typed |= "file" not in place
-        table.rename({header: header for header in table.columns[:1]})
+        table.rename({header: header for header in table.columns[:1]})  # That sets repeated headers aside.
         table.set_aside_totals(None)
         return Sample(place, table)
 
@@ -171,25 +172,25 @@ class Sampler:
 
 
 def names_of(place: Place) -> list[str]:
-    """Of its files or sheets, as the account of the rows has them."""
+    """Return the names of a table's files or sheets, as the log has them."""
     files, sheets = (one_or_more(place.get(setting)) for setting in ("file", "sheet"))
     return [label(file, sheet) for file in files for sheet in sheets or [None]] or [place.get("table", "")]
 
 
 def name_of(place: Place) -> str:
-    """A table of several files goes by the first."""
+    """Return a table's name, which is that of its first file or sheet."""
     return names_of(place)[0]
 
 
 def standard_name_of(place: Place) -> str | None:
-    """The section that a table is named after, if it is."""
+    """Return the section that a table is named after, if any."""
     file = next(iter(one_or_more(place.get("file"))), "")
     name = str(place.get("sheet") or place.get("table") or stem(Path(file))).lower()
     return name if name in COLUMNS and "/" not in file else None
 
 
 def covers(named: Place, place: Place) -> bool:
-    """Whether the settings that name a table take in this one, which is a single file, sheet, folder or table."""
+    """Return whether the settings that name a table take in this `place`, which is one file, sheet, folder or table."""
     if "table" in place:
         return named.get("table", "").rpartition(".")[2].lower() == place["table"].lower()
     paths = [Path(name) for name in one_or_more(named.get("file"))]
@@ -198,20 +199,21 @@ def covers(named: Place, place: Place) -> bool:
 
 
 def together(places: list[Place]) -> Place | None:
-    """Several files as one table, or several sheets of one workbook. None for any other mixture."""
-    files, sheets = (
-        list(dict.fromkeys(name for place in places for name in one_or_more(place.get(setting))))
-        for setting in ("file", "sheet")
-    )
+    """Join several files, or several sheets of one workbook, into one table. For any other mixture, return None."""
+
+    def all_of(setting: str) -> list[str]:
+        return list(dict.fromkeys(name for place in places for name in one_or_more(place.get(setting))))
+
     if len(places) == 1:
         return places[0]
+    files, sheets = all_of("file"), all_of("sheet")
     if files and not sheets:
         return {"file": files}
     return {"file": files[0], "sheet": sheets} if len(files) == 1 else None
 
 
 def sheets_in(sample: Sample) -> list[str]:
-    """Those that its rows came from."""
+    """Return the sheets that a sample's rows came from."""
     labels = sample.table.cells[FILE].cast(pl.String).unique()
     return [sheet for each in labels if (sheet := each.partition(", sheet ")[2])]
 
@@ -221,13 +223,13 @@ def _sheets(file: Path, name: str) -> Iterator[Place]:
 
 
 def _holds_tables(folder: Path) -> bool:
-    """One that readmit wrote holds results."""
+    """Return whether a subfolder has tables of the user's. One that readmit wrote holds only results."""
     is_the_users = folder.is_dir() and not folder.name.startswith(".") and not any(folder.glob(".readmit-folder"))
     return is_the_users and bool(table_files(folder, deep=folder.name.lower() in COLUMNS))
 
 
 def _scanned(reader: TableReader, files: list[File]) -> Iterator[pl.DataFrame]:
-    """The first rows, and then the start of each further file, which may have a column that the others lack."""
+    """Yield the first rows, and then the start of each further file, which may have a column that the others lack."""
     seen = 0
     for file in files:
         for part in _up_to(max(MOST_SCANNED - seen, 1), reader.read([file])):
@@ -239,17 +241,21 @@ def _up_to(rows: int, parts: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     with closing(parts):  # type: ignore[type-var]
         for part in parts:
             yield part
-            if (rows := rows - part.height) <= 0:
+            rows -= part.height
+            if rows <= 0:
                 return
 
 
 def _sampled(parts: Iterator[pl.DataFrame]) -> pl.DataFrame:
-    """The first rows. An export may be sorted by class or by specimen, so later rows with a new label join them."""
-    kept, labels, seen = [pl.DataFrame()], dict[str, set[Any] | None](), 0
+    """Return the first rows, and later ones with a new label, since an export may be sorted by class or specimen."""
+    kept, seen = [pl.DataFrame()], 0
+    labels: Labels = {}
     for part in parts:
         room = max(SAMPLE_ROWS - seen, 0)
-        _note_labels(labels, first := part.head(room))
-        _note_labels(labels, later := _with_new_labels(part.slice(room), labels))
+        first = part.head(room)
+        _note_labels(labels, first)
+        later = _with_new_labels(part.slice(room), labels)
+        _note_labels(labels, later)
         kept += [first, later]
         seen += part.height
     return pl.concat(kept, how="diagonal_relaxed")
@@ -259,15 +265,16 @@ def _may_hold_labels(rows: pl.DataFrame) -> list[str]:
     return [name for name, dtype in rows.schema.items() if name not in (FILE, ROW) and not dtype.is_nested()]
 
 
-def _note_labels(labels: dict[str, set[Any] | None], rows: pl.DataFrame) -> None:
-    """A column with too many distinct values to be one of labels gets None."""
+def _note_labels(labels: Labels, rows: pl.DataFrame) -> None:
+    """Add the values of these rows to the `labels`."""
     for name in _may_hold_labels(rows) if rows.height else ():
         if (known := labels.setdefault(name, set())) is not None:
             known.update(rows[name].unique().head(MOST_LABELS + 1).cast(pl.String, strict=False))
             labels[name] = known if len(known) <= MOST_LABELS else None
 
 
-def _with_new_labels(rows: pl.DataFrame, labels: dict[str, set[Any] | None]) -> pl.DataFrame:
+def _with_new_labels(rows: pl.DataFrame, labels: Labels) -> pl.DataFrame:
+    """Return the rows that have a label not seen before, up to a tenth of a sample for each column."""
     are_new = []
     for name in _may_hold_labels(rows):
         known = labels.get(name, set())

@@ -6,25 +6,25 @@ import polars as pl
 
 from readmit.codes.dispositions import disposition_meaning
 from readmit.core.settings import EventsSettings, FileSettings
-from readmit.ingest.formats.weather import temperature_columns
-from readmit.ingest.infer import codes, results
+from readmit.ingest.converters.weather import temperature_columns
+from readmit.ingest.formats.own_tables import is_own_output
+from readmit.ingest.infer.columns import codes, results
+from readmit.ingest.infer.columns.events import as_event_code
+from readmit.ingest.infer.columns.links import choose_keys, is_in_the_records
+from readmit.ingest.infer.columns.people import choose_people
+from readmit.ingest.infer.columns.stays import Stays, date_pairs
 from readmit.ingest.infer.drafts import Draft
-from readmit.ingest.infer.events import as_event_code
 from readmit.ingest.infer.findings import SECTIONS, Fit
 from readmit.ingest.infer.headers import mentions, names_another_thing, says
-from readmit.ingest.infer.links import choose_keys, is_in_the_records
-from readmit.ingest.infer.people import choose_people
 from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.infer.samples import Sample
-from readmit.ingest.infer.stays import Stays, date_pairs
 from readmit.ingest.names import candidates
-from readmit.ingest.unread import is_own_output
 
-OF_USE = ("diagnoses", "procedures", "drugs", "results", "ed_visits", "death_date", "people")
+USEFUL_TITLES = ("diagnoses", "procedures", "drugs", "results", "ed_visits", "death_date", "people")
 
 
 class Use(NamedTuple):
-    """One of the answers to the question "use". It is asked unless it `is_proved`."""
+    """What a table is taken to be, and why. Unless that `is_proved`, the user is asked."""
 
     name: str
     evidence: str
@@ -36,94 +36,71 @@ class Use(NamedTuple):
 
 
 def use_of(sample: Sample, stays: Stays) -> Use:
+    """Work out what a table is. The kinds are tried in turn, and the first that fits is taken."""
     if sample.problem:
         return Use("skip", f"it cannot be read. {sample.problem}", is_proved="is empty" in str(sample.problem))
-    if not sample.rows or is_own_output(sample.columns):
-        return Use("skip", "it has no rows" if not sample.rows else "readmit wrote it")
+    if not sample.rows:
+        return Use("skip", "it has no rows")
+    if is_own_output(sample.columns):
+        return Use("skip", "readmit wrote it")
     draft = Draft("events", sample, EventsSettings())
     if not choose_keys(draft, stays, needed=False):
-        return _unlinked(sample)
+        return _use_without_ids(sample)
     if mentions(sample.title, "corrections"):
-        words = "its name says that it corrects other tables, which readmit cannot apply. Do so in the export"
-        return Use("skip", words, is_proved=False)
-    patient, columns = draft.columns.get("patient_id"), draft.free
-    is_dated = bool(sample.dates) or "encounter_id" in draft.columns
-    use = (
-        (patient and _of_stays(draft, patient, stays))
-        or (is_dated and _of_results(sample, columns))
-        or (patient and "encounter_id" not in draft.columns and _of_people(sample, patient, stays))
-        or _of_codes(sample, columns, is_dated)
-        or _of_lives(sample)
+        reason = "its name says that it corrects other tables, which readmit cannot apply. Do so in the export"
+        return Use("skip", reason, is_proved=False)
+    patient, has_encounter = draft.columns.get("patient_id"), "encounter_id" in draft.columns
+    is_dated = bool(sample.dates) or has_encounter
+    return (
+        (patient and _as_stays(draft, patient, stays))
+        or (is_dated and _as_results(sample, draft.unassigned))
+        or (patient and not has_encounter and _as_people(sample, patient, stays))
+        or _as_codes(sample, draft.unassigned, is_dated)
+        or _as_deaths(sample)
+        or _as_doubtful(draft, stays)
+        or Use("skip", "it has no codes, results, stays or deaths")
     )
-    if use:
-        return use
-    if (
-        "encounter_id" in draft.columns
-        and "disposition" not in stays.draft.columns
-        and any(map(_says_how_it_ended, columns))
-    ):
-        return Use("skip", "it seems to have dispositions, which belong in the admissions. Join it to those", False)
-    if mentions(sample.title, *OF_USE) or any(says(each.header, "code", "value", "disposition") for each in columns):
-        return Use("events", "it has these patients' rows, under names that speak of their care", is_proved=False)
-    measured = [each for each in results.tests_across(columns) if not names_another_thing(each.header)]
-    if sample.dates and any(each.distinct > 10 for each in measured) and not names_another_thing(sample.title):
-        return Use("measurements", "it has dated numbers, which may be results", is_proved=False)
-    if patient and _has_days_of_its_own(sample, patient, stays):
-        return Use("ed_visits", "it has these patients on days that are in none of their encounters", is_proved=False)
-    return Use("skip", "it has no codes, results, stays or deaths")
 
 
 def is_the_same_table(sample: Sample, stays: Stays) -> bool:
-    """Whether it has more rows of the admissions: of the same kind, and mostly other stays."""
-    theirs = stays.draft
-    if sample.layout != theirs.sample.layout or mentions(sample.title, "ed_visits", "corrections"):
+    """Return whether a table has more rows of the admissions: of the same kind, and mostly other stays."""
+    columns = stays.draft.columns
+    if sample.layout != stays.draft.sample.layout or mentions(sample.title, "ed_visits", "corrections"):
         return False
-    names = {
-        "patient": stays.patient,
-        "admit": theirs.columns.get("admit"),
-        "discharge": theirs.columns.get("discharge"),
-    }
-    if not all(names.values()):
+    if "admit" not in columns or "discharge" not in columns:
         return False
-    ours = {name: sample.columns[sample.table.require(each.header, "")] for name, each in names.items() if each}
-    rows = pl.DataFrame({name: each.cells if name == "patient" else each.days for name, each in ours.items()})
+
+    def like(column: Profile) -> Profile:
+        return sample.columns[sample.table.require(column.header, "")]
+
+    admit, discharge = like(columns["admit"]), like(columns["discharge"])
+    rows = pl.DataFrame({"patient": like(stays.patient).cells, "admit": admit.days, "discharge": discharge.days})
     are_new = rows.join(stays.rows, on=["patient", "admit"], how="semi").height <= 0.2 * rows.height
-    return are_new and ("class" in theirs.columns or abs(_overnight(rows) - _overnight(stays.rows)) < 0.25)
+    return are_new and ("class" in columns or abs(_overnight_share(rows) - _overnight_share(stays.rows)) < 0.25)
 
 
-def _says_how_it_ended(column: Profile) -> bool:
-    is_named = says(column.header, "disposition") or mentions(column.header, "death_date")
-    return column.is_label and (is_named or "died" in map(disposition_meaning([]), column.levels))
-
-
-def _overnight(rows: pl.DataFrame) -> float:
-    return rows.select((pl.col("discharge") > pl.col("admit")).fill_null(False).mean()).item() or 0.0
-
-
-def _unlinked(sample: Sample) -> Use:
+def _use_without_ids(sample: Sample) -> Use:
+    """Work out what a table is that has none of the admissions' ids."""
     if temperature_columns(sample.table) and sample.dates:
         return Use("weather", "it has temperatures for each day")
     if all(candidates("titles", sample.columns).values()):
         return Use("titles", "it has the standard columns of titles")
     repeating = [each for each in sample.columns.values() if each.distinct < 0.8 * each.filled]
     has_codes = any(Fit.PROVE in (as_event_code(each).fit, results.as_tests(each).fit) for each in repeating)
-    if has_codes and (sample.dates or mentions(sample.title, *OF_USE)):
+    if has_codes and (sample.dates or mentions(sample.title, *USEFUL_TITLES)):
         return Use("events", "it has codes or tests, but no column has the ids of the admissions", is_proved=False)
     if date_pairs(sample) and not names_another_thing(sample.title):
         return Use("admissions", "it has two dates that are days apart, as stays do", is_proved=False)
     if sample.is_cut_off and not names_another_thing(sample.title):
         return Use("patients", "the ids of the admissions may come after its first rows", is_proved=False)
-    return _of_lives(sample) or Use("skip", "no column has the ids of the admissions")
+    return _as_deaths(sample) or Use("skip", "no column has the ids of the admissions")
 
 
-def _of_lives(sample: Sample) -> Use | None:
-    if any(says(column.header, "death_date") for column in sample.dates):
-        return Use("patients", "it has dates of death", is_proved=False)
-    return None
+def _as_stays(draft: Draft, patient: Profile, stays: Stays) -> Use | None:
+    """Find ED visits, or further stays.
 
-
-def _of_stays(draft: Draft, patient: Profile, stays: Stays) -> Use | None:
-    """Rows that lie within the admissions' own, as moves between wards do, are no further stays."""
+    Rows that lie within the known stays, as moves between wards do, are neither.
+    """
     sample, encounter = draft.sample, draft.columns.get("encounter_id")
     usual = candidates("admissions", sample.columns)
     named = [(sample.columns[a], sample.columns[b]) for a in usual["admit"] for b in usual["discharge"]]
@@ -133,36 +110,22 @@ def _of_stays(draft: Draft, patient: Profile, stays: Stays) -> Use | None:
         if not says(second.header, "known") and not says(first.header, "ordered", "death_date")
     ]
     is_of_the_ed = mentions(sample.title, "ed_visits") or any(mentions(header, "triage") for header in sample.columns)
-    if is_of_the_ed and sample.dates and all(_overnight(rows) < 0.5 for rows in spans):
+    if is_of_the_ed and sample.dates and all(_overnight_share(rows) < 0.5 for rows in spans):
         return Use("ed_visits", "its names say so, and its rows hardly last a night")
-    is_of_something_else = mentions(sample.title, "drugs", "results", "death_date") or any(
+    has_drugs_or_results = any(
         says(header, "drugs", "value") or codes.as_drugs(column).fit for header, column in sample.columns.items()
     )
+    is_of_something_else = has_drugs_or_results or mentions(sample.title, "drugs", "results", "death_date")
     if encounter and stays.encounter:
-        is_of_something_else |= (
-            encounter.cells.is_in(stays.encounter.counts["level"].implode()).sum() >= 0.98 * sample.rows
-        )
+        in_known_encounters = encounter.cells.is_in(stays.encounter.counts["level"].implode()).sum()
+        is_of_something_else |= in_known_encounters >= 0.98 * sample.rows
     if spans and not is_of_something_else and not any(_lie_within(rows, stays) for rows in spans):
-        return Use("admissions", "it has patients and two dates that are days apart, so it may hold returns", False)
+        reason = "it has patients and two dates that are days apart, so it may hold returns"
+        return Use("admissions", reason, is_proved=False)
     return None
 
 
-def _has_days_of_its_own(sample: Sample, patient: Profile, stays: Stays) -> bool:
-    """As a table of visits has. One of bills or appointments has too, and says so."""
-    dates = [each for each in sample.dates if is_in_the_records(each, stays) and not names_another_thing(each.header)]
-    days = (pl.DataFrame({"patient": patient.cells, "admit": each.days}).drop_nulls() for each in dates[:1])
-    return not names_another_thing(sample.title) and any(not _lie_within(rows, stays) for rows in days)
-
-
-def _lie_within(rows: pl.DataFrame, stays: Stays) -> bool:
-    theirs = stays.rows.select("patient", began="admit", ended="discharge").drop_nulls("began").sort("began")
-    rows = rows.filter(pl.col("admit").is_between(theirs["began"].min(), theirs["began"].max())).sort("admit")
-    latest = rows.join_asof(theirs, left_on="admit", right_on="began", by="patient", check_sortedness=False)
-    within = latest.filter(pl.col("began").is_not_null(), (pl.col("admit") <= pl.col("ended")).fill_null(True))
-    return within.height >= 0.98 * rows.height > 0
-
-
-def _of_results(sample: Sample, columns: list[Profile]) -> Use | None:
+def _as_results(sample: Sample, columns: list[Profile]) -> Use | None:
     across = results.tests_across(columns) if sample.dates else []
     well_known = sum(results.is_well_known(column.header) for column in across)
     if well_known > 1 or (across and mentions(sample.title, "results")):
@@ -182,29 +145,81 @@ def _of_results(sample: Sample, columns: list[Profile]) -> Use | None:
     return None
 
 
-def _of_people(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
+def _as_people(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
     if patient.distinct < 0.9 * sample.rows and not mentions(sample.title, "people"):
         return None
     draft = Draft("patients", sample, FileSettings())
-    draft.take("patient_id", patient, "")
+    draft.assign("patient_id", patient, "")
     choose_people(draft, patient, stays.lives)
     if len(draft.columns) > 1 or mentions(sample.title, "people"):
         return Use("patients", "it has a row for each patient, with their birth, sex or death")
-    if any(as_event_code(column).fit >= Fit.SUGGEST or says(column.header, "code") for column in draft.free):
+    if any(as_event_code(column).fit >= Fit.SUGGEST or says(column.header, "code") for column in draft.unassigned):
         may_be_deaths = any(question.setting == "columns.death_date" for question in draft.questions)
-        return Use("patients", "it has a row for each patient, who may have died", False) if may_be_deaths else None
+        reason = "it has a row for each patient, who may have died"
+        return Use("patients", reason, is_proved=False) if may_be_deaths else None
     if draft.questions:
         return Use("patients", "it has a row for each patient, with what may be their birth or death")
-    if names_another_thing(sample.title) or mentions(sample.title, *OF_USE):
+    if names_another_thing(sample.title) or mentions(sample.title, *USEFUL_TITLES):
         return None
     return Use("patients", "it has a row for each patient, and its columns may be features", is_proved=False)
 
 
-def _of_codes(sample: Sample, columns: list[Profile], is_dated: bool) -> Use | None:
+def _as_codes(sample: Sample, columns: list[Profile], is_dated: bool) -> Use | None:
     found = codes.code_columns(columns)
     is_named = any(says(column.header, "drugs") for column in columns)
     is_named |= mentions(sample.title, "diagnoses", "procedures", "drugs") and bool(columns)
     if found.diagnoses or found.procedures or is_named or any(codes.as_drugs(column).fit for column in columns):
         is_proved = is_dated and not names_another_thing(sample.title)
-        return Use("events", "it has medical codes" + ", but no dates" * (not is_dated), is_proved)
+        return Use("events", "it has medical codes" if is_dated else "it has medical codes, but no dates", is_proved)
     return Use("events", "its values may be medical codes", is_proved=False) if found.doubtful else None
+
+
+def _as_deaths(sample: Sample) -> Use | None:
+    if any(says(column.header, "death_date") for column in sample.dates):
+        return Use("patients", "it has dates of death", is_proved=False)
+    return None
+
+
+def _as_doubtful(draft: Draft, stays: Stays) -> Use | None:
+    """Return a use to ask about, for a table of no known kind that may still matter."""
+    sample, columns, patient = draft.sample, draft.unassigned, draft.columns.get("patient_id")
+    could_give_dispositions = "encounter_id" in draft.columns and "disposition" not in stays.draft.columns
+    if could_give_dispositions and any(map(_says_how_it_ended, columns)):
+        reason = "it seems to have dispositions, which belong in the admissions. Join it to those"
+        return Use("skip", reason, is_proved=False)
+    has_a_useful_header = any(says(each.header, "code", "value", "disposition") for each in columns)
+    if mentions(sample.title, *USEFUL_TITLES) or has_a_useful_header:
+        return Use("events", "it has these patients' rows, under names that speak of their care", is_proved=False)
+    measured = [each for each in results.tests_across(columns) if not names_another_thing(each.header)]
+    if sample.dates and any(each.distinct > 10 for each in measured) and not names_another_thing(sample.title):
+        return Use("measurements", "it has dated numbers, which may be results", is_proved=False)
+    if patient and _has_days_of_its_own(sample, patient, stays):
+        return Use("ed_visits", "it has these patients on days that are in none of their encounters", is_proved=False)
+    return None
+
+
+def _says_how_it_ended(column: Profile) -> bool:
+    is_named = says(column.header, "disposition") or mentions(column.header, "death_date")
+    return column.is_label and (is_named or "died" in map(disposition_meaning([]), column.levels))
+
+
+def _overnight_share(rows: pl.DataFrame) -> float:
+    return rows.select((pl.col("discharge") > pl.col("admit")).fill_null(False).mean()).item() or 0.0
+
+
+def _has_days_of_its_own(sample: Sample, patient: Profile, stays: Stays) -> bool:
+    """Return whether its rows fall outside the known encounters, as visits do, and are not named as something else."""
+    dates = [each for each in sample.dates if is_in_the_records(each, stays) and not names_another_thing(each.header)]
+    if not dates or names_another_thing(sample.title):
+        return False
+    rows = pl.DataFrame({"patient": patient.cells, "admit": dates[0].days}).drop_nulls()
+    return not _lie_within(rows, stays)
+
+
+def _lie_within(rows: pl.DataFrame, stays: Stays) -> bool:
+    """Return whether nearly every row begins during one of its patient's known encounters."""
+    known = stays.rows.select("patient", began="admit", ended="discharge").drop_nulls("began").sort("began")
+    rows = rows.filter(pl.col("admit").is_between(known["began"].min(), known["began"].max())).sort("admit")
+    latest = rows.join_asof(known, left_on="admit", right_on="began", by="patient", check_sortedness=False)
+    within = latest.filter(pl.col("began").is_not_null(), (pl.col("admit") <= pl.col("ended")).fill_null(True))
+    return within.height >= 0.98 * rows.height > 0

@@ -16,13 +16,17 @@ CLOSING = """
 
 
 def opening(simulated: bool, data: str | None = None) -> str:
+    """Return the first lines of the file."""
     lines = ["# How readmit reads these records. Every setting is in docs/settings.md.", f"version = {VERSION}"]
-    lines += ["simulated = true  # Reports say so."] * simulated
-    lines += [f"data = {quoted(data)}"] if data else []
+    if simulated:
+        lines.append("simulated = true  # Reports say so.")
+    if data:
+        lines.append(f"data = {quoted(data)}")
     return _text(lines)
 
 
 def of_tables(inference: Inference) -> str:
+    """Return the rest of the file for records: the tables that are not used, and then a section for each that is."""
     unused = [table for table in inference.tables if table.use == "skip"]
     lines = [f"skip = {quoted(inference.study.skip)}"] if inference.study.skip else []
     lines += [_comment(f"Not used: {table.name}. {table.evidence}.") for table in unused if not table.questions]
@@ -35,10 +39,13 @@ def of_tables(inference: Inference) -> str:
 
 
 def of_one_table(headers: Mapping[str, str | None], columns: list[str]) -> str:
+    """Return the section for one table. A setting whose header is None is written as a question."""
     lines = ["", "[table]"]
     for name, header in headers.items():
-        asked = [_comment(f"which column is the {name}: {listed(columns, 20)}?", TO_SETTLE), f'# {name} = "..."']
-        lines += [f"{name} = {quoted(header)}"] if header else asked
+        if header:
+            lines.append(f"{name} = {quoted(header)}")
+        else:
+            lines += [_comment(f"which column is the {name}: {listed(columns, 20)}?", TO_SETTLE), f'# {name} = "..."']
     if "time" in headers and not headers["time"]:
         lines.append('# positive = "..."  # In place of a time, for a yes/no outcome: the value that means an event.')
     if "id" not in headers:
@@ -47,10 +54,10 @@ def of_one_table(headers: Mapping[str, str | None], columns: list[str]) -> str:
 
 
 def with_coded_later(text: str, headers: list[str]) -> str:
+    """Add `features.coded_later` to the file's text."""
     remark = "# Blank until a stay is coded, like its diagnoses, procedures and DRG. Add any others."
-    return (
-        text.removesuffix(CLOSING) + _text(["", "[features]", f"coded_later = {quoted(headers)}  {remark}"]) + CLOSING
-    )
+    section = _text(["", "[features]", f"coded_later = {quoted(headers)}  {remark}"])
+    return text.removesuffix(CLOSING) + section + CLOSING
 
 
 def _section(table: TableReading) -> Iterator[str]:
@@ -66,15 +73,17 @@ def _section(table: TableReading) -> Iterator[str]:
         yield from _question(question)
     read = {reading.column for reading in table.readings} | set(table.settings.get("unused", ()))
     if own := [header for header in table.sample.columns if header not in read]:
-        are = "Your own columns. `readmit check` shows which are features"
-        yield _comment(f"{are if table.use in ('admissions', 'patients') else 'Not used'}: {listed(own, 30)}")
+        may_be_features = table.use in ("admissions", "patients")
+        remark = "Your own columns. `readmit check` shows which are features" if may_be_features else "Not used"
+        yield _comment(f"{remark}: {listed(own, 30)}")
 
 
 def _flat(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield the settings under dotted keys, such as columns.admit."""
     for name, value in settings.items():
         if isinstance(value, Mapping):
-            keys = (key if name == "columns" else quoted(key) for key in value)
-            yield from ((f"{name}.{key}", each) for key, each in zip(keys, value.values(), strict=True))
+            for key, each in value.items():
+                yield f"{name}.{key if name == 'columns' else quoted(key)}", each
         elif value is not None:
             yield name, value
 
@@ -86,7 +95,7 @@ def _question(question: Question) -> Iterator[str]:
 
 
 def _comment(words: str, start: str = "#") -> str:
-    """On one line, and without what TOML forbids in a comment, whatever a file's own words hold."""
+    """Return a comment on one line, without the characters that TOML forbids, whatever a file's own words hold."""
     return f"{start} " + "".join(filter(str.isprintable, " ".join(words.split())))
 
 

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from datetime import date
-from typing import cast
 
 import polars as pl
 
 from readmit.core import values
 from readmit.core.errors import AmbiguousError, InputError, listed
-from readmit.core.settings import DateOrder
 from readmit.ingest.parsing.dates import DAY_ZERO, ORDERS, DateColumn
 from readmit.ingest.parsing.table import Table
 
@@ -27,7 +24,7 @@ CLOCKS = (
     r"^(?<hour>\d\d?)(?<minute>) ?(?:[ap]\.?m\.?|h|uhr)$",  # 6 AM
 )
 SHARE_OF_A_DAY = r"^(?:0|\d{5})?[.,](\d+)$"
-"""A spreadsheet's time, with or without its day number."""
+"""A spreadsheet writes a time as a fraction of a day, with or without the day's number."""
 MINUTES_A_DAY = 24 * 60
 
 
@@ -35,10 +32,10 @@ def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ())
     """Type those of these columns that the table has as datetimes, and set aside rows that lack a `needed` one."""
     columns, typed = date_columns(table, names), {}
     for name, dates in columns.items():
-        typed[name] = dates.read(order := date_order(table, name, columns))
-        # Later batches must keep to an order that this one is the first to show.
-        if name in table.read_as and dates.shows_an_order() and not table.read_as[name].date_order:
-            table.follow([replace(table.read_as[name], date_order=cast(DateOrder, order))])
+        order = date_order(table, name, columns)
+        typed[name] = dates.read(order)
+        if dates.shows_an_order():
+            table.learn(name, date_order=order)
         _count_unreadable(table, name, dates, typed[name], name in needed)
     table.put(**typed)
     for name in needed:
@@ -46,19 +43,20 @@ def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ())
 
 
 def date_columns(table: Table, names: Sequence[str]) -> dict[str, DateColumn]:
-    """Those of these columns that the table has."""
+    """Return those of these columns that the table has."""
     counted_from = table.day_numbers or "excel"
     present = [name for name in names if name in table]
     return {name: DateColumn.of(table.cells[name], table.column(name).serial_dates, counted_from) for name in present}
 
 
 def date_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> str:
-    """That of one of a table's `columns` of dates."""
+    """Return the order of day and month in one of the table's `columns` of dates, as given or as its dates prove."""
     _check_unspoilt(table, name, columns[name])
     return _given_order(table, name, columns[name]) or _proved_order(table, name, columns)
 
 
 def holds_dates(cells: pl.Series) -> bool:
+    """Return whether most of a column's distinct values are dates. Numbers of days do not count."""
     if cells.dtype in (pl.Date, pl.Datetime):
         return True
     if cells.dtype == pl.String and not cells.str.contains(r"\d\D+\w+\D+\d|\d[A-Za-z]{3}\d|[A-Za-z]\.? \d|\d{8}").any():
@@ -71,7 +69,19 @@ def holds_dates(cells: pl.Series) -> bool:
     return sum(map(bool, readings.values())) >= 0.8 * len(readings)
 
 
+def holds_only_placeholders(cells: pl.Series) -> bool:
+    """Return whether every cell is blank or stands for no date, as 0 and 9999-12-31 do."""
+    return not cells.dtype.is_temporal() and not DateColumn.of(cells.unique()).days
+
+
+def has_a_date(cells: pl.Series) -> pl.Series:
+    """Return whether each cell has a date, in any order of day and month. A placeholder is none."""
+    dates = DateColumn.of(cells)
+    return pl.select(pl.any_horizontal(dates.read(order).is_not_null() for order in ORDERS)).to_series()
+
+
 def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
+    """Raise `InputError` if a spreadsheet has converted half of the dates, or if day numbers could be SAS's."""
     if example := dates.half_converted():
         raise InputError(
             f"In {table.where(name)}, dates such as {example} are text and the others are not. A spreadsheet does that "
@@ -90,7 +100,7 @@ def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
 
 
 def _given_order(table: Table, name: str, dates: DateColumn) -> str | None:
-    """The order in the settings, or else in the schema. A date that contradicts it stops the command."""
+    """Return the order in the settings, or else in the schema. A date that contradicts it stops the command."""
     setting = f"{table.section}.date_order"
     if order := table.settings.date_order:
         if example := dates.against(order):
@@ -108,7 +118,7 @@ def _given_order(table: Table, name: str, dates: DateColumn) -> str | None:
 
 
 def _proved_order(table: Table, name: str, columns: Mapping[str, DateColumn]) -> str:
-    """The one order that reads every date of the column."""
+    """Return the one order that reads every date of the column."""
     dates, setting = columns[name], f"{table.section}.date_order"
     orders = dates.orders()
     if not orders:
@@ -119,8 +129,10 @@ def _proved_order(table: Table, name: str, columns: Mapping[str, DateColumn]) ->
             f"Or name that way in {setting}.",
         )
     if dates.undecided(orders):  # A column that is in doubt follows the other date columns of its table.
-        orders = [order for order in orders if all(order in other.orders() for other in columns.values())] or orders
-        orders = [order for order in orders if order in {each.date_order for each in table.read_as.values()}] or orders
+        suit_the_others = [order for order in orders if all(order in other.orders() for other in columns.values())]
+        orders = suit_the_others or orders
+        already_chosen = {column.date_order for column in table.read_as.values()}
+        orders = [order for order in orders if order in already_chosen] or orders
     if example := dates.undecided(orders):
         choices = listed(f'"{order}"' for order in orders)
         raise AmbiguousError(
@@ -142,12 +154,11 @@ def _count_unreadable(table: Table, name: str, dates: DateColumn, typed: pl.Seri
 
 
 def read_minutes(table: Table, name: str) -> pl.Series:
-    """The minutes since midnight, or a blank."""
+    """Return a column's times of day as minutes since midnight."""
     cells = table.cells[name]
     if cells.dtype in (pl.Time, pl.Datetime):
         return minutes_of(cells)
-    if cells.dtype == pl.Duration:
-        return (cells.dt.total_minutes() % MINUTES_A_DAY).cast(pl.Int16)
+
     written = cells.cast(pl.String).str.strip_chars().str.to_lowercase().str.replace(r"^(\d+)\.0$", "${1}")
     distinct = written.unique().to_frame("written").with_columns(minutes=_minutes(pl.col("written")))
     minutes = written.to_frame("written").join(distinct, on="written", how="left", maintain_order="left")["minutes"]
@@ -160,7 +171,7 @@ def read_minutes(table: Table, name: str) -> pl.Series:
 
 
 def are_times(cells: list[str]) -> bool:
-    """Whether nearly all can be read as that, as any number up to 59 can."""
+    """Return whether nearly all the cells can be read as times of day, as any number up to 59 can."""
     written = pl.DataFrame({"written": cells}, schema={"written": pl.String})
     return written.select(_minutes(pl.col("written").str.to_lowercase()).count()).item() >= 0.9 * len(cells)
 

@@ -25,7 +25,7 @@ _HL7 = r"^(\d{8})(\d\d)(\d\d)(?:\d\d(?:\.\d+)?)?(?:[+-]\d{4})?$"
 DAY_ZERO = {"excel": datetime(1899, 12, 30), "sas": datetime(1960, 1, 1)}
 # What databases and spreadsheets write where there is no date.
 _PLACEHOLDER = re.compile(
-    r"""( none | 0 | 00000000 | 99991231 | (1900|180[01])0101 | 0000.00.00 | 00.00.0000
+    r"""( none | -?infinity | 0 | 00000000 | 99991231 | (1900|180[01])0101 | 0000.00.00 | 00.00.0000
     | (0001|1753|180[01]).01.01 | 1899.12.3[01] | 1900.01.0[01] | (2999|4712|9999).12.31
     | (0?[01].0?[01]. | 0?1.?jan\w*?.? | jan\w*.0?1,?.) (1900|180[01]|1753|0001)
     | (12.31. | 31.12. | 31.?de[cz]\w*?.? | de[cz]\w*.31,?.) (2999|4712|9999)
@@ -36,13 +36,13 @@ _PLACEHOLDER = re.compile(
 
 @dataclass(frozen=True)
 class DateColumn:
-    """A column of dates.
+    """A column of dates, before the order of day and month is chosen.
 
     Attributes:
-        cells: Without their times of day. Where they had a type, they are datetimes already.
+        cells: The cells without their times of day. If they had a type, they are datetimes already, with their times.
         clocks: Their times of day, if they have any.
-        days: Each distinct cell's day as it is written, unless it is blank.
-        readings: Each such day under every order that can read it.
+        days: For each distinct cell that is not blank, its day as it is written.
+        readings: For each of those days, the date under every order that can read it.
         serials: Whether they are numbers of days.
     """
 
@@ -58,17 +58,17 @@ class DateColumn:
             cells = cells.dt.replace_time_zone(None)  # The local date counts.
         if cells.dtype in (pl.Date, pl.Datetime):
             return cls(_without_placeholders(cells.cast(pl.Datetime("us"))))
-        cells, clocked = _without_clock(cells)
+        cells, clocks = _without_clock(cells)
         written = ((cell, clean(cell)) for cell in distinct(cells))
         days = {cell: day for cell, day in written if day and not _PLACEHOLDER.fullmatch(day)}
         in_order = sorted(set(days.values()))
         # Alone, 1950 is a year and no date; among serial numbers, it is a day in 1905.
         serials = serials or any(re.fullmatch(r"\d{5}([.,]\d+)?", day) for day in in_order)
         counted_from = day_numbers if serials or day_numbers == "sas" else None
-        return cls(cells, clocked, days, {day: _readings(day, counted_from) for day in in_order}, serials)
+        return cls(cells, clocks, days, {day: _readings(day, counted_from) for day in in_order}, serials)
 
     def orders(self) -> list[str]:
-        """The orders that can read every date that any order can."""
+        """Return the orders that can read every date that any order can."""
         readable = [each for each in self.readings.values() if each]
         possible = [order for order in ORDERS if all(order in each for each in readable)]
         if "ymd" in possible and len(possible) > 1:
@@ -79,19 +79,22 @@ class DateColumn:
         return possible
 
     def shows_an_order(self) -> bool:
-        """Whether any date depends on the order of day and month, as 2021-12-31 and 31 Dec 2021 do not."""
+        """Return whether any date depends on the order of day and month, as 2021-12-31 and 31 Dec 2021 do not."""
         return any(each.get("dmy") != each.get("mdy") for each in self.readings.values())
 
     def undecided(self, orders: list[str]) -> str | None:
-        """A date that these orders read differently."""
+        """Return a date that these orders read differently, if there is one."""
         return next((day for day, each in self.readings.items() if len({each.get(o) for o in orders}) > 1), None)
 
     def against(self, order: str) -> str | None:
-        """A date that another order reads and this one cannot."""
+        """Return a date that this order cannot read and another can, if there is one."""
         return next((day for day, each in self.readings.items() if each and order not in each), None)
 
     def half_converted(self) -> str | None:
-        """A date left as text by a spreadsheet that took the other order, and so turned round all it could read."""
+        """Return a date that a spreadsheet left as text, if one has opened the column in the wrong order.
+
+        It then swapped the day and the month of every date that it could read.
+        """
         if not self.shows_an_order():
             return None
         converted = [each["dmy"] for day, each in self.readings.items() if each and re.match(r"\d{4}-", day)]
@@ -101,12 +104,12 @@ class DateColumn:
         return as_text[0] if as_text and len(converted) >= 3 and all_could_turn and none_could_be_read else None
 
     def unreadable(self) -> pl.Series:
-        """Whether each cell holds something, but no date."""
+        """Return whether each cell holds something that is no date."""
         odd = [cell for cell, day in self.days.items() if not self.readings[day]]
         return self.cells.is_in(odd).fill_null(False) if odd else pl.repeat(False, self.cells.len(), eager=True)
 
     def read(self, order: str) -> pl.Series:
-        """Datetimes, with null for what is no date. An offset is dropped: the local date counts."""
+        """Return datetimes, with null for what is no date. An offset is dropped, since the local date counts."""
         if self.cells.dtype == pl.Datetime:
             return self.cells
         moments = {cell: self.readings[day].get(order) for cell, day in self.days.items()}
@@ -115,7 +118,7 @@ class DateColumn:
 
 
 def _without_placeholders(moments: pl.Series) -> pl.Series:
-    """Those that stand for no date are the first day of 1900, and any outside the `YEARS`."""
+    """Blank the dates that stand for none: the first day of 1900, and any outside the `YEARS`."""
     start, end, no_date = datetime(YEARS.start, 1, 1), datetime(YEARS.stop, 1, 1), datetime(1900, 1, 1)
     after_it = no_date + timedelta(1)
     if moments.is_between(after_it, end, closed="left").all():
@@ -125,7 +128,7 @@ def _without_placeholders(moments: pl.Series) -> pl.Series:
 
 
 def _without_clock(cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-    """Timestamps are nearly all distinct, and too many to read one by one. Their days and times are few."""
+    """Return the days and the times of day apart. Timestamps are too many to read one by one, but those are few."""
     if cells.dtype != pl.String:
         return cells, None
     if cells.len() > SHORT_COLUMN and (parts := _split_at_the_clock(cells)):
@@ -139,7 +142,10 @@ def _without_clock(cells: pl.Series) -> tuple[pl.Series, pl.Series | None]:
 
 
 def _split_at_the_clock(cells: pl.Series) -> tuple[pl.Series, pl.Series] | None:
-    """The days and the times, if a space or a T parts them in every cell that has both, as it nearly always does."""
+    """Return the days and the times, if a space or a T parts them in every cell that has both.
+
+    This is the quick way.
+    """
     between = re.search(r"\d([ T])\d\d?:", " ".join(cells.drop_nulls().head(SHORT_COLUMN)))
     if not between:
         return None
@@ -164,7 +170,7 @@ def _times_of_day(stamps: pl.Series) -> pl.Series:
 
 @lru_cache(2**16)
 def _readings(written: str, counted_from: str | None) -> dict[str, datetime]:
-    """The date under each order that can read it. A spelling that leaves no doubt suits them all."""
+    """Return the date under each order that can read it. A spelling that leaves no doubt suits them all."""
     if len(written) > 40 or not written.isascii():
         return {}
     if re.fullmatch(r"-?\d{1,5}([.,]\d+)?", written):
@@ -182,9 +188,14 @@ def _readings(written: str, counted_from: str | None) -> dict[str, datetime]:
         if len(a) == 4:
             return _valid(dict.fromkeys(ORDERS, (a, b, c)))
         return _valid({"dmy": (c, b, a), "mdy": (c, a, b), "ymd": (a, b, c)})
+    return _readings_with_a_month_name(written)
+
+
+def _readings_with_a_month_name(written: str) -> dict[str, datetime]:
     words = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b", "", written.lower())
     parts = re.findall(r"[a-z]+|\d+", words)
-    digits, names = [part for part in parts if part.isdigit()], [part for part in parts if part in _MONTHS]
+    digits = [part for part in parts if part.isdigit()]
+    names = [part for part in parts if part in _MONTHS]
     if len(parts) != 3 or len(digits) != 2 or not names:
         return {}
     day, year = reversed(digits) if len(digits[0]) == 4 else digits
@@ -196,6 +207,7 @@ def _readings(written: str, counted_from: str | None) -> dict[str, datetime]:
 
 
 def _valid(candidates: dict[str, tuple[str, ...]]) -> dict[str, datetime]:
+    """Keep the orders under which the year, the month and the day make a real date."""
     by_order = {}
     for order, (written_year, month, day) in candidates.items():
         year = int(written_year)

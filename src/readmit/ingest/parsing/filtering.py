@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import get_args
 
 import polars as pl
 
@@ -12,14 +11,13 @@ from readmit.codes.encounters import class_meaning
 from readmit.core import values
 from readmit.core.errors import InputError, listed, nearest
 from readmit.core.log import Log
-from readmit.core.settings import AdmissionsSettings, DateOrder, FileSettings, one_or_more
+from readmit.core.settings import AdmissionsSettings, FileSettings, one_or_more
 from readmit.core.sql.evaluation import Awaited, computed, in_whole_years, passes, treats_as_text
 from readmit.core.sql.parsing import Node, columns_of, compared_with, joined, parse, rules_of, texts_of
 from readmit.core.sql.periods import DATE_FUNCTIONS, DAY, MIXED, OWN_DATES, TODAY, Calendar
 from readmit.core.values import header_words, normalise_name
 from readmit.ingest.names import header_of
-from readmit.ingest.parsing.date_columns import holds_dates, read_dates
-from readmit.ingest.parsing.dates import DateColumn
+from readmit.ingest.parsing.date_columns import has_a_date, holds_dates, read_dates
 from readmit.ingest.parsing.number_columns import holds_numbers, read_numbers, without_plus
 from readmit.ingest.parsing.table import Table
 
@@ -29,24 +27,28 @@ DATES_OF_DEATH = ("death_date", "second_death_date")
 
 
 def filtered(table: Table, settings: FileSettings, log: Log) -> pl.DataFrame:
-    """As in SQL, a row whose test meets a blank is left out, unless it is a stay that has yet to get that value."""
+    """Return the rows that pass the filter, and count the others in the `log`.
+
+    As in SQL, a row whose test meets a blank is left out, unless it is a stay that has yet to get that value.
+    """
     written, setting = table.cells, f"{table.section}.where"
-    if (where := _in_force(table, settings, setting)) is None:
+    if (where := _filter_in_force(table, settings, setting)) is None:
         return written
     tree = parse(where, setting)
     headers = {name: _header(table, name, setting) for name in columns_of(tree)}
-    columns = {name: _read(table, header) for name, header in headers.items()}
+    columns = {name: _typed_column(table, header) for name, header in headers.items()}
     table.cells = written
     awaited = _awaited(table, settings, headers) if isinstance(settings, AdmissionsSettings) else Awaited({})
-    kept = passes(tree, partial(_answer, table, columns, setting), awaited, _spared(table, settings, headers, awaited))
+    spared = _spared_rows(table, settings, headers, awaited)
+    kept = passes(tree, partial(_evaluate, table, columns, setting), awaited, spared)
     table.log = log
     table.leave_out(kept.is_null(), f"blank in {setting}")
     table.leave_out(~kept.drop_nulls(), f"by {setting}")
     return table.cells
 
 
-def _in_force(table: Table, settings: FileSettings, setting: str) -> str | None:
-    """The records' own rules, and training's. A rule of training's gives way to theirs on the same column."""
+def _filter_in_force(table: Table, settings: FileSettings, setting: str) -> str | None:
+    """Join the records' own rules with training's. A rule of training's gives way to their own on the same column."""
     trained = settings.trained
     if trained is None or settings.where == "":
         return settings.where or None
@@ -64,14 +66,14 @@ def _in_force(table: Table, settings: FileSettings, setting: str) -> str | None:
             f"Give that rule again in {setting}, in the records' study.toml or with --set, and without any period. "
             f'If these records need no filter at all, set {setting} = "".',
         )
-    trainings = rules_of(parse(trained.where, setting)) if trained.where else []
-    trainings = [rule for rule in trainings if not all(map(gives_way, columns_of(rule)))]
-    if lacking := [name for rule in trainings for name in columns_of(rule) if table.find(name) is None]:
+    from_training = rules_of(parse(trained.where, setting)) if trained.where else []
+    from_training = [rule for rule in from_training if not all(map(gives_way, columns_of(rule)))]
+    if lacking := [name for rule in from_training for name in columns_of(rule) if table.find(name) is None]:
         raise InputError(
             f"Training's {setting} names '{lacking[0]}', which {table.name} lacks. Add that column.",
             f'Or give these records their own {setting}, which is "" if they need no filter.',
         )
-    return joined([*own, *trainings])
+    return joined([*own, *from_training])
 
 
 def _calendar(table: Table) -> Calendar:
@@ -88,8 +90,8 @@ def _header(table: Table, name: str, setting: str) -> str:
     return header
 
 
-def _read(table: Table, header: str) -> pl.Series:
-    """As dates, as numbers or as text, whichever it holds."""
+def _typed_column(table: Table, header: str) -> pl.Series:
+    """Return a column as dates, as numbers or as text, whichever it holds."""
     cells = table.cells[header]
     if header == header_of(table, "age"):
         table.put(**{header: without_plus(cells)})
@@ -99,8 +101,9 @@ def _read(table: Table, header: str) -> pl.Series:
     return read_numbers(table, header) if holds_numbers(table.cells[header]) else values.text(cells)
 
 
-def _answer(table: Table, columns: dict[str, pl.Series], setting: str, test: Node) -> pl.Series:
-    typed = {name: _for_the_test(table, columns[name], name, test, setting) for name in columns_of(test)}
+def _evaluate(table: Table, columns: dict[str, pl.Series], setting: str, test: Node) -> pl.Series:
+    """Return the result of one test for each row."""
+    typed = {name: _as_the_test_reads(table, columns[name], name, test, setting) for name in columns_of(test)}
     blank = [name for name, column in typed.items() if not column.count()]
     has_dates = any(column.dtype == pl.Date for column in typed.values()) or test.find(*DATE_FUNCTIONS, *TODAY)
     if has_dates or any(map(DAY.fullmatch, texts_of(test))) or len(blank) == len(typed) > 1:
@@ -109,18 +112,17 @@ def _answer(table: Table, columns: dict[str, pl.Series], setting: str, test: Nod
     return computed(test, typed, table.cells.height, setting)
 
 
-def _for_the_test(table: Table, column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
-    """Numbers are text where the test quotes them, as in ward = '9'. An age is always a number."""
+def _as_the_test_reads(table: Table, column: pl.Series, name: str, test: Node, setting: str) -> pl.Series:
+    """Return a column as a test must see it.
+
+    Numbers are text where it quotes them, as in ward = '9', except for ages.
+    """
     header = table.require(name, "")
     are_quoted = [literal.is_string for literal in compared_with(test, name)]
     if not column.dtype.is_numeric():
         is_words = column.dtype == pl.String and column.count() and not column.cast(pl.Float64, strict=False).count()
-        if (
-            is_words
-            and not all(are_quoted)
-            and not treats_as_text(test)
-            and not getattr(table.settings, "trained", None)
-        ):
+        expects_numbers = not all(are_quoted) and not treats_as_text(test)
+        if is_words and expects_numbers and not getattr(table.settings, "trained", None):
             raise InputError(f"{setting} compares the words in '{header}' with a number. Put a word in single quotes.")
         return column
     cells = table.cells[header]
@@ -134,13 +136,16 @@ def _for_the_test(table: Table, column: pl.Series, name: str, test: Node, settin
     return column
 
 
-def _spared(
+def _spared_rows(
     table: Table, settings: FileSettings, headers: dict[str, str], awaited: Awaited
 ) -> Callable[[Node], pl.Series | None]:
-    """In scoring, no test of how a stay ended removes a death or a transfer. That patient would be due for a call."""
-    of_the_end = _headers_of(table, "disposition", "died", *DATES_OF_DEATH)
-    late = awaited.comes_late | {name for name, header in headers.items() if header in of_the_end}
-    if not (settings.trained and late and of_the_end):
+    """Return a function from a test to the rows that it may not remove.
+
+    In scoring, no test of how a stay ended removes a death or a transfer, since that patient would be due for a call.
+    """
+    outcome_headers = _headers_of(table, "disposition", "died", *DATES_OF_DEATH)
+    late = awaited.comes_late | {name for name, header in headers.items() if header in outcome_headers}
+    if not (settings.trained and late and outcome_headers):
         return lambda test: None
     rows, calendar = _is_a_death_or_transfer(table, settings), _calendar(table)
     return lambda test: None if late.isdisjoint(columns_of(test)) or calendar.has_a_period(test) else rows
@@ -148,40 +153,37 @@ def _spared(
 
 def _is_a_death_or_transfer(table: Table, settings: FileSettings) -> pl.Series:
     meaning = disposition_meaning(one_or_more(getattr(settings, "dispositions", None)))
-    signs = [_has_a_date(table.cells[header]) for header in _headers_of(table, *DATES_OF_DEATH)]
+    signs = [has_a_date(table.cells[header]) for header in _headers_of(table, *DATES_OF_DEATH)]
     if flag := header_of(table, "died"):
         signs.append(values.per_value(table.cells[flag], values.flag, pl.Boolean))
-    if went := header_of(table, "disposition"):
-        signs.append(words.meanings_of(table.cells[went], meaning).is_in(["died", "transfer"]))
+    if disposition := header_of(table, "disposition"):
+        signs.append(words.meanings_of(table.cells[disposition], meaning).is_in(["died", "transfer"]))
     return pl.select(pl.any_horizontal(*signs)).to_series().fill_null(False)
 
 
-def _has_a_date(cells: pl.Series) -> pl.Series:
-    """In any order of day and month. A placeholder, such as 9999-12-31, is none."""
-    dates = DateColumn.of(cells)
-    return pl.select(pl.any_horizontal(dates.read(order).is_not_null() for order in get_args(DateOrder))).to_series()
-
-
 def _awaited(table: Table, settings: AdmissionsSettings, headers: dict[str, str]) -> Awaited:
-    """Any blank of a stay that has not ended, and the codes and disposition of one that is not coded yet."""
+    """Find the blanks that are still to be filled: any of a stay that has not ended, and the codes and disposition of
+    one that is not coded yet.
+    """
 
     def is_blank(header: str) -> pl.Series:
         return values.text(table.cells[header]).is_null()
 
     nowhere = pl.repeat(False, table.cells.height, eager=True)
-    discharge, of_codes = header_of(table, "discharge"), _columns_of_codes(table, settings)
+    discharge = header_of(table, "discharge")
+    code_columns = _columns_of_codes(table, settings)
     is_open = is_blank(discharge) if discharge else nowhere
-    is_uncoded = pl.select(pl.all_horizontal(*map(is_blank, of_codes))).to_series() if of_codes else nowhere
-    with_coding = [*of_codes, header_of(table, "disposition")]
+    is_uncoded = pl.select(pl.all_horizontal(*map(is_blank, code_columns))).to_series() if code_columns else nowhere
+    filled_by_coders = [*code_columns, header_of(table, "disposition")]
     may_wait = ~nowhere
     if classes := header_of(table, "class"):
         may_wait = words.meanings_of(table.cells[classes], class_meaning(settings.classes)).ne_missing("outpatient")
-    blanks = {
-        name: is_blank(header) & may_wait & (is_open | is_uncoded if header in with_coding else is_open)
-        for name, header in headers.items()
-    }
+    blanks = {}
+    for name, header in headers.items():
+        is_too_early = (is_open | is_uncoded) if header in filled_by_coders else is_open
+        blanks[name] = is_blank(header) & may_wait & is_too_early
     lengths = [header for header in headers.values() if not LENGTHS_OF_STAY.isdisjoint(header_words(header))]
-    comes_late = [name for name, header in headers.items() if header in (discharge, *lengths, *with_coding)]
+    comes_late = [name for name, header in headers.items() if header in (discharge, *lengths, *filled_by_coders)]
     return Awaited(blanks, frozenset(comes_late if settings.trained else ()))
 
 

@@ -1,4 +1,4 @@
-"""A database's URL."""
+"""A database's URL: hiding its password, and finding an SQLite file."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,10 @@ def without_password(url: str) -> str:
 
 
 def split_off_secrets(url: str) -> tuple[str, list[str]]:
-    """It takes any spelling, right or wrong, since a message may quote the URL that is left."""
+    """Return the URL without its secrets, and those secrets.
+
+    Even a malformed URL is taken, as a message may quote it.
+    """
     if url.startswith(SQLITE) or "://" not in url:
         return url, []
     address, *options = re.split(OPTION, url)
@@ -27,12 +30,15 @@ def split_off_secrets(url: str) -> tuple[str, list[str]]:
 
 
 def from_folder(url: str, folder: Path) -> str:
-    """An SQLite file, like any other, may be named from the folder of the study.toml."""
+    """Make the path of an SQLite file absolute.
+
+    Like any other file, it may be named from the `folder` of study.toml.
+    """
     if not url.startswith(SQLITE):
         return url
     return SQLITE + str((folder / Path(url.removeprefix(SQLITE)).expanduser()).absolute())
 
 
 def resolved(url: str) -> str:
-    """With any link to an SQLite file followed."""
+    """Follow any link to an SQLite file."""
     return SQLITE + str(Path(url.removeprefix(SQLITE)).resolve()) if url.startswith(SQLITE) else url

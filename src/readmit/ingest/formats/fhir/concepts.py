@@ -1,4 +1,4 @@
-"""What a concept means. It may hold several codings in any order, the site's own often first, or only text."""
+"""What a CodeableConcept means. It may hold several codings in any order, the site's own often first, or only text."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -61,7 +61,7 @@ class Code(NamedTuple):
 
 
 def codings(concept: Any) -> list[Any]:
-    """Of a concept or a list of them. A bare coding is its own."""
+    """Return the codings of a concept, or of a list of concepts. A bare coding stands for itself."""
     concepts = concept if isinstance(concept, list) else [concept]
     return [coding for each in concepts for coding in items(each, "coding") or [each] if text(coding, "code")]
 
@@ -71,13 +71,13 @@ def codes(concept: Any) -> set[str | None]:
 
 
 def best_code(concept: Any) -> Code | None:
-    """In the first of `SYSTEMS` that the concept has, or else its first."""
+    """Return the concept's code in the first of `SYSTEMS` that it has, or else its first code."""
     every = (Code(_system(text(each, "system") or "fhir"), text(each, "code") or "") for each in codings(concept))
     return min(every, key=lambda each: CHOICE.get(each.system, len(CHOICE)), default=None)
 
 
 def without_placeholders(concept: Any) -> dict[str, Any]:
-    """A test that nobody has mapped may have a word or a dummy where its code would be. Such tests are not one test."""
+    """Drop any word or dummy that stands where an unmapped test's code would be. It would join different tests."""
 
     def is_real(coding: Any) -> bool:
         url, code = text(coding, "system") or "fhir", text(coding, "code")
@@ -91,7 +91,7 @@ def without_placeholders(concept: Any) -> dict[str, Any]:
 
 
 def specimen_in(concept: Any) -> str | None:
-    """By its words, or else by a code such as HL7's UR. Words that are not understood stay as they are written."""
+    """Name a specimen by its words, or else by a code such as HL7's UR. Unknown words stay as they are."""
     wordings = list(wordings_of(concept))
     meaning = _first_meaning([*wordings, *(text(each, "code") for each in codings(concept))], specimen_meaning({}))
     return meaning or next(iter(wordings), None)
@@ -104,6 +104,7 @@ def _system(url: str) -> str:
 
 
 def wordings_of(concept: Any) -> Iterator[str]:
+    """Yield the text and the displays of a concept, or of a list of concepts."""
     for each in concept if isinstance(concept, list) else [concept]:
         yield from filter(None, [text(each, "text"), text(each, "display")])
         yield from filter(None, (text(coding, "display") for coding in items(each, "coding")))
@@ -122,7 +123,10 @@ def _is_nubc(coding: Any) -> bool:
 
 
 def _in_extensions(element: Any) -> Iterator[Any]:
-    """The concepts and codings in an element's extensions, however deep. Fitness for work is no disposition."""
+    """Yield the concepts and codings in an element's extensions, however deep.
+
+    Germany's DritteStelle is left out: it gives fitness for work, and is no disposition.
+    """
     for extension in items(element, "extension"):
         value = at(extension, "valueCoding") or at(extension, "valueCodeableConcept")
         if value and not (text(extension, "url") or "").endswith("DritteStelle"):
@@ -131,7 +135,7 @@ def _in_extensions(element: Any) -> Iterator[Any]:
 
 
 class EncounterReader:
-    """An Encounter's class, urgency and disposition, under the user's own meanings as well as the standard's."""
+    """It reads an Encounter's class, urgency and disposition, by the user's own meanings as well as the standard's."""
 
     def __init__(self, settings: AdmissionsSettings) -> None:
         self.own_dispositions = one_or_more(settings.dispositions)
@@ -141,11 +145,11 @@ class EncounterReader:
         self.dispositions: dict[tuple[str, str], str | None] = {}
 
     def class_of(self, encounter: Any) -> str:
-        """A vendor's code means nothing without its words, or those of the encounter's type."""
+        """Return the standard class. A vendor's code is read by its words, or by those of the encounter's type."""
         coding = at(encounter, "class")
         code, types = text(coding, "code"), list(wordings_of(at(encounter, "type")))
-        is_telling = _is_standard(coding) or words.spelling(code or "") in self.own_classes
-        if meaning := _first_meaning([code if is_telling else None, *wordings_of(coding)], self.classes):
+        is_known_code = _is_standard(coding) or words.spelling(code or "") in self.own_classes
+        if meaning := _first_meaning([code if is_known_code else None, *wordings_of(coding)], self.classes):
             return meaning
         plain_types = (each for each in types if not FOLLOW_UP.search(each) or words.spelling(each) in self.own_classes)
         if meaning := _first_meaning([*plain_types, code], self.classes):
@@ -166,7 +170,10 @@ class EncounterReader:
         return kind if kind in ("emergency", "elective") else None
 
     def disposition_of(self, encounter: Any) -> str | None:
-        """One that is not understood is left as it is written, for the reader of admissions to ask about."""
+        """Return the standard disposition.
+
+        One that is not understood stays as it is written, for the converter to refuse.
+        """
         concept = at(encounter, "hospitalization.dischargeDisposition")
         if not codings(concept):
             concept = [concept, *_in_extensions(concept)]
@@ -175,8 +182,8 @@ class EncounterReader:
         written = [(text(each, "system") or "", text(each, "code") or "") for each in finest_first]
         written += [("", wording) for wording in wordings_of(concept)]
         known = [meaning for each in written if (meaning := self._disposition(*each))]
-        if telling := [meaning for meaning in known if meaning != UNKNOWN]:
-            return UNIT if telling[0] == "facility" and UNIT in telling else telling[0]
+        if informative := [meaning for meaning in known if meaning != UNKNOWN]:
+            return UNIT if informative[0] == "facility" and UNIT in informative else informative[0]
         if known:
             return UNKNOWN
         return next(wordings_of(concept), None) or text(given, "code")
@@ -188,7 +195,7 @@ class EncounterReader:
 
 
 def _disposition(system: str, written: str, own: Lists) -> str | None:
-    """A code means what its own system says, unless the user's settings say otherwise."""
+    """Return what a code means in its own system, unless the user's settings say otherwise."""
     lists: Lists = [DISPOSITIONS, *own]
     if any(name in system.lower() for name in NUBC):
         lists = ["ub04", *own]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 from readmit.core.errors import InputError
-from readmit.ingest.parsing.files import open_bytes
+from readmit.ingest.parsing.file_types import open_bytes
 
 SUFFIXES = (".ndjson", ".ndjson.gz", ".json")
 MAX_JSON_BYTES = 2**29
@@ -32,7 +32,7 @@ class Deletion:
 
 
 def at(value: Any, path: str) -> Any:
-    """The value at a path such as "period.start". A list on the way stands for its first item."""
+    """Return the value at a path such as "period.start". A list on the way stands for its first item."""
     for step in path.split("."):
         value = value[0] if isinstance(value, list) and value else value
         value = value.get(step) if isinstance(value, dict) else None
@@ -49,23 +49,24 @@ def items(resource: Any, path: str) -> list[Any]:
 
 
 def relative(reference: str) -> str:
-    """From a full or versioned URL to "Patient/1"."""
+    """Shorten a full or versioned URL to the form "Patient/1"."""
     return "/".join(reference.partition("/_history")[0].removeprefix("urn:uuid:").split("/")[-2:])
 
 
 def link(bundle: Any, relation: str) -> str | None:
+    """Return the URL of one of a Bundle's links, such as "next"."""
     urls = {(text(each, "relation") or "").lower(): text(each, "url") or "" for each in items(bundle, "link")}
     return urls.get(relation)
 
 
 def inner_name(resource: Any, reference: str) -> str:
-    """A reference that begins with # is to a resource within this one."""
+    """Return a name for what a reference points to. One that begins with # points within this resource."""
     outer = text(resource, "id") or f"{text(resource, 'subject.reference')} {text(resource, 'period.start')}"
     return f"{text(resource, 'resourceType')}/{outer}{reference}" if reference.startswith("#") else reference
 
 
 def entries_of(resource: Any, address: str | None = None, file: str = "request") -> Iterator[Entry]:
-    """A resource, or each one in a Bundle. A Condition within an Encounter is known as "Encounter/1#id"."""
+    """Yield a resource, or each one in a Bundle. A Condition within an Encounter is known as "Encounter/1#id"."""
     if text(resource, "resourceType") != "Bundle":
         yield Entry(address, resource, file)
         for inner in items(resource, "contained"):
@@ -102,20 +103,23 @@ def is_fhir(file: Path) -> bool:
 
 
 def entries_in_files(path: Path) -> Iterator[Entry]:
-    """With a bulk export's folder `deleted`. A Bundle that is one page of a search needs its next page too."""
+    """Yield every resource, and those of a bulk export's folder `deleted`.
+
+    One page of a search needs its next page too.
+    """
     files = {file.name: file for file in files_of(path)}
     if (path / "deleted").is_dir():
         files |= {f"deleted/{file.name}": file for file in files_of(path / "deleted")}
-    pages, wanted = set(), {}
+    pages, next_pages = set(), {}
     for name, file in files.items():
         for document in _documents(file):
             if text(document, "resourceType") == "Bundle":
                 pages.add(link(document, "self"))
                 if (next_page := link(document, "next")) is not None:
-                    wanted[next_page] = file
+                    next_pages[next_page] = file
             yield from entries_of(document, file=name)
-    for page in wanted.keys() - pages:
-        raise InputError(f"{wanted[page]} is one page of a search, and its next page is not here. Save every page.")
+    for page in next_pages.keys() - pages:
+        raise InputError(f"{next_pages[page]} is one page of a search, and its next page is not here. Save every page.")
 
 
 def _documents(file: Path) -> Iterator[Any]:

@@ -24,7 +24,7 @@ FEATURE_VALUES = ("Decimal", "Integer", "Quantity.value", "Boolean", "String", "
 NEVER_HAPPENED = {"cancelled", "entered-in-error", "planned", "not-done", "draft", "preparation", "declined"}
 NOT_ESTABLISHED = {"entered-in-error", "refuted", "differential", "provisional", "unconfirmed"}
 AT_DISCHARGE = {"DD", "billing"}
-"""The uses of a diagnosis that can be the principal one, beside none."""
+"""The principal diagnosis has one of these uses, or no stated use."""
 
 # Each kind of event: where its code is, and where its date may be.
 EVENTS = {
@@ -62,7 +62,7 @@ class Encounter:
 
 @dataclass(slots=True)
 class Event:
-    """Without a `subject` it is a Medication, which only gives its code to others."""
+    """A coded event. One without a `subject` is a Medication, which only gives its code to others."""
 
     code: Code | None
     subject: str | None = None
@@ -106,7 +106,7 @@ class ResourceReader:
     stays_in_utc: list[bool] = field(default_factory=list)
 
     def read(self, kind: str, resource: Any) -> Kept | str:
-        """Or else the reason why it is of no use."""
+        """Return what is kept of a resource, or else the reason why it is of no use."""
         if reason := why_it_does_not_count(kind, resource):
             return reason
         if kind == "Patient":
@@ -122,7 +122,10 @@ class ResourceReader:
         return self._event(kind, resource) if kind in EVENTS else kind
 
     def time(self, resource: Any, path: str) -> str | None:
-        """In the hospital's time. A year or a month alone stands for its last day, so that nothing is known early."""
+        """Return a time in the hospital's zone.
+
+        A bare year or month stands for its last day, so nothing is known early.
+        """
         written = text(resource, path)
         if written and (partial := re.fullmatch(r"(\d{4})(?:-(0[1-9]|1[0-2]))?", written)):
             year, month = int(partial[1]), int(partial[2] or 12)
@@ -139,18 +142,13 @@ class ResourceReader:
             return _references((each for each in items(resource, "link") if text(each, "type") == relation), "other")
 
         born = text(resource, "birthDate")
-        names = [*map(str, items(resource, "name.given")), text(resource, "name.family")]
-        columns = _features(resource) | {
-            "patient_id": text(resource, "id"),
-            "patient_name": text(resource, "name.text") or " ".join(filter(None, names)) or None,
-            "phone": next(
-                (text(each, "value") for each in items(resource, "telecom") if text(each, "system") == "phone"), None
-            ),
+        middle_of_the_period = {len("2000"): "-07-01", len("2000-01"): "-15"}
+        columns = _features(resource) | {"patient_id": text(resource, "id")} | _contact_details(resource)
+        columns |= {
             "sex": text(resource, "gender"),
-            "birth_date": born and born + {4: "-07-01", 7: "-15"}.get(len(born), ""),
+            "birth_date": born and born + middle_of_the_period.get(len(born), ""),
             "death_date": self.time(resource, "deceasedDateTime"),
         }
-        columns = {name: value for name, value in columns.items() if value or name not in ("patient_name", "phone")}
         replaced_by = next(iter(linked("replaced-by")), None)
         return Patient(columns, at(resource, "deceasedBoolean") is True, replaced_by, linked("replaces"))
 
@@ -158,10 +156,12 @@ class ResourceReader:
         kind, subject = self.encounters.class_of(resource), text(resource, "subject.reference")
         has_ended = text(resource, "status") not in ("in-progress", "onleave")
         start, end = self.time(resource, "period.start"), self.time(resource, "period.end")
+        if start and end and start != text(resource, "period.start"):  # A bare month may have moved past the end.
+            start = min(start, end)
         columns: Columns = {
             "encounter_id": text(resource, "id"),
             "class": kind,
-            "admit": min(start, end) if start and end and start != text(resource, "period.start") else start,
+            "admit": start,
             "discharge": end if has_ended else None,
             "disposition": self.encounters.disposition_of(resource),
         }
@@ -220,26 +220,39 @@ def why_it_does_not_count(kind: str, resource: Any) -> str | None:
     return None
 
 
+def _contact_details(patient: Any) -> Columns:
+    """Return the patient's name and phone number, as far as they are given."""
+    names = [*map(str, items(patient, "name.given")), text(patient, "name.family")]
+    phones = (text(each, "value") for each in items(patient, "telecom") if text(each, "system") == "phone")
+    details = {"patient_name": text(patient, "name.text") or " ".join(filter(None, names)), "phone": next(phones, None)}
+    return {name: value for name, value in details.items() if value}
+
+
 def _contained(resource: Any, reference: str | None) -> Any:
     return next((each for each in items(resource, "contained") if f"#{text(each, 'id')}" == reference), None)
 
 
 def _known_specimen(reference: Any) -> str | None:
-    """A reference's display is as often the number of the tube."""
+    """Return the specimen that a reference's display names, if any. As often, that is the number of the tube."""
     display = text(reference, "display")
     return specimen_meaning({})(display) if display else None
 
 
 def _could_be_principal(encounter: Any) -> list[str]:
-    """Those at discharge before those of no stated use, each by rank. An admitting diagnosis is none."""
+    """Return the diagnoses at discharge and then those of no stated use, each by rank, and last the reasons.
+
+    An admitting diagnosis cannot be the principal one.
+    """
 
     def order(diagnosis: Any) -> tuple[bool, int]:
         rank = text(diagnosis, "rank") or ""
         return not codes(at(diagnosis, "use")), int(rank) if rank.isdecimal() and len(rank) < 9 else 10**9
 
-    fitting = [
-        each for each in items(encounter, "diagnosis") if not (use := codes(at(each, "use"))) or use & AT_DISCHARGE
-    ]
+    def is_at_discharge(diagnosis: Any) -> bool:
+        uses = codes(at(diagnosis, "use"))
+        return not uses or bool(uses & AT_DISCHARGE)
+
+    fitting = filter(is_at_discharge, items(encounter, "diagnosis"))
     return _references(sorted(fitting, key=order), "condition") + _references(items(encounter, "reasonReference"))
 
 
@@ -248,7 +261,7 @@ def _references(holders: Any, path: str = "") -> list[str]:
 
 
 def _result(observed: Any) -> Columns | None:
-    """Of an Observation, or one of its components."""
+    """Return the row of measurements for an Observation or one of its components, if it has a test and a value."""
     concept = without_placeholders(at(observed, "code"))
     test, name = best_code(concept), next(wordings_of(concept), None)
     number, answer = text(observed, "valueQuantity.value"), at(observed, "valueCodeableConcept")
@@ -270,20 +283,20 @@ def _result(observed: Any) -> Columns | None:
 
 
 def _unit(quantity: Any) -> str | None:
-    """A Quantity's code belongs to its system. Outside UCUM, only the unit that is meant for a reader says anything."""
+    """Return a Quantity's code if it is in UCUM. In any other system, only the unit for a reader says anything."""
     code, system = text(quantity, "code"), text(quantity, "system")
     is_ucum = system in UCUM if system else not (code or "").isdecimal()
     return (code if is_ucum else None) or text(quantity, "unit") or code
 
 
 def _drug(concept: Any) -> Code | None:
-    """A drug's name serves for a code."""
+    """Return a drug's code. Without one, its name serves."""
     name = text(concept, "text")
     return best_code(concept) or (Code("drug", name) if name else None)
 
 
 def _features(resource: Any) -> Columns:
-    """A model's own columns travel as extensions, with the url "urn:readmit:feature:NAME"."""
+    """Return the user's own columns, which travel as extensions with the URL "urn:readmit:feature:NAME"."""
     return {
         url.removeprefix(FEATURE): next(filter(None, (text(each, f"value{kind}") for kind in FEATURE_VALUES)), None)
         for each in items(resource, "extension")

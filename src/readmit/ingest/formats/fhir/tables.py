@@ -31,20 +31,29 @@ DELETED = "deleted"
 
 
 class NoStayError(InputError):
+    """The resources hold no inpatient Encounter."""
+
     pass
 
 
 class _Version(NamedTuple):
-    """`kept` is the reason, for a resource that is of no use."""
+    """One version of a resource. If it is of no use, `kept` is the reason."""
 
-    order: tuple[int, str]
+    number: int
+    updated: str
     file: str
     kept: Kept | str
 
 
 @dataclass
 class _Resources:
-    """The last version of each, by "Type/id", and the other addresses that they go by."""
+    """All the resources, while their references are followed.
+
+    Attributes:
+        latest: The last version of each, by "Type/id".
+        names: That name, by any other address that a resource goes by.
+        merged: For each patient's id that was given up, the one that took its place.
+    """
 
     log: Log
     latest: dict[str, _Version] = field(default_factory=dict)
@@ -64,23 +73,25 @@ class _Resources:
             self.log.left_out[file, kind] += 1
             return
         name = f"{kind}/{id}" if id else address or f"{kind} {len(self.latest)}"
-        number = text(resource, "meta.versionId") or ""
-        order = int(number) if number.isdecimal() and len(number) < 19 else 0, text(resource, "meta.lastUpdated") or ""
-        versions = [*filter(None, [self.latest.get(name)]), _Version(order, file, kept)]
-        *earlier, self.latest[name] = sorted(versions, key=lambda version: version.order)
-        self.log.left_out.update((version.file, "an earlier version") for version in earlier)
+        version_id = text(resource, "meta.versionId") or ""
+        number = int(version_id) if version_id.isdecimal() and len(version_id) < 19 else 0
+        newer = _Version(number, text(resource, "meta.lastUpdated") or "", file, kept)
+        if older := self.latest.get(name):
+            older, newer = sorted([older, newer], key=lambda version: (version.number, version.updated))
+            self.log.left_out[older.file, "an earlier version"] += 1
+        self.latest[name] = newer
         if address:
             self.names[address] = name
 
     def withdraw_deleted(self) -> None:
-        """A resource that was written again after its deletion stands."""
+        """Withdraw each deleted resource, unless it was written again after its deletion."""
         for deletion in self.deletions:
             version = self.latest.get(deletion.name)
-            if version and not _is_later(version.order[1], deletion.time):
+            if version and not _is_later(version.updated, deletion.time):
                 self.latest[deletion.name] = version._replace(kept=DELETED)
 
     def every(self, kind: type[T]) -> Iterator[tuple[str, T]]:
-        """Each with its file."""
+        """Yield each resource of this kind, with its file."""
         return ((each.file, each.kept) for each in self.latest.values() if isinstance(each.kept, kind))
 
     def find(self, reference: str | None, kind: type[T]) -> T | None:
@@ -88,7 +99,7 @@ class _Resources:
         return version.kept if version and isinstance(version.kept, kind) else None
 
     def patient_id(self, reference: str | None) -> str | None:
-        """Of the record that lives on, if this one was merged into another. A deleted patient has none."""
+        """Return the patient's id, or that of the record that it was merged into. A deleted patient has none."""
         patient = self.find(reference, Patient)
         id = (patient and patient.columns["patient_id"]) or (reference and relative(reference).split("/")[-1])
         passed = set()
@@ -99,16 +110,8 @@ class _Resources:
         return None if version and version.kept == DELETED else id or None
 
 
-def _is_later(instant: str | None, other: str | None) -> bool:
-    """False if either is missing or unreadable."""
-    try:
-        first, second = (datetime.fromisoformat(each or "").astimezone(UTC) for each in (instant, other))
-    except (ValueError, OverflowError):
-        return False
-    return first > second
-
-
 def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
+    """Turn resources into the standard tables. Raises `NoStayError` if there is no stay among them."""
     zone = ZoneInfo(study.fhir.timezone) if study.fhir.timezone else None
     reader, resources = ResourceReader(EncounterReader(study.admissions), zone), _Resources(log)
     for entry in entries:
@@ -133,7 +136,7 @@ def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
 
 
 def _merges(resources: _Resources) -> dict[str, str]:
-    """From each id that was given up to the one that took its place."""
+    """Map each patient's id that was given up to the one that took its place."""
     pairs = []
     for _, patient in resources.every(Patient):
         id = patient.columns["patient_id"]
@@ -193,7 +196,8 @@ def _events(resources: _Resources) -> Iterator[Columns]:
                 row["encounter_id"] = encounter.columns["encounter_id"] if encounter else None
             yield row | late_principal_of.get(id(event), {})
         else:
-            resources.log.left_out[file, f"no {'code' if not code else 'date' if not date else 'patient'}"] += 1
+            missing = next(name for name, value in [("code", code), ("date", date), ("patient", patient)] if not value)
+            resources.log.left_out[file, f"no {missing}"] += 1
 
 
 def _results(resources: _Resources) -> Iterator[Columns]:
@@ -210,7 +214,10 @@ def _results(resources: _Resources) -> Iterator[Columns]:
 
 
 def _dates(event: Event, encounter: Encounter | None) -> tuple[str | None, str | None]:
-    """When it was so, and when that became known. A diagnosis dates from when it was made, however old its onset."""
+    """Return an event's date, and the day on which it became known.
+
+    A diagnosis dates from when it was made, however old its onset.
+    """
     began, ended = (encounter.columns["admit"], encounter.columns["discharge"]) if encounter else (None, None)
     if not event.is_diagnosis:
         return event.date or ended or began, began
@@ -220,7 +227,7 @@ def _dates(event: Event, encounter: Encounter | None) -> tuple[str | None, str |
 
 
 def _patients(resources: _Resources, records: list[Columns]) -> list[Columns]:
-    """A record that was merged into another adds only its death."""
+    """Return a row for each patient. A record that was merged into another adds only its death."""
     rows: dict[str | None, Columns] = {}
     undated = set()
     patients = [patient for _, patient in resources.every(Patient)]
@@ -228,10 +235,22 @@ def _patients(resources: _Resources, records: list[Columns]) -> list[Columns]:
         id = resources.patient_id(patient.columns["patient_id"])
         row = rows.setdefault(id, patient.columns | {"patient_id": id})
         row["death_date"] = row["death_date"] or patient.columns["death_date"]
-        undated |= {id} if patient.died_undated else set()
+        if patient.died_undated:
+            undated.add(id)
     undated = {id for id in undated if not rows[id]["death_date"]}
     resources.log.note("Deaths without a date, placed at the patient's last record", len(undated))
-    for record in (each for each in records if each["patient_id"] in undated):
-        row, days = rows[record["patient_id"]], (record.get(name) for name in ("admit", "discharge", "date"))
-        row["death_date"] = max(filter(None, [row["death_date"], *days]))
+    for record in records:
+        if record["patient_id"] in undated:
+            row = rows[record["patient_id"]]
+            days = [row["death_date"], record.get("admit"), record.get("discharge"), record.get("date")]
+            row["death_date"] = max(filter(None, days))
     return list(rows.values())
+
+
+def _is_later(instant: str | None, other: str | None) -> bool:
+    """Return whether the first instant is after the other. It is not if either is missing or unreadable."""
+    try:
+        first, second = (datetime.fromisoformat(each or "").astimezone(UTC) for each in (instant, other))
+    except (ValueError, OverflowError):
+        return False
+    return first > second

@@ -1,4 +1,7 @@
-"""Daily weather in °C, by site where there are several, from a plain table or a provider's download."""
+"""Daily weather in °C, by site where there are several, from a plain table or a provider's download.
+
+All the rules for reading weather are here. Other modules treat it as one more table.
+"""
 
 import re
 from pathlib import Path
@@ -11,29 +14,45 @@ from readmit.core.log import Log
 from readmit.core.schema import Schema
 from readmit.core.settings import Study, WeatherSettings
 from readmit.core.values import normalise_name
-from readmit.ingest.infer.schema import other_columns, with_standard_columns
-from readmit.ingest.own_columns import read_own_columns
+from readmit.ingest.converters.own_columns import read_own_columns
+from readmit.ingest.names import is_among
 from readmit.ingest.parsing.date_columns import read_dates
-from readmit.ingest.parsing.files import FILE, ROW, open_bytes
+from readmit.ingest.parsing.file_types import open_bytes
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.opening import open_table
+from readmit.ingest.parsing.parts import FILE, ROW
 from readmit.ingest.parsing.table import Table
+from readmit.ingest.schema import describe_columns, with_standard_columns
 
 WEATHER = pl.Schema({"date": pl.Date(), "site": pl.String(), "max_temp": pl.Float64(), "min_temp": pl.Float64()})
 TEMPERATURES = ("max_temp", "min_temp")
 MISSING = [-9999.0, -999.9, -999.0, -99.9, -99.0, 999.9, 9999.0, 9999.9]
 RAW_GHCN = rb"[A-Z0-9]{11}(,\d{8},[A-Z0-9]{4},|\d{6}[A-Z0-9]{4}[ -])"
 TO_CELSIUS = {"C": (0, 1), "F": (32, 5 / 9), "tenths": (0, 0.1)}
+UNIT_QUESTION = "are the temperatures in °C, in °F, or in tenths of °C?"
 
-# Each provider's highest and lowest temperature, by the keys of their names. Open-Meteo's hourly file has one column.
-NAMED = {
+# The providers' headers, as `normalise_name` spells them. Open-Meteo's hourly file has one column for both.
+TEMPERATURE_HEADERS = {
     "max_temp": r"(max(imum)?temp(erature)?|temp(erature)?(2m)?max|tmax|max|temperature2m)(°?[cf])?",
     "min_temp": r"(min(imum)?temp(erature)?|temp(erature)?(2m)?min|tmin|min|temperature2m)(°?[cf])?",
 }
 
 
+def read_weather(tables: list[Table], study: Study, saved: Schema | None) -> pl.DataFrame:
+    """Return one row for each site and day, from all the tables of weather."""
+    weather = (
+        pl.concat([_read_table(table, study, saved) for table in tables], how="diagonal").unique().sort("site", "date")
+    )
+    if (twice := weather.filter(pl.struct("site", "date").is_duplicated())).height:
+        raise InputError(
+            f"The weather has two different rows for {twice['date'][0]}. Keep one station for each site, "
+            "and name the sites in a `site` column or with weather.site."
+        )
+    return weather
+
+
 def open_raw_ghcn(path: Path, settings: WeatherSettings, log: Log) -> Table | None:
-    """None for any other file. These have no header."""
+    """Open a raw file of NOAA's GHCN-Daily, which has no header. For any other file, return None."""
     if not path.is_file():
         return None
     with open_bytes(path) as stream:
@@ -44,9 +63,9 @@ def open_raw_ghcn(path: Path, settings: WeatherSettings, log: Log) -> Table | No
 
 
 def temperature_columns(table: Table) -> dict[str, str]:
-    """The file's own names for `max_temp` and `min_temp`, as far as it has them."""
+    """Return the file's own headers for `max_temp` and `min_temp`, as far as it has them."""
     chosen, headers = getattr(table.settings, "columns", {}), {}
-    for name, pattern in NAMED.items():
+    for name, pattern in TEMPERATURE_HEADERS.items():
         if name in chosen:
             headers[name] = table.require(chosen[name], f"Correct weather.columns.{name}.")
         elif matches := [column for column in table.columns if re.fullmatch(pattern, normalise_name(column))]:
@@ -54,55 +73,57 @@ def temperature_columns(table: Table) -> dict[str, str]:
     return headers
 
 
-def unit_of(table: Table, column: str) -> str | None:
-    """The unit that the settings, the column's name or the provider's layout give."""
-    unit, named = getattr(table.settings, "unit", None), re.search(r"[°_ (]([CF])\)?$", column.upper())
-    if unit and named and unit != named[1]:
+def lacks_a_unit(table: Table) -> bool:
+    """Return whether the user must say which unit the temperatures are in."""
+    return any(_unit_of(table, header) is None for header in temperature_columns(table).values())
+
+
+def _unit_of(table: Table, column: str) -> str | None:
+    """Return the unit that the settings, the column's header or the provider's layout give."""
+    in_settings = getattr(table.settings, "unit", None)
+    in_header = re.search(r"[°_ (]([CF])\)?$", column.upper())
+    if in_settings and in_header and in_settings != in_header[1]:
         raise InputError(
-            f'{table.where(column)} is in °{named[1]}, but weather.unit says "{unit}". Remove the setting.'
+            f'{table.where(column)} is in °{in_header[1]}, but weather.unit says "{in_settings}". Remove the setting.'
         )
-    if unit or named:
-        return named[1] if named else unit
-    if table.find("FRSHTT"):  # NOAA's GSOD
+    if in_settings or in_header:
+        return in_header[1] if in_header else in_settings
+    if table.find("FRSHTT"):  # Only NOAA's GSOD has this column.
         return "F"
-    if normalise_name(column) in map(normalise_name, TEMPERATURES) or table.find(
-        "wspd"
-    ):  # Our own names, and Meteostat
-        return "C"
-    return None
+    is_from_meteostat = table.find("wspd")
+    return "C" if is_among(column, TEMPERATURES) or is_from_meteostat else None
 
 
-def read_weather(tables: list[Table], study: Study, saved: Schema | None) -> pl.DataFrame:
-    weather = pl.concat([_read(table, study, saved) for table in tables], how="diagonal").unique().sort("site", "date")
-    if (twice := weather.filter(pl.struct("site", "date").is_duplicated())).height:
-        raise InputError(
-            f"The weather has two different rows for {twice['date'][0]}. Keep one station for each site, "
-            "and name the sites in a `site` column or with weather.site."
-        )
-    return weather
-
-
-def _read(table: Table, study: Study, saved: Schema | None) -> pl.DataFrame:
+def _read_table(table: Table, study: Study, saved: Schema | None) -> pl.DataFrame:
     settings = table.settings if isinstance(table.settings, WeatherSettings) else WeatherSettings()
-    written = temperature_columns(table)
-    celsius = {name: _celsius(table, column) for name, column in written.items()}
-    downloaded = any(
+    headers = temperature_columns(table)
+    celsius = {name: _celsius(table, column) for name, column in headers.items()}
+    is_a_download = any(
         normalise_name(column) != normalise_name(name) and name not in settings.columns
-        for name, column in written.items()
+        for name, column in headers.items()
     )
-    table.cells = table.cells.drop(set(written.values())).with_columns(**celsius)
-    others = {name: column for name, column in settings.columns.items() if name not in TEMPERATURES}
-    table.settings = settings.model_copy(update={"columns": others})
+    table.cells = table.cells.drop(set(headers.values())).with_columns(**celsius)
+    other_columns = {name: column for name, column in settings.columns.items() if name not in TEMPERATURES}
+    table.settings = settings.model_copy(update={"columns": other_columns})
     with_standard_columns(table, study, saved)
     read_dates(table, ["date"], needed=["date"])
     if table.cells.is_empty():
         raise InputError(f"{table.name} has no rows under its header. Download it again, or remove it.")
     _name_sites(table, settings)
-    if downloaded:
+    if is_a_download:
         table.log.note(f"{table.name}: only the temperatures are used")
         table.cells = table.cells.select(FILE, ROW, *(name for name in WEATHER if name in table))
-    table.follow(other_columns(table, study, list(WEATHER)))
+    table.record_columns(describe_columns(table, study, list(WEATHER)))
     read_own_columns(table, list(WEATHER), study)
+    weather = _with_only_numbers(table)
+    is_hourly = len(headers) == 2 and headers["max_temp"] == headers["min_temp"]
+    if is_hourly:
+        weather = weather.group_by("date", "site").agg(pl.col("max_temp").max(), pl.col("min_temp").min())
+    return weather
+
+
+def _with_only_numbers(table: Table) -> pl.DataFrame:
+    """Return the typed rows. Of the user's own columns only numbers are kept, without their missing-value markers."""
     weather = table.typed(WEATHER)
     if unused := [name for name, dtype in weather.schema.items() if name not in WEATHER and dtype != pl.Float64]:
         table.log.note(f"{table.name}, columns not used: {', '.join(unused)}")
@@ -110,20 +131,18 @@ def _read(table: Table, study: Study, saved: Schema | None) -> pl.DataFrame:
     own = weather.columns[len(WEATHER) :]
     markers = sum(int(weather[name].is_in(MISSING).sum()) for name in own)
     table.log.note(f"{table.name}, missing-value markers read as blank", markers)
-    weather = weather.with_columns(pl.col(own).replace(MISSING, None))
-    if len(written) == 2 and written["max_temp"] == written["min_temp"]:
-        weather = weather.group_by("date", "site").agg(pl.col("max_temp").max(), pl.col("min_temp").min())
-    return weather
+    return weather.with_columns(pl.col(own).replace(MISSING, None))
 
 
 def _celsius(table: Table, column: str) -> pl.Series:
-    if (unit := unit_of(table, column)) is None:
+    if (unit := _unit_of(table, column)) is None:
         raise InputError(
             f"{table.where(column)} does not say its unit.",
             'Set weather.unit to "C", "F" or "tenths" (of °C). '
             "NOAA's web exports are in °F unless you chose metric; its raw files are in tenths.",
         )
-    numbers, (zero, step) = read_numbers(table, column), TO_CELSIUS[unit]
+    zero, step = TO_CELSIUS[unit]
+    numbers = read_numbers(table, column)
     celsius = ((numbers.replace(MISSING, None) - zero) * step).round(2)
     impossible = ~celsius.is_between(-90, 60).fill_null(True)
     if impossible.sum() > 0.02 * celsius.count():
@@ -139,6 +158,7 @@ def _celsius(table: Table, column: str) -> pl.Series:
 
 
 def _name_sites(table: Table, settings: WeatherSettings) -> None:
+    """Give each row its `site`: from that column, from its station, or from the settings."""
     station = table.find("station") or table.find("climate id")
     if "site" not in table and station and table.cells[station].n_unique() > 1:
         ids = values.text(table.cells[station])
@@ -155,7 +175,7 @@ def _name_sites(table: Table, settings: WeatherSettings) -> None:
 
 
 def _raw_ghcn(path: Path) -> pl.DataFrame:
-    """GHCN-Daily without a header: a line for each day and element, or (.dly) for each month and element."""
+    """Read GHCN-Daily, which has a line for each day and element, or in a .dly file for each month and element."""
     lines, line = pl.read_csv(path, has_header=False, separator="\x1f", new_columns=["line"]), pl.col("line")
     lines = lines.filter(line.str.contains("TMAX|TMIN"))
     if lines.is_empty():

@@ -11,14 +11,15 @@ import polars as pl
 from readmit.codes.analytes import BLOOD, analyte_of, specimen_meaning
 from readmit.core.settings import MeasurementsSettings
 from readmit.core.values import normalise_name
+from readmit.ingest.converters.measurements import PRESSURE, SYNONYMS
+from readmit.ingest.identifying import word_set
+from readmit.ingest.infer.columns.corrections import choose_status
+from readmit.ingest.infer.columns.links import choose_dates, choose_keys
+from readmit.ingest.infer.columns.stays import Stays
 from readmit.ingest.infer.drafts import Draft
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
-from readmit.ingest.infer.headers import ID, ORDER, has_any, mentions, names_another_thing, says, words, words_in
-from readmit.ingest.infer.links import choose_dates, choose_keys
+from readmit.ingest.infer.headers import ID, ORDER, has_any, mentions, names_another_thing, says, words_in
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, holds_units, is_fixed_for, is_worded
-from readmit.ingest.infer.statuses import choose_status
-from readmit.ingest.infer.stays import Stays
-from readmit.ingest.measurements import PRESSURE, SYNONYMS
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.date_columns import are_times
 from readmit.ingest.parsing.opening import test_named_in
@@ -30,13 +31,32 @@ A_FLAG = re.compile(
     r"(ab|a)?norma\w+|crit\w+|panic|erniedrigt|eleve"
 )
 RESULT_IN_WORDS = f"{PRESSURE}|(?i)^({SYNONYMS['positive']}|{SYNONYMS['negative']})$"
-OF_THE_BODY = words("weight height count total high low")
-"""Elsewhere these name something else."""
+OF_THE_BODY = word_set("weight height count total high low")
+"""In the header of a column of numbers these may name a measurement, though elsewhere they name something else."""
 FAR_APART, CERTAIN_Z = 0.35, 4.5
-"""Of a level's results against the test's others: how far from a half their AUC is, and by how many errors."""
+"""Results lie apart if their AUC against the test's others is this far from a half, and by this many standard errors.
+"""
+
+
+def infer_results(draft: Draft, stays: Stays) -> None:
+    """Choose the columns of a table of results, which has a row for each result or a column for each test."""
+    settings = draft.given
+    assert isinstance(settings, MeasurementsSettings)
+    choose_keys(draft, stays)
+    choose_dates(draft, stays)
+    _choose_time(draft)
+    who = draft.columns.get("patient_id") or draft.columns.get("encounter_id")
+    given = [draft.named(header, "Correct measurements.tests.") for header in settings.tests or ()]
+    is_long = "value" in draft.columns or any(as_tests(column).fit == Fit.PROVE for column in draft.unassigned)
+    across = given or ([] if is_long else tests_across(draft.unassigned))
+    if given or len(across) > 1 or any(is_well_known(column.header) for column in across):
+        _infer_wide(draft, settings, across, who)
+    else:
+        _infer_long(draft, settings, who)
 
 
 def as_tests(column: Profile) -> Evidence:
+    """Judge whether a column names tests, by LOINC codes or well-known names."""
     if column.is_date or not column.filled:
         return CONTRADICTED
     if column.cells.str.contains(LOINC).sum() >= 0.8 * column.filled:
@@ -54,7 +74,7 @@ def as_units(column: Profile) -> Evidence:
 
 
 def tests_across(columns: list[Profile]) -> list[Profile]:
-    """Those of these columns that could each hold a test, in a table without a column of results."""
+    """Return the columns that could each hold a test, unless the table has a column of results."""
     if any(says(column.header, "value") and not column.is_date for column in columns):
         return []
     return [column for column in columns if _is_measured(column)]
@@ -64,36 +84,18 @@ def is_well_known(header: str) -> bool:
     return bool(analyte_of(test_named_in(header))) or mentions(header, "vital_signs")
 
 
-def _is_measured(column: Profile) -> bool:
-    if says(column.header, "age", "time") or column.header.startswith(("unnamed", "Unnamed")):
-        return False
-    if not is_well_known(column.header) and (has_any(column.header, ID | ORDER) or names_another_thing(column.header)):
-        return has_any(column.header, OF_THE_BODY) and column.is_number
-    if column.is_number:
-        return (column.numbers.abs() < 1e6).all()
-    return column.cells.str.contains(RESULT_IN_WORDS).sum() >= 0.5 * column.filled > 0 and not column.is_date
+def _infer_wide(draft: Draft, settings: MeasurementsSettings, tests: list[Profile], who: Profile | None) -> None:
+    draft.found["tests"] = [column.header for column in tests]
+    for column in tests:
+        draft.add_reading(column, "test", "It holds results, in a table with a column for each test")
+    choose_status(draft)
+    if who:
+        fullest = max(tests, key=lambda column: column.numbers.count())
+        results = pl.DataFrame({"who": who.cells, "value": fullest.numbers})
+        _choose_specimen(draft, settings, results.with_columns(test=pl.lit(fullest.header), unit=None))
 
 
-def read_results(draft: Draft, stays: Stays) -> None:
-    settings = draft.given
-    assert isinstance(settings, MeasurementsSettings)
-    choose_keys(draft, stays)
-    choose_dates(draft, stays)
-    _choose_time(draft)
-    who = draft.columns.get("patient_id") or draft.columns.get("encounter_id")
-    given = [draft.named(header, "Correct measurements.tests.") for header in settings.tests or ()]
-    is_long = "value" in draft.columns or any(as_tests(column).fit == Fit.PROVE for column in draft.free)
-    across = given or ([] if is_long else tests_across(draft.free))
-    if given or len(across) > 1 or any(is_well_known(column.header) for column in across):
-        draft.found["tests"] = [column.header for column in across]
-        for column in across:
-            draft.note(column, "test", "It holds results, in a table with a column for each test")
-        choose_status(draft)
-        fullest = max(across, key=lambda column: column.numbers.count())
-        if who:
-            results = pl.DataFrame({"who": who.cells, "value": fullest.numbers})
-            _choose_specimen(draft, settings, results.with_columns(test=pl.lit(fullest.header), unit=None))
-        return
+def _infer_long(draft: Draft, settings: MeasurementsSettings, who: Profile | None) -> None:
     value = draft.choose("value", lambda column: _as_value(column, draft))
     unit = draft.choose("unit", as_units, ask=False)
     if not value or not who:
@@ -108,8 +110,18 @@ def read_results(draft: Draft, stays: Stays) -> None:
     _choose_specimen(draft, settings, results)
 
 
+def _is_measured(column: Profile) -> bool:
+    if says(column.header, "age", "time") or column.header.startswith(("unnamed", "Unnamed")):
+        return False
+    if not is_well_known(column.header) and (has_any(column.header, ID | ORDER) or names_another_thing(column.header)):
+        return has_any(column.header, OF_THE_BODY) and column.is_number
+    if column.is_number:
+        return (column.numbers.abs() < 1e6).all()
+    return column.cells.str.contains(RESULT_IN_WORDS).sum() >= 0.5 * column.filled > 0 and not column.is_date
+
+
 def _choose_time(draft: Draft) -> None:
-    """Of several, the one that is named like the date."""
+    """Choose the time of day, if the date has none. Of several, the one that is named like the date is taken."""
     if not (date := draft.columns.get("date")) or date.has_times:
         draft.found["columns"] = {"time": ""} if draft.sample.table.find("time") else {}
         return
@@ -126,12 +138,12 @@ def _choose_time(draft: Draft) -> None:
 
 
 def _as_value(column: Profile, draft: Draft) -> Evidence:
-    """It differs from test to test, as no id does, and within a test, as no reference range does."""
-    if column.is_date or any(_has_all_of(other, column) for other in draft.free):
+    """Judge a column as the result. It differs from test to test, unlike an id, and within a test, unlike a range."""
+    if column.is_date or any(_has_all_of(other, column) for other in draft.unassigned):
         return CONTRADICTED
     if column.numbers.count() < 0.3 * column.filled or column.filled < ENOUGH_ROWS:
         return ALLOWED._replace(weight=column.filled)
-    for test in (each for each in draft.free if each is not column and as_tests(each).fit == Fit.PROVE):
+    for test in (each for each in draft.unassigned if each is not column and as_tests(each).fit == Fit.PROVE):
         rows = pl.DataFrame({"test": test.text, "rank": column.numbers.rank(), "value": column.numbers}).drop_nulls()
         within = rows.select((pl.col("rank") - pl.col("rank").mean().over("test")).var() / pl.col("rank").var()).item()
         varies = rows.select("test", "value").n_unique() > 4 * rows["test"].n_unique()
@@ -143,20 +155,24 @@ def _as_value(column: Profile, draft: Draft) -> Evidence:
 
 
 def _has_all_of(as_written: Profile, as_numbers: Profile) -> bool:
-    """A column of numbers may stand beside the results as they were written, and lack those such as "<0.01"."""
+    """Return whether one column has all of the other's numbers, and further results such as "<0.01"."""
     if as_written.filled <= as_numbers.filled or not (as_written.is_number and as_numbers.is_number):
         return False
     return (as_written.numbers == as_numbers.numbers).sum() >= 0.95 * as_numbers.filled
 
 
 def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile | None:
-    """A column is a panel, and not the test, if one that names tests tells its results apart."""
+    """Choose the column of tests.
+
+    One is a panel, and not the test, if another that names tests tells its results apart.
+    """
     usual = set(map(normalise_name, ["code", *COLUMNS["measurements"]["code"]]))
-    full = [each for each in draft.free if each.text.count() >= 0.98 * draft.sample.rows and not each.is_date]
+    full = [each for each in draft.unassigned if each.text.count() >= 0.98 * draft.sample.rows and not each.is_date]
     few = [each for each in full if each.distinct <= max(ENOUGH_ROWS, draft.sample.rows / 5)]
     named = [each for each in few if normalise_name(each.header) in usual or says(each.header, "test", "code")]
     could_be = [*named, *(each for each in few if each not in named and as_tests(each).fit == Fit.PROVE)]
-    if by_results := not could_be:
+    by_results = not could_be
+    if by_results:
         unnamed = (each for each in few if not each.is_number and not _is_a_flag(each))
         could_be = [each for each in unnamed if _tells_apart(each, results.with_columns(test=0, unit=None))]
 
@@ -178,7 +194,7 @@ def _choose_test(draft: Draft, results: pl.DataFrame, who: Profile) -> Profile |
 
 
 def _is_one_patients(column: Profile, who: Profile) -> bool:
-    """Whether each of its values is, as a name or the number of a sample is. Many patients have each test."""
+    """Return whether each value belongs to one patient, as a name or a sample's number does and a test does not."""
     return column.distinct >= ENOUGH_ROWS and is_fixed_for(who.cells, column.cells)
 
 
@@ -208,7 +224,7 @@ def _choose_specimen(draft: Draft, settings: MeasurementsSettings, results: pl.D
     if not (column := draft.choose("specimen", judged)):
         return
     well_known = [test for test in results["test"].drop_nulls().unique().sort().head(2000) if analyte_of(test)]
-    of_those = column.among(results["test"].is_in(well_known).fill_null(False))
+    of_those = column.in_rows(results["test"].is_in(well_known).fill_null(False))
     if (of_those.filled and not is_worded(of_those.levels[0])) or BLOOD not in map(meaning, of_those.levels or [BLOOD]):
         draft.ask_meanings("specimens", of_those, meaning, (BLOOD, "urine", "other"))
 
@@ -221,12 +237,12 @@ def _names_another_specimen(column: Profile, results: pl.DataFrame) -> bool:
 
 
 def _is_a_flag(column: Profile) -> bool:
-    """High and low tell results apart by their nature."""
+    """Return whether it holds flags such as high and low, which tell results apart by their nature."""
     return all(A_FLAG.fullmatch(normalise_name(level) or level) for level in column.levels)
 
 
 def _tells_apart(column: Profile, results: pl.DataFrame) -> bool:
-    """Whether, for some test in some unit, the results under one of its values lie apart from the others.
+    """Return whether, for some test in some unit, the results under one of its values lie apart from the others.
 
     It is Mann and Whitney's test, on each patient's median.
     """
@@ -235,13 +251,14 @@ def _tells_apart(column: Profile, results: pl.DataFrame) -> bool:
     ranked = medians.with_columns(rank=pl.col("value").rank().over("test", "unit"), all=pl.len().over("test", "unit"))
     levels = ranked.group_by("test", "unit", "level").agg(pl.col("rank").mean(), pl.col("all").first(), its=pl.len())
     its, rest = pl.col("its").cast(float), (pl.col("all") - pl.col("its")).cast(float)
-    from_a_half = ((pl.col("rank") - (its + 1) / 2) / rest - 0.5).abs()
+    auc = (pl.col("rank") - (its + 1) / 2) / rest
+    from_a_half = (auc - 0.5).abs()
     error = ((its + rest + 1) / (12 * its * rest)).sqrt()
     return not levels.filter(rest > 0, from_a_half >= FAR_APART, from_a_half >= CERTAIN_Z * error).is_empty()
 
 
 def _as_marking_repeats(column: Profile, results: pl.DataFrame, draft: Draft) -> Evidence:
-    """One of its values is seen only where a test has two results at one time, as that of a correction is."""
+    """Judge a column as the status, by a value that is seen only where a test has two results at one time."""
     moment = {name: draft.columns[name].cells for name in ("date", "time") if name in draft.columns}
     rows = results.with_columns(level=column.cells, **moment)
     is_repeated = pl.col("level").n_unique().over("who", "test", "unit", *moment) > 1

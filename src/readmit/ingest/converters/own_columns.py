@@ -12,7 +12,7 @@ from readmit.core.records import AS_WRITTEN, STANDARD_WORDS
 from readmit.core.schema import Column
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
-from readmit.ingest.code_columns import read_code_columns
+from readmit.ingest.names import is_among
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.number_columns import holds_numbers, read_measures
 from readmit.ingest.parsing.table import Table
@@ -24,15 +24,15 @@ UNSCORED = ("unknown", "missing", "notscored", "unscored", "notcalculated", "not
 
 
 def read_own_columns(table: Table, standard: Sequence[str], study: Study) -> None:
-    """Type the features and the report's subgroups, and drop the rest. Identifying columns are left as text."""
+    """Type the features and the report's subgroups, and drop the rest. Identifying columns and codes stay as text."""
     own = [column for column in table.read_as.values() if column.role in ("feature", "ignored", "identifying")]
     table.cells = table.cells.rename({column.header: column.name for column in own})
     wanted = [column for column in own if column.type != "text"]
     identifying = [column.name for column in own if column.role == "identifying"]
     kept = {*standard, *identifying, *(column.name for column in wanted)}
     table.drop([name for name in table.columns if name not in kept])
-    table.put(**{each.name: _converted(table, each, study) for each in wanted if each.type not in ("date", "code")})
-    read_code_columns(table, [column for column in wanted if column.type == "code"])
+    numbers_and_categories = [column for column in wanted if column.type not in ("date", "code")]
+    table.put(**{column.name: _converted(table, column, study) for column in numbers_and_categories})
     read_dates(table, [column.name for column in wanted if column.type == "date"])
 
 
@@ -47,9 +47,9 @@ def drop_identifying(table: Table) -> None:
 
 
 def keep_as_written(table: Table, study: Study) -> None:
-    """Sets the file's own words aside for `cohort.where`, before they are put into standard ones.
+    """Copy the file's own words for `cohort.where`, before they are turned into the standard ones.
 
-    Training notes which of them are standard words too, so that a test means the same on any later rows.
+    Training records which of them are standard words too, so that a filter means the same on any later rows.
     """
     is_needed = study.cohort.where or table.saved  # In scoring, a store may hold a `worklist.where`.
     for name in filter(table.has_standard, AS_WRITTEN if is_needed else ()):
@@ -57,7 +57,7 @@ def keep_as_written(table: Table, study: Study) -> None:
         table.put(**{AS_WRITTEN[name]: written})
         if name != "sex" and not table.saved:
             shared = tuple(word for word in STANDARD_WORDS[name] if word in written)
-            table.follow([replace(table.column(name), categories=shared)])
+            table.record_columns([replace(table.column(name), categories=shared)])
 
 
 def read_categories(table: Table, name: str) -> pl.Series:
@@ -66,10 +66,11 @@ def read_categories(table: Table, name: str) -> pl.Series:
 
 
 def as_categories(cells: pl.Series, known: Sequence[str] = ()) -> pl.Series:
-    """In lower case. A value that was saved another way, as 7 or 7.0 for 07, is spelt as the `known` one is."""
+    """Return the cells in lower case. One that was saved another way, as 7 or 7.0 for 07, gets its `known` spelling."""
     categories = values.per_value(cells, values.lower)
     are_whole_numbers = categories.str.contains(r"^-?\d+([.,]0)?$").all()
-    by_meaning, as_known = {meaning_of(category): category for category in reversed(known)}, set(known)
+    as_known = set(known)
+    by_meaning = {meaning_of(category): category for category in reversed(known)}
 
     def spelt(category: str) -> str:
         if category in as_known:
@@ -80,14 +81,22 @@ def as_categories(cells: pl.Series, known: Sequence[str] = ()) -> pl.Series:
     return values.per_value(categories, spelt)
 
 
+def meaning_of(category: str) -> Any:
+    """Return what is left of a category once a spreadsheet or a database has given it a type."""
+    if (yes := values.flag(category)) is not None and category not in ("f", "t"):
+        return float(yes)
+    number = category.replace(",", ".")
+    return float(number) if number.removeprefix("-").replace(".", "", 1).isdecimal() else category
+
+
 def _converted(table: Table, column: Column, study: Study) -> pl.Series:
-    if column.role == "ignored" and normalise_name(column.name) in map(normalise_name, study.report.compare):
+    if column.role == "ignored" and is_among(column.name, study.report.compare):
         return _read_score(table, column.name)
     return read_categories(table, column.name) if column.type == "category" else read_measures(table, column.name)
 
 
 def _spellings(cells: pl.Series) -> dict[str, str]:
-    """The commonest way in which each category is written."""
+    """Return the commonest way in which each category is written."""
     counts = cells.drop_nulls().rename("cell").value_counts()
     if counts.height > MOST_SPELT:
         return {}
@@ -95,16 +104,8 @@ def _spellings(cells: pl.Series) -> dict[str, str]:
     return {words.lower(): words for _, cell in commonest_last if (words := values.clean(cell))}
 
 
-def meaning_of(category: str) -> Any:
-    """What is left of a category once a spreadsheet or a database has given it a type."""
-    if (yes := values.flag(category)) is not None and category not in ("f", "t"):
-        return float(yes)
-    number = category.replace(",", ".")
-    return float(number) if number.removeprefix("-").replace(".", "", 1).isdecimal() else category
-
-
 def _read_score(table: Table, name: str) -> pl.Series:
-    """A number on any scale, or a band such as Low, Medium and High."""
+    """Read a risk score to compare with: a number on any scale, or a band such as Low, Medium and High."""
     if holds_numbers(table.cells[name]):
         return read_measures(table, name)
     cells = values.text(table.cells[name])

@@ -10,23 +10,23 @@ from readmit.core.records import AS_WRITTEN, PATIENTS
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
 from readmit.ingest.contacts import contacts_in
-from readmit.ingest.ids import check_files_agree
-from readmit.ingest.infer.schema import other_columns
+from readmit.ingest.converters.ids import check_files_agree, read_patient_ids
+from readmit.ingest.converters.own_columns import drop_identifying, keep_as_written, read_categories, read_own_columns
 from readmit.ingest.names import COLUMNS
-from readmit.ingest.own_columns import drop_identifying, keep_as_written, read_categories, read_own_columns
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.number_columns import read_numbers, without_plus
 from readmit.ingest.parsing.table import Table
+from readmit.ingest.schema import describe_columns
 
 SEXES = {"f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M"}
 LIFE_DATES = ("birth_date", "death_date", "second_death_date", "followed_until")
 MOST_DISAGREEING = 0.05
-"""Of the patients. If more have two values of a column, it is no slip: the column changes over time."""
+"""If a larger share of the patients have two values of a column, that is no slip: the column changes over time."""
 
 
 def read_patients(table: Table, study: Study) -> pl.DataFrame:
-    """An age is in `_age`, until it goes to the patient's stays."""
-    table.read_patient_ids()
+    """Type one table of patients. Any age is returned as `_age`, until `with_ages` moves it to the stays."""
+    read_patient_ids(table)
     check_files_agree([table.cells.lazy()], table)
     read_dates(table, LIFE_DATES)
     join_dates_of_death(table)
@@ -36,7 +36,7 @@ def read_patients(table: Table, study: Study) -> pl.DataFrame:
     keep_as_written(table, study)
     standard = [*(name for name in COLUMNS["patients"] if name != "age" or has_age), AS_WRITTEN["sex"]]
 
-    table.follow(other_columns(table, study, standard))
+    table.record_columns(describe_columns(table, study, standard))
     if "sex" in table:
         table.put(sex=read_sexes(table))
     if has_age:
@@ -48,7 +48,7 @@ def read_patients(table: Table, study: Study) -> pl.DataFrame:
 
 
 def join_dates_of_death(table: Table) -> None:
-    """A registry's may stand beside the hospital's own, which count where there are both."""
+    """Fill in the hospital's own dates of death from a second column, such as a registry's."""
     if "second_death_date" in table:
         dates = [name for name in ("death_date", "second_death_date") if name in table]
         table.cells = table.cells.with_columns(death_date=pl.coalesce(dates)).drop("second_death_date")
@@ -75,25 +75,26 @@ def read_sexes(table: Table) -> pl.Series:
 
 
 def with_ages(stays: pl.DataFrame, patients: pl.DataFrame) -> pl.DataFrame:
-    theirs = stays.select("patient_id").join(patients, on="patient_id", how="left", maintain_order="left")
-    return stays.with_columns(pl.col("age").fill_null(theirs["_age"]))
+    """Fill in the age of each stay that lacks one from its patient's `_age`."""
+    by_stay = stays.select("patient_id").join(patients, on="patient_id", how="left", maintain_order="left")
+    return stays.with_columns(pl.col("age").fill_null(by_stay["_age"]))
 
 
 def with_deaths(patients: pl.DataFrame, deaths: pl.DataFrame, admitted: pl.Series) -> pl.DataFrame:
-    """An admitted patient may have had no row so far."""
-    known = patients["patient_id"].implode()
-    new = deaths.select("patient_id").filter(pl.first().is_in(admitted.implode()), ~pl.first().is_in(known))
+    """Give each patient the earlier of their two dates of death. An admitted patient without a row gets one."""
+    id = pl.col("patient_id")
+    new = deaths.select(id).filter(id.is_in(admitted.implode()), ~id.is_in(patients["patient_id"].implode()))
     patients = pl.concat([patients, new], how="diagonal").sort("patient_id")
-    theirs = patients.select("patient_id").join(deaths, on="patient_id", how="left", maintain_order="left")
-    return patients.with_columns(pl.min_horizontal("death_date", theirs["death_date"]))
+    by_patient = patients.select(id).join(deaths, on="patient_id", how="left", maintain_order="left")
+    return patients.with_columns(pl.min_horizontal("death_date", by_patient["death_date"]))
 
 
 def one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl.DataFrame:
-    """The admitted patients, from rows that may each hold part of what is known of one."""
-    others = people.columns[1:]
+    """Return one row for each admitted patient, from rows that may each hold part of what is known."""
+    columns = people.columns[1:]
     if people["patient_id"].is_duplicated().any():
         _count_disagreements(people, log)
-        people = people.group_by("patient_id").agg(pl.col(others).min())
+        people = people.group_by("patient_id").agg(pl.col(columns).min())
     # Someone born in '25 and admitted in 2019 was born in 1925.
     first_stays = admissions.group_by("patient_id").agg(_first_admission=pl.col("admit").min().dt.date())
     people, born = people.join(first_stays, on="patient_id"), pl.col("birth_date")
@@ -101,10 +102,11 @@ def one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl
     if moved := people.filter(too_late).height:
         log.note("Birth dates over a year after the first admission, moved back a century", moved)
         people = people.with_columns(birth_date=pl.when(too_late).then(born.dt.offset_by("-100y")).otherwise(born))
-    return people.select(*PATIENTS, *sorted(set(others) - set(PATIENTS), key=normalise_name)).sort("patient_id")
+    return people.select(*PATIENTS, *sorted(set(columns) - set(PATIENTS), key=normalise_name)).sort("patient_id")
 
 
 def _count_disagreements(people: pl.DataFrame, log: Log) -> None:
+    """Note the patients who have two values of a column. Raises `InputError` if they are many."""
     distinct = people.group_by("patient_id").agg(pl.all().drop_nulls().n_unique()).sort("patient_id")
     days_apart = people.group_by("patient_id").agg(pl.max("death_date") - pl.min("death_date"))["death_date"]
     deaths_nearly_agree = (days_apart.dt.total_days() <= 7).all()  # A registry may have the day of the certificate.

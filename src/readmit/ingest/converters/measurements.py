@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
@@ -11,8 +11,8 @@ from readmit.codes.analytes import BLOOD, IN_SPECIMEN, specimen_meaning
 from readmit.core import values
 from readmit.core.privacy import SMALLEST_GROUP
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, MEASUREMENTS
-from readmit.ingest.corrections import statuses_of
-from readmit.ingest.encounters import Encounters
+from readmit.ingest.converters.corrections import statuses_of
+from readmit.ingest.converters.encounters import Encounters
 from readmit.ingest.events import note_unused, read_who_and_when
 from readmit.ingest.parsing.date_columns import minutes_of, read_minutes
 from readmit.ingest.parsing.number_columns import read_numbers
@@ -38,8 +38,9 @@ NO_RESULT = re.compile(
     r"(test |specimen )?(cancel|pending|in (process|progress)|not (done|performed)|tnp|qns|see |hold\b).*"
 )
 NO_NUMBER = (-99999.0, -9999.0, -999.9, -999.0, 9999999.0)
-MORE_NINES = (-999999.0, 99999.0, 999999.0, 99999999.0)
 """Laboratory systems write these where the result is no number."""
+MORE_NINES = (-999999.0, 99999.0, 999999.0, 99999999.0)
+"""These are such markers too, except to models of format 2."""
 LONGEST_WORD, MOST_TITLES, LOWEST_SYSTOLIC = 40, 100_000, 40
 SYNONYMS = {
     "positive": "pos|positive|detected|reactive",
@@ -49,23 +50,29 @@ SYNONYMS = {
 
 
 @dataclass
-class _Use:
-    """How many rows have a title, and whose they are, up to as many patients as make a group."""
+class _TitleCount:
+    """The number of rows that have a title, and their patients, until those are enough for it to be shown."""
 
     rows: int = 0
     patients: set[str] = field(default_factory=set)
 
 
+class _Result(NamedTuple):
+    value: str | None = None
+    word: str | None = None
+    unit: str | None = None
+
+
 @dataclass
 class MeasurementReader:
-    """Reads one batch after another, and keeps the titles of tests as they go by.
+    """It reads one batch after another, and counts the titles of the tests along the way.
 
-    `as_in_format_2` is for its models, which knew no specimen, status or time, and no limit in words.
+    `as_in_format_2` is for models of that format, which knew no specimen, status or time, and no limit in words.
     """
 
     encounters: Encounters | None
     as_in_format_2: bool = False
-    uses: dict[tuple[str, str], _Use] = field(default_factory=dict)
+    title_counts: dict[tuple[str, str], _TitleCount] = field(default_factory=dict)
 
     def read(self, table: Table) -> pl.DataFrame:
         read_who_and_when(table, self.encounters)
@@ -81,18 +88,22 @@ class MeasurementReader:
             self._count_titles(table)
         return _without_unusable_rows(table)
 
-    def afresh(self) -> Self:
-        return replace(self, uses={})
+    def empty_copy(self) -> Self:
+        return replace(self, title_counts={})
 
     def add(self, other: Self) -> None:
-        for key, use in other.uses.items():
-            self._count(key, use.rows, use.patients)
+        for key, count in other.title_counts.items():
+            self._count(key, count.rows, count.patients)
 
     @property
     def titles(self) -> dict[str, str]:
-        """By "system:code", the commonest title of those that enough patients have for it to be shown."""
-        rarest_first = sorted(self.uses.items(), key=lambda item: (-item[1].rows, item[0]), reverse=True)
-        return {name: title for (name, title), use in rarest_first if len(use.patients) >= SMALLEST_GROUP}
+        """The commonest title of each "system:code", among those that enough patients have for it to be shown."""
+        titles: dict[str, str] = {}
+        commonest_first = sorted(self.title_counts, key=lambda key: (-self.title_counts[key].rows, key))
+        for name, title in commonest_first:
+            if len(self.title_counts[name, title].patients) >= SMALLEST_GROUP:
+                titles.setdefault(name, title)
+        return titles
 
     def _count_titles(self, table: Table) -> None:
         by_title = table.cells.drop_nulls("title").group_by("system", "code", "title")
@@ -101,10 +112,11 @@ class MeasurementReader:
             self._count((f"{system or ''}:{code}", title), rows, set(patients))
 
     def _count(self, key: tuple[str, str], rows: int, patients: set[str]) -> None:
-        if key in self.uses or len(self.uses) < MOST_TITLES or len(patients) >= SMALLEST_GROUP:
-            use = self.uses.setdefault(key, _Use())
-            use.rows += rows
-            use.patients.update(patients if len(use.patients) < SMALLEST_GROUP else ())
+        if key in self.title_counts or len(self.title_counts) < MOST_TITLES or len(patients) >= SMALLEST_GROUP:
+            count = self.title_counts.setdefault(key, _TitleCount())
+            count.rows += rows
+            if len(count.patients) < SMALLEST_GROUP:
+                count.patients.update(patients)
 
 
 def _read_times(table: Table) -> None:
@@ -113,7 +125,7 @@ def _read_times(table: Table) -> None:
 
 
 def _read_statuses(table: Table) -> None:
-    """Final says no more than a blank does, and is held as one."""
+    """Type `status`. Final says no more than a blank does, and is kept as one."""
     statuses = pl.repeat(None, table.cells.height, dtype=pl.Categorical, eager=True)
     if "status" in table:
         meant = statuses_of(table)
@@ -123,7 +135,7 @@ def _read_statuses(table: Table) -> None:
 
 
 def _read_specimens(table: Table) -> None:
-    """Any specimen but blood becomes part of the test's code. One that is not known goes by its own words."""
+    """Add any specimen but blood to the test's code. One that is not known goes by its own words."""
     if "specimen" not in table:
         return
     meaning = specimen_meaning(getattr(table.settings, "specimens", {}))
@@ -140,7 +152,10 @@ def _read_specimens(table: Table) -> None:
 
 
 def _without_unusable_rows(table: Table) -> pl.DataFrame:
-    """Those that cancel or correct another are counted as left out, and yet passed on for what they withdraw."""
+    """Return the typed rows that have a result, or that cancel or correct another.
+
+    Those without a result of their own are counted as left out, but are passed on so that they can withdraw the other.
+    """
     rows = table.typed(MEASUREMENTS).select(*MEASUREMENTS)
     is_cancelled, is_corrected = (rows["status"].eq_missing(status) for status in ("cancelled", "corrected"))
     has_no_result = rows["value"].is_null() & rows["word"].is_null()
@@ -166,12 +181,12 @@ def _read_tests(table: Table) -> None:
 
 
 def _code(cell: Any) -> str | None:
-    """In any other column NA is a blank. Here it is sodium."""
+    """Return a test's code in capitals. In any other column NA is a blank, but here it is sodium."""
     return "NA" if str(cell).strip().upper() == "NA" else (values.clean(cell) or "").upper() or None
 
 
 def _read_results(table: Table, as_in_format_2: bool) -> None:
-    """Each result is a number, a word, or a number with the word that it is a limit."""
+    """Type each result as a number, a word, or a number with a word that says that it is a limit."""
     if not table.cells["value"].dtype.is_numeric():
         _split_pressures(table)
         _split_results(table, as_in_format_2)
@@ -181,7 +196,7 @@ def _read_results(table: Table, as_in_format_2: bool) -> None:
 
 
 def _split_pressures(table: Table) -> None:
-    """A blood pressure such as 120/80 is two results."""
+    """Turn a blood pressure such as 120/80 into two results."""
     written = table.cells["value"].cast(pl.String).str.strip_chars()
     table.put(value=written)
     if not written.str.contains("/", literal=True).any():
@@ -189,30 +204,31 @@ def _split_pressures(table: Table) -> None:
     parts = written.str.extract_groups(PRESSURE).struct.unnest()
     systolic, diastolic = parts.cast(pl.Int64)
     is_pressure = ((systolic >= LOWEST_SYSTOLIC) & (systolic > diastolic)).fill_null(False)
-    halves = [
-        table.cells.with_columns(
-            code=pl.format("{} " + half.name.upper(), "code").cast(pl.Categorical), value=half
-        ).with_columns(pl.col("^title$") + f" {half.name}")
-        for half in parts
-    ]
-    table.cells = pl.concat([table.cells.filter(~is_pressure), *(half.filter(is_pressure) for half in halves)])
+    rows = [table.cells.filter(~is_pressure)]
+    for half in parts:
+        code = (pl.col("code").cast(pl.String) + f" {half.name.upper()}").cast(pl.Categorical)
+        results = table.cells.with_columns(code=code, value=half)
+        if "title" in table:
+            results = results.with_columns(pl.col("title") + f" {half.name}")
+        rows.append(results.filter(is_pressure))
+    table.cells = pl.concat(rows)
 
 
 def _split_results(table: Table, as_in_format_2: bool) -> None:
-    """Leaves only numbers in `value`, and moves the rest to `word` and `unit`."""
+    """Leave only numbers in `value`, and move the rest to `word` and `unit`."""
     written = table.cells["value"]
     is_plain = written.str.contains(NUMBER).fill_null(False)
     others = values.distinct(written.filter(~is_plain))
     schema = {"written": pl.String, "value": pl.String, "word": pl.Categorical, "unit": pl.Categorical}
-    parts = [(cell, *_parts(cell if as_in_format_2 else _in_signs(cell))) for cell in others]
+    parts = [(cell, *_parse_result(cell if as_in_format_2 else _with_limit_signs(cell))) for cell in others]
     meanings = pl.DataFrame(parts, schema, orient="row")
     read = written.to_frame("written").join(meanings, on="written", how="left", maintain_order="left")
     unit = read["unit"].fill_null(table.cells["unit"])
     table.put(value=written.zip_with(is_plain, read["value"]), word=read["word"], unit=unit)
 
 
-def _in_signs(cell: str) -> str:
-    """From "greater than 5 000" and HL7's ">^5000" to ">5000"."""
+def _with_limit_signs(cell: str) -> str:
+    """Rewrite "greater than 5 000", or HL7's ">^5000", as ">5000"."""
     written = values.clean(cell) or ""
     if structured := HL7_NUMBER.fullmatch(written):
         written = "".join(structured.groups("")).replace("^", "").removeprefix("=")
@@ -221,15 +237,20 @@ def _in_signs(cell: str) -> str:
     return SPACED_THOUSANDS.sub(lambda number: re.sub("[ ']", "", number[0]), written)
 
 
-def _parts(cell: str) -> tuple[str | None, str | None, str | None]:
-    """The number, the word and the unit of a result such as "<0.01", "9.1 g/dL (L)" or "POS"."""
+def _parse_result(cell: str) -> _Result:
+    """Take apart a result such as "<0.01", "9.1 g/dL (L)" or "POS"."""
     written = values.clean(cell) or ""
     word = written.lower().strip("_.")
-    if synonym := next((name for name, pattern in SYNONYMS.items() if re.fullmatch(pattern, word)), None):
-        return None, synonym, None
-    if (match := NUMBER_AND_MORE.fullmatch(written)) and not re.match(r"/\d", more := match[3] or ""):
-        first, *_ = *FLAG.sub(" ", more).split(), ""
-        is_unit = bool(UNIT.fullmatch(first))
-        if is_unit or not first or more.startswith(" "):
-            return match[2], LIMITS.get(match[1]), first if is_unit else None
-    return None, None if NO_RESULT.fullmatch(word) else word[:LONGEST_WORD] or None, None
+    for synonym, pattern in SYNONYMS.items():
+        if re.fullmatch(pattern, word):
+            return _Result(word=synonym)
+    if match := NUMBER_AND_MORE.fullmatch(written):
+        sign, number, rest = match.groups("")
+        is_a_ratio = re.match(r"/\d", rest)
+        next_word = next(iter(FLAG.sub(" ", rest).split()), "")
+        unit = next_word if UNIT.fullmatch(next_word) else None
+        if not is_a_ratio and (unit or not next_word or rest.startswith(" ")):
+            return _Result(number, LIMITS.get(sign), unit)
+    if NO_RESULT.fullmatch(word):
+        return _Result()
+    return _Result(word=word[:LONGEST_WORD] or None)

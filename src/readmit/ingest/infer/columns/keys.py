@@ -8,25 +8,28 @@ import polars as pl
 from readmit.core.errors import InputError
 from readmit.core.values import normalise_name
 from readmit.ingest.identifying import PERSONAL_WORDS, mostly_personal
-from readmit.ingest.infer.codes import as_diagnoses
+from readmit.ingest.infer.columns.codes import as_diagnoses
 from readmit.ingest.infer.drafts import Draft, Judge
 from readmit.ingest.infer.findings import ALLOWED, CONTRADICTED, Evidence, Fit
 from readmit.ingest.infer.headers import ID, PATIENT, has_any, says
 from readmit.ingest.infer.profiles import ENOUGH_ROWS, Profile, is_fixed_for
 from readmit.ingest.infer.samples import Sample
-from readmit.ingest.parsing.files import FILE
+from readmit.ingest.parsing.parts import FILE
 
 SOON_DAYS, SHORTEST_ID = 30, 6
 SAME_ID = pl.col("id") == pl.col("id").shift()
 DAYS_AT_HOME = (pl.col("admit") - pl.col("discharge").shift()).dt.total_days()
 
 
-def judge_of_patient_ids(dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]) -> Judge:
-    """Where one id joins people whom another keeps apart, as an enterprise's joins each site's, that is a question."""
-    evidence = cache(lambda column: _as_patient_id(column, dates, sample, others))
+def judge_of_patient_ids(dates: pl.DataFrame, sample: Sample, other_tables: Sequence[Sample]) -> Judge:
+    """Return the judge of the patient's id.
+
+    Where one id joins people whom another keeps apart, as an enterprise's id joins each site's, that is a question.
+    """
+    evidence = cache(lambda column: _as_patient_id(column, dates, sample, other_tables))
 
     def joins(wider: Profile, narrower: Profile) -> bool:
-        is_an_id = len(wider.levels[0]) >= SHORTEST_ID or has_any(wider.header, ID | PATIENT)  # As an age is not.
+        is_an_id = len(wider.levels[0]) >= SHORTEST_ID or has_any(wider.header, ID | PATIENT)  # An age is neither.
         return is_an_id and wider.distinct < 0.97 * narrower.distinct and is_fixed_for(wider.cells, narrower.cells)
 
     def judged(column: Profile) -> Evidence:
@@ -39,26 +42,24 @@ def judge_of_patient_ids(dates: pl.DataFrame, sample: Sample, others: Sequence[S
 
 
 def refuse_ids_of_several_sites(draft: Draft, patient: Profile) -> None:
-    """Those would join strangers. It shows where an id has one sex or birth only within each site or file."""
+    """Raise `InputError` if an id would join strangers. It then has one sex or birth only within each site or file."""
     if "patient_id" in draft.given.columns:
         return
     traits = [each for each in draft.sample.columns.values() if says(each.header, "sex", "birth_date")]
     places = {"file": draft.sample.table.cells[FILE].cast(pl.String)}
-    places |= {"site": draft.columns["site"].cells} if "site" in draft.columns else {}
+    if "site" in draft.columns:
+        places["site"] = draft.columns["site"].cells
     for name, place in places.items():
         rows = pl.DataFrame({"id": patient.cells, "place": place})
-        shared = rows.select(pl.col("place").n_unique().over("id") > 1).to_series()
-        if patient.among(shared).distinct < ENOUGH_ROWS:
+        in_several = rows.select(pl.col("place").n_unique().over("id") > 1).to_series()
+        if patient.in_rows(in_several).distinct < ENOUGH_ROWS:
             continue
         for trait in traits:
-            is_fixed_there = is_fixed_for(trait.cells, place + " " + patient.cells)
-            theirs = trait.days if trait.is_date else trait.cells.str.to_lowercase()
-            is_spelt_alike = trait.is_date or theirs.drop_nulls().n_unique() <= 2
-            if (
-                is_fixed_there
-                and is_spelt_alike
-                and not is_fixed_for(theirs.filter(shared), patient.cells.filter(shared))
-            ):
+            cells = trait.days if trait.is_date else trait.cells.str.to_lowercase()
+            is_spelt_alike = trait.is_date or cells.drop_nulls().n_unique() <= 2
+            is_fixed_within = is_fixed_for(trait.cells, place + " " + patient.cells)
+            is_fixed_across = is_fixed_for(cells.filter(in_several), patient.cells.filter(in_several))
+            if is_spelt_alike and is_fixed_within and not is_fixed_across:
                 raise InputError(
                     f"In {draft.sample.name}, one '{patient.header}' is different people from {name} to {name}: they "
                     f"differ in '{trait.header}'. Export an id that is unique across them, as with the site before it. "
@@ -66,11 +67,11 @@ def refuse_ids_of_several_sites(draft: Draft, patient: Profile) -> None:
                 )
 
 
-def _as_patient_id(column: Profile, dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]) -> Evidence:
-    """A patient's id repeats, but its stays rarely overlap. `dates` has each row's `admit` and `discharge`.
+def _as_patient_id(column: Profile, dates: pl.DataFrame, sample: Sample, other_tables: Sequence[Sample]) -> Evidence:
+    """Judge a column as the patient's id, which repeats, though its stays rarely overlap.
 
-    A number that repeats by chance does so too. It differs in that the same people do not come back sooner than
-    chance has it, have no one birth date or sex, and are in no other table.
+    A number that repeats by chance is like that too. But its stays follow each other no sooner than chance has it, it
+    has no one birth date or sex, and it is in no other table. `dates` has each row's `admit` and `discharge`.
     """
     if column.is_date or column.filled < 0.9 * sample.rows:
         return CONTRADICTED
@@ -80,23 +81,28 @@ def _as_patient_id(column: Profile, dates: pl.DataFrame, sample: Sample, others:
     overlaps, returns = int((days_at_home < 0).sum()), int((days_at_home > 1).sum())
     if overlaps > max(10, returns):
         return Evidence(Fit.CONTRADICT, "most of the stays under one of its values overlap")
-    users = [other for other in others if column.is_id and reference_to(column, other, sample)]
+    referring = [other for other in other_tables if column.is_id and reference_to(column, other, sample)]
     is_id = column.is_id and stays["id"].n_unique() >= 0.2 * stays.height and sample.rows >= ENOUGH_ROWS
     if not is_id or returns < max(2, 0.01 * stays.height) or _is_something_else(column):
-        return ALLOWED._replace(weight=len(users) + column.is_id)
-    proofs = [
-        *(f"{other.name} refers to it" for other in users),
-        *(f"each of its values has one {each.header}" for each in sample.columns.values() if _goes_with(each, column)),
-        *["its stays follow each other sooner than chance has it"] * _come_back_sooner(stays, days_at_home),
-    ]
-    words = "it repeats, its stays rarely overlap" + "".join(f", and {proof}" for proof in proofs[:1])
-    return Evidence(Fit.PROVE if proofs else Fit.SUGGEST, words, len(users) + 1)
+        return ALLOWED._replace(weight=len(referring) + column.is_id)
+    proofs = [f"{other.name} refers to it" for other in referring]
+    traits = [each for each in sample.columns.values() if _goes_with(each, column)]
+    proofs += [f"each of its values has one {trait.header}" for trait in traits]
+    if _come_back_sooner(stays, days_at_home):
+        proofs.append("its stays follow each other sooner than chance has it")
+    reason = "it repeats, its stays rarely overlap"
+    if proofs:
+        return Evidence(Fit.PROVE, f"{reason}, and {proofs[0]}", len(referring) + 1)
+    return Evidence(Fit.SUGGEST, reason, len(referring) + 1)
 
 
 def as_encounter_id(
-    column: Profile, patient: Profile, dates: pl.DataFrame, sample: Sample, others: Sequence[Sample]
+    column: Profile, patient: Profile, dates: pl.DataFrame, sample: Sample, other_tables: Sequence[Sample]
 ) -> Evidence:
-    """It tells a patient's encounters apart. It may repeat, where one has several rows."""
+    """Judge a column as the encounter's id.
+
+    It tells a patient's encounters apart, but repeats where one has several rows.
+    """
     if not column.is_id:
         return CONTRADICTED if sample.rows >= ENOUGH_ROWS else ALLOWED
     rows = dates.with_columns(id=patient.cells, encounter=column.cells).sort("id", "admit")
@@ -105,10 +111,9 @@ def as_encounter_id(
         return CONTRADICTED
     if column.distinct < 0.5 * rows.select("id", "admit").n_unique():
         return ALLOWED
-    if users := [other for other in others if reference_to(column, other, sample)]:
-        return Evidence(
-            Fit.PROVE, f"it differs between a patient's stays, and {users[0].name} refers to it", len(users)
-        )
+    if referring := [other for other in other_tables if reference_to(column, other, sample)]:
+        reason = f"it differs between a patient's stays, and {referring[0].name} refers to it"
+        return Evidence(Fit.PROVE, reason, len(referring))
     repeats = column.filled - column.distinct
     if repeats >= 3 and apart.height >= 5 and is_fixed_for(patient.cells, column.cells):
         return Evidence(Fit.PROVE, "it differs between a patient's stays, and repeats only within one")
@@ -120,7 +125,7 @@ def as_encounter_id(
 
 
 def as_reference(column: Profile, key: Profile, has_another_key: bool = False) -> Evidence:
-    """Whether a column has the values of another table's `key`.
+    """Judge whether a column has the values of another table's `key`.
 
     Where ids count up from 1, any small number is among them. A column must then reach as high as they do.
     """
@@ -140,12 +145,12 @@ def as_reference(column: Profile, key: Profile, has_another_key: bool = False) -
 
 
 def reference_to(key: Profile, child: Sample, parent: Sample) -> Profile | None:
-    """The column of `child` that has the parent's `key`. One that is named like another of the parent's is that."""
-    others = parent.layout - {normalise_name(key.header), "id"}
-    free = (each for each in child.columns.values() if normalise_name(each.header) not in others and each.is_id)
-    judged = [(as_reference(column, key), column) for column in free]
-    evidence, column = max(judged, key=lambda each: (each[0].fit, each[0].weight), default=(ALLOWED, None))
-    return column if evidence.fit == Fit.PROVE else None
+    """Return the column of `child` that has the parent's `key`. One named like another of the parent's cannot."""
+    other_headers = parent.layout - {normalise_name(key.header), "id"}
+    ids = [each for each in child.columns.values() if normalise_name(each.header) not in other_headers and each.is_id]
+    evidence = {column: as_reference(column, key) for column in ids}
+    proved = [column for column in ids if evidence[column].fit == Fit.PROVE]
+    return max(proved, key=lambda column: evidence[column].weight, default=None)
 
 
 def _highest(ids: pl.Series) -> int:
@@ -153,7 +158,7 @@ def _highest(ids: pl.Series) -> int:
 
 
 def _is_something_else(column: Profile) -> bool:
-    """Such as a phone number or a postcode, which each patient has one of too."""
+    """Return whether it holds phone numbers, postcodes or diagnoses, which also repeat within a patient."""
     if says(column.header, "patient_id"):
         return False
     is_personal = has_any(column.header, PERSONAL_WORDS)
@@ -162,14 +167,14 @@ def _is_something_else(column: Profile) -> bool:
 
 
 def _goes_with(column: Profile, id: Profile) -> bool:
-    """Whether it is one for each id, as a birth date or a sex is, though rows taken at random often differ."""
+    """Return whether each id has one value of the column, as of a birth date, though random rows often differ."""
     if not (column.is_date or column.is_label) or column.filled < 0.9 * id.filled or id.filled - id.distinct < 20:
         return False
     return column.counts["count"][0] < 0.7 * column.filled and is_fixed_for(column.cells, id.cells)
 
 
 def _come_back_sooner(stays: pl.DataFrame, days_at_home: pl.Series) -> bool:
-    """Than they do once the ids are dealt out to the stays at random."""
+    """Return whether returns within a month are far commoner than when the ids are dealt to the stays at random."""
     dealt = stays.with_columns(pl.col("id").shuffle(seed=0)).sort("id", "admit")
     by_chance = dealt.select(DAYS_AT_HOME.filter(SAME_ID).is_between(2, SOON_DAYS).sum()).item()
     return days_at_home.is_between(2, SOON_DAYS).sum() > 2 * by_chance + 10
