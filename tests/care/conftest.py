@@ -1,11 +1,17 @@
 import shutil
 from contextlib import ExitStack, closing
+from datetime import date
+from types import SimpleNamespace
 
+import polars as pl
 import pytest
+import time_machine
 from helpers import QUICK, tables_of, write
 from nurses import Team
+from wards import MONDAY, RULES, SETTINGS, as_of, stays
 
 import readmit
+from readmit import api
 from readmit.simulation.extract import with_contacts
 
 
@@ -46,3 +52,40 @@ def start(plain_run, records, store_url):
 @pytest.fixture
 def team(start):
     return start()
+
+
+@pytest.fixture(scope="session")
+def ward_run(tmp_path_factory):
+    history = as_of(stays(date(2023, 1, 1), 300, 0), date(2023, 10, 27))
+    return readmit.run(
+        {"admissions": history}, tmp_path_factory.mktemp("run") / "run", models="cox", folds=2, settings=QUICK
+    )
+
+
+@pytest.fixture
+def ward(ward_run, tmp_path):
+    """Tuesday 2 July, with the records of Monday."""
+    truth = stays(MONDAY, 20, 2, a_day=6).filter(
+        (pl.col("disposition") != "transfer") | (pl.col("admit").dt.month() == 6)
+    )
+    data, url = (
+        write(tmp_path / "records", admissions=as_of(truth, date(2024, 7, 1))),
+        f"sqlite:///{tmp_path / 's.sqlite'}",
+    )
+    with (
+        time_machine.travel("2024-07-02 12:00 +0000"),
+        closing(Team(ward_run.model.saved, data, url, SETTINGS)) as team,
+    ):
+
+        def file(name="calls.csv", **worklist):
+            api.worklist(
+                ward_run.folder,
+                data,
+                tmp_path / name,
+                top=999,
+                settings=SETTINGS | {"worklist": RULES | worklist},
+                store=url,
+            )
+            return pl.read_csv(tmp_path / name, try_parse_dates=True) if name.endswith("csv") else tmp_path / name
+
+        yield SimpleNamespace(team=team, ann=team.nurse("ann"), truth=truth, data=data, url=url, file=file)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from helpers import page_text, tables_of, write
 from nurses import PASSWORD, TOKEN, Nurse
+from wards import SETTINGS, as_of
 
 from readmit import api
 from readmit.care.store import audit
@@ -297,3 +298,60 @@ def test_a_request_for_a_clinician_cannot_be_closed_from_another_site(team):
     other = ann.listed(site="General")[0]
     ann.call(other, "no_answer", needs_clinician="on")
     assert [each.send("/close", other, referral=1).status_code for each in (sam, ann)] == [404, 200]
+
+
+def test_a_call_keeps_its_checklist_and_dates_and_a_request_for_a_clinician_stays_until_it_is_closed(
+    ward, command, tmp_path
+):
+    first, second, third = ward.ann.listed(view="today")[:3]
+    ticks = {"item0": "Has <pills>", "tick0": "on", "item1": "Has a ride"}
+    ward.ann.call(first, "caregiver", visit_on="2024-07-09", next_call_on="2024-07-02", **ticks)
+    ward.ann.call(second, "wrong_number", needs_clinician="on", note="=Chest pain")
+    assert ward.ann.call(third, "no_answer", next_call_on="2024-07-03").status_code == 422
+    assert (ward.ann.listed()[0], first in ward.ann.listed(view="today")) == (first, False)
+    assert second in ward.ann.listed(view="today")
+    assert "1 attempt so far" in ward.ann.client.get("/").text
+
+    ward.ann.call(second, "withdrawn", corrects=2)
+    write(
+        ward.data,
+        admissions=as_of(ward.truth, date(2024, 7, 1)).with_columns(pl.col("patient_id").replace(second, "merged")),
+    )
+    ward.team.live.poll(), ward.team.live.poll()
+    assert "=Chest pain" in ward.ann.client.get("/?view=done").text
+    assert "=Chest pain" in openpyxl.load_workbook(ward.file("calls.xlsx"))["Not on this list"]["A1"].value
+    assert ward.ann.send("/close", second, referral=1, note="Seen by Dr Roe").status_code == 200
+    assert ward.ann.send("/close", second, referral=1).status_code == 422
+    ward.ann.call(third, "no_answer", needs_clinician="on"), ward.ann.send("/close", third, referral=2)
+    ward.ann.call(third, "no_answer", needs_clinician="on", note="Mended", corrects=4)
+    assert "Needs a clinician" not in ward.ann.client.get("/").text
+
+    command("calls", "--out", tmp_path / "log.csv", "--store", ward.url)
+    one, two, *_ = pl.read_csv(tmp_path / "log.csv").rows(named=True)
+    assert (one["checklist: Has <pills>"], one["checklist: Has a ride"], one["visit_on"]) == (True, False, "2024-07-09")
+    assert (two["needs_clinician"], two["closed_by"], two["closing_note"]) == (True, "ann", "Seen by Dr Roe")
+
+
+def test_reaching_a_patient_early_keeps_the_call_that_was_booked(ward):
+    id = ward.ann.listed()[0]
+    ward.ann.call(id, "reached", next_call_on="2024-07-16")
+    for outcome in ("no_answer", "call_back", "caregiver"):
+        carried = dict(re.findall(r'name="(next_call_on|booked)" value="(.*?)"', ward.ann.page_of(id).text))
+        assert ward.ann.call(id, outcome, call_back_on="2024-07-02", **carried).status_code == 200
+    assert "next call on 2024-07-16" in page_words(ward.ann.client.get("/?view=mine"))
+
+
+def page_words(answer):
+    return " ".join(re.sub(r"<[^>]+>", " ", answer.text).split())
+
+
+def test_those_in_hospital_have_the_risk_that_predict_gives_them(ward, ward_run, tmp_path):
+    day = date(2024, 7, 1)
+    risks = api.predict(ward_run.folder, ward.data, tmp_path / "p.csv", settings=SETTINGS, as_of=day, inpatients=True)
+    risks = risks.filter(pl.col("discharge").is_null()).sort("risk_30", "patient_id", descending=[True, False])
+    staying = ward.truth.filter(pl.col("admit") <= day, pl.col("discharge") > day)
+    shown = re.findall(r'(?s)id=([\w-]+)".*?<b>(\d+%)', ward.ann.client.get("/inpatients").text)
+    assert dict(shown) == {id: f"{risk:.0%}" for id, risk in risks["patient_id", "risk_30"].rows()}
+    assert set(dict(shown)) == set(staying["patient_id"])
+    south = ward.team.nurse("sue", "South").client.get("/inpatients").text
+    assert set(re.findall(r'id=([\w-]+)"', south)) == set(staying.filter(site="South")["patient_id"])

@@ -219,3 +219,12 @@ def test_a_jwt_is_refused_that_is_older_than_the_server_or_lasts_over_an_hour(is
     token = jwt.encode(claims, jwt.Key.load(key, "ES384"), "ES384", {"kid": "one"})
     with nullcontext() if is_accepted else pytest.raises(RefusedJwtError, match="is older than this server"):
         assert access.client_of(token, [hook]) == issuer
+
+
+def test_refused_jwts_are_logged_only_within_the_limit_on_requests(plain_run, monkeypatch, caplog):
+    monkeypatch.setattr("readmit.serve.guard.ANONYMOUS_REQUESTS_A_MINUTE", 2)
+    client = TestClient(create_app(plain_run.model.saved, Access(TOKEN)), "http://localhost")
+    forged = {"Authorization": "Bearer forged"}
+    statuses = [client.post("/cds-services/readmit-patient-view", headers=forged).status_code for _ in range(6)]
+    assert 429 in statuses
+    assert caplog.text.count("A JWT was refused") == statuses.count(401)

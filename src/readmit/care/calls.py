@@ -97,7 +97,6 @@ class AsListed(NamedTuple):
 
 
 CALLS = sql.select(*(calls.c[name] for name in Call._fields))
-
 VALID_CALLS = CALLS.filter_by(status="recorded")
 """The calls that have been neither corrected nor withdrawn."""
 

@@ -55,6 +55,8 @@ class Live:
         self.snapshot.scored.records.log.tell(with_examples=False)
 
     def watch(self) -> None:
+        """Poll the records in a thread, for as long as the server runs."""
+
         def loop() -> None:
             while True:
                 time.sleep(POLL_SECONDS)
