@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 
 WITHIN_DAYS = 10
-TASK_LASTS = {"ed": timedelta(14), "rise": timedelta(14), "promise": timedelta(30)}
+LASTS = {"ed": timedelta(14), "rise": timedelta(14), "promise": timedelta(30)}
 
 
 @dataclass
@@ -67,9 +67,7 @@ class Patient:
         if self.is_recent(extract):
             return owed
         now = {"ed": extract.end, "rise": extract.end, "promise": today}
-        return {
-            cause: day for cause, day in owed.items() if cause in TASK_LASTS and now[cause] <= day + TASK_LASTS[cause]
-        }
+        return {cause: day for cause, day in owed.items() if cause in LASTS and now[cause] <= day + LASTS[cause]}
 
     def due(self, extract, today):
         if not self.is_callable(extract) or self.is_in_ed(extract):
