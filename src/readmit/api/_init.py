@@ -14,7 +14,7 @@ from readmit.ingest.infer import toml
 from readmit.ingest.infer.findings import Answer, Answers, Inference, Question, with_answer
 from readmit.ingest.infer.samples import Sampler
 from readmit.ingest.infer.study import infer
-from readmit.ingest.one_table import HOW_TO_NAME
+from readmit.ingest.one_table import YES_NO_HINT
 from readmit.ingest.parsing.urls import from_folder, without_password
 from readmit.ingest.source import Source, find_source, format_of
 from readmit.runtime.outputs import new_file
@@ -97,7 +97,7 @@ def _of_one_table(sampler: Sampler, given: TableSettings) -> tuple[str, list[str
         infer(sampler, Study())  # It raises an error that says why these are no admissions either.
     missing = [f"which column is the {name}?" for name, header in headers.items() if not header]
     if "time" in needed and not headers["time"]:
-        missing[0] += f" {HOW_TO_NAME}"
+        missing[0] += f" {YES_NO_HINT}"
     return toml.of_one_table(headers, list(sample.columns)), missing
 
 

@@ -42,6 +42,7 @@ class EventReader:
     deaths: list[pl.DataFrame] = field(default_factory=list)
 
     def read(self, table: Table) -> pl.DataFrame:
+        """Type one batch."""
         read_who_and_when(table, self.encounters)
         settings = _settings_of_the_file(table)
         if table.has_standard("status"):
@@ -129,6 +130,7 @@ def _rank_by_mark(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def _read_systems(table: Table, settings: EventsSettings) -> None:
+    """Give each row its standard `system`: from the settings, from its own column, or from the schema."""
     if settings.system or "system" not in table:
         whole_file = settings.system or table.column("code").code_system or "icd"
         table.put(system=pl.repeat(whole_file, table.cells.height, eager=True))

@@ -38,7 +38,7 @@ from readmit.ingest.standard import fitted_schema
 
 OUTCOME = ("time", "event")
 
-HOW_TO_NAME = (
+YES_NO_HINT = (
     "For one table with a yes/no outcome and no time, give its file with --event COLUMN --positive VALUE "
     "(the settings table.event and table.positive)."
 )
@@ -127,6 +127,7 @@ def _open(data: Path | pl.DataFrame, settings: TableSettings, saved: Schema | No
 
 
 def _standard_headers(table: Table, settings: TableSettings, with_outcome: bool) -> dict[str, str]:
+    """Return the headers of `time`, `event` and `patient_id`, as far as they are needed and there."""
     headers = {}
     if settings.positive and (settings.time or settings.event_marks):
         raise InputError(
@@ -134,7 +135,7 @@ def _standard_headers(table: Table, settings: TableSettings, with_outcome: bool)
             "Leave those out. Or, to use the times, leave --positive out and write the event as 0 and 1."
         )
     if with_outcome and not settings.positive:
-        headers["time"] = table.require(settings.time or "time", f"Name the column with --time. {HOW_TO_NAME}")
+        headers["time"] = table.require(settings.time or "time", f"Name the column with --time. {YES_NO_HINT}")
     if with_outcome:
         headers["event"] = table.require(settings.event, "Name the column with --event.")
     if settings.id and with_outcome:

@@ -40,8 +40,9 @@ def with_standard_columns(table: Table, study: Study, saved: Schema | None) -> T
     table.day_numbers = study.admissions.day_numbers
     reserved = reserved_names(study.features, table.saved) if table.section in ("admissions", "patients") else ()
     headers = standard_headers(table, chosen, reserved)
-    not_standard = [name for name in table.columns if chosen.get(name) == "" and (table.section, name) not in OFTEN_OWN]
-    table.rename(headers | {f"{name}_recorded": name for name in not_standard if name not in headers.values()})
+    # A column that has a standard name, and that the settings say is not that, must make way for it.
+    denied = [name for name in table.columns if chosen.get(name) == "" and (table.section, name) not in OFTEN_OWN]
+    table.rename(headers | {f"{name}_recorded": name for name in denied if name not in headers.values()})
     table.record_columns(
         replace(_as_saved(table, name) or Column(name, name), header=headers[name]) for name in headers
     )
@@ -159,6 +160,7 @@ def _own_column(table: Table, name: str, study: Study, role: Role) -> Column:
 
 
 def _role(table: Table, name: str, study: Study, is_left_out: LeftOut | None) -> Role:
+    """Decide whether one of the user's columns is a feature, identifies people, or is ignored."""
     saved = _as_saved(table, name)
     if saved and saved.role in ("feature", "identifying"):
         return saved.role
@@ -181,6 +183,7 @@ def _role(table: Table, name: str, study: Study, is_left_out: LeftOut | None) ->
 
 
 def _type(table: Table, name: str, study: Study) -> ColumnType:
+    """Decide whether one of the user's columns holds dates, numbers or categories."""
     cells = table.cells[name]
     if is_among(name, study.report.compare):
         return "number"
@@ -194,6 +197,7 @@ def _type(table: Table, name: str, study: Study) -> ColumnType:
 
 
 def _dates(table: Table, names: list[str]) -> list[Column]:
+    """Describe these columns of dates. They are judged together, as one may show the order for another."""
     columns = date_columns(table, names)
     orders = {name: date_order(table, name, columns) for name in columns}
     return [

@@ -122,6 +122,7 @@ class Source:
         return own_tables.read(self.path, self.study, database)
 
     def _is_omop(self, database: "Database") -> bool:
+        """Return whether to read a database as OMOP, and not as the user's own tables."""
         if self.study.admissions.query or self.study.admissions.table:
             return False
         tables = database.tables()
@@ -217,7 +218,10 @@ def _with_pandas_categories(study: Study, data: Data) -> Study:
 
 
 def _with_absolute_value_sets(study: Study, settings: Layer, folder: Path) -> Study:
-    """A path on the command line starts from the current folder, if it exists there. Any other starts from `folder`."""
+    """Make `cohort.value_sets` absolute.
+
+    It starts from `folder`, unless the command itself names one that exists in the current folder.
+    """
     if not study.cohort.value_sets:
         return study
     path = Path(study.cohort.value_sets).expanduser()

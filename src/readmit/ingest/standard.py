@@ -163,6 +163,7 @@ def _without_expected_discharges(stays: pl.DataFrame, now: datetime, log: Log) -
 
 
 def _value_sets(study: Study, saved: Schema | None) -> ValueSets | None:
+    """Return CMS's lists, from the saved model or from the folder in the settings, if the cohort's rules use them."""
     if saved:
         return saved.value_sets
     if study.cohort.value_sets and study.cohort.planned_returns_compete:

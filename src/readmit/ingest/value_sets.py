@@ -73,6 +73,7 @@ def _by_category(pairs: Iterable[str]) -> dict[str, str]:
 
 
 def _in_file(path: Path) -> Iterator[_Found]:
+    """Yield the lists and maps in one file, which its name identifies."""
     name = _key(path.name)
     if path.suffix.lower() == ".zip":
         yield from _in_archive(path)

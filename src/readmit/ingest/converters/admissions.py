@@ -110,7 +110,7 @@ def read_admissions(table: Table, study: Study, visits: VisitStore) -> Admission
         _record_classes(table, sorted(summary.classes), study)
     table.log.note(f"{table.name}, encounters read as visits and not as stays", summary.visits)
     people = pl.concat(summary.people).unique()
-    if people.width == 1 and not summary.visits:
+    if people.width == 1 and not summary.visits:  # The ids alone would add nothing to those of the stays.
         people = people.clear()
     deaths = pl.concat(summary.deaths).group_by("patient_id").min() if summary.deaths else None
     encounters = Encounters.of(table, VisitIndex(spilled))
@@ -220,6 +220,7 @@ def _events(
 
 
 def _read_stays(table: Table, settings: AdmissionsSettings, study: Study, code_columns: CodeColumns) -> pl.DataFrame:
+    """Type the stays, which are by now the only rows in the table."""
     if (principal := principal_diagnoses(table, code_columns["diagnoses"], settings)) is not None:
         table.put(diagnosis=principal)
         table.record_columns([table.read_as.get("diagnosis") or _derived(table, "diagnosis")])
@@ -280,13 +281,15 @@ def _read_urgency(table: Table, settings: AdmissionsSettings) -> None:
     if "emergency" in table:
         types = types_in("emergency", yes="emergency")
         gives_planned = table.saved.column("planned") if table.saved else (types == "elective").any()
-        if gives_planned and "planned" not in table and not (types == "no").any():
+        is_a_flag = (types == "no").any()  # A stay that is no emergency need not be planned.
+        if gives_planned and "planned" not in table and not is_a_flag:
             table.put(planned=types == "elective")
         table.put(emergency=types == "emergency")
     table.record_columns(replace(table.column(name), type="flag") for name in ("emergency", "planned") if name in table)
 
 
 def _read_standard_features(table: Table) -> None:
+    """Type the diagnosis, the site, the age and the sex, as far as the table has them."""
     if "diagnosis" in table:
         usual = table.column("diagnosis").code_system if table.saved else None
         system = systems.diagnosis_systems(table.cells, usual)

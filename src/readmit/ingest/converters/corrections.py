@@ -158,6 +158,7 @@ def _contradicted(rows: pl.DataFrame) -> pl.Series:
 
 
 def _rows_to_compare(table: Table, settings: AdmissionsSettings) -> pl.DataFrame:
+    """Return the columns that `outdated` needs, blank where the table lacks one."""
     blank = pl.lit(None, pl.String)
     meaning = disposition_meaning(one_or_more(settings.dispositions))
     return table.cells.select(

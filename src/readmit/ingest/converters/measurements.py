@@ -75,6 +75,7 @@ class MeasurementReader:
     title_counts: dict[tuple[str, str], _TitleCount] = field(default_factory=dict)
 
     def read(self, table: Table) -> pl.DataFrame:
+        """Type one batch."""
         read_who_and_when(table, self.encounters)
         if self.as_in_format_2:
             table.drop([name for name in ("specimen", "status", "time") if name in table])
@@ -165,6 +166,7 @@ def _without_unusable_rows(table: Table) -> pl.DataFrame:
 
 
 def _read_tests(table: Table) -> None:
+    """Type the columns that say which test a result is of: `code`, `system`, `unit` and `title`."""
     blank = pl.repeat(None, table.cells.height, dtype=pl.String, eager=True)
     whole_file = getattr(table.settings, "system", None)
     written = blank.fill_null(whole_file) if whole_file else table.cells.get_column("system", default=blank)

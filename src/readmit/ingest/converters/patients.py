@@ -55,6 +55,7 @@ def join_dates_of_death(table: Table) -> None:
 
 
 def read_ages(table: Table) -> pl.Series:
+    """Return the ages in years. Impossible ones become blanks, and mostly unreadable ones stop the command."""
     age = read_numbers(table, "age")
     if age.count() < values.text(table.cells["age"]).count() / 2:
         example = table.cells["age"].filter(age.is_null()).drop_nulls()[0]
@@ -97,7 +98,8 @@ def one_row_each(people: pl.DataFrame, admissions: pl.DataFrame, log: Log) -> pl
         people = people.group_by("patient_id").agg(pl.col(columns).min())
     # Someone born in '25 and admitted in 2019 was born in 1925.
     first_stays = admissions.group_by("patient_id").agg(_first_admission=pl.col("admit").min().dt.date())
-    people, born = people.join(first_stays, on="patient_id"), pl.col("birth_date")
+    people = people.join(first_stays, on="patient_id")
+    born = pl.col("birth_date")
     too_late = born.dt.offset_by("-1y") > pl.col("_first_admission")
     if moved := people.filter(too_late).height:
         log.note("Birth dates over a year after the first admission, moved back a century", moved)

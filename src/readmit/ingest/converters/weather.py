@@ -95,6 +95,7 @@ def _unit_of(table: Table, column: str) -> str | None:
 
 
 def _read_table(table: Table, study: Study, saved: Schema | None) -> pl.DataFrame:
+    """Type one table. Of a provider's download, only the temperatures are used."""
     settings = table.settings if isinstance(table.settings, WeatherSettings) else WeatherSettings()
     headers = temperature_columns(table)
     celsius = {name: _celsius(table, column) for name, column in headers.items()}
@@ -135,6 +136,7 @@ def _with_only_numbers(table: Table) -> pl.DataFrame:
 
 
 def _celsius(table: Table, column: str) -> pl.Series:
+    """Return a column of temperatures in °C, with blanks for markers and impossible values."""
     if (unit := _unit_of(table, column)) is None:
         raise InputError(
             f"{table.where(column)} does not say its unit.",

@@ -129,6 +129,7 @@ def _patients(stay_facts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _events(is_no_event: pl.Expr, settings: MedsSettings, facts: Table) -> pl.DataFrame:
+    """Return the dated facts without a number as events. The start of each code names its system."""
     facts.cells = facts.cells.filter(~is_no_event)
     facts.leave_out(facts.cells["time"].is_null(), "a fact without a time")
     facts.cells = facts.cells.filter(pl.col("numeric_value").is_null())

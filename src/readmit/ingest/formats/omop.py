@@ -58,8 +58,8 @@ RESULT_COLUMNS = (
     "value_as_concept_id value_source_value unit_concept_id unit_source_value"
 )
 OPERATORS = {"4171756": "<", "4171754": "<", "4172704": ">", "4171755": ">"}
-WORDS = {"9191": "positive", "45884084": "positive", "9189": "negative", "45878583": "negative"}
-UNITS = {
+RESULT_WORDS = {"9191": "positive", "45884084": "positive", "9189": "negative", "45878583": "negative"}
+RESULT_UNITS = {
     "8840": "mg/dL",
     "8713": "g/dL",
     "8636": "g/L",
@@ -69,7 +69,7 @@ UNITS = {
     "8554": "%",
 }
 
-START, END = (pl.col(f"observation_period_{edge}_date").dt.date() for edge in ("start", "end"))
+PERIOD_START, PERIOD_END = (pl.col(f"observation_period_{edge}_date").dt.date() for edge in ("start", "end"))
 SLACK_DAYS, LAST_MONTH_DAYS, LEAST_FOR_A_PATTERN = 7, 31, 10
 
 
@@ -140,6 +140,7 @@ class _Cdm:
 
 
 def _read(cdm: _Cdm, study: Study) -> Tables:
+    """Open the stays and the patients now. The tables of events and results are opened as they are asked for."""
     inpatient, emergency = (cdm.with_descendants(each) for each in (study.omop.inpatient, study.omop.emergency))
     people = cdm.table("patients", "person", "gender_concept_id year_of_birth", "", "month_of_birth day_of_birth")
     visits = people and cdm.table(
@@ -202,6 +203,7 @@ def _hospital_visits(visits: Table, inpatient: list[str], emergency: list[str]) 
 
 
 def _encounters(cdm: _Cdm, visits: pl.DataFrame, inpatient: list[str], emergency: list[str]) -> pl.DataFrame:
+    """Return the stays and ED visits as the standard table of admissions."""
     concepts = "visit_type_concept_id", "discharged_to_concept_id", "discharge_to_concept_id"
     is_still_in = pl.any_horizontal(pl.col(concepts).eq_missing(STILL_IN))
     return visits.select(
@@ -235,6 +237,10 @@ def _dispositions(cdm: _Cdm, visits: pl.DataFrame) -> pl.Series:
 
 
 def _patients(people: Table, deaths: Table | None) -> Table:
+    """Return the standard table of patients.
+
+    A birth without a month falls in July, and one without a day on the first.
+    """
     month, day = pl.col("month_of_birth").fill_null("7"), pl.col("day_of_birth").fill_null("1")
     cells = people.cells.select(
         FILE,
@@ -348,9 +354,9 @@ def _results(table: Table) -> pl.DataFrame:
         code=pl.coalesce(concept, source),
         title=pl.when(source.str.contains(r"\pL{3}")).then(source),
         value=pl.coalesce(
-            operator + pl.col("value_as_number"), _concept_or_source("value_as", "value_source_value", WORDS)
+            operator + pl.col("value_as_number"), _concept_or_source("value_as", "value_source_value", RESULT_WORDS)
         ),
-        unit=_concept_or_source("unit", "unit_source_value", UNITS),
+        unit=_concept_or_source("unit", "unit_source_value", RESULT_UNITS),
     )
     table.leave_out(rows["code"].is_null(), "no test")
     return rows.filter(~is_diagnosis, pl.col("code").is_not_null())
@@ -367,7 +373,7 @@ def _with_follow_up(records: Records, periods: Table, last_visits: pl.DataFrame,
 
     One in no period is not followed.
     """
-    spans = periods.cells.select(patient_id="person_id", start=START, end=END)
+    spans = periods.cells.select(patient_id="person_id", start=PERIOD_START, end=PERIOD_END)
     if use is None and _end_with_the_records(spans, _last_records(records, last_visits)):
         periods.log.note("Observation periods are not used: they end with each person's last record")
         use = False

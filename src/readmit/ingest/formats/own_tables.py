@@ -124,6 +124,7 @@ def open_files(section: str, paths: list[Path], settings: FileSettings, log: Log
 def _all_tables(
     admissions: Table, tables: Callable[[str, Sequence[FileSettings]], Iterator[Table]], study: Study
 ) -> Tables:
+    """Gather the admissions and a generator for each other section. A section without settings gets its defaults."""
     return Tables(
         admissions,
         tables("patients", study.patients or [FileSettings()]),
@@ -140,6 +141,7 @@ def _opened(section: str, name: str, parts: Parts, settings: FileSettings, log: 
 
 
 def _from_folder(section: str, folder: Path, settings: FileSettings, skip: set[str], log: Log) -> Table | None:
+    """Open the files that the settings name, or else the file or subfolder with the section's name, if any."""
     if settings.file:
         return named_files(section, folder, settings, log)
     if settings.query:
@@ -157,6 +159,7 @@ def _from_folder(section: str, folder: Path, settings: FileSettings, skip: set[s
 def _from_database(
     section: str, database: "Database", settings: FileSettings, skip: set[str], log: Log
 ) -> Table | None:
+    """Open the query or table that the settings name, or else the table with the section's name, if any."""
     if section in skip and not (settings.query or settings.table):
         return None
     if settings.trained and settings.trained.query and not (settings.query or settings.table):

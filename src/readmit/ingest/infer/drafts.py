@@ -164,7 +164,8 @@ class Draft:
         doubtful = [each for each in every if each.is_proved or _raises_doubt(each)]
         needed = needed or name in REQUIRED[self.section]
         if needed or (ask and doubtful):
-            self._ask_which(name, doubtful or [each for each in every if each.evidence.fit] or every, needed)
+            not_contradicted = [each for each in every if each.evidence.fit > Fit.CONTRADICT]
+            self._ask_which(name, doubtful or not_contradicted or every, needed)
         return doubtful[0].column if needed and doubtful else None
 
     def ask(self, setting: str, text: str, choices: Iterable[str] = (), **details: Any) -> None:
@@ -228,9 +229,9 @@ class Draft:
         usual = candidates(self.section, [column.header for column in self.unassigned])
         asked = {question.setting for question in self.questions}
         absent = [name for name in usual if usual[name] and name not in self.columns and f"columns.{name}" not in asked]
-        columns = dict.fromkeys(absent, "") | {name: column.header for name, column in self.columns.items()}
+        chosen = {name: column.header for name, column in self.columns.items()}
         given = self.given.model_dump(exclude_unset=True)
-        columns = self.found.get("columns", {}) | columns | given.get("columns", {})
+        columns = self.found.get("columns", {}) | dict.fromkeys(absent, "") | chosen | given.get("columns", {})
         columns = {name: header for name, header in columns.items() if header not in self.found.get("unused", ())}
         settings = {**self.sample.place, **given, **self.found, "columns": columns}
         rows = self.sample.written
@@ -306,7 +307,9 @@ class Draft:
         return all(gives_way(other) for other in rivals if other is not first)
 
     def _ask_which(self, name: str, choices: list[Candidate], needed: bool) -> None:
-        what = IN_WORDS.get(name, "the test" if self.section == "measurements" and name == "code" else f"the {name}")
+        """Ask which of these columns is the standard column `name`. Unless it is `needed`, none is an answer too."""
+        is_the_test = self.section == "measurements" and name == "code"
+        what = "the test" if is_the_test else IN_WORDS.get(name, f"the {name}")
         if not choices:
             raise InputError(f"{self.sample.name} has no column for {what}. Add one, named {name}.")
         shown = choices[:MOST_CHOICES]

@@ -49,6 +49,7 @@ class Inventory:
     unnamed: list[Sample] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        # First come the tables that the settings name.
         sections = [(section, settings) for section in SETTINGS for settings in self._settings_of(section)]
         for section, settings in sections:
             if place := self.place_of(settings):
@@ -56,6 +57,8 @@ class Inventory:
         places = [place for place in self._places() if not any(_covers(each.sample, place) for each in self.named)]
         self.skipped = [self.sampler.unread(place) for place in places if self._is_skipped(place)]
         places = [place for place in places if not self._is_skipped(place)]
+
+        # Settings that name no table are for the one with their section's name.
         for section, settings in sections:
             if not self.place_of(settings) and (standard := _under_the_standard_name(section, places)):
                 self._add(section, standard, settings)

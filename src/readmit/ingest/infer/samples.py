@@ -138,6 +138,7 @@ class Sampler:
         return tables
 
     def _read(self, place: Place, settings: FileSettings, section: str) -> Sample:
+        """Sample a table. An error becomes the sample's `problem`, since the table may turn out not to be needed."""
         name = name_of(place) or f"{section} query"
         try:
             with closing(self._parts(place, settings, section)) as parts:  # type: ignore[type-var]

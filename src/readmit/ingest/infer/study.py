@@ -37,7 +37,7 @@ from readmit.ingest.infer.profiles import Profile
 from readmit.ingest.infer.samples import Sample, Sampler
 from readmit.ingest.infer.tables import Use, is_the_same_table, use_of
 from readmit.ingest.names import reserved_names
-from readmit.ingest.one_table import HOW_TO_NAME
+from readmit.ingest.one_table import YES_NO_HINT
 
 USES = ("admissions", "patients", "events", "procedures", "ed_visits", "measurements", "weather", "skip")
 A_YEAR = pl.duration(days=365)
@@ -54,6 +54,8 @@ def infer(sampler: Sampler, study: Study, answers: Answers | None = None) -> Inf
 
 @dataclass
 class _Inferrer:
+    """One pass of the inference over the `tables`, with the settings and the answers so far."""
+
     tables: Inventory
     study: Study
     answers: Answers
@@ -72,7 +74,7 @@ class _Inferrer:
         beside = [sample for sample in self._samples if sample.layout != main.layout]
         draft = self._draft("admissions", main, self.study.admissions, evidence)
         stays = infer_admissions(draft, beside, self.study)
-        if stays and (whole := self._with_more_admissions(main, stays)):
+        if stays and (whole := self._with_more_admissions(main, stays)):  # The further rows may change the readings.
             draft = self._draft("admissions", whole, self.study.admissions, evidence)
             stays = infer_admissions(draft, beside, self.study)
         return draft, stays
@@ -112,7 +114,9 @@ class _Inferrer:
         return None
 
     def _infer_other_tables(self, stays: Stays) -> Iterator[TableReading]:
-        if (admit := stays.draft.columns.get("admit")) and admit.dates.serials:
+        """Yield the reading of each table beside the admissions, or the question of what it is."""
+        admit = stays.draft.columns.get("admit")
+        if admit and admit.dates.serials:  # Other tables are then likely to have day numbers too.
             first, last = stays.rows.select(pl.min("admit") - A_YEAR, last=pl.max("admit") + A_YEAR).row(0)
             for sample in self._samples:
                 for column in sample.columns.values():
@@ -140,6 +144,7 @@ class _Inferrer:
         return not self.tables.names_the_admissions and not self.tables.names_a_table_of(use.section)
 
     def _infer_table(self, use: Use, sample: Sample, settings: FileSettings, stays: Stays) -> list[TableReading]:
+        """Choose the columns of a table whose use is known. A table of events may give several readings."""
         if use.section in NOT_SAMPLED and not sample.rows:
             given = {**sample.place, **settings.model_dump(exclude_unset=True)}
             return [TableReading(sample.name, use.section, _sentence(use.evidence), pl.DataFrame(), settings=given)]
@@ -217,12 +222,11 @@ class _Inferrer:
     def _with_readings(self, tables: Collection[TableReading]) -> Study:
         """Return the study's settings with a section for each table that is used."""
         sections: dict[str, Any] = {}
-        for table in (table for table in tables if table.use != "skip"):
-            settings = dict(table.settings)
+        for table in tables:
             if table.use in ("admissions", "titles"):
-                sections[table.use] = settings
-            else:
-                sections.setdefault(table.use, []).append(settings)
+                sections[table.use] = dict(table.settings)
+            elif table.use != "skip":
+                sections.setdefault(table.use, []).append(dict(table.settings))
         refused = [each for each in self.tables.unnamed if self._use_given_to(each) == "skip"]
         sections["skip"] = [*self.study.skip, *(name for each in refused for name in samples.names_of(each.place))]
         return Study.of(self.study.model_dump(exclude_unset=True) | sections)
@@ -277,12 +281,13 @@ def _what_is_it(sample: Sample, use: Use) -> Question:
 
 
 def _why_no_admissions(tables: list[Sample]) -> str:
+    """Return the error message for when none of these tables can be the admissions."""
     problems = [str(each.problem) for each in tables if each.problem]
     if len(problems) < len(tables) and not any(table.dates for table in tables):
         cause = (
             "No table here has dates, so it cannot give a time to readmission. A column that says whether a patient "
             "came back does not say when, nor for how long the others were followed. Export each stay's patient id "
-            f"with its dates of admission and discharge. {HOW_TO_NAME}"
+            f"with its dates of admission and discharge. {YES_NO_HINT}"
         )
     else:
         cause = (

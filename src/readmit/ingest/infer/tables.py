@@ -126,6 +126,7 @@ def _as_stays(draft: Draft, patient: Profile, stays: Stays) -> Use | None:
 
 
 def _as_results(sample: Sample, columns: list[Profile]) -> Use | None:
+    """Find a table of results, with a column for each test or a row for each result."""
     across = results.tests_across(columns) if sample.dates else []
     well_known = sum(results.is_well_known(column.header) for column in across)
     if well_known > 1 or (across and mentions(sample.title, "results")):
@@ -146,6 +147,7 @@ def _as_results(sample: Sample, columns: list[Profile]) -> Use | None:
 
 
 def _as_people(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
+    """Find a table of patients, which has about one row for each."""
     if patient.distinct < 0.9 * sample.rows and not mentions(sample.title, "people"):
         return None
     draft = Draft("patients", sample, FileSettings())
@@ -165,6 +167,7 @@ def _as_people(sample: Sample, patient: Profile, stays: Stays) -> Use | None:
 
 
 def _as_codes(sample: Sample, columns: list[Profile], is_dated: bool) -> Use | None:
+    """Find a table of diagnoses, procedures or drugs."""
     found = codes.code_columns(columns)
     is_named = any(says(column.header, "drugs") for column in columns)
     is_named |= mentions(sample.title, "diagnoses", "procedures", "drugs") and bool(columns)

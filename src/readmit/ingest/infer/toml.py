@@ -61,6 +61,7 @@ def with_coded_later(text: str, headers: list[str]) -> str:
 
 
 def _section(table: TableReading) -> Iterator[str]:
+    """Yield a table's section: each setting with its evidence, then its questions, and last its other columns."""
     title = f"[{table.use}]" if table.use in ("admissions", "titles") else f"[[{table.use}]]"
     yield from ("", f"{title}  {_comment(table.evidence)}.")
     evidence = {reading.meaning: reading.evidence for reading in reversed(table.readings)}

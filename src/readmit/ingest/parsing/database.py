@@ -20,7 +20,10 @@ from readmit.ingest.parsing.urls import SQLITE, split_off_secrets, without_passw
 
 PASSWORD_VARIABLE = "READMIT_DB_PASSWORD"
 FETCH_ROWS = 50_000
-SEPARATOR, MOST_JOINED = "\x1f\x02", 200
+SEPARATOR = "\x1f\x02"
+"""What the database puts between the cells of a row when it joins them."""
+MOST_JOINED = 200
+"""A database allows only so long an expression, so a wider row is joined in several pieces."""
 AS_TEXT = "coalesce(CAST({0} AS TEXT), '')"
 POSTGRESQL_AS_TEXT: dict[object, str] = {
     # Integers, text, dates and times, decimals and UUIDs.

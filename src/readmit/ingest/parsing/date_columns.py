@@ -89,7 +89,8 @@ def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
         )
     if name == "admit" and dates.serials and not (table.day_numbers or table.saved):
         last = max(each[ORDERS[0]] for each in dates.readings.values() if each)
-        if (in_sas := last + (DAY_ZERO["sas"] - DAY_ZERO["excel"])).year <= date.today().year + 1:
+        in_sas = last + (DAY_ZERO["sas"] - DAY_ZERO["excel"])
+        if in_sas.year <= date.today().year + 1:
             raise AmbiguousError(
                 f"In {table.where(name)}, dates are numbers of days, which end in {last.year} if Excel counted them "
                 f"and in {in_sas.year} if SAS did.",
@@ -108,7 +109,9 @@ def _given_order(table: Table, name: str, dates: DateColumn) -> str | None:
                 f'In {table.where(name)}, {example} does not fit {setting} = "{order}". '
                 "Correct the setting or the dates."
             )
-    elif (order := table.column(name).date_order) and (example := dates.against(order)):
+        return order
+    order = table.column(name).date_order
+    if order and (example := dates.against(order)):
         raise InputError(
             f"In {table.where(name)}, {example} is not written {ORDER_NAMES[order]}, as the dates were "
             f"{'in training' if table.saved else 'in the rows above'}. Write dates that way, or as in 2021-12-31.",

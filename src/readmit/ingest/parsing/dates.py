@@ -54,6 +54,7 @@ class DateColumn:
 
     @classmethod
     def of(cls, cells: pl.Series, serials: bool = False, day_numbers: str = "excel") -> "DateColumn":
+        """Read each distinct day in every order. `serials` says that the column is known to hold numbers of days."""
         if isinstance(cells.dtype, pl.Datetime):
             cells = cells.dt.replace_time_zone(None)  # The local date counts.
         if cells.dtype in (pl.Date, pl.Datetime):
@@ -192,6 +193,7 @@ def _readings(written: str, counted_from: str | None) -> dict[str, datetime]:
 
 
 def _readings_with_a_month_name(written: str) -> dict[str, datetime]:
+    """Read a date such as "Mon 3rd of March 2021" or 14-Mar-23."""
     words = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bof\b", "", written.lower())
     parts = re.findall(r"[a-z]+|\d+", words)
     digits = [part for part in parts if part.isdigit()]

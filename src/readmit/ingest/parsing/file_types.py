@@ -36,6 +36,7 @@ NO_NAME = re.compile(r"\W*\d[\W\d]*|.*\d{5}.*|\s*\d+\W\w+\W\d+.*")
 
 MAX_WORKBOOK_BYTES = 2 * 2**30
 SMALL_GRID, LEAST_FILLED = 20_000_000, 0.05
+"""A sheet with more cells than `SMALL_GRID` must have at least the share `LEAST_FILLED` of them filled."""
 EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="(?:\w+:)?([A-Z]+\d+)"')
 FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>]*(?<!/)><(?!/)')
 

@@ -58,6 +58,7 @@ def as_numbers(table: Table, name: str, cells: pl.Series) -> pl.Series:
     mark = marks[0] if marks else "."
     if len(table.files) > 1 and not table.settings.decimal and cells.len() == table.cells.height:
         _check_each_file(table, name, cells, readings, mark)
+    # A cell that only the other mark can read is read by that.
     numbers = {words: each.get(mark, next(iter(each.values()))) for words, each in readings.items() if each}
     is_flag = column.type == "flag" if column.type in ("flag", "number") else set(numbers.values()) <= {0, 1}
     if is_flag:
@@ -228,6 +229,7 @@ def _has_plain_points(cells: pl.Series) -> bool:
 
 
 def _note_odd_cells(table: Table, name: str, cells: pl.Series, numbers: pl.Series) -> None:
+    """Note how many cells were words or limits, with examples."""
     if _is_typed(cells):
         return
     text = cells.cast(pl.String)

@@ -84,7 +84,7 @@ def with_plain_types(part: pl.DataFrame) -> pl.DataFrame:
 
 
 def _bytes_as_text(cell: bytes) -> str:
-    """Some programs write all their text as bytes. Other bytes, such as a UUID's, become hexadecimal digits."""
+    """Decode bytes that are text, as some programs write it. Others, such as a UUID's, become hexadecimal digits."""
     try:
         return cell.decode()
     except UnicodeDecodeError:

@@ -151,6 +151,7 @@ class Table:
         self.unreadable += other.unreadable
 
     def _set_batch(self, cells: pl.DataFrame) -> None:
+        """Make these the table's cells, and count their rows. Cells without a `FILE` and `ROW` get them."""
         name = self.name
         if ROW not in cells.columns:
             file = pl.Series(FILE, [name]).new_from_index(0, cells.height)
@@ -244,8 +245,8 @@ class Table:
                 self.log.left_out[file, reason] += count
             self.cells = self.cells.filter(~rows.fill_null(False))
 
-    def _set_aside_labels(self, column: str, labels: Iterable[str], reason: str) -> None:
-        if labels := list(labels):
+    def _set_aside_labels(self, column: str, labels: list[str], reason: str) -> None:
+        if labels:
             self.set_aside(self.cells[column].is_in(labels), reason)
 
     def set_aside_blank(self, column: str, reason: str) -> None:
@@ -277,17 +278,18 @@ class Table:
             return
         first = self.columns[0]
         in_first = _possible_labels(self.cells[first])
-        self._set_aside_labels(first, filter(_is_from_a_client, in_first), "a SQL client's own line")
+        self._set_aside_labels(first, _matching(CLIENT_LINE, in_first), "a SQL client's own line")
         if column:
             in_ids = in_first if column == first else _possible_labels(self.cells[column])
-            self._set_aside_labels(column, filter(_is_total, in_ids), "totals row")
-        if first == column or not (labels := list(filter(_is_total, in_first))):
+            self._set_aside_labels(column, _matching(TOTAL, in_ids), "totals row")
+        totals = _matching(TOTAL, in_first)
+        if first == column or not totals:
             return
-        labelled = self.cells[first].is_in(labels)
+        is_labelled = self.cells[first].is_in(totals)
         if column:
-            self.set_aside(labelled & values.text(self.cells[column]).is_null(), "totals row")
-        elif labelled[-1] and labelled.sum() == 1:
-            self.set_aside(labelled, "totals row")
+            self.set_aside(is_labelled & values.text(self.cells[column]).is_null(), "totals row")
+        elif is_labelled[-1] and is_labelled.sum() == 1:
+            self.set_aside(is_labelled, "totals row")
 
     def set_aside_repeats(self) -> None:
         self.set_aside(~self.cells.select(pl.struct(self.columns).is_first_distinct()).to_series(), "exact repeat")
@@ -326,8 +328,11 @@ def _json_column(name: str, cells: list[Any]) -> pl.Series:
 
 
 def without_empty_rows(cells: pl.DataFrame) -> pl.DataFrame:
+    """Drop the rows in which every cell is blank."""
     is_filled: pl.Series | None = None
-    for name in (name for name in cells.columns if name not in (FILE, ROW)):  # The first nearly always settles it.
+    for name in cells.columns:  # The first column is nearly always filled, and then no other is looked at.
+        if name in (FILE, ROW):
+            continue
         column = cells[name]
         if _is_plainly_filled(column):
             return cells
@@ -352,9 +357,5 @@ def _possible_labels(cells: pl.Series) -> list[str]:
     return values.distinct(cells if cells.len() <= values.SHORT_COLUMN else cells.filter(~values.plain_ids(cells)))
 
 
-def _is_from_a_client(cell: Any) -> object:
-    return isinstance(cell, str) and CLIENT_LINE.fullmatch(cell.strip())
-
-
-def _is_total(cell: Any) -> object:
-    return isinstance(cell, str) and TOTAL.fullmatch(cell.strip())
+def _matching(pattern: re.Pattern[str], cells: list[str]) -> list[str]:
+    return [cell for cell in cells if pattern.fullmatch(cell.strip())]

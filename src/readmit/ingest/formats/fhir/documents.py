@@ -123,6 +123,7 @@ def entries_in_files(path: Path) -> Iterator[Entry]:
 
 
 def _documents(file: Path) -> Iterator[Any]:
+    """Yield the one JSON document of a .json file, or each line of an NDJSON file."""
     with io.BufferedReader(open_bytes(file)) as stream:
         take = stream.read if file.suffix.lower() == ".json" else stream.readline
         for number, chunk in enumerate(iter(lambda: take(MAX_JSON_BYTES + 1), b""), 1):

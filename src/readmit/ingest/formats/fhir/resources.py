@@ -101,6 +101,8 @@ Kept = Patient | Encounter | Event | Observation | Specimen
 
 @dataclass
 class ResourceReader:
+    """It reads one resource at a time. `stays_in_utc` gathers whether each stay's time was written in UTC."""
+
     encounters: EncounterReader
     zone: ZoneInfo | None
     stays_in_utc: list[bool] = field(default_factory=list)

@@ -62,6 +62,7 @@ class _Resources:
     deletions: list[Deletion] = field(default_factory=list)
 
     def add(self, entry: Entry, reader: ResourceReader) -> None:
+        """Keep a resource if it is the latest version so far, and count any that it replaces."""
         address, resource, file = entry
         self.log.rows_read[file] = (self.log.rows_read.get(file) or 0) + 1
         if isinstance(resource, Deletion):
@@ -146,6 +147,7 @@ def _merges(resources: _Resources) -> dict[str, str]:
 
 
 def _encounters(resources: _Resources) -> Iterator[Columns]:
+    """Yield a row of admissions for each Encounter that has a patient."""
     for file, encounter in resources.every(Encounter):
         if not (patient := resources.patient_id(encounter.subject)):
             resources.log.left_out[file, "Encounter without a patient"] += 1
@@ -170,17 +172,18 @@ def _is_late(principal: Event, encounter: Encounter) -> bool:
 
 
 def _events(resources: _Resources) -> Iterator[Columns]:
-    listed_in = {
-        id(condition): encounter
-        for _, encounter in resources.every(Encounter)
-        for reference in encounter.diagnoses
-        if (condition := resources.find(reference, Event))
-    }
-    late_principal_of: dict[int, Columns] = {
-        id(principal): {"encounter_id": encounter.columns["encounter_id"], "rank": "1"}
-        for _, encounter in resources.every(Encounter)
-        if (principal := _principal(encounter, resources)) and _is_late(principal, encounter)
-    }
+    """Yield a row of events for each resource that has a code, a date and a patient."""
+    # Both are keyed by the identity of a Condition, which may have no id of its own.
+    listed_in: dict[int, Encounter] = {}
+    late_principal_of: dict[int, Columns] = {}
+    for _, each in resources.every(Encounter):
+        for reference in each.diagnoses:
+            if condition := resources.find(reference, Event):
+                listed_in[id(condition)] = each
+        principal = _principal(each, resources)
+        if principal and _is_late(principal, each):
+            late_principal_of[id(principal)] = {"encounter_id": each.columns["encounter_id"], "rank": "1"}
+
     for file, event in resources.every(Event):
         if event.subject is None:
             continue
@@ -201,6 +204,7 @@ def _events(resources: _Resources) -> Iterator[Columns]:
 
 
 def _results(resources: _Resources) -> Iterator[Columns]:
+    """Yield a row of measurements for each result of an Observation. One without a date takes its Encounter's end."""
     for file, observation in resources.every(Observation):
         encounter = resources.find(observation.encounter, Encounter)
         date = observation.date or (encounter and encounter.columns["discharge"])

@@ -67,10 +67,9 @@ def record_codes(draft: Draft, found: FoundCodes) -> None:
     for kind in KINDS:
         for column in getattr(found, kind):
             reason = _judged(column, kind).reason
-            is_named = mentions(column.header, kind)
-            draft.add_reading(
-                column, kind, f"Its name says so, and {reason or 'its values fit'}" if is_named else reason
-            )
+            if mentions(column.header, kind):
+                reason = f"Its name says so, and {reason or 'its values fit'}"
+            draft.add_reading(column, kind, reason)
     if doubtful := [column.header for column in found.doubtful]:
         text = f"do these columns hold diagnoses or procedures that are known at the discharge: {listed(doubtful)}?"
         examples = tuple(column.example() for column in found.doubtful)
@@ -101,7 +100,8 @@ def system_of(column: Profile, table_name: str = "", are_procedures: bool = Fals
     if are_procedures or as_procedures(column).fit == Fit.PROVE:
         return named if named in PROCEDURES else _system_of_procedures(column)
     fit = as_diagnoses(column).fit
-    if named and not (fit and named in ("icd9", "icd10") and _has_the_other_revision(column, named)):
+    mixes_revisions = fit and named in ("icd9", "icd10") and _has_the_other_revision(column, str(named))
+    if named and not mixes_revisions:
         return named
     is_named = mentions(column.header, "diagnoses") or mentions(table_name, "diagnoses")
     return "icd" if fit >= (Fit.ALLOW if is_named else Fit.SUGGEST) else None
@@ -210,6 +210,7 @@ def _could_be_codes(column: Profile) -> bool:
 
 @lru_cache(2**8)
 def _as_diagnoses(levels: tuple[str, ...]) -> Evidence:
+    """Judge a column's commonest values by the share of them that is in ICD, against what chance would give."""
     codes = [code for level in levels for code in systems.codes_in(level)]
     found = membership.among_diagnoses(codes)
     reason = f"{found.share:.0%} of its commonest values are in ICD"

@@ -134,6 +134,7 @@ def _is_a_disposition_class_or_type(column: Profile) -> bool:
 
 
 def _as_statuses_in_words(column: Profile, meaning: words.Meaning, section: str) -> Evidence:
+    """Judge a column of labels by the statuses that its values are known to mean."""
     is_named, usual = says(column.header, "status"), column.levels[0]
     statuses = set(map(meaning, column.levels))
     changes = {meaning(level) for level in column.levels if is_worded(level)} & {"cancelled", "corrected"}

@@ -113,16 +113,13 @@ def choose_disposition(draft: Draft, settings: AdmissionsSettings, rows: pl.Data
     if not (column := draft.choose("disposition", judged)):
         return pl.repeat(None, rows.height, dtype=pl.String, eager=True) if died is None else died
     of_stays = column.in_rows(rows["is_stay"])
-    without_returns = _values_without_returns(of_stays, stays)
     if not all(map(meaning, of_stays.levels)):
         fitting = [] if lists else _lists_with_all(of_stays)
         if proved := _proved_list(of_stays, fitting, stays):
-            draft.found["dispositions"], meaning = proved, disposition_meaning([proved])
+            draft.found["dispositions"] = proved
+            meaning = disposition_meaning([proved])
         else:
-            remarks = dict.fromkeys(without_returns, ", and nobody comes back after it")
-            choices = (*get_args(Disposition), "still_in_hospital", "unknown")
-            likely = tuple(name for name in fitting if all(LISTS[name](level) == "died" for level in without_returns))
-            draft.ask_meanings("dispositions", of_stays, meaning, choices, remarks=remarks, lists=likely)
+            _ask_about_dispositions(draft, of_stays, meaning, fitting, stays)
     elif "died" not in map(meaning, of_stays.levels) and "disposition" not in settings.columns and not flag:
         _ask_where_the_deaths_are(draft, column, [each for each in draft.unassigned if judged(each).weight > 0])
     return column.meanings(meaning) if died is None else died.fill_null(column.meanings(meaning))
@@ -149,12 +146,14 @@ def is_yes_or_no(column: Profile) -> bool:
 
 
 def _as_class(column: Profile, meaning: words.Meaning, rows: pl.DataFrame) -> Evidence:
+    """Judge a column as the class: by its words, or by whether its values part visits from stays by their nights."""
     if not column.is_label:
         return CONTRADICTED
     classes = set(map(meaning, column.levels)) - {None}
     if "inpatient" not in classes and column.in_words(type_meaning({})) >= {"emergency", "elective"}:
         return CONTRADICTED
-    if len(in_words := column.in_words(meaning)) > 1 and "inpatient" in in_words:
+    in_words = column.in_words(meaning)
+    if len(in_words) > 1 and "inpatient" in in_words:
         return Evidence(Fit.PROVE, "it holds classes of encounter")
     is_the_length = column.is_number and (rows.select(NIGHTS).to_series() - column.numbers).n_unique() <= 3
     if column.distinct == 1 or (is_the_length and column.distinct > 3):
@@ -271,6 +270,17 @@ def _proved_list(column: Profile, fitting: list[str], stays: pl.DataFrame) -> st
 
     proved = [name for name in fitting if column.distinct >= 3 and is_proved(name)]
     return proved[0] if len(proved) == 1 else None
+
+
+def _ask_about_dispositions(
+    draft: Draft, column: Profile, meaning: words.Meaning, fitting: list[str], stays: pl.DataFrame
+) -> None:
+    """Ask what the unknown values mean. A `fitting` list is offered if it takes those without returns for deaths."""
+    without_returns = _values_without_returns(column, stays)
+    remarks = dict.fromkeys(without_returns, ", and nobody comes back after it")
+    choices = (*get_args(Disposition), "still_in_hospital", "unknown")
+    likely = tuple(name for name in fitting if all(LISTS[name](level) == "died" for level in without_returns))
+    draft.ask_meanings("dispositions", column, meaning, choices, remarks=remarks, lists=likely)
 
 
 def _ask_where_the_deaths_are(draft: Draft, chosen: Profile, with_deaths: list[Profile]) -> None:

@@ -138,6 +138,7 @@ def _is_surely_when_known(column: Profile, draft: Draft, stays: Stays) -> bool:
 
 
 def _is_near_its_encounter(column: Profile, draft: Draft, stays: Stays, days: int) -> bool:
+    """Return whether most of a column's dates lie within so many `days` of their row's encounter."""
     if not stays.encounter:
         return True
     spans = stays.rows.select("admit", end=pl.coalesce("discharge", "admit"), encounter=stays.encounter.cells)

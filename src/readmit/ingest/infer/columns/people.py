@@ -46,6 +46,7 @@ def leave_out_vital_statuses(draft: Draft) -> None:
 
 
 def _as_birth(column: Profile, row_lives: pl.DataFrame) -> Evidence:
+    """Judge a column as the date of birth, of which each patient has one, long before their stays."""
     if not column.is_date:
         return CONTRADICTED
     if not is_fixed_for(column.days, row_lives["patient"]):

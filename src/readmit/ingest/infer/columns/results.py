@@ -145,9 +145,10 @@ def _as_value(column: Profile, draft: Draft) -> Evidence:
         return ALLOWED._replace(weight=column.filled)
     for test in (each for each in draft.unassigned if each is not column and as_tests(each).fit == Fit.PROVE):
         rows = pl.DataFrame({"test": test.text, "rank": column.numbers.rank(), "value": column.numbers}).drop_nulls()
-        within = rows.select((pl.col("rank") - pl.col("rank").mean().over("test")).var() / pl.col("rank").var()).item()
+        rank = pl.col("rank")
+        share_within_tests = rows.select((rank - rank.mean().over("test")).var() / rank.var()).item()
         varies = rows.select("test", "value").n_unique() > 4 * rows["test"].n_unique()
-        if varies and within is not None and within < 0.5:
+        if varies and share_within_tests is not None and share_within_tests < 0.5:
             return Evidence(Fit.PROVE, "its numbers go with the test, and vary within it", column.filled)
     if column.is_id:
         return ALLOWED._replace(weight=column.filled)
@@ -206,6 +207,7 @@ def _as_title(column: Profile, test: Profile) -> Evidence:
 
 
 def _choose_specimen(draft: Draft, settings: MeasurementsSettings, results: pl.DataFrame) -> None:
+    """Choose the specimen, or whatever else tells two tests of one name apart, and ask about its values."""
     meaning = specimen_meaning(settings.specimens)
 
     def judged(column: Profile) -> Evidence:
@@ -224,9 +226,11 @@ def _choose_specimen(draft: Draft, settings: MeasurementsSettings, results: pl.D
     if not (column := draft.choose("specimen", judged)):
         return
     well_known = [test for test in results["test"].drop_nulls().unique().sort().head(2000) if analyte_of(test)]
-    of_those = column.in_rows(results["test"].is_in(well_known).fill_null(False))
-    if (of_those.filled and not is_worded(of_those.levels[0])) or BLOOD not in map(meaning, of_those.levels or [BLOOD]):
-        draft.ask_meanings("specimens", of_those, meaning, (BLOOD, "urine", "other"))
+    specimens = column.in_rows(results["test"].is_in(well_known).fill_null(False))
+    if not specimens.filled:
+        return
+    if not is_worded(specimens.levels[0]) or BLOOD not in map(meaning, specimens.levels):
+        draft.ask_meanings("specimens", specimens, meaning, (BLOOD, "urine", "other"))
 
 
 def _names_another_specimen(column: Profile, results: pl.DataFrame) -> bool:
