@@ -269,3 +269,7 @@ def test_omop_has_the_icd_procedure_in_its_source_value(lists, tmp_path, went, c
     data = readmit.prepare(tmp_path, {"cohort": {"rules": "cms", "value_sets": str(lists), "end": "2020-12-31"}})
     assert data.table()["event"].to_list() == expected
     assert "omop:9" in data.X.timeline.names
+
+
+def test_a_return_on_the_day_of_a_stay_without_a_night_is_a_return(lists, tmp_path):
+    assert outcomes_of(tmp_path, lists, "01-05 01-05 J18.9", "01-05 01-09 I21.4") == [(0, 1), (356, 0)]

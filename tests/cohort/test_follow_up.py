@@ -8,6 +8,9 @@ import time_machine
 from helpers import write
 
 import readmit
+from readmit.cohort.follow_up import end_of_follow_up, last_day
+from readmit.core.records import Records
+from readmit.core.settings import CohortSettings
 
 LAST = date(2020, 12, 31)
 # Four admissions a day through 2020. A tenth stay 12 nights and the others 2, so the 95th percentile is 12.
@@ -73,3 +76,33 @@ def test_stays_chosen_by_their_admission_are_complete_to_the_last_one(tmp_path):
 @pytest.mark.parametrize(("cohort", "end"), [({"rules": "smtlr"}, date(2020, 12, 29)), ({"end": LAST}, LAST)])
 def test_the_papers_rules_and_a_given_end_are_kept(tmp_path, cohort, end):
     assert readmit.prepare(write(tmp_path, admissions=FINISHED), {"cohort": cohort}).end == end
+
+
+def day(number):
+    return None if number is None else date(2020, 1, 1) + timedelta(number)
+
+
+def end_of(stays, today=1000):
+    """The end of follow-up for stays whose admission and discharge are numbers of days."""
+    table = more(*((day(admit), day(discharge)) for admit, discharge in stays))
+    table = table.with_columns(disposition=pl.lit(None, pl.String))
+    return end_of_follow_up(table, CohortSettings(), day(today)).day
+
+
+@pytest.mark.parametrize(("last", "end"), [(109, 109), (110, 99)])
+def test_a_date_is_a_stray_after_a_gap_that_would_have_held_ten(last, end):
+    """There is one admission a day, up to day 99, and nobody has left."""
+    assert end_of([(admit, None) for admit in (*range(100), last)]) == day(end)
+
+
+@pytest.mark.parametrize(("fifth", "end"), [((6, 8), 9), ((8, 10), 8)])
+def test_one_open_stay_is_enough_where_four_are_usually_in_hospital_but_not_where_five_are(fifth, end):
+    """Stays last two nights, so finished ones are complete to day 8. Those in hospital that night are counted."""
+    assert end_of([*[(8, 10)] * 4, fifth, (9, None)]) == day(end)
+
+
+def test_under_twenty_admissions_set_no_pace_for_those_after_the_last_discharge():
+    """One patient leaves each day up to day 9, so five more days may be chance. The other discharges are to come."""
+    stays = [(admit, admit) for admit in range(10)] + [(admit, 40) for admit in range(10, 25)]
+    records = Records(more(*((day(admit), day(discharge)) for admit, discharge in stays)), today=day(30))
+    assert last_day(records) == day(14)

@@ -212,3 +212,21 @@ def test_an_excluded_stay_on_the_next_day_leaves_the_index_of_one_who_went_home(
     rows = f"A,01-01,01-05,I50,{went}", "A,01-06,01-20,F20,home", "B,12-01,12-02,I50,home"
     table = cohort(tmp_path, stays(*rows, columns="diagnosis,disposition"), {"cohort": {"exclude": "psychiatric"}})
     assert outcomes(table.filter(patient_id="A")) == expected
+
+
+def test_one_index_is_drawn_from_a_patients_many(tmp_path):
+    admissions = stays(*(f"A,0{month}-01,0{month}-05" for month in (1, 3, 5, 7)))
+    assert cohort(tmp_path, admissions, {"cohort": {"index": "random"}}).height == 1
+
+
+def test_a_final_bill_gives_the_disposition_though_an_interim_one_ends_on_its_day(tmp_path):
+    admissions = stays("A,01-01,01-31,03", "A,01-15,01-31,30", columns="disposition")
+    table = cohort(tmp_path, admissions, {"admissions": {"dispositions": "ub04"}})
+    assert table["disposition"].to_list() == ["facility"]
+
+
+def test_an_open_stay_or_bill_keeps_its_episode_open_though_a_stay_within_it_has_ended(tmp_path):
+    bill, move = ("A,01-01,01-31,30", "A,01-10,01-20,01"), ("B,01-01,01-10,01", "B,01-10,,")
+    admissions = stays(*bill, *move, "C,12-01,12-02,01", columns="disposition")
+    table = cohort(tmp_path, admissions, {"admissions": {"dispositions": "ub04"}})
+    assert outcomes(table) == [("C", "12-02", 29, 0)]

@@ -60,3 +60,19 @@ def test_intervals_and_one_patient_against_another():
     assert (low, high) == (approx([100 * np.log(4 / 3)], abs=0.01), approx([100 * np.log(4)], abs=0.01))
     assert curves[0].relative_risk(curves[1], 30) == approx([(1 - np.exp(-0.9)) / (1 - np.exp(-0.3))])
     assert curves.sooner_than(curves[1]) == approx([0.75, 0.5], abs=1e-3)
+
+
+def test_a_curve_from_a_day_at_home_answers_up_to_its_reach_and_no_further():
+    """Both rise by 0.025 a day, and so reach a half on day 20. The second has only 19 days of follow-up left."""
+    curves = Curves(np.array([0.0, 20, 40]), np.array([[[0, 0.5, 1]] * 2]), reach=np.array([20, 19]))
+    for found in (curves.risk(20), curves.risk_each([20, 20]), curves.median() / 40):
+        assert found == approx([0.5, np.nan], nan_ok=True)
+
+
+def test_a_negative_day_and_a_quantile_at_either_end_are_refused():
+    curve = Curves(np.array([0.0, 10]), np.array([[[0, 0.4]]]))
+    with pytest.raises(InputError, match="zero or more"):
+        curve.risk([5, -1])
+    for share in (0, 1):
+        with pytest.raises(InputError, match="between 0 and 1"):
+            curve.quantile(share)

@@ -268,3 +268,9 @@ def test_a_range_runs_between_the_11th_patients_from_each_end():
 def test_a_share_is_not_given_if_either_side_is_a_few_patients(members, may_be_given):
     patient = np.repeat(np.arange(40), 3)
     assert privacy.splits_safely(patient < members, patient) == may_be_given
+
+
+def test_a_curve_has_a_point_at_every_11th_patient_and_never_within_a_tie():
+    patient = np.arange(1, 36)
+    assert privacy.group_ends(patient, patient).tolist() == [11, 22, 33]
+    assert privacy.group_ends(np.where(patient == 12, 11, patient), patient).tolist() == [11, 23, 34]
