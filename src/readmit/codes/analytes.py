@@ -13,6 +13,7 @@ from readmit.codes import words
 from readmit.core.values import normalise_name
 
 BLOOD = "blood"
+KINDS_OF_BLOOD = (BLOOD, "serum", "plasma")
 IN_SPECIMEN = " @in "
 """What joins a test's code to a specimen other than blood. Codes are in capitals, so none holds this by chance."""
 SPECIMEN_CODES = {
@@ -149,7 +150,11 @@ def _named(name: str) -> Analyte | None:
 
 
 def specimen_meaning(own: Mapping[str, str]) -> words.Meaning:
-    """Returns what each value of a column of specimens means. The user's `own` meanings come first."""
+    """Returns what each value of a column of specimens means. The user's `own` meanings come first.
+
+    Serum and plasma are `BLOOD`, whether the records or the user's meanings name them.
+    """
+    own = {written: BLOOD if meant.lower() in KINDS_OF_BLOOD else meant for written, meant in own.items()}
     return words.meaning_by(words.by_code(SPECIMEN_CODES) | words.by_spelling(own), SPECIMEN_WORDS)
 
 

@@ -24,7 +24,8 @@ class Cohort:
     """All stays and episodes, in order of patient and time.
 
     Columns that begin with an underscore are the rules' own. Many are from the future, so none becomes a feature.
-    An episode's `_exclusion` is the first of `exclusions` that applies to it, and is null for an index.
+    An episode's `_exclusion` is the first of `exclusions` that applies to it, and is null for an index. `_still_in` is
+    true only for the indexes that `with_inpatients` adds.
     """
 
     stays: pl.DataFrame
@@ -35,6 +36,11 @@ class Cohort:
     @cached_property
     def indexes(self) -> pl.DataFrame:
         return self.episodes.filter(pl.col("_exclusion").is_null())
+
+    @property
+    def planned_column(self) -> str:
+        """The column that says whether an episode was planned: by CMS's algorithm if it ran, or else the user's."""
+        return "_is_planned" if "_is_planned" in self.episodes.columns else "planned"
 
     def excluding(self, tests: Mapping[str, pl.Expr]) -> "Cohort":
         """Returns the cohort with further reasons for an episode to be no index. `tests` has each reason's test."""
@@ -64,7 +70,8 @@ def live_discharges(records: Records, settings: CohortSettings) -> Cohort:
     if settings.rules == "cms":
         exclusions["Left against advice"] = disposition == "against_advice"
         exclusions["Psychiatric, rehabilitation or medical cancer stay"] = pl.col("_has_excluded_diagnosis")
-    return Cohort(stays, episodes.with_columns(_exclusion=pl.lit(None, pl.String))).excluding(exclusions)
+    episodes = episodes.with_columns(_exclusion=pl.lit(None, pl.String), _still_in=False)
+    return Cohort(stays, episodes).excluding(exclusions)
 
 
 def _ended_in_death() -> pl.Expr:

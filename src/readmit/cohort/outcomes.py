@@ -34,7 +34,8 @@ def build_cohort(records: Records, settings: CohortSettings) -> Cohort:
         NO_FOLLOW_UP: pl.col("discharge") >= pl.col("_followed_until"),
         "Outside the index period": ~in_index_period(settings),
     }
-    return replace(cohort, episodes=_with_outcomes(episodes, settings), end=end).excluding(exclusions)
+    episodes = _with_outcomes(episodes, settings, cohort.planned_column)
+    return replace(cohort, episodes=episodes, end=end).excluding(exclusions)
 
 
 def next_ed_visits(days: pl.DataFrame, records: Records) -> pl.Series:
@@ -80,13 +81,12 @@ def _lost_to_follow_up_on() -> pl.Expr:
     return pl.when(ends_with_life).then(None).otherwise(cover_ends)
 
 
-def _with_outcomes(episodes: pl.DataFrame, settings: CohortSettings) -> pl.DataFrame:
+def _with_outcomes(episodes: pl.DataFrame, settings: CohortSettings, planned_column: str) -> pl.DataFrame:
     """Adds the days to whatever came first after each episode, and what that was.
 
     On one day, an ED visit counts before an admission, and an admission before a death.
     """
-    is_planned = "_is_planned" if "_is_planned" in episodes.columns else "planned"
-    if settings.planned_returns_compete and not episodes[is_planned].count():
+    if settings.planned_returns_compete and not episodes[planned_column].count():
         raise InputError(
             'cohort.outcome = "unplanned" needs a `planned` column in admissions, or CMS\'s lists in cohort.value_sets '
             '(see docs/cms.md). Add one, or use "all".'
@@ -103,7 +103,7 @@ def _with_outcomes(episodes: pl.DataFrame, settings: CohortSettings) -> pl.DataF
     to_death = days_to(pl.col("_died"))
     to_censoring = pl.min_horizontal(days_to(pl.col("_followed_until")), pl.lit(settings.max_days, pl.Int64))
     time = pl.min_horizontal(to_admission, to_ed_visit, to_death, to_censoring)
-    admission_competes = of_next_episode(is_planned) & settings.planned_returns_compete
+    admission_competes = of_next_episode(planned_column) & settings.planned_returns_compete
     event = (
         pl.when(to_ed_visit == time)
         .then(READMITTED)
