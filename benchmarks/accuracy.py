@@ -23,7 +23,7 @@ from readmit.features.late_coding import coded_late, uncoded
 from readmit.models import make_model
 from readmit.models.landmarks import has_news
 from readmit.runtime.processes import local_processes
-from readmit.runtime.workers import HERE
+from readmit.runtime.workers import IN_THIS_PROCESS
 from readmit.training.crossval import cross_validate
 from readmit.training.folds import Job, make_folds
 
@@ -34,7 +34,7 @@ NETWORKS = ("cox", "deepsurv", "resdeeps-elu", "resdeeps-celu", "resdeeps-gelu",
 def trained(model, rows, fold):
     warnings.simplefilter("ignore")
     model = clone(model).fit(*rows.take(fold.train), validation=rows.take(fold.validation))
-    return clone(model).fit(*rows.take(np.union1d(fold.train, fold.validation)), settled=model.settled_)
+    return clone(model).fit(*rows.take(np.union1d(fold.train, fold.validation)), tuned=model.tuned_)
 
 
 def as_in_a_run(name, rows, settings, workers):
@@ -120,7 +120,7 @@ def compare_on_uci(folder):
     frame = table.with_columns(pl.col(categories).fill_null("?")).to_pandas()
 
     def ours():
-        models = as_in_a_run("ensemble", data.rows, data.study.run, HERE)
+        models = as_in_a_run("ensemble", data.rows, data.study.run, IN_THIS_PROCESS)
         return [model.predict_risk(data.X[fold.test]) for model, fold in zip(models, folds, strict=True)]
 
     def catboost():

@@ -49,7 +49,7 @@ def trained_peer(peer, data, rows_of):
     held = make_folds(data.rows, data.study.run, with_validation=True)[0].validation
     others = np.setdiff1d(np.arange(len(data.X)), held)
     peer.fit(*rows_of(data.rows.take(others)), validation=rows_of(data.rows.take(held)))
-    return peer.fit(*rows_of(data.rows), settled=peer.settled_)
+    return peer.fit(*rows_of(data.rows), tuned=peer.tuned_)
 
 
 def compare(folder, mechanism):

@@ -55,9 +55,12 @@ WITHOUT = {
     "the trees": ({"members": ["network"]}, {}),
     "the network": ({"members": ["trees"]}, {}),
     "the linear models' vote": ({}, {"readmit.models.ensemble.VOTES": {"cox": 1e-9, "trees": 2, "network": 2}}),
-    "fading counts": ({}, {"readmit.features.history.History._weight_by_age": np.ones((10_000, 4), np.float32)}),
-    "parents": ({}, {"readmit.features.history.MOST_PARENTS": 0}),
-    "order": ({}, {"readmit.features.history.MOST_PAIRS": 0}),
+    "fading counts": (
+        {},
+        {"readmit.features.encoding.history.History._weight_by_age": np.ones((10_000, 4), np.float32)},
+    ),
+    "parents": ({}, {"readmit.features.encoding.history.MOST_PARENTS": 0}),
+    "order": ({}, {"readmit.features.encoding.history.MOST_PAIRS": 0}),
     "days at home": ({"daily": False}, {}),
 }
 

@@ -8,10 +8,10 @@ from scipy import sparse
 from readmit import metrics
 from readmit.core.curves import Curves
 from readmit.features import kernels
-from readmit.features.documents import SPECIAL, Vocabulary
 from readmit.features.encoding import Encoding
+from readmit.features.encoding.documents import SPECIAL, Vocabulary
 from readmit.features.inputs import Rows
-from readmit.features.results import summarise
+from readmit.features.lab_tests.results import summarise
 from readmit.metrics.population import status
 from readmit.models.base import CurveModel, Model, estimator
 from readmit.models.hazards import Breslow
@@ -21,9 +21,9 @@ TREES = {"eta": 0.05, "subsample": 0.8, "colsample_bytree": 0.5, "min_child_weig
 
 
 def boosted(model, settings, train, stop, depths):
-    """XGBoost at the depth and number of rounds that do best on `stop`, or at those already settled."""
+    """XGBoost at the depth and number of rounds that do best on `stop`, or at those already tuned."""
     if stop is None:
-        depth, rounds = (round(model.settled_[name]) for name in ("depth", "rounds"))
+        depth, rounds = (round(model.tuned_[name]) for name in ("depth", "rounds"))
         return xgboost.train(TREES | settings | {"max_depth": depth}, train, rounds)
     tried = {
         depth: xgboost.train(
@@ -37,8 +37,8 @@ def boosted(model, settings, train, stop, depths):
         for depth in depths
     }
     depth = min(tried, key=lambda each: tried[each].best_score)
-    model.settled_ |= {"depth": depth, "rounds": tried[depth].best_iteration + 1}
-    return tried[depth][: model.settled_["rounds"]]
+    model.tuned_ |= {"depth": depth, "rounds": tried[depth].best_iteration + 1}
+    return tried[depth][: model.tuned_["rounds"]]
 
 
 def as_curves(times, survival, last):
@@ -53,10 +53,10 @@ def as_curves(times, survival, last):
 class WindowedCounts(Model):
     """The recipe of MEDS-Tab: XGBoost on each code's count in five windows, here with all other features too."""
 
-    def fit(self, X, y, validation=None, settled=None):
+    def fit(self, X, y, validation=None, tuned=None):
         """On every column: readmit's own choice among the measurements is no part of the peer."""
-        self.settled_ = dict(settled or {})
-        self._fit(Rows(X, y), None if settled else Rows(*validation))
+        self.tuned_ = dict(tuned or {})
+        self._fit(Rows(X, y), None if tuned else Rows(*validation))
         return self
 
     def _fit(self, train, stop):
@@ -123,16 +123,16 @@ class TablePeer(CurveModel):
         return self._predict(self.encoding_.dense(inputs.table))
 
     def _best(self, name, choices, fit, stop):
-        """Fit with the choice whose curves have the lowest validation IBS, or with the one already settled."""
+        """Fit with the choice whose curves have the lowest validation IBS, or with the one already tuned."""
         scores = {}
-        for choice in choices if stop else [self.settled_[name]]:
+        for choice in choices if stop else [self.tuned_[name]]:
             fit(choice)
             scores[choice] = stop and metrics.ibs(
                 *stop[1], self._predict(stop[0]), min(self.until_, stop[1].time.max())
             )
-        self.settled_[name] = min(scores, key=scores.get)
-        if self.settled_[name] != choice:
-            fit(self.settled_[name])
+        self.tuned_[name] = min(scores, key=scores.get)
+        if self.tuned_[name] != choice:
+            fit(self.tuned_[name])
 
 
 @estimator
@@ -225,9 +225,9 @@ class DeepSurvPeer(TablePeer):
                 val_batch_size=len(stop[0]),
             )
             net.load_state_dict(keep.state)
-            self.settled_["epochs"] = keep.epochs
+            self.tuned_["epochs"] = keep.epochs
         else:
-            self.peer_.fit(X, target(y), batch, round(self.settled_["epochs"]), verbose=False)
+            self.peer_.fit(X, target(y), batch, round(self.tuned_["epochs"]), verbose=False)
         self.baseline_ = Breslow.fit(self.peer_.predict(X), y, self.horizon)
 
     def _predict(self, X):

@@ -72,7 +72,7 @@ def dropout():
     X, y = random.normal(size=(100_000, 30)), np.c_[random.integers(1, 999, 100_000), random.integers(2, size=100_000)]
 
     def seconds():
-        return min(once(DeepSurv().fit, X, y, settled={"epochs": 10}) for _ in range(3))
+        return min(once(DeepSurv().fit, X, y, tuned={"epochs": 10}) for _ in range(3))
 
     ours = seconds()
     with patch("readmit.models.nets.encoders.Dropout", nn.Dropout):

@@ -29,8 +29,8 @@ def main():
     def speed(batch, batches, epochs):
         """Patients a second, from the time that more epochs add to a fit."""
         model, rows = SMTLR(embeddings="random", batch_size=batch, min_count=1), batch * batches
-        model.fit(X[:batch], y[:batch], settled={"epochs": 1})
-        one, more = (once(model.fit, X[:rows], y[:rows], settled={"epochs": n}) for n in (1, 1 + epochs))
+        model.fit(X[:batch], y[:batch], tuned={"epochs": 1})
+        one, more = (once(model.fit, X[:rows], y[:rows], tuned={"epochs": n}) for n in (1, 1 + epochs))
         return rows * epochs / (more - one)
 
     for batch, batches in ((256, 6), (512, 3), (1024, 2)):

@@ -43,7 +43,7 @@ def main():
     )
 
     def our_fit(epochs=1):
-        DeepSurv(batch_size=1024).fit(X, y, settled={"epochs": epochs})
+        DeepSurv(batch_size=1024).fit(X, y, tuned={"epochs": epochs})
 
     def their_fit(epochs=1):
         net = torchtuples.practical.MLPVanilla(30, [64, 64], 1, batch_norm=True, dropout=0.3, output_bias=False)

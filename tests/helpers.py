@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 import readmit
-from readmit.features.documents import SPECIAL, Vocabulary
+from readmit.features.encoding.documents import SPECIAL, Vocabulary
 from readmit.scoring.new_data import source_for
 from readmit.scoring.score import score
 

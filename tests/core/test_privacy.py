@@ -245,7 +245,7 @@ def test_a_rounded_count_in_the_teens_is_15_and_any_other_is_the_nearest_ten(row
 
 @pytest.mark.parametrize(("rows", "step"), [(19, 1), (20, 0.5), (99, 0.2), (100, 0.1), (999, 0.02), (1000, 0.01)])
 def test_a_share_is_rounded_to_steps_of_ten_rows_or_more(rows, step):
-    assert privacy.step_of_a_share(rows) == step
+    assert privacy.rounding_of_a_share(rows) == step
 
 
 @pytest.mark.parametrize(("unusual", "may_be_given"), [(0, True), (1, False), (10, False), (11, True)])

@@ -7,7 +7,7 @@ from helpers import page_text, subjects, write
 from readmit.evaluation.replication import smtlr
 from readmit.ingest.source import find_source
 from readmit.report.replication import write_smtlr
-from readmit.runtime.workers import HERE
+from readmit.runtime.workers import IN_THIS_PROCESS
 
 NETWORKS = (
     "deepsurv",
@@ -42,7 +42,7 @@ def test_emaxsurv_gives_its_tables_and_figure(hospital, tmp_path, command):
 def test_smtlr_keeps_to_its_protocol(hospital, tmp_path):
     quick = {name: {"epochs": 1, "embedding_size": 8} for name in ("dnn", "nmtlr", "smtlr")}
     source = find_source(hospital, smtlr.PROTOCOL | {"models": quick, "run": {"folds": 2}})
-    data, replication = smtlr.prepare(source, HERE), smtlr.replicate(source, HERE)
+    data, replication = smtlr.prepare(source, IN_THIS_PROCESS), smtlr.replicate(source, IN_THIS_PROCESS)
     write_smtlr(replication, tmp_path)
     assert f"on these {len(data.X)} patients" in page_text(tmp_path / "report.html")
     cohort, periods = data.table(), data.study.cohort

@@ -10,7 +10,7 @@ import readmit
 from readmit import InputError, metrics
 from readmit.evaluation.drift import by_period
 from readmit.evaluation.validation import score_with_outcomes
-from readmit.runtime.workers import HERE
+from readmit.runtime.workers import IN_THIS_PROCESS
 from readmit.scoring.new_data import source_for
 from readmit.training.train import pick_models, train
 
@@ -18,7 +18,7 @@ from readmit.training.train import pick_models, train
 def test_the_later_period_model_knows_nothing_after_its_cutoff(hospital, tmp_path):
     settings = {"run": {"models": "cox", "folds": 2}, "report": {"cutoff": "2023-06-30", "without_weather": False}}
     data = readmit.prepare(hospital, settings)
-    later = train(data, pick_models(data), HERE, {}).later
+    later = train(data, pick_models(data), IN_THIS_PROCESS, {}).later
     assert (data.who["discharge"].gather(later.rows) > date(2023, 6, 30)).all()
 
     # Whatever happens after the cut-off to those still followed then, their model stays the same.
@@ -26,7 +26,7 @@ def test_the_later_period_model_knows_nothing_after_its_cutoff(hospital, tmp_pat
         data.who["discharge"] <= date(2023, 6, 30)
     ).to_numpy()
     data.outcome.event[still_followed] = 1
-    assert train(data, pick_models(data), HERE, {}).later.risks[30] == approx(later.risks[30])
+    assert train(data, pick_models(data), IN_THIS_PROCESS, {}).later.risks[30] == approx(later.risks[30])
 
 
 def test_validate_reports_on_the_model_unchanged(hospital, finished_run, tmp_path, command):

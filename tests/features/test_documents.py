@@ -7,8 +7,8 @@ from helpers import every_token, stays, write
 
 import readmit
 from readmit.codes.systems import token_of
-from readmit.features.documents import SPECIAL, Vocabulary, word2vec
-from readmit.features.history import CodeCounts, History
+from readmit.features.encoding.documents import SPECIAL, Vocabulary, word2vec
+from readmit.features.encoding.history import CodeCounts, History
 
 
 def timeline(folder, *events, admissions=("A,12-01,12-05,1,home",)):

@@ -21,7 +21,7 @@ from readmit.runtime.workers import Workers
 def little_memory(monkeypatch):
     def shrink(batch=5000, held=20_000):
         monkeypatch.setattr("readmit.ingest.parsing.parts.BATCH_ROWS", batch)
-        monkeypatch.setattr("readmit.core.spill.MOST_HELD", held)
+        monkeypatch.setattr("readmit.core.spill.MOST_ROWS_IN_MEMORY", held)
 
     return shrink
 
@@ -65,7 +65,7 @@ def test_a_table_in_many_files_is_read_by_workers_with_the_same_result(hospital,
             write(folder / name, **{str(number): part.rename(str.upper) if number == 2 else part})
     settings = {"events": {"where": "system <> 'atc'"}}
     whole = readmit.prepare(folder, settings)
-    monkeypatch.setattr("readmit.ingest.parsing.files.SHARE_BYTES", 1000)
+    monkeypatch.setattr("readmit.ingest.parsing.files.GROUP_BYTES", 1000)
     with caplog.at_level("INFO", "readmit"):
         shared = api.write_cohort(folder, tmp_path / "out" / "cohort.parquet", settings)
     assert "Reading events 3/3" in caplog.text

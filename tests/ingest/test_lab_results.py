@@ -11,12 +11,12 @@ from pytest import approx
 
 import readmit
 from readmit import InputError
-from readmit.codes.analytes import analyte_of
-from readmit.codes.levels import LEVELS
-from readmit.codes.units import conversion
+from readmit.codes.lab.analytes import analyte_of
+from readmit.codes.lab.ranges import LEVELS
+from readmit.codes.lab.units import conversion
 from readmit.core.records import MEASUREMENTS
 from readmit.features.lab_tests import with_tests
-from readmit.features.results import summarise
+from readmit.features.lab_tests.results import summarise
 from readmit.features.spec import LabTest
 
 IDS = [str(number) for number in range(101, 161)]
@@ -159,8 +159,8 @@ def test_hba1c_follows_the_master_equation():
 
 def test_a_test_of_format_2_takes_only_the_units_that_it_took_then():
     old = LabTest("lab_white_cells", "White cells", None, "WBC", "10*9/L", "White cells")
-    assert (old.way_from("/mm3").factor, old.way_from("G/L")) == (approx(0.001), None)
-    assert replace(old, has_format_2_units=False).way_from("G/L").factor == approx(1)
+    assert (old.conversion_from("/mm3").factor, old.conversion_from("G/L")) == (approx(0.001), None)
+    assert replace(old, has_format_2_units=False).conversion_from("G/L").factor == approx(1)
 
 
 def test_two_labels_for_one_scale_are_one_test(tmp_path):

@@ -29,8 +29,8 @@ EVENTS = ENCOUNTERS.select("patient_id", "encounter_id", date="admit", system=pl
 def in_small_pieces(monkeypatch):
     def shrink():
         monkeypatch.setattr("readmit.ingest.parsing.parts.BATCH_ROWS", 200)
-        monkeypatch.setattr("readmit.ingest.parsing.files.SHARE_BYTES", 1000)
-        monkeypatch.setattr("readmit.core.spill.MOST_HELD", 400)
+        monkeypatch.setattr("readmit.ingest.parsing.files.GROUP_BYTES", 1000)
+        monkeypatch.setattr("readmit.core.spill.MOST_ROWS_IN_MEMORY", 400)
 
     return shrink
 

@@ -28,7 +28,7 @@ class Misjudging(CurveModel):
     """Its hazards are `distort` of those in the table's columns."""
 
     def __init__(self, distort):
-        self.distort, self.until_, self.settled_, self.left_out_ = distort, 100, {}, []
+        self.distort, self.until_, self.tuned_, self.left_out_ = distort, 100, {}, []
 
     def _curves(self, inputs):
         hazard = self.distort(inputs.table.to_numpy().T[:, :, None]) * (DAYS > 0)

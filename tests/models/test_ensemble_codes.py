@@ -9,7 +9,7 @@ from pytest import approx
 
 import readmit
 from readmit.codes.titles import title
-from readmit.features.history import History
+from readmit.features.encoding.history import History
 from readmit.features.late_coding import uncoded
 from readmit.models import Ensemble
 
@@ -64,7 +64,7 @@ def test_a_prescription_that_is_overdue_counts_whichever_drug_it_is():
 
 
 def test_a_code_of_this_stay_is_told_from_the_same_code_just_before_it(monkeypatch):
-    monkeypatch.setattr("readmit.features.history.MOST_PAIRS", 0)  # Their order would tell too.
+    monkeypatch.setattr("readmit.features.encoding.history.MOST_PAIRS", 0)  # Their order would tell too.
     planted = Planted(3000)
     in_the_stay = planted.share(0.5)
     planted.add_code(planted.everybody, "atc", "C03CA01", np.where(in_the_stay, -NIGHTS, -NIGHTS - 1))

@@ -33,7 +33,7 @@ def test_the_loss_and_its_gradient_are_equation_five():
 def test_batches_without_events_or_with_a_row_left_over_do_no_harm():
     X, y = subjects(33)
     y = y.with_columns(event=(pl.int_range(33) < 2).cast(int))
-    model = MaxSurv(batch_size=4).fit(X, y, settled={"epochs": 3})
+    model = MaxSurv(batch_size=4).fit(X, y, tuned={"epochs": 3})
     assert all(np.isfinite(weights).all() for weights in model.weights_.values())
 
 

@@ -12,7 +12,7 @@ from helpers import QUICK, write
 from pytest import approx
 
 import readmit
-from readmit.codes.reference_ranges import limits_of
+from readmit.codes.lab.ranges import limits_of
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.features.spec import FeatureSpec

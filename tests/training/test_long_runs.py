@@ -66,7 +66,7 @@ IN_SMALL_PIECES = """
 from readmit import cli
 from readmit.core import spill
 from readmit.ingest.parsing import files
-spill.MOST_HELD, files.SHARE_BYTES = 30_000, 1000
+spill.MOST_ROWS_IN_MEMORY, files.GROUP_BYTES = 30_000, 1000
 cli.main()
 """
 

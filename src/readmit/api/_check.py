@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from readmit.core.errors import InputError
-from readmit.core.settings import Data, Layer
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer
 from readmit.runtime.outputs import new_folder, workspace
 
 PAGE = "check.html"

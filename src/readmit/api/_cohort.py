@@ -7,11 +7,12 @@ import polars as pl
 from readmit.api._workers import workers_for
 from readmit.cohort.attrition import stays_of
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer
 from readmit.features.fitting import fit_spec
 from readmit.ingest.source import find_source
 from readmit.runtime.outputs import TABLES, new_file, write_table
-from readmit.runtime.workers import HERE, Workers
+from readmit.runtime.workers import IN_THIS_PROCESS, Workers
 from readmit.training.dataset import Dataset, prepare_dataset, studied_cohort
 
 
@@ -25,7 +26,7 @@ def prepare(data: Data, settings: Layer | None = None) -> Dataset:
         >>> prepare({"admissions": stays}, {"cohort": {"end": "2020-01-31"}}).y.rows()
         [(10.0, 1), (13.0, 0)]
     """
-    return prepared_by(data, settings, HERE)
+    return prepared_by(data, settings, IN_THIS_PROCESS)
 
 
 def write_cohort(

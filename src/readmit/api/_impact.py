@@ -14,7 +14,8 @@ from readmit.care.trial import Trial, assigned, find_trial
 from readmit.core.clock import today
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer
 from readmit.evaluation.impact import follow_up, impact_of
 from readmit.evaluation.programme.discharges import programme_discharges
 from readmit.evaluation.programme.funnel import funnel_of, programme_table

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from readmit.core.errors import InputError
 from readmit.core.records import Records
-from readmit.core.settings import SIMULATED, Layer, Study, TableSettings
+from readmit.core.settings import SIMULATED_STUDY_TOML, Study, TableSettings
+from readmit.core.settings_layers import Layer
 from readmit.core.values import normalise_name
-from readmit.features.coded_later import further_columns
+from readmit.features.late_coding import further_columns
 from readmit.ingest.formats import fhir, omop
 from readmit.ingest.infer import toml
 from readmit.ingest.infer.findings import Answer, Answers, Inference, Question, with_answer
@@ -56,9 +57,9 @@ def init(data: str | Path, ask: Ask | None = None, table: Layer | None = None) -
         named = without_password(url)
     elif place.is_file():
         named = place.name
-    with new_file(out, (".toml",), replaces=SIMULATED) as path:
+    with new_file(out, (".toml",), replaces=SIMULATED_STUDY_TOML) as path:
         text, questions = _drafted(source, ask)
-        path.write_text(toml.opening(SIMULATED in earlier, named) + text, encoding="utf-8")
+        path.write_text(toml.opening(SIMULATED_STUDY_TOML in earlier, named) + text, encoding="utf-8")
     return out, questions or _check_in_full(out, url)
 
 

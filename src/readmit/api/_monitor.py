@@ -7,7 +7,8 @@ from readmit.care.store import history
 from readmit.care.store.opening import open_programme
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer
 from readmit.evaluation.programme.discharges import programme_discharges
 from readmit.evaluation.programme.monitor import Monitoring, monitoring
 from readmit.report.monitor import MISSING, what_to_do, write_monitor

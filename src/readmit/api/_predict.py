@@ -10,7 +10,8 @@ import polars as pl
 from readmit.core.clock import Day, as_day
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
-from readmit.core.settings import Data, Layer, Study
+from readmit.core.settings import Data, Study
+from readmit.core.settings_layers import Layer
 from readmit.runtime.outputs import TABLES, new_file, write_table
 from readmit.scoring.folder import load_model
 from readmit.scoring.new_data import source_for

@@ -7,7 +7,8 @@ import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer, merged
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer, merged
 from readmit.evaluation.rates.discharges import counted_discharges
 from readmit.evaluation.rates.review import review_rates
 from readmit.ingest.source import find_source

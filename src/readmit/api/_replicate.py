@@ -5,7 +5,7 @@ from pathlib import Path
 
 from readmit.api._workers import FOR_TRAINING, workers_for
 from readmit.core.errors import InputError
-from readmit.core.settings import Layer, merged
+from readmit.core.settings_layers import Layer, merged
 from readmit.evaluation.replication import emaxsurv, smtlr
 from readmit.evaluation.results import metrics_by_fold
 from readmit.ingest.source import find_source

@@ -10,7 +10,8 @@ from readmit.care.store.opening import existing_store_for, open_store
 from readmit.core.clock import Day, as_day
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer
 from readmit.evaluation.programme.returns import returning_cohort, returns_of, with_risks_and_calls
 from readmit.ingest.source import find_source
 from readmit.runtime.outputs import TABLES, new_file, write_table

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from readmit.api._workers import FOR_TRAINING, workers_for
-from readmit.core.settings import Data, Device, Layer, merged
+from readmit.core.settings import Data, Device
+from readmit.core.settings_layers import Layer, merged
 from readmit.runtime.outputs import new_folder
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import polars as pl
 import tomli_w
 
 from readmit.core.errors import InputError
-from readmit.core.settings import SIMULATED
+from readmit.core.settings import SIMULATED_STUDY_TOML
 from readmit.runtime.outputs import TABLES, new_file, new_folder, write_table
 from readmit.simulation import simulate_hospital
 from readmit.simulation.extract import as_extract
@@ -51,7 +51,7 @@ def add_a_programme(saved: "SavedModel", records: Path, run: Path) -> None:
 
     with demo_store(run) as store:
         settings = tomli_w.dumps({"worklist": SETTINGS | {"store": store.name}})
-        (records / "study.toml").write_bytes(SIMULATED + b"\n" + settings.encode())
+        (records / "study.toml").write_bytes(SIMULATED_STUDY_TOML + b"\n" + settings.encode())
         if store.is_new:
             source = source_for(saved, records)
             simulate_work(saved, source, source.records(), store)
@@ -60,4 +60,4 @@ def add_a_programme(saved: "SavedModel", records: Path, run: Path) -> None:
 def write_records(tables: dict[str, pl.DataFrame], folder: Path, format: str) -> None:
     for name, table in tables.items():
         write_table(table, folder / f"{name}.{format}")
-    (folder / "study.toml").write_bytes(SIMULATED)
+    (folder / "study.toml").write_bytes(SIMULATED_STUDY_TOML)

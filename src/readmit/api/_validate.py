@@ -7,7 +7,8 @@ import polars as pl
 
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer
 from readmit.evaluation.assessment import assess
 from readmit.evaluation.margins import EVENTS_TO_RECOMMEND
 from readmit.evaluation.results import metrics_table, predictions_table

@@ -12,7 +12,8 @@ from readmit.care.store.opening import note_use, open_store, store_for
 from readmit.core.clock import Day, as_day
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer, merged
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer, merged
 from readmit.report.worklist import SUFFIXES, write_worklist
 from readmit.runtime.outputs import new_file
 from readmit.scoring.new_data import source_for

@@ -35,7 +35,7 @@ Id = Annotated[str | None, Option(help="One table's column of patient ids.", met
 
 def settings_of(overrides: list[str] | None, **more: Any) -> dict[str, Any]:
     """Join what was given as --set to the settings that a command's own options stand for."""
-    from readmit.core.settings import assignments, merged
+    from readmit.core.settings_layers import assignments, merged
 
     return merged(assignments(overrides or ()), more)
 

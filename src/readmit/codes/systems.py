@@ -175,7 +175,7 @@ def _clear_revision(cell: Any) -> str | None:
     return "icd9" if fits_icd9 else "icd10"
 
 
-def real_diagnoses(cells: pl.Series) -> pl.Series:
+def certain_revisions(cells: pl.Series) -> pl.Series:
     """Returns the revision of each cell that can only be a diagnosis, unlike a test called B12 or numbered 5091."""
 
     def revision(cell: Any) -> str | None:
@@ -206,7 +206,7 @@ def are_icd9(numbers: Iterable[str]) -> bool:
     return len(real) >= 0.75 * len(candidates)
 
 
-def numbered_kind(column: str) -> str | None:
+def kind_of_numbered_column(column: str) -> str | None:
     """Returns "diagnoses" for a column named like DX1, and "procedures" for one like PROC_2."""
     for kind, names in NUMBERED_COLUMNS.items():
         pattern = rf"(icd9|icd10|i10|secondary|sec|other)?({names})(code|cd)?\d\d?(code|cd)?"

@@ -46,7 +46,7 @@ def evenly_spaced(rows: int, most: float) -> Array:
     return np.arange(0, rows, step)
 
 
-def packed(patient: Array, day: Array) -> Array:
+def patient_day_key(patient: Array, day: Array) -> Array:
     """Returns a key that sorts by patient and then by day, so that a binary search finds a patient's window."""
     unsigned_offset = 1 << (DAY_BITS - 1)  # Days may be negative.
     return (patient.astype(np.int64) << DAY_BITS) + day + unsigned_offset

@@ -78,7 +78,7 @@ def _published(rows: int, rounded: bool) -> Published:
     return Published(IN_THE_TEENS if rows < 20 else round(rows / ROUNDED_TO) * ROUNDED_TO, rounded=True)
 
 
-def step_of_a_share(rows: float) -> float:
+def rounding_of_a_share(rows: float) -> float:
     """Returns the step to which a share of so many rows is rounded.
 
     A step stands for ten rows or more, and is too round a number to give away how many rows there are.

@@ -11,8 +11,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from readmit.core import sql
 from readmit.core.errors import InputError, nearest
 from readmit.core.settings_layers import VERSION, Layer, merged
-from readmit.core.settings_layers import assignments as assignments
-from readmit.core.settings_layers import read_toml as read_toml
 
 Data = Any
 """A path or a URL; a pandas or Polars frame; or such frames by the names of their tables."""
@@ -26,10 +24,10 @@ EncounterClass = Literal["inpatient", "observation", "emergency", "outpatient"]
 AdmissionType = Literal["emergency", "elective", "other"]
 Status = Literal["final", "corrected", "preliminary", "cancelled"]
 
-SIMULATED = b"simulated = true  # Reports say so.\n"
+SIMULATED_STUDY_TOML = b"simulated = true  # Reports say so.\n"
 """The whole study.toml of simulated records."""
 USUAL_CALLED_SHARE = 0.1
-MOST_ITEMS = 30
+MOST_CHECKLIST_ITEMS = 30
 """The most items that a call's checklist may have."""
 
 
@@ -248,7 +246,7 @@ class WorklistSettings(Section):
     where: str | None = None
     contact_days: int | None = Field(default=None, ge=1, le=60)
     holidays: Annotated[list[datetime.date] | str, BeforeValidator(_as_days_or_country)] = []
-    checklist: Annotated[Names, Field(max_length=MOST_ITEMS)] = []
+    checklist: Annotated[Names, Field(max_length=MOST_CHECKLIST_ITEMS)] = []
 
     USUAL_EFFECT: ClassVar[float] = 0.2
 
@@ -297,7 +295,7 @@ class Study(Section):
         return [self.admissions, *self.patients, *self.events, *self.measurements, *self.weather, self.titles]
 
     @property
-    def columns_looked_at(self) -> list[str]:
+    def columns_in_use(self) -> list[str]:
         """The columns that filters, subgroups and the case mix name, which are read even if they are no features."""
         in_where = [
             *sql.columns_in(self.cohort.where, "cohort.where"),
@@ -307,8 +305,8 @@ class Study(Section):
 
     @property
     def columns_read_anyway(self) -> list[str]:
-        """`columns_looked_at`, and also the scores to compare with and the column that rates are split by."""
-        return [*self.columns_looked_at, *self.report.compare, self.rates.by or ""]
+        """`columns_in_use`, and also the scores to compare with and the column that rates are split by."""
+        return [*self.columns_in_use, *self.report.compare, self.rates.by or ""]
 
     def toml(self) -> str:
         """Returns the study.toml of a run's folder. It states every reading, so it leaves nothing to infer."""

@@ -18,7 +18,7 @@ import polars as pl
 from readmit.core.threads import BackgroundJobs
 from readmit.core.values import encoded
 
-MOST_HELD = 4_000_000
+MOST_ROWS_IN_MEMORY = 4_000_000
 """The most rows that stay in memory. A shard has about as many."""
 ROW_GROUP = 2**15
 
@@ -45,26 +45,26 @@ class Spill:
     @property
     def shards(self) -> int:
         """The number of ranges of patients that it takes for each to fit in memory."""
-        return math.ceil(self.rows / MOST_HELD)
+        return math.ceil(self.rows / MOST_ROWS_IN_MEMORY)
 
     def add(self, written: SortedFiles) -> None:
         self.files += written.paths
         self.rows += written.rows
 
-    def gathered(self, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame | None:
+    def table_with(self, batches: Iterable[pl.DataFrame]) -> pl.LazyFrame | None:
         """Returns these batches, and any files that were added, as one table. A short one stays in memory."""
         remaining = iter(batches)
         held: deque[pl.DataFrame] = deque()
-        while _rows(held) <= MOST_HELD and (batch := next(remaining, None)) is not None:
+        while _rows(held) <= MOST_ROWS_IN_MEMORY and (batch := next(remaining, None)) is not None:
             held.append(batch)
-        if _rows(held) <= MOST_HELD and not self.files:
+        if _rows(held) <= MOST_ROWS_IN_MEMORY and not self.files:
             return pl.concat(held).lazy() if held else None
         released_in_turn = (held.popleft() for _ in range(len(held)))
         self.add(write_sorted(chain(released_in_turn, remaining), self.folder))
         return pl.scan_parquet(self.files, glob=False)
 
 
-class Shelf:
+class SpilledParts:
     """The parts of a table, in the order in which they were added. The first few stay in memory."""
 
     def __init__(self, inside: Path | None) -> None:
@@ -84,7 +84,7 @@ class Shelf:
 
     @property
     def is_in_memory(self) -> bool:
-        return self.rows <= MOST_HELD // 8
+        return self.rows <= MOST_ROWS_IN_MEMORY // 8
 
     def parts(self) -> list[pl.LazyFrame]:
         """Returns the parts, which can be read for as long as this object is kept."""
@@ -117,7 +117,7 @@ def _in_large_batches(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]
     held = []
     for batch in batches:
         held.append(batch)
-        if _rows(held) >= MOST_HELD // 4:
+        if _rows(held) >= MOST_ROWS_IN_MEMORY // 4:
             yield pl.concat(held)
             held = []
     if held:

@@ -17,7 +17,7 @@ def in_threads(function: Callable[[Part], Result], parts: Iterable[Part]) -> lis
         return list(threads.map(function, parts))
 
 
-def one_ahead(parts: Iterable[Part]) -> Iterator[Part]:
+def prefetched(parts: Iterable[Part]) -> Iterator[Part]:
     """Yields the parts, making each in another thread while the one before it is in use. No part may be None.
 
     The first is made in this thread, where Ctrl-C can stop a database's long query.

@@ -14,7 +14,7 @@ from readmit.core.arrays import CENSORED, READMITTED, ratio
 from readmit.core.curves import Curves
 from readmit.evaluation.describe import level_label
 from readmit.features.encoding import Encoding
-from readmit.features.history import SHARES_SAMPLE, code_shares
+from readmit.features.encoding.history import SHARES_SAMPLE, code_shares
 from readmit.features.inputs import Inputs
 from readmit.metrics.intervals import Estimate
 from readmit.scoring.saved import SavedModel

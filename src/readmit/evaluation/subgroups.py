@@ -272,7 +272,7 @@ def _share(part: Array, among: Array, weight: Array, patient: Array, is_rounded:
     inside, outside = part * among, (1 - part) * among
     if _is_small(outside, patient):
         return Share()
-    step = privacy.step_of_a_share(size)
+    step = privacy.rounding_of_a_share(size)
     if _is_small(inside, patient) or not inside.any():  # A few patients may have more than a few rows.
         most = (inside.sum() // privacy.SMALLEST_GROUP + 1) * privacy.SMALLEST_GROUP
         return Share(under=step * math.ceil(most / size / step))

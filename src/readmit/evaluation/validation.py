@@ -9,7 +9,8 @@ import polars as pl
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Data, Layer
+from readmit.core.settings import Data
+from readmit.core.settings_layers import Layer
 from readmit.features.inputs import Rows
 from readmit.ingest.source import Source
 from readmit.scoring.new_data import source_for

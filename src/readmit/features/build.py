@@ -19,10 +19,10 @@ from readmit.features.blocks import BLOCKS
 from readmit.features.blocks.base import Discharges
 from readmit.features.ignored_codes import without_ignored_diagnoses, without_ignored_events
 from readmit.features.inputs import Inputs
-from readmit.features.results import build_results
+from readmit.features.lab_tests.results import build_results
 from readmit.features.spec import FeatureSpec
 from readmit.features.timeline import Timeline, build_timeline, in_order
-from readmit.runtime.workers import HERE, Workers, steps
+from readmit.runtime.workers import IN_THIS_PROCESS, Workers, steps
 
 PER_ENTRY = {"code": np.int32, "day": np.int32, "known": np.int32, "value": np.float32, "minute": np.int16}
 
@@ -46,7 +46,7 @@ class _Computed(NamedTuple):
     results: Timeline | None
 
 
-def build_inputs(records: Records, cohort: Cohort, spec: FeatureSpec, workers: Workers = HERE) -> Inputs:
+def build_inputs(records: Records, cohort: Cohort, spec: FeatureSpec, workers: Workers = IN_THIS_PROCESS) -> Inputs:
     """Computes a row of features for each index discharge. Ignored features that can be computed are included."""
     records = without_ignored_events(records, spec)
     cohort = without_ignored_diagnoses(cohort, spec)

@@ -8,9 +8,9 @@ from typing import Literal
 
 import polars as pl
 
-from readmit.codes.analytes import analyte_of
 from readmit.codes.charlson import Charlson
-from readmit.codes.units import Conversion, conversion, conversion_in_format_2
+from readmit.codes.lab.analytes import analyte_of
+from readmit.codes.lab.units import Conversion, conversion, conversion_in_format_2
 
 Kind = Literal["number", "flag", "category", "code", "date"]
 Role = Literal["input", "comparison", "ignored", "identifying"]
@@ -71,7 +71,7 @@ class LabTest:
 
     Attributes:
         name: The name of its first feature, the latest result.
-        analyte: Its name in `codes.analytes`, if it is there.
+        analyte: Its name in `codes.lab.analytes`, if it is there.
         other_codes: The other codes that the same analyte goes by in these records.
         bare_unit: The unit that a value without one is taken to be in, or None if there is no telling.
         is_alone: Whether no other test has its code.
@@ -114,7 +114,7 @@ class LabTest:
         endings = ("days_ago", "mean", "lowest", "highest", "trend", "change", "result")
         return [self.name, *(f"{self.name}_{ending}" for ending in endings)]
 
-    def way_from(self, unit: str | None) -> Conversion | None:
+    def conversion_from(self, unit: str | None) -> Conversion | None:
         """Returns the conversion from that unit to this test's, or None if such a value is not this test's."""
         if self.unit is None:  # Training named no unit. Where it had others, they are tests of their own.
             return Conversion() if unit is None or self.is_alone else None

@@ -9,7 +9,8 @@ from readmit.core import sql
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.schema import Schema
-from readmit.core.settings import Layer, Study, TrainedFilter, one_or_more
+from readmit.core.settings import Study, TrainedFilter, one_or_more
+from readmit.core.settings_layers import Layer
 from readmit.core.values import normalise_name
 from readmit.ingest.identifying import identifies
 from readmit.ingest.names import COLUMNS, DATES, header_of
@@ -50,13 +51,13 @@ def without_periods(written: Layer, given: Layer, saved: Schema) -> Layer:
         if not section.get("where") or any("where" in each for each in one_or_more(given.get(name))):
             return section
         from readmit.core.sql.parsing import joined, parse, rules_of
-        from readmit.core.sql.periods import MIXED
+        from readmit.core.sql.periods import MIXED_RULE
 
         setting, calendar = f"{name}.where", calendar_of(name, saved)
         rules = calendar.split(rules_of(parse(section["where"], setting)))
         if rules.mixed:
             raise InputError(
-                f"In study.toml, {setting} has {MIXED}, so it could hide today's patients.",
+                f"In study.toml, {setting} has {MIXED_RULE}, so it could hide today's patients.",
                 "Give the period on the date of the stay or event, joined to the rest with AND, or give the filter "
                 f"for scoring with --set {setting}=...",
             )

@@ -172,7 +172,7 @@ def _role(table: Table, name: str, study: Study, is_left_out: LeftOut | None) ->
     # A column that a filter names is checked even if it is no feature, since a rule that names people is not saved.
     is_no_feature = table.saved is not None or is_among(name, study.features.ignore)
     in_filter = sql.columns_in(getattr(table.settings, "where", None), f"{table.section}.where")
-    if is_no_feature and not is_among(name, [*study.columns_looked_at, *in_filter]):
+    if is_no_feature and not is_among(name, [*study.columns_in_use, *in_filter]):
         return "ignored"
     if "patient_id" in table and not is_among(name, study.features.keep):
         if not _holds_day_numbers(table, name) and identifies(table.cells[name], table.cells["patient_id"]):

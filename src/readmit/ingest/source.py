@@ -14,7 +14,8 @@ import polars as pl
 from readmit.core.errors import InputError
 from readmit.core.records import Records, Subjects
 from readmit.core.schema import Schema
-from readmit.core.settings import Data, Layer, OmopSettings, Study, merged, read_toml
+from readmit.core.settings import Data, OmopSettings, Study
+from readmit.core.settings_layers import Layer, merged, read_toml
 from readmit.ingest.filters import warn_of_periods, without_periods
 from readmit.ingest.formats import desynpuf, fhir, hdhi, meds, mimic, omop, own_tables, synthea
 from readmit.ingest.names import is_among, known_names
@@ -23,7 +24,7 @@ from readmit.ingest.parsing import urls
 from readmit.ingest.parsing.parts import as_polars, named_frames, numbered_categories
 from readmit.ingest.standard import Tables, to_records
 from readmit.ingest.trained import merged_over_training, training_settings_for
-from readmit.runtime.workers import HERE, Workers
+from readmit.runtime.workers import IN_THIS_PROCESS, Workers
 
 if TYPE_CHECKING:
     from readmit.ingest.infer.findings import Inference
@@ -57,7 +58,7 @@ class Source:
     frames: dict[str, pl.DataFrame] = field(default_factory=dict, repr=False)
     inference: "Inference | None" = None
 
-    def records(self, workers: Workers = HERE) -> Records:
+    def records(self, workers: Workers = IN_THIS_PROCESS) -> Records:
         """Read every table. Raises `InputError` if the data is one table of subjects, or a question is still open."""
         if self.inference:
             self.inference.require_answers()

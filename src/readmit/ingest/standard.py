@@ -17,21 +17,22 @@ from readmit.core.log import Log
 from readmit.core.privacy import SMALLEST_GROUP
 from readmit.core.records import CODED, EVENTS, PATIENTS, Records
 from readmit.core.schema import Column, Schema
-from readmit.core.settings import FileSettings, Layer, Study, merged
+from readmit.core.settings import FileSettings, Study
+from readmit.core.settings_layers import Layer, merged
 from readmit.core.value_sets import ValueSets
 from readmit.ingest.converters.admissions import Admissions, read_admissions
 from readmit.ingest.converters.encounters import VisitStore
+from readmit.ingest.converters.events import EventReader
 from readmit.ingest.converters.ids import check_ids_match
 from readmit.ingest.converters.long_tables import LongTables
 from readmit.ingest.converters.measurements import MeasurementReader
 from readmit.ingest.converters.patients import one_row_each, read_patients, with_ages, with_deaths
 from readmit.ingest.converters.weather import read_weather
-from readmit.ingest.events import EventReader
 from readmit.ingest.filters import with_filter_to_save
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.schema import schema_of, with_standard_columns
 from readmit.ingest.value_sets import read_value_sets
-from readmit.runtime.workers import HERE, Workers
+from readmit.runtime.workers import IN_THIS_PROCESS, Workers
 
 READING_SECTIONS = {"admissions", "patients", "events", "measurements", "weather", "omop", "meds", "fhir", "table"}
 SAVED_WITH_THE_COLUMNS = {"date_order", "decimal", "diagnoses", "procedures"}
@@ -66,7 +67,9 @@ class Tables:
         return Table(section, section, cells, FileSettings(), self.admissions.log)
 
 
-def to_records(tables: Tables, study: Study, saved: Schema | None = None, workers: Workers = HERE) -> Records:
+def to_records(
+    tables: Tables, study: Study, saved: Schema | None = None, workers: Workers = IN_THIS_PROCESS
+) -> Records:
     """Convert the tables as the `saved` schema says. In training there is none, and the result has the new schema.
 
     Visits, events and measurements that are too many for memory go to files in the folder of the `workers`.

@@ -7,7 +7,8 @@ from typing import Any
 
 from readmit.core import sql
 from readmit.core.errors import InputError
-from readmit.core.settings import Layer, merged, one_or_more
+from readmit.core.settings import one_or_more
+from readmit.core.settings_layers import Layer, merged
 from readmit.ingest.names import COLUMNS
 from readmit.ingest.parsing.file_types import sheets_of
 from readmit.ingest.parsing.files import stem, table_files

@@ -15,8 +15,8 @@ from readmit.core.arrays import READMITTED, Array, Outcome
 from readmit.core.curves import Curves, days_ahead
 from readmit.core.errors import InputError
 from readmit.core.threads import in_threads
+from readmit.features.encoding.news import News
 from readmit.features.inputs import Inputs, Rows
-from readmit.features.news import News
 from readmit.metrics.population import Status, status
 from readmit.models.screening import uninformative
 
@@ -55,7 +55,7 @@ class Model(BaseEstimator):
     horizon: float = 30
     seed: int = 0
 
-    saves: ClassVar[tuple[str, ...]] = ("until_", "settled_", "left_out_")
+    saves: ClassVar[tuple[str, ...]] = ("until_", "tuned_", "left_out_")
     stops_early: ClassVar[bool] = False
 
     @classmethod
@@ -67,7 +67,7 @@ class Model(BaseEstimator):
         X: Any,
         y: Any,
         validation: tuple[Any, Any] | None = None,
-        settled: Mapping[str, float] | None = None,
+        tuned: Mapping[str, float] | None = None,
         groups: Any = None,
     ) -> Self:
         """Learn from the rows.
@@ -77,14 +77,14 @@ class Model(BaseEstimator):
             y: A table with `time` and `event`, or scikit-survival's array.
             validation: Another `X` and `y`, by which to stop early. By default, a fifth of the patients is held out,
                 up to 4,000 rows. Under 20,000 rows, the model then trains again on them all.
-            settled: The `settled_` of an earlier fit: the tuned settings, such as the number of epochs, that its
+            tuned: The `tuned_` of an earlier fit: the tuned settings, such as the number of epochs, that its
                 validation rows decided. With it, the model trains on every row.
             groups: Each row's patient, shaped (rows,), if some have several rows.
         """
         train = Rows.of(X, y) if groups is None else Rows.of(X, y).of_patients(groups)
         self.check(train.inputs)
-        if settled:
-            return self._fit_once(train, settled=settled)
+        if tuned:
+            return self._fit_once(train, tuned=tuned)
         if validation:
             return self._fit_once(train, Rows.of(*validation))
         return self._fit_with_holdout(train) if self.stops_early else self._fit_once(train)
@@ -96,13 +96,11 @@ class Model(BaseEstimator):
         if not is_held_out.any():  # There are too few patients to spare any.
             return self._fit_once(train, validation=train)
         self._fit_once(train.take(~is_held_out), validation=train.take(is_held_out))
-        return self._fit_once(train, settled=self.settled_) if len(train.inputs) < FEW_ROWS else self
+        return self._fit_once(train, tuned=self.tuned_) if len(train.inputs) < FEW_ROWS else self
 
-    def _fit_once(
-        self, train: Rows, validation: Rows | None = None, settled: Mapping[str, float] | None = None
-    ) -> Self:
+    def _fit_once(self, train: Rows, validation: Rows | None = None, tuned: Mapping[str, float] | None = None) -> Self:
         self.until_ = float(np.quantile(train.outcome.time, 0.9))
-        self.settled_ = dict(settled or {})
+        self.tuned_ = dict(tuned or {})
         self.left_out_ = train.inputs.measurement_columns
         if self.reads_measurements:
             self.left_out_ = uninformative(*train, until=3 * self.horizon)
@@ -138,7 +136,7 @@ class Model(BaseEstimator):
         """Raise `InputError` if this model cannot be trained on such inputs."""
 
     def _fit(self, train: Rows, validation: Rows | None) -> None:
-        """Learn from `train`. A model that stops early is given either `validation` rows or its `settled_`."""
+        """Learn from `train`. A model that stops early is given either `validation` rows or its `tuned_`."""
         raise NotImplementedError
 
     def _risk(self, inputs: Inputs) -> Array:

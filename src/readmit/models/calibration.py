@@ -10,9 +10,9 @@ from scipy import linalg
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves, days_ahead
 from readmit.core.errors import InputError
+from readmit.features.encoding.news import LEVEL_DAYS, News, spline_basis
 from readmit.features.inputs import Inputs, Rows
 from readmit.features.late_coding import awaits_coding, without_partial_coding
-from readmit.features.news import LEVEL_DAYS, News, nearness
 from readmit.models.average import AverageHazard, Exposure
 from readmit.models.base import CurveModel, estimator
 from readmit.models.hazards import Loss
@@ -117,7 +117,7 @@ class Calibrated(CurveModel):
         self = cls(horizon=model.horizon, seed=model.seed)
         self.model_, self.calibration_ = model, calibration
         self.average_ = replace(average, times=np.union1d(average.times, days_ahead(average.times[-1], model.horizon)))
-        self.until_, self.settled_, self.left_out_ = model.until_, model.settled_, model.left_out_
+        self.until_, self.tuned_, self.left_out_ = model.until_, model.tuned_, model.left_out_
         return self
 
     @property
@@ -143,7 +143,7 @@ def _concatenated(records: Sequence[Sequence[Array]]) -> list[Array]:
 
 def _terms(forecasts: Forecasts, level_days: Sequence[int]) -> Array:
     """Returns the covariates that levels and slopes depend on, shaped (rows, terms)."""
-    return np.column_stack([nearness(forecasts.days_home, level_days), forecasts.awaits_coding])
+    return np.column_stack([spline_basis(forecasts.days_home, level_days), forecasts.awaits_coding])
 
 
 def _within_ranges(log_ratios: Array, bends: Sequence[float]) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves
+from readmit.features.encoding.news import News
 from readmit.features.inputs import Inputs, Rows
-from readmit.features.news import News
 from readmit.models.average import AverageHazard, Stages
 from readmit.models.base import CurveModel, estimator
 from readmit.models.cox import Cox

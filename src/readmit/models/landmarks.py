@@ -6,9 +6,9 @@ import numpy as np
 
 from readmit.core import privacy
 from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome
+from readmit.features.encoding.news import News
 from readmit.features.inputs import Rows
 from readmit.features.late_coding import awaits_coding, coded_late, uncoded
-from readmit.features.news import News
 
 BANDS = np.array([1, 3, 6, 10, 15, 21, 28, 36, 60, 150, 366])
 """Each discharge offers one later day from each band, most of them in the weeks that a worklist covers."""

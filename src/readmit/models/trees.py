@@ -44,10 +44,10 @@ class Boosted(Model):
     stops_early = True
 
     def _boost(self, name: str, train: _Sample, validation: _Sample | None) -> xgboost.Booster:
-        """Add trees until the validation loss no longer falls, or for the rounds that `settled_` has under `name`."""
+        """Add trees until the validation loss no longer falls, or for the rounds that `tuned_` has under `name`."""
         usual_rate = 0.05 if train.matrix.num_row() < FEW_ROWS else 0.1
         # The rate is kept too, since a number of rounds holds only for the rate at which it was found.
-        rate = self.settled_.setdefault("rate", self.learning_rate or usual_rate)
+        rate = self.tuned_.setdefault("rate", self.learning_rate or usual_rate)
         settings = {
             "max_depth": self.depth,
             "eta": rate,
@@ -60,7 +60,7 @@ class Boosted(Model):
             "seed": self.seed,
         }
         booster = xgboost.Booster(settings, [train.matrix, validation.matrix] if validation else [train.matrix])
-        rounds = self.rounds if validation else round(self.settled_.get(name, 1))
+        rounds = self.rounds if validation else round(self.tuned_.get(name, 1))
         patience = self.patience or round(1.5 / rate)
         best_loss, best_round = np.inf, rounds
         for this_round in range(1, rounds + 1):
@@ -71,7 +71,7 @@ class Boosted(Model):
                     best_loss, best_round = loss, this_round
                 if this_round - best_round >= patience:
                     break
-        self.settled_[name] = best_round
+        self.tuned_[name] = best_round
         return booster[:best_round]
 
     def _matrix(self, inputs: Inputs) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.runtime.parcels import TaskPickler, result_of, run_pickled
+from readmit.runtime.pickling import TaskPickler, result_of, run_pickled
 from readmit.runtime.workers import Pending, T, Workers
 
 try:

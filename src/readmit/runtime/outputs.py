@@ -85,10 +85,10 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
         table.write_parquet(buffer)
         path.write_bytes(buffer.getbuffer())
     else:
-        inert(table).write_csv(path)
+        with_formulas_escaped(table).write_csv(path)
 
 
-def inert(table: pl.DataFrame) -> pl.DataFrame:
+def with_formulas_escaped(table: pl.DataFrame) -> pl.DataFrame:
     """Puts an apostrophe before any text, or header, that a spreadsheet would run as a formula."""
     headers = pl.select(_escaped(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series()
     return table.with_columns(_escaped(pl.col(pl.String))).rename(dict(zip(table.columns, headers, strict=True)))

@@ -22,7 +22,7 @@ import loky
 from threadpoolctl import threadpool_limits
 
 from readmit.core.errors import InputError
-from readmit.runtime.parcels import TaskPickler, result_of, run_pickled
+from readmit.runtime.pickling import TaskPickler, result_of, run_pickled
 from readmit.runtime.workers import Pending, T, Workers
 
 MOST_PROCESSES = 8

@@ -43,7 +43,7 @@ class Workers:
             yield pending.popleft()()  # Each is dropped as it is yielded, so that its result can be freed.
 
 
-HERE = Workers()
+IN_THIS_PROCESS = Workers()
 
 
 @contextmanager

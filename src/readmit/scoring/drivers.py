@@ -17,8 +17,8 @@ from readmit.core.arrays import Array
 from readmit.features.blocks.lace import SUMS, with_sums_updated
 from readmit.features.encoding import BLANK, Encoding
 from readmit.features.inputs import Inputs
+from readmit.features.lab_tests.results import summarise, tests_of
 from readmit.features.late_coding import awaits_coding
-from readmit.features.results import summarise, tests_of
 from readmit.features.timeline import STAY_MARKERS
 from readmit.metrics.accuracy import mean_of
 from readmit.metrics.intervals import resample

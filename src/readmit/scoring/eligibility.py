@@ -19,9 +19,9 @@ def passing(where: str | None, records: Records, cohort: Cohort, spec: FeatureSp
     """The cohort, narrowed by the rule. Nobody waits for a coder, and no blank makes a patient ineligible."""
     if not where or cohort.indexes.is_empty():
         return cohort
-    from readmit.features.where import picked  # The parser is slow to import.
+    from readmit.features.where import cohort_filter  # The parser is slow to import.
 
-    return picked(where, records, cohort, spec, setting).narrowed(for_scoring=True, if_blank=setting == SETTING)
+    return cohort_filter(where, records, cohort, spec, setting).narrowed(for_scoring=True, if_blank=setting == SETTING)
 
 
 def with_eligibility(
@@ -33,13 +33,13 @@ def with_eligibility(
     """
     if not where or worklist.scores.cohort is None:
         return worklist
-    from readmit.features.where import picked
+    from readmit.features.where import cohort_filter
 
     seen, spec, selected = records.known_on(worklist.as_of), worklist.scores.saved.spec, worklist.scores.cohort
     exclusion = pl.when(pl.col("_exclusion") != NOT_SELECTED).then("_exclusion")
     cohort = replace(selected, episodes=selected.episodes.with_columns(exclusion))
     if is_new and cohort.indexes.height:
-        picked(where, seen, cohort, spec, SETTING).check_values(records.log)
+        cohort_filter(where, seen, cohort, spec, SETTING).check_values(records.log)
     is_followed = (pl.col("discharge") >= worklist.since) | pl.col("patient_id").is_in(list(also))
     followed = cohort.excluding({NOT_SELECTED: ~(latest_discharge(cohort) & is_followed)})
     eligible = passing(where, seen, followed, spec)

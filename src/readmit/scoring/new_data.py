@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from readmit.core.errors import InputError
-from readmit.core.settings import Data, Layer, Study
+from readmit.core.settings import Data, Study
+from readmit.core.settings_layers import Layer
 from readmit.ingest.source import Source, find_source
 from readmit.scoring.saved import SavedModel
 

@@ -130,9 +130,9 @@ def score(
         cohort = with_inpatients(cohort, day)
     selected = cohort.excluding({NOT_SELECTED: ~select(cohort)})
     if (where := saved.schema.cohort.get("where")) and selected.indexes.height:
-        from readmit.features.where import picked
+        from readmit.features.where import cohort_filter
 
-        selected = picked(where, known, selected, saved.spec).narrowed(for_scoring=True)
+        selected = cohort_filter(where, known, selected, saved.spec).narrowed(for_scoring=True)
     return replace(score_discharges(saved, known, selected, day), cohort=selected, as_of=day, feed_changes=changes)
 
 
@@ -153,7 +153,7 @@ def _known_on(records: Records, as_of: date | Literal["latest"] | None) -> tuple
 def score_discharges(saved: SavedModel, records: Records, cohort: Cohort, day: date | None) -> Scores:
     """Scores the cohort's indexes, from records that have passed the feed check and hold nothing from after the day."""
     indexes, titles = cohort.indexes, saved.titles | records.titles
-    who = indexes.select("patient_id", pl.when(~pl.any_horizontal("^_still_in$", False)).then("discharge"))
+    who = indexes.select("patient_id", pl.when(~pl.col("_still_in")).then("discharge"))
     if indexes.is_empty():
         curves = replace(saved.typical_curve[:0], rows=who)
         none = Inputs(pl.DataFrame(), np.zeros(0, int), saved.spec)

@@ -15,7 +15,8 @@ from starlette.middleware.cors import CORSMiddleware
 from readmit.care.store.opening import open_store, store_for
 from readmit.core.errors import InputError
 from readmit.core.log import log
-from readmit.core.settings import Layer, Study
+from readmit.core.settings import Study
+from readmit.core.settings_layers import Layer
 from readmit.scoring.folder import load_model
 from readmit.scoring.new_data import source_for
 from readmit.scoring.saved import SavedModel

@@ -19,7 +19,8 @@ from readmit.core.clock import now
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.records import Records
-from readmit.core.settings import Layer, one_or_more
+from readmit.core.settings import one_or_more
+from readmit.core.settings_layers import Layer
 from readmit.ingest.contacts import is_name
 from readmit.ingest.formats.fhir import documents
 from readmit.ingest.parsing import files

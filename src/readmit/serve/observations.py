@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from readmit.codes.analytes import BLOOD, analyte_of, code_and_specimen, specimen_meaning
+from readmit.codes.lab.analytes import BLOOD, analyte_of, code_and_specimen, specimen_meaning
 from readmit.core.errors import InputError
 from readmit.features.spec import LabTest
 from readmit.ingest.formats.fhir.concepts import LOINC_CODE, SYSTEMS, Code, codings, without_placeholders, wordings_of

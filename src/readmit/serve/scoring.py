@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from readmit.core.errors import InputError, listed
 from readmit.core.records import Records
-from readmit.core.settings import Layer, Study
-from readmit.ingest.events import NO_ENCOUNTER
+from readmit.core.settings import Study
+from readmit.core.settings_layers import Layer
+from readmit.ingest.converters.events import NO_ENCOUNTER
 from readmit.ingest.standard import Tables, to_records
 from readmit.scoring.new_data import study_for
 from readmit.scoring.predictions import Predictions, Question, predictions_for

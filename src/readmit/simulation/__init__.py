@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from readmit.core.arrays import Array, packed
+from readmit.core.arrays import Array, patient_day_key
 from readmit.simulation.catalogue import DRUG_TITLES
 from readmit.simulation.community import LAST_DAY, Diary, draw_people, draw_weather
 from readmit.simulation.hospital import Hospital, Mechanism
@@ -146,7 +146,7 @@ def _recorded(parts: Sequence[tuple[Array, ...]], died: Array) -> list[Array]:
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     who, day = columns[:2]
     kept = np.flatnonzero((day >= 0) & (day <= np.minimum(died, LAST_DAY)[who]))
-    in_order = kept[np.argsort(packed(who[kept], day[kept]), kind="stable")]
+    in_order = kept[np.argsort(patient_day_key(who[kept], day[kept]), kind="stable")]
     return [column[in_order] for column in columns]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from readmit.core.arrays import Array, packed
+from readmit.core.arrays import Array, patient_day_key
 from readmit.simulation.catalogue import ACUTE, ANTIBIOTIC, CHRONIC, CONDITION, INFECTION, MARKERS, WARNING_SIGNS
 from readmit.simulation.community import FIRST_ADMISSION, LAST_DAY, Diary, People, Weather
 from readmit.simulation.going_home import Fate, Hazards, draw_fate, record_care_at_home, true_risk
@@ -59,7 +59,7 @@ class Hospital:
         self.people, self.weather, self.mechanism = people, weather, mechanism
         self.random, self.diary = random, diary
         # Each marker's patients and days, sorted for a binary search. The -1 is there for a search that finds none.
-        self.marker_days = [np.r_[-1, np.sort(packed(who, day))] for who, day in people.markers]
+        self.marker_days = [np.r_[-1, np.sort(patient_day_key(who, day))] for who, day in people.markers]
         self.laboratory = Laboratory(people, random)
         self.died = np.full(len(people.born), np.inf)
 
@@ -172,7 +172,7 @@ class Hospital:
         """Returns the effect of what only the codes show: how recent things are, what has stopped, what came first."""
         who, age = stays.who, stays.age
         lapsed = stays.chronic & (self.people.stops[who] < stays.discharge[:, None] - 60)
-        now = packed(who, stays.discharge)
+        now = patient_day_key(who, stays.discharge)
         # A patient who has never had a marker finds another's, which then seems millions of days ago.
         days_ago = np.stack([now - days[np.searchsorted(days, now, side="right") - 1] for days in self.marker_days])
         if self.mechanism == "additive":

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from readmit.metrics.intervals import Key
 from readmit.models import Model
 from readmit.models.calibration import Calibration, Evidence
-from readmit.runtime.workers import HERE, Workers, steps
+from readmit.runtime.workers import IN_THIS_PROCESS, Workers, steps
 from readmit.training.folds import HeldOutPredictions, Job
 from readmit.training.resume import fit_or_resume, fold_files
 
@@ -31,7 +31,7 @@ class CrossValidated(NamedTuple):
 
 
 def cross_validate(
-    jobs: Mapping[Key, Job], workers: Workers = HERE, title: str = "Training"
+    jobs: Mapping[Key, Job], workers: Workers = IN_THIS_PROCESS, title: str = "Training"
 ) -> dict[Key, CrossValidated]:
     """Trains, calibrates and tests each job's model on each of its folds.
 
@@ -100,8 +100,8 @@ def choose(results: Mapping[str, CrossValidated]) -> str:
 
 def fit_on_every_row(job: Job, result: CrossValidated) -> Model:
     """Trains the model for the mean of its folds' epochs or trees, and gives it the calibration from them all."""
-    folds = [model.settled_ for model in result.models]
+    folds = [model.tuned_ for model in result.models]
     names = sorted({name for fold in folds for name in fold})
-    settled = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
-    model = clone(job.model).fit(*job.data, settled=settled)
+    tuned = {name: float(np.mean([fold[name] for fold in folds if name in fold])) for name in names}
+    model = clone(job.model).fit(*job.data, tuned=tuned)
     return job.calibrated(model, result.calibration, np.arange(len(job.data.inputs))) if result.calibration else model

@@ -20,13 +20,13 @@ from readmit.core.values import normalise_name
 from readmit.features.blocks.own import own_column
 from readmit.features.blocks.weather import check_cover
 from readmit.features.build import build_inputs
-from readmit.features.coded_later import with_coding
 from readmit.features.fitting import fit_spec, fit_table_spec, without_blank
 from readmit.features.inputs import Inputs, Rows
 from readmit.features.lab_tests import note_other_units
+from readmit.features.late_coding import with_coding
 from readmit.features.spec import FeatureSpec
 from readmit.ingest.source import Source
-from readmit.runtime.workers import HERE, Workers
+from readmit.runtime.workers import IN_THIS_PROCESS, Workers
 
 USUAL_SUBGROUPS = ("age", "sex", "gender", "site")
 EVENTS_TO_ADVISE = 44
@@ -146,13 +146,13 @@ class Dataset:
         return self.who.hstack(y).hstack(self.rows_with_comparisons.inputs.table)
 
 
-def prepare_dataset(source: Source, workers: Workers = HERE) -> Dataset:
+def prepare_dataset(source: Source, workers: Workers = IN_THIS_PROCESS) -> Dataset:
     if source.is_one_table():
         return from_subjects(source.subjects(), source.study)
     return from_records(source.records(workers), source.study, workers)
 
 
-def from_records(records: Records, study: Study, workers: Workers = HERE) -> Dataset:
+def from_records(records: Records, study: Study, workers: Workers = IN_THIS_PROCESS) -> Dataset:
     study = with_shift_settled(study, records)
     if records.weather is not None and study.cohort.shifted_dates:
         raise InputError("These records have shifted dates, which no real weather matches. Leave the weather out.")
@@ -178,10 +178,10 @@ def studied_cohort(records: Records, study: Study, spec: FeatureSpec, saved_wher
     """
     cohort = build_cohort(records, study.cohort)
     if (where := study.cohort.where) and cohort.indexes.height:
-        from readmit.features.where import picked
+        from readmit.features.where import cohort_filter
         from readmit.training.leaks import findings_in, not_ruled_on  # SciPy's statistics take a second to import.
 
-        choice = picked(where, records, cohort, spec)
+        choice = cohort_filter(where, records, cohort, spec)
         choice.check_values(records.log, saved_where)
         findings = findings_in(choice.features, outcome_of(cohort), study.run.horizon)
         if leaks := not_ruled_on(findings, study):

@@ -16,8 +16,8 @@ from scipy import stats
 from readmit.core import privacy
 from readmit.core.arrays import CENSORED, DIED, READMITTED, Array, Outcome, evenly_spaced
 from readmit.core.settings import Study
-from readmit.features.documents import Vocabulary
-from readmit.features.history import DAYS_SINCE, IN_STAY, CodeCounts
+from readmit.features.encoding.documents import Vocabulary
+from readmit.features.encoding.history import DAYS_SINCE, IN_STAY, CodeCounts
 from readmit.features.ignored_codes import EVERY_CODE, spelling
 from readmit.features.inputs import Inputs
 from readmit.features.spec import Feature

@@ -15,7 +15,7 @@ import safetensors.numpy
 
 from readmit.models import Model
 from readmit.models.storage import pack, unpack
-from readmit.runtime.parcels import code_stamp
+from readmit.runtime.pickling import code_stamp
 from readmit.training.folds import Fold, Job
 
 

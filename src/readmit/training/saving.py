@@ -10,7 +10,7 @@ from readmit.core.arrays import evenly_spaced
 from readmit.core.records import Records
 from readmit.core.schema import Schema
 from readmit.features.encoding import Encoding
-from readmit.features.history import code_shares
+from readmit.features.encoding.history import code_shares
 from readmit.features.ignored_codes import without_ignored_events
 from readmit.features.inputs import Inputs
 from readmit.features.spec import ANY_DIAGNOSIS, FeatureSpec

@@ -40,7 +40,7 @@ START_OF_A_DATE = re.compile(r"\^?(\d{4}(?![\d/.])|\d{1,3}[%_\[]|(%|_{4})-).*")
 
 
 @dataclass(frozen=True)
-class Awaited:
+class AwaitedBlanks:
     """The blanks that will be filled in, such as an inpatient's disposition.
 
     Attributes:
@@ -55,7 +55,7 @@ class Awaited:
 def passes(
     tree: Node,
     answer: Callable[[Node], pl.Series],
-    awaited: Awaited,
+    awaited: AwaitedBlanks,
     spared: Callable[[Node], pl.Series | None] = lambda test: None,
 ) -> pl.Series:
     """Returns for each row true, false, or null where a blank leaves that open. `answer` computes one test.

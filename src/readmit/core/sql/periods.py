@@ -45,7 +45,7 @@ SPAN_WORDS = {"last", "past", "per", "previous", "prior"}
 """With one of these, as in cost_last_year, a column holds an amount."""
 SEASONS = {"month", "quarter", "qtr", "week", "doy"}
 BIRTH_WORDS = {"birth", "birthdate", "birthday", "born", "dob", "yob"}
-MIXED = "a period inside another rule, or a last day for a date other than that of the stay or event"
+MIXED_RULE = "a period inside another rule, or a last day for a date other than that of the stay or event"
 
 
 class Split(NamedTuple):
@@ -191,8 +191,8 @@ def without_period(where: str, setting: str, calendar: Calendar) -> str | None:
     rules = calendar.split(rules_of(tree))
     if rules.mixed:
         raise InputError(
-            f"{setting} has {MIXED}, so a saved model could not tell whom to score later. Give the period on admit "
-            "or discharge, joined to the rest with AND, or give it in cohort.index_from and cohort.index_to."
+            f"{setting} has {MIXED_RULE}, so a saved model could not tell whom to score later. Give the period on "
+            "admit or discharge, joined to the rest with AND, or give it in cohort.index_from and cohort.index_to."
         )
     has_comments = any(node.comments for node in tree.walk())
     return joined(rules.others) if has_comments or rules.period else where
@@ -214,7 +214,7 @@ def names_single_days(test: Node) -> bool:
     return isinstance(test, (*EQUALITIES, exp.Like)) and any(map(DAY.match, texts_of(test)))
 
 
-def is_a_start(period: Node) -> bool:
+def has_only_a_first_day(period: Node) -> bool:
     """Whether a period has a first day and no last one, as admit >= '2020-01-01' does."""
     if not isinstance(period, ORDERINGS):
         return False
@@ -226,7 +226,9 @@ def _keeps_later_days(test: Node, is_negated: bool) -> bool:
     """Whether the test is sure to keep a row whose date is after every day that it names."""
     if not isinstance(test, (*COMPARISONS, exp.Like)):
         return False
-    is_true_later = is_a_start(test) or isinstance(test, exp.NEQ | exp.NullSafeNEQ) or bool(test.args.get("negate"))
+    is_true_later = (
+        has_only_a_first_day(test) or isinstance(test, exp.NEQ | exp.NullSafeNEQ) or bool(test.args.get("negate"))
+    )
     return is_true_later != is_negated
 
 

@@ -12,7 +12,8 @@ from readmit.core.arrays import READMITTED
 from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
 from readmit.core.records import Records, Subjects
-from readmit.core.settings import Data, Layer, Study
+from readmit.core.settings import Data, Study
+from readmit.core.settings_layers import Layer
 from readmit.evaluation.check.columns import TableView, inferred_tables, known_tables
 from readmit.evaluation.check.contents import (
     History,

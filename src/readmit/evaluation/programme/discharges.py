@@ -17,7 +17,8 @@ from readmit.cohort.outcomes import NO_FOLLOW_UP, in_index_period
 from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.records import Records
-from readmit.core.settings import Layer, Study
+from readmit.core.settings import Study
+from readmit.core.settings_layers import Layer
 from readmit.evaluation.subgroups import NOT_RECORDED, levels_of
 from readmit.features.build import build_inputs
 from readmit.scoring.eligibility import passing

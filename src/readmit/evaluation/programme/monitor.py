@@ -260,7 +260,7 @@ def _auroc(stays: pl.DataFrame, cases: int, horizon: int) -> Estimate:
 def _blank_inputs(stays: pl.DataFrame, saved: SavedModel) -> dict[str, float]:
     """Return the share of discharges in which each input was blank, to the nearest ten discharges or so."""
     blanks = stays.select("patient_id", pl.col("blanks").str.split("\n")).explode("blanks").drop_nulls()
-    step = privacy.step_of_a_share(stays.height)
+    step = privacy.rounding_of_a_share(stays.height)
     return {
         saved.spec.label(name): step * round((blanks["blanks"] == name).sum() / stays.height / step)
         for name in privacy.common_levels(blanks["blanks"], blanks["patient_id"])

@@ -9,7 +9,8 @@ from readmit.care.store.history import TeamWork
 from readmit.codes.titles import title
 from readmit.cohort import Cohort
 from readmit.core.records import Records
-from readmit.core.settings import Layer, Study
+from readmit.core.settings import Study
+from readmit.core.settings_layers import Layer
 from readmit.evaluation.programme.discharges import calls_by_row, followed_cohort, match_to_stays
 from readmit.features.fitting import fit_spec
 from readmit.scoring.eligibility import passing
@@ -32,7 +33,7 @@ def returns_of(cohort: Cohort, records: Records, within_days: float, since: date
     """
     diagnosis = pl.format("{}:{}", "_system", "_code")
     site = pl.col("site").replace(records.spellings.get("site", {}))
-    is_planned = "_is_planned" if "_is_planned" in cohort.episodes.columns else "planned"
+    is_planned = cohort.planned_column
     first_stays = cohort.stays.drop_nulls("_episode").unique("_episode", keep="first")
     came_with = first_stays.select("_episode", return_encounter_id="encounter_id", return_site=site, after=diagnosis)
     later = cohort.episodes.join(

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from readmit.core.arrays import packed
+from readmit.core.arrays import patient_day_key
 from readmit.core.records import Records
 from readmit.core.settings import FeatureSettings
 from readmit.features.blocks.base import Columns, Discharges
@@ -38,8 +38,8 @@ def compute(discharges: Discharges, spec: FeatureSpec, columns: Columns) -> list
 def earlier_admissions(episodes: pl.DataFrame, days: int) -> pl.DataFrame:
     """For each episode, counts the episodes and nights in the `days` before it, and the days since the last one."""
     patient = episodes["patient_id"].rle_id().to_numpy()
-    admit = packed(patient, episodes["admit"].to_physical().to_numpy())
-    last_day = packed(patient, episodes["_last_day"].to_physical().to_numpy())
+    admit = patient_day_key(patient, episodes["admit"].to_physical().to_numpy())
+    last_day = patient_day_key(patient, episodes["_last_day"].to_physical().to_numpy())
     this_episode = np.arange(len(admit))
     first_in_window = np.searchsorted(last_day, admit - days)
 

@@ -8,8 +8,8 @@ import re
 import numpy as np
 import polars as pl
 
-from readmit.codes.analytes import HAEMOGLOBIN, SODIUM, Analyte
-from readmit.codes.units import conversion
+from readmit.codes.lab.analytes import HAEMOGLOBIN, SODIUM, Analyte
+from readmit.codes.lab.units import conversion
 from readmit.core.arrays import Array
 from readmit.core.records import Records
 from readmit.core.settings import FeatureSettings

@@ -9,7 +9,7 @@ from readmit.core.arrays import ratio
 from readmit.core.records import Records
 from readmit.core.settings import FeatureSettings
 from readmit.features.blocks.base import Columns, Discharges
-from readmit.features.results import Summaries, summarise, words_of
+from readmit.features.lab_tests.results import Summaries, summarise, words_of
 from readmit.features.spec import Feature, FeatureSpec, Kind, LabTest
 
 BLOCK = "measurements"

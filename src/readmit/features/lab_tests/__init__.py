@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from readmit.codes.units import Conversion, spelling
+from readmit.codes.lab.units import Conversion, spelling
 from readmit.core.records import Records
 from readmit.features.lab_tests.corrections import IS_A_RESULT, with_withdrawals
 from readmit.features.spec import LabTest
@@ -131,11 +131,11 @@ def _matches_among(tests: dict[int, LabTest], unit: str | None, is_number: bool)
         by_size = []
         for number, test in tests.items():
             for bare in test.bare_ranges:
-                conversion = test.way_from(bare.unit) or Conversion()
+                conversion = test.conversion_from(bare.unit) or Conversion()
                 by_size.append(_Match(number, conversion.factor, conversion.offset, bare.low, bare.high))
         return by_size
     for number, test in tests.items():
-        found = test.way_from(unit) if is_number else Conversion()
+        found = test.conversion_from(unit) if is_number else Conversion()
         if found:
             return [_Match(number, found.factor, found.offset)]
     return []

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from readmit.codes.analytes import analyte_of, code_and_specimen
+from readmit.codes.lab.analytes import analyte_of, code_and_specimen
 from readmit.core import privacy
 from readmit.core.records import Records
 from readmit.features.lab_tests import assigned_to_tests

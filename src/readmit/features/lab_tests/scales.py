@@ -6,9 +6,9 @@ from itertools import permutations
 import numpy as np
 import polars as pl
 
-from readmit.codes.analytes import Analyte, analyte_of
-from readmit.codes.levels import Levels, Range, greatest_rise, levels_of
-from readmit.codes.units import conversion
+from readmit.codes.lab.analytes import Analyte, analyte_of
+from readmit.codes.lab.ranges import Levels, Range, greatest_rise, levels_of
+from readmit.codes.lab.units import conversion
 from readmit.core import privacy
 from readmit.core.arrays import Array
 from readmit.features.spec import BareRange, LabTest

@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from readmit.codes.analytes import Analyte, analyte_of
-from readmit.codes.levels import levels_of
-from readmit.codes.units import conversion, spelling
+from readmit.codes.lab.analytes import Analyte, analyte_of
+from readmit.codes.lab.ranges import levels_of
+from readmit.codes.lab.units import conversion, spelling
 from readmit.core import privacy, values
 from readmit.features.lab_tests.scales import are_alike, factor_proves, two_scales
 from readmit.features.spec import BareRange, LabTest
@@ -143,6 +143,6 @@ def _only_scale(units: list[_Unit], analyte: Analyte | None) -> str | None:
 def _with_range(tests: list[LabTest], bare: BareRange, plain: LabTest) -> list[LabTest]:
     """The range joins the test that its unit converts to, or else is a test of its own."""
     for number, test in enumerate(tests):
-        if bare.unit and test.way_from(bare.unit):
+        if bare.unit and test.conversion_from(bare.unit):
             return [*tests[:number], replace(test, bare_ranges=(*test.bare_ranges, bare)), *tests[number + 1 :]]
     return [*tests, replace(plain, unit=bare.unit, bare_ranges=(bare,))]

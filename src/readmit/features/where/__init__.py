@@ -10,7 +10,7 @@ from readmit.core.log import Log
 from readmit.core.records import AS_WRITTEN, Records
 from readmit.core.schema import Schema
 from readmit.core.sql import columns_in
-from readmit.core.sql.evaluation import Awaited, passes
+from readmit.core.sql.evaluation import AwaitedBlanks, passes
 from readmit.core.sql.parsing import Node, parse, rules_of, tests_of
 from readmit.core.sql.periods import Calendar, could_name_a_patient, without_period
 from readmit.core.values import normalise_name
@@ -26,7 +26,7 @@ OF_THE_STAY = ("admit", "discharge", "diagnosis")
 
 
 @dataclass(frozen=True)
-class Picked:
+class CohortFilter:
     """A filter, ready to be applied to a cohort.
 
     Attributes:
@@ -67,16 +67,16 @@ class Picked:
             if_blank: Whether to keep a stay for which a blank leaves the answer open.
         """
         indexes = self.cohort.indexes
-        awaited = self._awaited() if for_scoring else Awaited({})
+        awaited = self._awaited() if for_scoring else AwaitedBlanks({})
         answers = passes(self.tree, lambda test: answer(test, self.columns, indexes.height, self.setting), awaited)
         kept = answers.fill_null(if_blank)
         left_out = pl.col("_episode").is_in(indexes["_episode"].filter(~kept).implode())
         return self.cohort.excluding({f"Not picked by {self.setting} ({self.where})": left_out})
 
-    def _awaited(self) -> Awaited:
+    def _awaited(self) -> AwaitedBlanks:
         """Finds the blanks that may yet be filled: any in an open stay, and those that come with a stay's coding."""
         indexes, spec = self.cohort.indexes, self.features.spec
-        is_open = indexes.get_column("_still_in", default=pl.repeat(False, indexes.height, eager=True))
+        is_open = indexes["_still_in"]
         with_coding = {"diagnosis", "disposition", *spec.coding.features}
         of_the_patient = {"age", "sex", *(feature.name for feature in spec if feature.table == "patients")}
         blanks, comes_late = {}, set()
@@ -87,10 +87,12 @@ class Picked:
                 comes_late.add(written)
             elif column.name not in of_the_patient:
                 blanks[written] = column.values.is_null() & is_open
-        return Awaited(blanks, frozenset(comes_late))
+        return AwaitedBlanks(blanks, frozenset(comes_late))
 
 
-def picked(where: str, records: Records, cohort: Cohort, spec: FeatureSpec, setting: str = SETTING) -> Picked:
+def cohort_filter(
+    where: str, records: Records, cohort: Cohort, spec: FeatureSpec, setting: str = SETTING
+) -> CohortFilter:
     """Computes the columns that a filter names, for each of the cohort's index discharges."""
     names = columns_of(where, spec, records.schema, setting)
     indexes = cohort.indexes
@@ -114,7 +116,7 @@ def picked(where: str, records: Records, cohort: Cohort, spec: FeatureSpec, sett
     has_diagnoses = any(column.name == "diagnosis" for column in records.schema.columns("admissions"))
     is_uncoded = pl.Series(awaits_coding(features)) | (indexes["_code"].is_null() & has_diagnoses)
     tree, calendar = parse(where, setting), calendar_of(records.schema)
-    return Picked(where, tree, cohort, columns, replace(features, table=used), is_uncoded, calendar, setting)
+    return CohortFilter(where, tree, cohort, columns, replace(features, table=used), is_uncoded, calendar, setting)
 
 
 def columns_of(where: str, spec: FeatureSpec, schema: Schema, setting: str = SETTING) -> dict[str, str]:

@@ -19,7 +19,7 @@ from readmit.codes.encounters import read_classes
 from readmit.core.arrays import Array
 from readmit.core.errors import InputError
 from readmit.core.settings import AdmissionsSettings, Study, one_or_more
-from readmit.core.spill import Shelf
+from readmit.core.spill import SpilledParts
 from readmit.ingest.converters.ids import bare_id, by_bare_id, check_alike
 from readmit.ingest.parsing.parts import FILE, ROW
 from readmit.ingest.parsing.table import Table
@@ -166,7 +166,7 @@ class VisitStore:
     """The visits of a table of admissions, in files if they are many. The files last as long as this object."""
 
     def __init__(self, folder: Path | None) -> None:
-        self._parts = Shelf(folder)
+        self._parts = SpilledParts(folder)
         self._hashes = list[Array]()
         self._repeated_hashes = pl.Series(dtype=pl.UInt64)
 
@@ -177,7 +177,7 @@ class VisitStore:
     def take_into_memory(self, stays: list[pl.DataFrame]) -> list[pl.DataFrame]:
         """Take out all the visits if they are few, and otherwise those whose id has the hash of another row's."""
         if self._parts.is_in_memory:
-            parts, self._parts = self._parts.parts(), Shelf(None)
+            parts, self._parts = self._parts.parts(), SpilledParts(None)
             return [part.collect() for part in parts]
         hashes = np.concatenate([*self._hashes, *map(_hashes_of, stays)])
         self._hashes.clear()

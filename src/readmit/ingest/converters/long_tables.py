@@ -57,7 +57,7 @@ class LongTables:
             for table in tables:
                 yield from self._batches_of(table, reader, spill)
 
-        rows = spill.gathered(batches())
+        rows = spill.table_with(batches())
         return rows, spill if spill.files else None
 
     def _batches_of(self, table: Table, reader: Reader, spill: Spill) -> Iterator[pl.DataFrame]:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, Self
 import polars as pl
 
 from readmit.codes import systems
-from readmit.codes.analytes import BLOOD, IN_SPECIMEN, specimen_meaning
+from readmit.codes.lab.analytes import BLOOD, IN_SPECIMEN, specimen_meaning
 from readmit.core import values
 from readmit.core.privacy import SMALLEST_GROUP
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, MEASUREMENTS
 from readmit.ingest.converters.corrections import statuses_of
 from readmit.ingest.converters.encounters import Encounters
-from readmit.ingest.events import note_unused, read_who_and_when
+from readmit.ingest.converters.events import note_unused, read_who_and_when
 from readmit.ingest.parsing.date_columns import minutes_of, read_minutes
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.table import Table
@@ -144,7 +144,7 @@ def _read_specimens(table: Table) -> None:
     def other_than_blood(cell: Any) -> str | None:
         written = values.lower(cell)
         meant = written and (meaning(written) or written[:LONGEST_WORD]).lower()
-        return None if meant in (BLOOD, "serum", "plasma") else meant
+        return None if meant == BLOOD else meant
 
     specimen = values.per_value(table.cells["specimen"], other_than_blood)
     if specimen.count():

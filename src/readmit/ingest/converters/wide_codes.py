@@ -86,7 +86,9 @@ def has_lists(cells: pl.Series) -> bool:
 
 def _numbered_columns(table: Table, kind: Kind, reserved: Collection[str]) -> list[str]:
     names = [
-        name for name in table.columns if systems.numbered_kind(name) == kind and normalise_name(name) not in reserved
+        name
+        for name in table.columns
+        if systems.kind_of_numbered_column(name) == kind and normalise_name(name) not in reserved
     ]
     # A yes/no column such as dx1 is a feature. Columns that are all blank say nothing either way.
     written = {values.lower(cell) for name in names for cell in values.distinct(table.cells[name])} - {None}
@@ -103,7 +105,7 @@ def _codes_of(cells: pl.Series, columns_with_lists: Collection[str] = ()) -> pl.
 
 
 def _is_secondary(header: str) -> bool:
-    return not systems.numbered_kind(header) and bool(SECONDARY.search(header))
+    return not systems.kind_of_numbered_column(header) and bool(SECONDARY.search(header))
 
 
 def _systems(cells: pl.DataFrame, kind: Kind, settings: AdmissionsSettings) -> pl.Expr:

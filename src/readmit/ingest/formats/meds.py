@@ -11,7 +11,7 @@ from readmit.codes.encounters import type_meaning
 from readmit.core import values
 from readmit.core.errors import InputError, listed
 from readmit.core.settings import FileSettings, MedsSettings, Study
-from readmit.ingest.events import AS_PROCEDURE
+from readmit.ingest.converters.events import AS_PROCEDURE
 from readmit.ingest.formats import mimic
 from readmit.ingest.formats.published import Published, batches_of, standard_table
 from readmit.ingest.parsing.files import read_parts

@@ -15,7 +15,7 @@ from readmit.core import values
 from readmit.core.errors import InputError
 from readmit.core.records import Records
 from readmit.core.settings import FileSettings, Study
-from readmit.ingest.events import AS_PROCEDURE
+from readmit.ingest.converters.events import AS_PROCEDURE
 from readmit.ingest.formats.published import Published, batches_of, coded, events_of, standard_table
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import SUFFIXES, read_parts
@@ -324,7 +324,7 @@ def _procedures(cdm: _Cdm, cells: pl.DataFrame) -> pl.DataFrame:
 
 def _diagnoses_among(name: str, table: Table) -> pl.DataFrame:
     """Return the diagnoses, such as secondary cancers, that the vocabulary did not send to the conditions."""
-    system = systems.real_diagnoses(table.cells[f"{name}_source_value"])
+    system = systems.certain_revisions(table.cells[f"{name}_source_value"])
     diagnoses = table.cells.filter(system.is_not_null())
     if name == "observation":  # The other rows of `measurement` are read as results.
         table.leave_out(system.is_null(), "no diagnosis")
@@ -344,7 +344,7 @@ def _results(table: Table) -> pl.DataFrame:
     source = pl.col("measurement_source_value")
     concept = pl.col("measurement_concept_id").replace("0", None)
     operator = pl.col("operator_concept_id").replace_strict(OPERATORS, default="")
-    is_diagnosis = systems.real_diagnoses(table.cells["measurement_source_value"]).is_not_null()
+    is_diagnosis = systems.certain_revisions(table.cells["measurement_source_value"]).is_not_null()
     rows = table.cells.select(
         FILE,
         ROW,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from readmit.core.errors import listed
-from readmit.core.settings import VERSION
+from readmit.core.settings_layers import VERSION
 from readmit.ingest.infer.findings import Inference, Question, TableReading, quoted
 from readmit.ingest.names import COLUMNS
 

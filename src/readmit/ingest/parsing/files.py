@@ -18,7 +18,7 @@ from readmit.ingest.parsing.parts import FILE, ROW
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dly", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
 
-SHARE_BYTES = 64 * 2**20
+GROUP_BYTES = 64 * 2**20
 """The least size of a group of files that is worth giving to a worker."""
 
 Known = Collection[str] | Mapping[str, str]
@@ -86,11 +86,11 @@ def files_in(paths: Sequence[Path]) -> list[File]:
 
 
 def in_groups(files: Sequence[File]) -> list[list[File]]:
-    """Cut the files, in their order, into groups of at least `SHARE_BYTES`."""
+    """Cut the files, in their order, into groups of at least `GROUP_BYTES`."""
     sizes = [file.path.stat().st_size for file in files]
     groups, group_size, remaining = [list[File]()], 0, sum(sizes)
     for file, size in zip(files, sizes, strict=True):
-        if min(group_size, remaining) >= SHARE_BYTES:
+        if min(group_size, remaining) >= GROUP_BYTES:
             groups.append([])
             group_size = 0
         groups[-1].append(file)

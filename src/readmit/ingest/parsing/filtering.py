@@ -12,9 +12,9 @@ from readmit.core import values
 from readmit.core.errors import InputError, listed, nearest
 from readmit.core.log import Log
 from readmit.core.settings import AdmissionsSettings, FileSettings, one_or_more
-from readmit.core.sql.evaluation import Awaited, computed, in_whole_years, passes, treats_as_text
+from readmit.core.sql.evaluation import AwaitedBlanks, computed, in_whole_years, passes, treats_as_text
 from readmit.core.sql.parsing import Node, columns_of, compared_with, joined, parse, rules_of, texts_of
-from readmit.core.sql.periods import DATE_FUNCTIONS, DAY, MIXED, OWN_DATES, TODAY, Calendar
+from readmit.core.sql.periods import DATE_FUNCTIONS, DAY, MIXED_RULE, OWN_DATES, TODAY, Calendar
 from readmit.core.values import header_words, normalise_name
 from readmit.ingest.names import header_of
 from readmit.ingest.parsing.date_columns import has_a_date, holds_dates, read_dates
@@ -38,7 +38,7 @@ def filtered(table: Table, settings: FileSettings, log: Log) -> pl.DataFrame:
     headers = {name: _header(table, name, setting) for name in columns_of(tree)}
     columns = {name: _typed_column(table, header) for name, header in headers.items()}
     table.cells = written
-    awaited = _awaited(table, settings, headers) if isinstance(settings, AdmissionsSettings) else Awaited({})
+    awaited = _awaited(table, settings, headers) if isinstance(settings, AdmissionsSettings) else AwaitedBlanks({})
     spared = _spared_rows(table, settings, headers, awaited)
     kept = passes(tree, partial(_evaluate, table, columns, setting), awaited, spared)
     table.log = log
@@ -62,7 +62,7 @@ def _filter_in_force(table: Table, settings: FileSettings, setting: str) -> str 
     if missing := [name for name in trained.withheld if not gives_way(name)]:
         raise InputError(
             f"Training's {setting} had a rule on {listed(missing)} that is not saved with the model, since it could "
-            f"name a patient, had {MIXED}, or was for only one of several tables that this one replaces.",
+            f"name a patient, had {MIXED_RULE}, or was for only one of several tables that this one replaces.",
             f"Give that rule again in {setting}, in the records' study.toml or with --set, and without any period. "
             f'If these records need no filter at all, set {setting} = "".',
         )
@@ -137,7 +137,7 @@ def _as_the_test_reads(table: Table, column: pl.Series, name: str, test: Node, s
 
 
 def _spared_rows(
-    table: Table, settings: FileSettings, headers: dict[str, str], awaited: Awaited
+    table: Table, settings: FileSettings, headers: dict[str, str], awaited: AwaitedBlanks
 ) -> Callable[[Node], pl.Series | None]:
     """Return a function from a test to the rows that it may not remove.
 
@@ -161,7 +161,7 @@ def _is_a_death_or_transfer(table: Table, settings: FileSettings) -> pl.Series:
     return pl.select(pl.any_horizontal(*signs)).to_series().fill_null(False)
 
 
-def _awaited(table: Table, settings: AdmissionsSettings, headers: dict[str, str]) -> Awaited:
+def _awaited(table: Table, settings: AdmissionsSettings, headers: dict[str, str]) -> AwaitedBlanks:
     """Find the blanks that are still to be filled: any of a stay that has not ended, and the codes and disposition of
     one that is not coded yet.
     """
@@ -184,11 +184,11 @@ def _awaited(table: Table, settings: AdmissionsSettings, headers: dict[str, str]
         blanks[name] = is_blank(header) & may_wait & is_too_early
     lengths = [header for header in headers.values() if not LENGTHS_OF_STAY.isdisjoint(header_words(header))]
     comes_late = [name for name, header in headers.items() if header in (discharge, *lengths, *filled_by_coders)]
-    return Awaited(blanks, frozenset(comes_late if settings.trained else ()))
+    return AwaitedBlanks(blanks, frozenset(comes_late if settings.trained else ()))
 
 
 def _columns_of_codes(table: Table, settings: AdmissionsSettings) -> list[str]:
     named = map(table.find, [*(settings.diagnoses or ()), *(settings.procedures or ())])
-    numbered = filter(systems.numbered_kind, table.columns)
+    numbered = filter(systems.kind_of_numbered_column, table.columns)
     groups = (name for name in table.columns if any(word.endswith(GROUPS_OF_STAYS) for word in header_words(name)))
     return list(dict.fromkeys(filter(None, [header_of(table, "diagnosis"), *named, *numbered, *groups])))

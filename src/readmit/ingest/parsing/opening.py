@@ -10,7 +10,7 @@ from readmit.core import values
 from readmit.core.log import Log
 from readmit.core.records import STREAMS
 from readmit.core.settings import EventsSettings, FileSettings, MeasurementsSettings, TableSettings
-from readmit.core.threads import one_ahead
+from readmit.core.threads import prefetched
 from readmit.core.values import normalise_name
 from readmit.ingest.parsing.parts import FILE, Parts, batches, whole
 from readmit.ingest.parsing.table import Table, without_empty_rows
@@ -49,7 +49,7 @@ def test_named_in(header: str) -> str:
 
 
 def _pieces(parts: Parts, in_batches: bool) -> Iterator[pl.DataFrame]:
-    return one_ahead(batches(parts)) if in_batches else iter([whole(parts)])
+    return prefetched(batches(parts)) if in_batches else iter([whole(parts)])
 
 
 def _has_a_filter(settings: FileSettings | TableSettings) -> bool:

@@ -10,9 +10,9 @@ from readmit.core.arrays import Array
 from readmit.core.curves import Curves
 from readmit.core.errors import InputError
 from readmit.core.settings import Device
+from readmit.features.encoding.news import News
 from readmit.features.inputs import Inputs, Rows
 from readmit.features.late_coding import without_partial_coding
-from readmit.features.news import News
 from readmit.models.average import STAGE_STARTS, AverageHazard, Exposure, Stages
 from readmit.models.base import CurveModel, estimator
 from readmit.models.ensemble.design import Design

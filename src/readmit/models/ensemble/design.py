@@ -8,10 +8,10 @@ import numpy as np
 from readmit.core.arrays import Array
 from readmit.features.encoding import Encoding
 from readmit.features.encoding.categories import CategoryRates, TableCodes
-from readmit.features.history import History
+from readmit.features.encoding.history import History
+from readmit.features.encoding.news import LEVEL_DAYS, News, spline_basis
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding
-from readmit.features.news import LEVEL_DAYS, News, nearness
 from readmit.models.average import Exposure
 
 BLOCK_ROWS = 4096
@@ -117,6 +117,6 @@ class Design:
         if self.history:
             parts.append(self.history.matrix(inputs.coded))
         if self.news:
-            parts.append(nearness(inputs.days_home, self.level_days)[:, 1:])
+            parts.append(spline_basis(inputs.days_home, self.level_days)[:, 1:])
             parts.append(self.news_scale * self.news.matrix(inputs))
         return parts

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from readmit.core.arrays import Array, Outcome
 from readmit.core.errors import InputError
-from readmit.features.documents import Vocabulary, word2vec
 from readmit.features.encoding import Encoding
+from readmit.features.encoding.documents import Vocabulary, word2vec
 from readmit.features.inputs import Inputs, Rows
 from readmit.models.base import Share, estimator
 from readmit.models.nets.encoders import CodeConvolution, Dropout, perceptron

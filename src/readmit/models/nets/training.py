@@ -107,8 +107,8 @@ class Network(Model):
         """Leaves `net` with the weights of the best epoch or, without validation rows, those of the last."""
         rows = len(outcome.time)
         batches = self._batches_per_epoch(rows)
-        rate = self.settled_.setdefault("rate", self.learning_rate or (0.004 if batches < 12 else 0.002))
-        epochs = self.epochs if validation else round(self.settled_["epochs"])
+        rate = self.tuned_.setdefault("rate", self.learning_rate or (0.004 if batches < 12 else 0.002))
+        epochs = self.epochs if validation else round(self.tuned_["epochs"])
         patience = self.patience or int(np.clip(PATIENCE_STEPS // batches, 2, 10))
         l2 = self.default_l2 / max(self.head_.averaged_over(outcome), 100) if self.l2 is None else self.l2
         targets = self.head_.targets(outcome)
@@ -138,7 +138,7 @@ class Network(Model):
                     break
         for tensor, best in zip(state, best_state, strict=True):
             tensor.copy_(best)
-        self.settled_["epochs"] = best_epoch
+        self.tuned_["epochs"] = best_epoch
 
     def _batches_per_epoch(self, rows: int) -> int:
         """The rows are split evenly among them. A last batch of one row would have no spread to normalise by."""

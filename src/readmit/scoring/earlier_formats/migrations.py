@@ -283,12 +283,12 @@ def _with_filters_for_scoring(saved: Json) -> Json:
 def _table_for_scoring(name: str, section: Json, schema: Schema) -> Json:
     """A first day with no last one stays, as it hides nobody who is new, and the model's risks rest on it."""
     from readmit.core.sql.parsing import joined, parse, rules_of
-    from readmit.core.sql.periods import is_a_start, rules_to_save
+    from readmit.core.sql.periods import has_only_a_first_day, rules_to_save
 
     where, setting = section["where"], f"{name}.where"
     calendar = calendar_of_table(name, schema)
     period = calendar.split(rules_of(parse(where, setting))).period
-    kept = [rule for rule in period if is_a_start(rule)]
+    kept = [rule for rule in period if has_only_a_first_day(rule)]
     others, withheld = rules_to_save(where, setting, calendar, private=())
     if others:
         kept.append(parse(others, setting))
@@ -312,12 +312,14 @@ def _feed_as_in_format_3(feed: Json) -> Json:
 
 
 def _as_in_format_3(value: Any) -> Any:
-    """In format 3, `Ensemble` names another model, and two parts have more fields."""
+    """In format 3, `Ensemble` names another model, `settled_` is `tuned_`, and two parts have more fields."""
     match value:
         case list():
             return [_as_in_format_3(item) for item in value]
         case {"model": "Ensemble"}:
             return _as_in_format_3(value | {"model": "Stack"})
+        case {"model": _, "learnt": {"settled_": tuned, **others}}:
+            return _as_in_format_3(value | {"learnt": others | {"tuned_": tuned}})
         case {"part": "Curves", "fields": fields}:
             return value | {"fields": fields | {"reach": None}}
         case {"part": "News", "fields": fields}:
@@ -330,5 +332,5 @@ def _as_in_format_3(value: Any) -> Any:
 def _with_update(model: Json, update: Json) -> Json:
     """Wraps a model and its daily update as one model."""
     settings = {name: model["settings"][name] for name in ("horizon", "seed")}
-    state = {name: model["learnt"][name] for name in ("until_", "settled_", "left_out_")}
+    state = {name: model["learnt"][name] for name in ("until_", "tuned_", "left_out_")}
     return {"model": "Updated", "settings": settings, "learnt": state | {"model_": model, "update_": update}}

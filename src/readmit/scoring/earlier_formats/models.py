@@ -9,9 +9,9 @@ import xgboost
 from readmit.core.arrays import Array
 from readmit.core.curves import Curves, days_ahead
 from readmit.features.encoding import Encoding
-from readmit.features.history import CodeCounts
+from readmit.features.encoding.history import CodeCounts
+from readmit.features.encoding.news import News, spline_basis
 from readmit.features.inputs import Inputs
-from readmit.features.news import News, nearness
 from readmit.models.base import CurveModel, estimator
 from readmit.models.hazards import Bins, Breslow, hazards_between, incidence
 from readmit.models.trees import Boosted, margins
@@ -135,7 +135,7 @@ class DailyUpdate:
         """Updates the model's curves, which are counted from each row's day."""
         risk = replace(ahead, reach=None).risk(self.horizon)
         log_hazard = np.log(-np.log1p(-risk.clip(1e-4, 0.999)))
-        days = nearness(days_home, LEVEL_DAYS)
+        days = spline_basis(days_home, LEVEL_DAYS)
         signals = np.column_stack([log_hazard, *self._effects(discharges, days_home)]) - days @ self.centre
         signals[:, 0] *= 1 - days[:, 0]
         shifts = np.column_stack([days[:, 1:], signals]) @ self.weights.T

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from readmit.core.arrays import Array
 from readmit.features import kernels
-from readmit.features.documents import FIRST_GAP
-from readmit.features.history import DAYS_SINCE, CodeCounts, faded
+from readmit.features.encoding.documents import FIRST_GAP
+from readmit.features.encoding.history import DAYS_SINCE, CodeCounts, faded
 from readmit.features.inputs import Inputs
 from readmit.models.base import estimator
 from readmit.models.nets.encoders import CodeConvolution, perceptron

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from readmit.core.arrays import Array
-from readmit.features.coded_later import is_blank_until_coded
 from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
-from readmit.features.late_coding import awaits_coding
+from readmit.features.late_coding import awaits_coding, is_blank_until_coded
 from readmit.features.spec import Feature
 from readmit.scoring.feed.changes import ON_EVERY_WARD, Change, Changes, is_nearly_none
 from readmit.scoring.feed.extract import LATE_CODING_DAYS, Extract

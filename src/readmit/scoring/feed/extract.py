@@ -17,7 +17,7 @@ from readmit.core.records import ADMIT, DISCHARGE, Records
 from readmit.features import kernels
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
-from readmit.features.results import tests_of
+from readmit.features.lab_tests.results import tests_of
 from readmit.features.spec import FeatureSpec, LabTest
 from readmit.scoring.feed.changes import CHANCE, LEAST_EXPECTED
 from readmit.scoring.feed.seasons import Season

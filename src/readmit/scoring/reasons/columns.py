@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from readmit.codes.analytes import analyte_of
 from readmit.codes.arranged_care import ARRANGED_WORDS
-from readmit.codes.reference_ranges import reference_of
+from readmit.codes.lab.analytes import analyte_of
+from readmit.codes.lab.ranges import reference_of
 from readmit.features.encoding import Encoding
 from readmit.features.spec import Feature, FeatureSpec
 from readmit.scoring.reasons.findings import Finding, Spread, as_result

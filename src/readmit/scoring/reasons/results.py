@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from readmit.codes.reference_ranges import Limits, Reference, limits_of, reference_of
+from readmit.codes.lab.ranges import Limits, Reference, limits_of, reference_of
 from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT
 from readmit.core.values import normalise_name
 from readmit.features.inputs import Inputs
-from readmit.features.results import Summaries, summarise, words_of
+from readmit.features.lab_tests.results import Summaries, summarise, words_of
 from readmit.features.spec import LabTest
 from readmit.scoring.reasons.findings import Finding, Spread, as_result, when
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from readmit.core import clock
 from readmit.core.errors import InputError, listed
-from readmit.ingest.events import OF_DIAGNOSES
+from readmit.ingest.converters.events import OF_DIAGNOSES
 from readmit.ingest.formats.fhir.concepts import EncounterReader
 from readmit.ingest.formats.fhir.documents import Entry, entries_of, text
 from readmit.ingest.formats.fhir.resources import NEVER_HAPPENED, why_it_does_not_count

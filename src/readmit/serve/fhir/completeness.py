@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from readmit.codes.analytes import specimen_meaning
+from readmit.codes.lab.analytes import specimen_meaning
 from readmit.ingest.formats.fhir.concepts import best_code, codes, without_placeholders
 from readmit.ingest.formats.fhir.documents import Entry, at, items, link, relative, text
 

@@ -21,7 +21,7 @@ from readmit.care.programme import call_list
 from readmit.care.store import Store, StoreError, audit, facts
 from readmit.core.clock import local
 from readmit.core.errors import InputError
-from readmit.core.settings import MOST_ITEMS
+from readmit.core.settings import MOST_CHECKLIST_ITEMS
 from readmit.report.patient import curve_chart, timeline_chart
 from readmit.scoring.worklist import reach_of
 from readmit.serve.access import Caller
@@ -267,7 +267,7 @@ def _to_the_list(caller: Caller, saved: str) -> str:
 def _call_form(form: dict[str, str], today: date) -> CallForm:
     """Read a call's form. It names the items of its checklist, since the hospital's may have changed since."""
     checklist = {}
-    for number in range(MOST_ITEMS):
+    for number in range(MOST_CHECKLIST_ITEMS):
         if item := form[f"item{number}"]:
             checklist[clean_note(item)] = bool(form[f"tick{number}"])
     was_reached = form["outcome"] in REACHED

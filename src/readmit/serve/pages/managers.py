@@ -19,7 +19,7 @@ from readmit.evaluation.programme.monitor import Monitoring, monitoring
 from readmit.report import charts
 from readmit.report.impact import funnel_tables
 from readmit.report.monitor import monitor_figures, monitor_tables, what_to_do
-from readmit.runtime.outputs import inert
+from readmit.runtime.outputs import with_formulas_escaped
 from readmit.serve.access import Caller
 from readmit.serve.bodies import CurrentCaller, page
 from readmit.serve.live import SCORING_LOCK, Live, Snapshot
@@ -130,7 +130,7 @@ def routes(live: Live) -> APIRouter:
         with live.store.using() as connection:
             audit.record(connection, caller.user.name, "downloaded the programme", table["patient_id"])
         attachment = {"Content-Disposition": 'attachment; filename="programme.csv"'}
-        return Response(inert(table).write_csv(), media_type="text/csv", headers=attachment)
+        return Response(with_formulas_escaped(table).write_csv(), media_type="text/csv", headers=attachment)
 
     return router
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from readmit.codes import words
-from readmit.codes.analytes import specimen_meaning
 from readmit.codes.dispositions import UNIT, UNKNOWN, Lists, disposition_meaning, is_a_unit
 from readmit.codes.encounters import class_meaning, type_meaning
+from readmit.codes.lab.analytes import specimen_meaning
 from readmit.codes.systems import system_named_in
 from readmit.core.errors import InputError
 from readmit.core.settings import AdmissionsSettings, one_or_more

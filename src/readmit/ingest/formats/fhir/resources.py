@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from readmit.codes.analytes import specimen_meaning
+from readmit.codes.lab.analytes import specimen_meaning
 from readmit.ingest.formats.fhir.concepts import (
     Code,
     EncounterReader,

@@ -10,7 +10,7 @@ from readmit.codes.procedures import procedure_name
 from readmit.core.errors import InputError
 from readmit.core.log import Log
 from readmit.core.settings import AdmissionsSettings, FileSettings, Study
-from readmit.ingest.events import AS_PROCEDURE
+from readmit.ingest.converters.events import AS_PROCEDURE
 from readmit.ingest.formats.fhir.concepts import EncounterReader
 from readmit.ingest.formats.fhir.documents import Deletion, Entry, relative, text
 from readmit.ingest.formats.fhir.resources import (

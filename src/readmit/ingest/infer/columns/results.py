@@ -8,7 +8,7 @@ import re
 
 import polars as pl
 
-from readmit.codes.analytes import BLOOD, analyte_of, specimen_meaning
+from readmit.codes.lab.analytes import BLOOD, analyte_of, specimen_meaning
 from readmit.core.settings import MeasurementsSettings
 from readmit.core.values import normalise_name
 from readmit.ingest.converters.measurements import PRESSURE, SYNONYMS

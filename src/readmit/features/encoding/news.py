@@ -9,10 +9,10 @@ import numpy as np
 
 from readmit.core import privacy
 from readmit.core.arrays import Array
-from readmit.features.documents import Vocabulary
-from readmit.features.history import DAYS_SINCE, EVER, IN_STAY, OVERDUE, CodeCounts, faded
+from readmit.features.encoding.documents import Vocabulary
+from readmit.features.encoding.history import DAYS_SINCE, EVER, IN_STAY, OVERDUE, CodeCounts, faded
 from readmit.features.inputs import Inputs
-from readmit.features.results import is_withdrawal, summarise, tests_of
+from readmit.features.lab_tests.results import is_withdrawal, summarise, tests_of
 
 MOST_TOKENS, LEAST_ENTRIES = 120, 20
 LEVEL_DAYS = (0, 1, 7, 28, 90, 365)
@@ -187,7 +187,7 @@ class News:
                 yield Block("change in", self.tests, np.nan_to_num(faded(results.days_ago, days) * term))
 
 
-def nearness(days_home: Array, level_days: Sequence[int]) -> Array:
+def spline_basis(days_home: Array, level_days: Sequence[int]) -> Array:
     """Returns the linear spline's basis: how near each day is to each of `level_days`. A row sums to 1."""
     return np.column_stack([np.interp(days_home, level_days, each) for each in np.eye(len(level_days))])
 

@@ -7,7 +7,7 @@ from itertools import product
 from threading import Lock
 from typing import Any, NamedTuple
 
-from readmit.codes.analytes import MCHC, Analyte
+from readmit.codes.lab.analytes import MCHC, Analyte
 
 # Laboratories write units in any case, so Pint's own list would misread them: its k/ul is no count of cells.
 FORMAT_2_DEFINITIONS = (

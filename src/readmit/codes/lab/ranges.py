@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from readmit.codes.analytes import analyte_of
-from readmit.codes.units import Conversion, conversion
+from readmit.codes.lab.analytes import analyte_of
+from readmit.codes.lab.units import Conversion, conversion
 from readmit.codes.words import plain_words
 from readmit.core.values import normalise_name
 

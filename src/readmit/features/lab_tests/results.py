@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from readmit.core.arrays import Array, packed
+from readmit.core.arrays import Array, patient_day_key
 from readmit.core.records import MEASUREMENTS
 from readmit.features import kernels
 from readmit.features.lab_tests import versions_with_tests
@@ -64,7 +64,7 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
     rows = _with_withdrawal_entries(rows.with_columns(known=KNOWN_ON), names)
 
     day = rows["date"].to_physical().to_numpy()
-    key = packed(rows["patient_id"].to_numpy(), day)
+    key = patient_day_key(rows["patient_id"].to_numpy(), day)
     patient = indexes["patient_id"].rle_id().to_numpy().astype(np.int64)
     before_any_day = np.full(len(patient), -(2**22))
     return Timeline.of(
@@ -76,8 +76,8 @@ def build_results(measurements: pl.LazyFrame | None, indexes: pl.DataFrame, test
         known=rows["known"].to_physical().to_numpy(writable=True),
         minute=rows["minute"].to_numpy(writable=True),
         value=rows["value"].fill_null(np.nan).to_numpy(writable=True),
-        start=np.searchsorted(key, packed(patient, before_any_day)),
-        end=np.searchsorted(key, packed(patient + 1, before_any_day)),
+        start=np.searchsorted(key, patient_day_key(patient, before_any_day)),
+        end=np.searchsorted(key, patient_day_key(patient + 1, before_any_day)),
         admit=indexes["admit"].to_physical().to_numpy(writable=True),
         discharge=indexes["discharge"].to_physical().to_numpy(writable=True),
     )

@@ -11,7 +11,7 @@ from readmit.codes.systems import PARENT_CHARACTERS, token_of
 from readmit.core import privacy
 from readmit.core.arrays import Array, evenly_spaced, ratio
 from readmit.features import kernels
-from readmit.features.documents import SPECIAL, Vocabulary
+from readmit.features.encoding.documents import SPECIAL, Vocabulary
 from readmit.features.inputs import Inputs
 from readmit.features.timeline import Timeline
 

@@ -1,0 +1,1 @@
+"""Laboratory tests and vital signs: what each measures, its units, and its ranges."""
