@@ -5,7 +5,6 @@ from pathlib import Path
 
 import polars as pl
 
-from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Data
 from readmit.core.settings_layers import Layer, merged
@@ -21,8 +20,6 @@ def rates(data: Data, by: str, out: str | Path, settings: Layer | None = None) -
     """Write risk-standardised readmission rates `by` a column, or by month, with their page. Returns the rates."""
     with new_folder(Path(out), "rates") as folder:
         source = find_source(data, merged(settings or {}, {"rates": {"by": by}}))
-        if source.is_one_table():
-            raise InputError("This is one table of subjects. Rates need records of admissions.")
         records = source.records(Workers(*workspace(Path(out))))
         counted = counted_discharges(records, source.study)
         review = review_rates(counted, records)

@@ -8,7 +8,6 @@ import polars as pl
 from readmit.care.store import audit, history
 from readmit.care.store.opening import existing_store_for, open_store
 from readmit.core.clock import Day, as_day
-from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Data
 from readmit.core.settings_layers import Layer
@@ -26,8 +25,6 @@ def returns(
     """
     with new_file(Path(out), TABLES) as path:
         source = find_source(data, settings)
-        if source.is_one_table():
-            raise InputError("This is one table of subjects. A list of returns needs records of admissions.")
         records, study = source.records(), source.study
         cohort = returning_cohort(records, study, settings)
         table = returns_of(cohort, records, study.run.horizon, as_day(since, "since"))

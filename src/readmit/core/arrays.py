@@ -33,6 +33,10 @@ class Outcome(NamedTuple):
     def take(self, rows: Array) -> "Outcome":
         return Outcome(self.time[rows], self.event[rows])
 
+    def cases(self, horizon: float) -> Array:
+        """Returns which rows were readmitted by the horizon."""
+        return (self.event == READMITTED) & (self.time <= horizon)
+
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Array:
     """Returns `top / bottom`, with `otherwise` where the bottom is zero."""

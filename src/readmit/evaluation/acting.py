@@ -74,7 +74,7 @@ def acting(
     outcome: Outcome, risks: Mapping[str, Array], horizon: float, patient: Array, rate: float, share: float
 ) -> Acting:
     """It is empty if there are too few cases. `share` is that of the rows that the team can call."""
-    case = status(outcome, horizon).case
+    case = outcome.cases(horizon)
     if case.sum() < 2 * privacy.SMALLEST_GROUP or np.isnan(rate):
         return Acting()
     thresholds = np.linspace(0, min(4 * rate, (1 + rate) / 2), 41)[1:]

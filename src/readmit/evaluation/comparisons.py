@@ -106,7 +106,7 @@ def _compare(name: str, scores: Array, data: Dataset, tests: Sequence[HeldOutPre
 
 def _published_cases(has_score: Array, data: Dataset) -> Published:
     """The number of cases with a score. It is rounded if some have none, as those could be had by subtraction."""
-    case, patient = status(data.outcome, data.study.run.horizon).case, data.X.patient
+    case, patient = data.outcome.cases(data.study.run.horizon), data.X.patient
     if has_score.all():
         return published_cases(case, patient)
     return privacy.publish([Count.of(patient[case & has_score])], rounded=True)[0]

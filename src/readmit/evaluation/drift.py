@@ -10,7 +10,7 @@ from scipy import stats
 
 from readmit.codes.titles import title, token_titles
 from readmit.core import privacy
-from readmit.core.arrays import CENSORED, READMITTED, ratio
+from readmit.core.arrays import CENSORED, ratio
 from readmit.core.curves import Curves
 from readmit.evaluation.describe import level_label
 from readmit.features.encoding import Encoding
@@ -98,7 +98,7 @@ def by_period(data: Dataset, curves: Curves) -> list[Period]:
     discharge, horizon = data.who["discharge"], data.study.run.horizon
     time, event = data.outcome
     days_possible = np.where(event == CENSORED, time, (data.end - discharge).dt.total_days().to_numpy())
-    case = (event == READMITTED) & (time <= horizon)
+    case = data.outcome.cases(horizon)
     risk = curves.risk_each(np.minimum(days_possible, horizon))
     names, periods = period_names(discharge), []
     for rows in privacy.merged_groups(names.rank("dense").to_numpy(), case, data.X.patient):

@@ -231,7 +231,7 @@ def _arm(patients: pl.DataFrame, horizon: float) -> ArmResult:
         return privacy.publish([_count(is_one), _count(~is_one)])[0]
 
     outcome = Outcome.of(patients["time"].clip(0), patients["_event"])
-    case = (outcome.event == READMITTED) & (outcome.time <= horizon)
+    case = outcome.cases(horizon)
     risk, variance = UNKNOWN, math.nan
     if privacy.are_groups(np.array([case.sum(), (~case).sum()])).all():
         value, variance = incidence_and_variance(outcome, horizon)

@@ -77,7 +77,8 @@ def _further_columns(data: Dataset, baselines: Tests, risk: str) -> list[pl.Seri
             risks[test.rows] = test.risks[test.horizon]
         columns.append(pl.Series(f"{risk}_{name.lower().replace(' ', '_')}", risks))
     if data.from_records:
-        columns += data.X.table.select("^lace$").get_columns() + data.comparisons.get_columns()
+        columns += [column for column in data.X.table if column.name == "lace"]
+        columns += data.comparisons.get_columns()
     columns += [pl.Series(name, scores, nan_to_null=True) for name, scores in data.recorded_scores.items()]
     for group in data.groups:
         if not any(group.equals(column, check_names=True) for column in columns):

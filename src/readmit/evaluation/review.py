@@ -260,7 +260,7 @@ def _latest_discharges(test: HeldOutPredictions, data: Dataset) -> Later | str:
         return NO_REAL_DATES
     cutoff, patient = cutoff_of(data), data.X.patient
     is_later = (data.who["discharge"] > cutoff).to_numpy()
-    case = status(data.outcome, test.horizon).case
+    case = data.outcome.cases(test.horizon)
     if not all(privacy.is_group(patient[case & rows]) for rows in (is_later, ~is_later)):
         return "There are too few readmissions to look at the latest discharges alone."
     checked = check(data.outcome.take(is_later), test.risks[test.horizon][is_later], test.horizon, patient[is_later])

@@ -244,7 +244,7 @@ def reaches(
 
     These add up to known totals over the groups, so if any of them is small, every share is rounded.
     """
-    case = status(outcome, horizon).case
+    case = outcome.cases(horizon)
     quarters = [calls & outcomes for calls in (called > 0, called < 1) for outcomes in (case, ~case)]
     cells = [rows & quarter for rows in members.values() for quarter in quarters]
     is_rounded = any(privacy.Count.of(patient[cell]).is_small for cell in cells)

@@ -109,7 +109,7 @@ def status(outcome: Outcome, horizon: float) -> Status:
     weight = ratio(is_known, uncensored(np.minimum(time, horizon)), otherwise=0)
     if uncensored(horizon) == 0:
         weight[:] = np.nan
-    return Status((event == READMITTED) & (time <= horizon), weight)
+    return Status(outcome.cases(horizon), weight)
 
 
 def checked(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> tuple[Outcome, Array]:

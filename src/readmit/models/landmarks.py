@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from readmit.core import privacy
-from readmit.core.arrays import CENSORED, READMITTED, Array, Outcome
+from readmit.core.arrays import CENSORED, Array, Outcome
 from readmit.features.encoding.news import News
 from readmit.features.inputs import Rows
 from readmit.features.late_coding import awaits_coding, coded_late, uncoded
@@ -97,7 +97,7 @@ def has_news(discharges: Rows, horizon: float) -> bool:
         return False
     row, days_home, _ = _later_days(discharges, horizon, DAYS_TO_LOOK_AT, np.random.default_rng(0))
     inputs, outcome = discharges.take(row).after(days_home)
-    case = (outcome.event == READMITTED) & (outcome.time <= horizon)
+    case = outcome.cases(horizon)
     if case.sum() < LEAST_CASES or not privacy.is_group(inputs.patient[case]):
         return False
     if not News.fit(inputs).is_empty:

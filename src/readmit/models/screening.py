@@ -6,7 +6,7 @@ import polars as pl
 from scipy import special
 
 from readmit.core import privacy
-from readmit.core.arrays import READMITTED, Array, Outcome
+from readmit.core.arrays import Array, Outcome
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs
 from readmit.models.hazards import RiskSets, newton
@@ -28,7 +28,7 @@ def uninformative(inputs: Inputs, outcome: Outcome, until: float) -> list[str]:
     names = inputs.measurement_columns
     if not names:
         return []
-    case = (outcome.event == READMITTED) & (outcome.time <= until)
+    case = outcome.cases(until)
     expected = _expected(inputs.drop(names), outcome.time, case)
     p = np.array([_log_rank_p(_groups(inputs.table[name]), case, expected) for name in names])
     rising = np.sort(p)

@@ -91,7 +91,8 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
 def with_formulas_escaped(table: pl.DataFrame) -> pl.DataFrame:
     """Puts an apostrophe before any text, or header, that a spreadsheet would run as a formula."""
     headers = pl.select(_escaped(pl.lit(pl.Series(table.columns, dtype=pl.String)))).to_series()
-    return table.with_columns(_escaped(pl.col(pl.String))).rename(dict(zip(table.columns, headers, strict=True)))
+    text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    return table.with_columns(_escaped(text.cast(pl.String))).rename(dict(zip(table.columns, headers, strict=True)))
 
 
 def _escaped(text: pl.Expr) -> pl.Expr:

@@ -17,8 +17,8 @@ from readmit.core.log import Log
 from readmit.core.records import Records, Subjects
 from readmit.core.settings import Study
 from readmit.core.values import normalise_name
+from readmit.features.blocks import weather
 from readmit.features.blocks.own import own_column
-from readmit.features.blocks.weather import check_cover
 from readmit.features.build import build_inputs
 from readmit.features.fitting import fit_spec, fit_table_spec, without_blank
 from readmit.features.inputs import Inputs, Rows
@@ -154,13 +154,12 @@ def prepare_dataset(source: Source, workers: Workers = IN_THIS_PROCESS) -> Datas
 
 def from_records(records: Records, study: Study, workers: Workers = IN_THIS_PROCESS) -> Dataset:
     study = with_shift_settled(study, records)
-    if records.weather is not None and study.cohort.shifted_dates:
-        raise InputError("These records have shifted dates, which no real weather matches. Leave the weather out.")
+    weather.require_real_dates(records, study.cohort)
     spec = fit_spec(records, study.features)
     cohort = followed_cohort(records, study, spec)
     features = build_inputs(records, cohort, spec, workers)
     note_other_units(records, spec.definitions.tests)
-    check_cover(records, cohort.indexes, features.table, features.spec)
+    weather.check_cover(records, cohort.indexes, features.table, features.spec)
     features = with_coding(_without_blank_features(features), records, study.features)
     return Dataset.of_cohort(records, cohort, features, study)
 

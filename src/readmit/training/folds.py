@@ -232,7 +232,7 @@ class Job(NamedTuple):
     def _error(self, outcome: Outcome, curves: Curves) -> float:
         """The mean Brier score on the days by which each tenth of the readmissions have come."""
         until = min(self.choose_until, curves.times[-1])
-        times = outcome.time[(outcome.event == READMITTED) & (outcome.time <= until)]
+        times = outcome.time[outcome.cases(until)]
         days = np.quantile(times, np.arange(1, 10) / 10, method="lower") if len(times) else [self.model.horizon]
         return float(np.mean([metrics.brier(*outcome, curves.risk(day), day) for day in days]))
 

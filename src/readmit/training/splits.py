@@ -10,7 +10,6 @@ from readmit.core.arrays import CENSORED, Array, Outcome
 from readmit.core.errors import InputError
 from readmit.core.values import normalise_name
 from readmit.features.inputs import Rows
-from readmit.metrics.population import status
 from readmit.models import Model
 from readmit.models.calibration import Calibration
 from readmit.training.dataset import Dataset
@@ -92,7 +91,7 @@ def split_by_site(data: Dataset) -> dict[str, Split | None]:
 
 
 def _split(data: Dataset, rows: Rows, train: Array, test: Array) -> Split | None:
-    case = status(rows.outcome, data.study.run.horizon).case
+    case = rows.outcome.cases(data.study.run.horizon)
     if case[train].sum() < LEAST_CASES_TO_TRAIN or not privacy.is_group(data.X.patient[test][case[test]]):
         return None
     try:

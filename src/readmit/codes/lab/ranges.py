@@ -92,10 +92,10 @@ class Limits(NamedTuple):
 class Reference(NamedTuple):
     """A test's limits in one `unit`, which is None for a test that has only one scale.
 
-    Tests of one `subject` tell a nurse the same thing.
+    Tests of one `topic` tell a nurse the same thing.
     """
 
-    subject: str
+    topic: str
     unit: str | None
     limits: Limits
 

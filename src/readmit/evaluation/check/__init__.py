@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from readmit.core.log import Log
 from readmit.core.records import Records, Subjects
 from readmit.core.settings import Data, Study
 from readmit.core.settings_layers import Layer
-from readmit.evaluation.check.columns import TableView, inferred_tables, known_tables
+from readmit.evaluation.check.columns import TableView, inferred_tables, known_tables, rows_of
 from readmit.evaluation.check.contents import (
     History,
     SystemView,
@@ -114,7 +115,8 @@ def review_reading(data: Data, settings: Layer | None, scratch: Path) -> Check:
 
 
 def _add_subjects(check: Check, subjects: Subjects) -> None:
-    check.is_one_table, check.log, check.tables = True, subjects.log, known_tables(subjects)
+    check.is_one_table, check.log = True, subjects.log
+    check.tables = known_tables(subjects.schema, lambda _: subjects.table)
     data = from_subjects(subjects, check.study)
     check.patients, check.attrition = data.patients, data.attrition
     check.rate = float((data.outcome.event == READMITTED).mean())
@@ -127,7 +129,10 @@ def _add_records(check: Check, records: Records, readings: Sequence[TableReading
         sampled = ids.gather_every(ids.len() // SAMPLE_PATIENTS + 1)
         check.sampled_patients, sample = sampled.len(), records.only(sampled)
     with_fewer_entries = replace(records, events=sample.events, measurements=sample.measurements)
-    check.tables = inferred_tables(readings, with_fewer_entries) if readings else known_tables(with_fewer_entries)
+    if readings:
+        check.tables = inferred_tables(readings, with_fewer_entries)
+    else:
+        check.tables = known_tables(records.schema, partial(rows_of, with_fewer_entries))
     check.systems, check.periods = commonest_codes(sample), by_period(records)
 
     check.study = with_shift_settled(check.study, records)

@@ -1,14 +1,14 @@
 """Each table's columns: what they were read as, on what evidence, and what they hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from readmit.core.records import Records, Subjects
-from readmit.core.schema import Column, TableSchema
+from readmit.core.records import Records
+from readmit.core.schema import Column, Schema, TableSchema
 from readmit.ingest.infer.findings import TableReading
 
 OF_THE_FORMAT, OF_THE_USER = "The format's own column.", "By its header and values."
@@ -68,12 +68,13 @@ def inferred_tables(readings: Sequence[TableReading], read: Records | None) -> l
     return [_inferred(table, read) for table in readings]
 
 
-def known_tables(read: Records | Subjects) -> list[TableView]:
+def known_tables(schema: Schema, rows_of: Callable[[str], pl.DataFrame | None]) -> list[TableView]:
     """The tables of a source that needs no inference. Those that became one, such as the events, are shown as one."""
     views = []
-    for section in dict.fromkeys(table.section for table in read.schema.tables):
-        names = dict.fromkeys(table.name for table in read.schema.tables if table.section == section)
-        columns, rows = {column.name: column for column in read.schema.columns(section)}, _rows_of(section, read)
+    for section in dict.fromkeys(table.section for table in schema.tables):
+        names = dict.fromkeys(table.name for table in schema.tables if table.section == section)
+        columns = {column.name: column for column in schema.columns(section)}
+        rows = rows_of(section)
         shown = [
             _view(column.header, column, _usual_evidence(column), None, _as_read(column, rows))
             for column in columns.values()
@@ -86,7 +87,7 @@ def _inferred(table: TableReading, read: Records | None) -> TableView:
     tables = [each for each in read.schema.tables if each.section == table.use] if read else []
     schema = max(tables, key=lambda each: _likeness(each, table), default=TableSchema(table.use, table.name))
     # Where several tables became one, its values are no longer this table's.
-    rows = _rows_of(table.use, read) if read and len(tables) == 1 else None
+    rows = rows_of(read, table.use) if read and len(tables) == 1 else None
     columns = list(_inferred_columns(table, schema, rows))
     if read is None and table.use in ("admissions", "patients"):  # Any of the rest may yet be a feature.
         columns = [each if each.is_used else each._replace(reading="not settled yet") for each in columns]
@@ -142,12 +143,10 @@ def _examples(cells: pl.Series) -> list[str]:
     return list(dict.fromkeys(filter(None, spelt)))[:EXAMPLES]
 
 
-def _rows_of(section: str, read: Records | Subjects) -> pl.DataFrame | None:
-    if isinstance(read, Subjects):
-        return read.table
-    if section in read.streams:
-        return read.streams[section].collect()
-    return {"admissions": read.admissions, "patients": read.patients, "weather": read.weather}.get(section)
+def rows_of(records: Records, section: str) -> pl.DataFrame | None:
+    if section in records.streams:
+        return records.streams[section].collect()
+    return {"admissions": records.admissions, "patients": records.patients, "weather": records.weather}.get(section)
 
 
 def _as_read(column: Column, rows: pl.DataFrame | None) -> pl.Series | None:

@@ -10,7 +10,7 @@ import polars as pl
 from readmit.cohort import Cohort
 from readmit.cohort.attrition import Step, attrition
 from readmit.core import privacy
-from readmit.core.arrays import READMITTED, Array
+from readmit.core.arrays import Array
 from readmit.core.errors import InputError, nearest
 from readmit.core.records import Records
 from readmit.core.settings import Study
@@ -76,7 +76,7 @@ def counted_discharges(records: Records, study: Study) -> Discharges:
         cohort,
         attrition(cohort, records.rows_set_aside),
         features.patient,
-        (outcome.event == READMITTED) & (outcome.time <= horizon),
+        outcome.cases(horizon),
         spec.label(by),
         None if by in table.columns else by,
         _groups(by, table, cohort, records),

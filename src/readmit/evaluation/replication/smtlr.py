@@ -17,7 +17,6 @@ from readmit.core.settings import Study
 from readmit.evaluation.describe import Population, describe
 from readmit.ingest.source import Source
 from readmit.metrics.intervals import Estimate
-from readmit.metrics.population import status
 from readmit.models import make_model
 from readmit.runtime.workers import Workers
 from readmit.training.crossval import cross_validate
@@ -124,7 +123,8 @@ class Replication:
 
 def prepare(source: Source, workers: Workers) -> Dataset:
     """The paper's cohort and clinical features."""
-    if source.is_one_table() or (records := source.records(workers)).events is None:
+    records = source.records(workers)
+    if records.events is None:
         raise InputError("The S-MTLR study needs coded events. Give a folder of records with an `events` table.")
     # The paper knew only of deaths in hospital. Anyone who died at home counts as never readmitted.
     records = replace(records, patients=records.patients.with_columns(death_date=pl.lit(None, pl.Date)))
@@ -142,7 +142,7 @@ def replicate(source: Source, workers: Workers) -> Replication:
     claims = [
         Claim(text, [_compared(first, second, by_fold) for first, second in pairs]) for text, pairs in CLAIMS.items()
     ]
-    case = status(data.outcome, horizon).case
+    case = data.outcome.cases(horizon)
     population = describe(data.X, {"Not readmitted": ~case, "Readmitted": case})
     back = data.outcome.event == READMITTED
     panels = {"Time to readmission": back, "Time to censoring": ~back}

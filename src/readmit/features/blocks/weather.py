@@ -4,7 +4,7 @@ import polars as pl
 
 from readmit.core.errors import InputError, listed
 from readmit.core.records import Records
-from readmit.core.settings import FeatureSettings
+from readmit.core.settings import CohortSettings, FeatureSettings
 from readmit.features.blocks.base import Columns, Discharges
 from readmit.features.spec import Definitions, Feature, FeatureSpec
 
@@ -81,6 +81,11 @@ def _summaries(indexes: pl.DataFrame, weather: pl.DataFrame, definitions: Defini
     )
     by_discharge = windows.join(summaries, on=windows.columns, how="left", maintain_order="left")
     return by_discharge.drop(*windows.columns, "_days")
+
+
+def require_real_dates(records: Records, settings: CohortSettings) -> None:
+    if records.weather is not None and settings.shifted_dates:
+        raise InputError("These records have shifted dates, which no real weather matches. Leave the weather out.")
 
 
 def check_cover(records: Records, indexes: pl.DataFrame, table: pl.DataFrame, spec: FeatureSpec) -> None:

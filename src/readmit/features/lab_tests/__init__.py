@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from readmit.codes.lab.analytes import code_and_specimen
 from readmit.codes.lab.units import Conversion, spelling
 from readmit.core.records import Records
 from readmit.features.lab_tests.corrections import IS_A_RESULT, with_withdrawals
@@ -71,7 +72,7 @@ def note_other_units(records: Records, tests: Sequence[LabTest]) -> None:
     records.log.note(
         "Results not used, as their unit is missing or cannot be converted",
         int(kinds["len"].sum()) - int(counts["matched"].sum()),
-        tuple(f"{code} in {unit or 'no unit'}" for code, unit in lost["code", "unit"].head(3).rows()),
+        tuple(f"{_in_words(code)} in {unit or 'no unit'}" for code, unit in lost["code", "unit"].head(3).rows()),
     )
     for column, text in (
         ("impossible", "Results not used, as their values are impossible"),
@@ -139,3 +140,8 @@ def _matches_among(tests: dict[int, LabTest], unit: str | None, is_number: bool)
         if found:
             return [_Match(number, found.factor, found.offset)]
     return []
+
+
+def _in_words(code: str) -> str:
+    test, specimen = code_and_specimen(code)
+    return f"{test} ({specimen})" if specimen else test

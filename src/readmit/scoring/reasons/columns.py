@@ -136,7 +136,7 @@ class ColumnFindings:
             test = analyte.name if (analyte := analyte_of(None, bare)) else bare
             reference, tests = reference_of(test), self.results.tests_named(test)
             if reference or tests:
-                topic = reference.subject if reference else self.results.topics[tests[0]]
+                topic = reference.topic if reference else self.results.topics[tests[0]]
                 found[name] = OwnResult(topic, yardstick_of(test, "", None, self.spreads.get(name)), tests)
         return found
 

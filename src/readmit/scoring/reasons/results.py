@@ -148,7 +148,7 @@ class ResultFindings:
 
     @cached_property
     def topics(self) -> list[str]:
-        return [each.subject if (each := _reference(test)) else test.name for test in self._tests]
+        return [each.topic if (each := _reference(test)) else test.name for test in self._tests]
 
     @cached_property
     def _yardsticks(self) -> list[Yardstick]:
