@@ -27,6 +27,18 @@ def test_the_tutorials_commands_work_and_print_what_it_shows(command, tmp_path, 
     )
 
 
+def test_each_step_in_the_architecture_names_files_that_hold_its_functions():
+    source, page = DOCS.parent / "src" / "readmit", (DOCS / "architecture.md").read_text(encoding="utf-8")
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", page):
+        assert (source / path).exists() or (DOCS.parent / path).exists(), path
+    steps = re.findall(r"(?m)^\| \d+\. .*\| (.*) \| (.*) \|$", page)
+    assert len(steps) > 20
+    for functions, files in steps:
+        code = "".join((source / path).read_text(encoding="utf-8") for path in re.findall(r"`(.*?)`", files))
+        for name in re.findall(r"`(?:\w+\.)?(\w+)`", functions):
+            assert f"{name}(" in code, name
+
+
 def test_a_console_that_lacks_a_letter_does_not_stop_a_command(tmp_path):
     records = write(tmp_path / "記録", admissions=stays("A,01-01,01-05", "A,02-01,02-05"))
     line = [sys.executable, "-m", "readmit", "cohort", records, "--out", records / "cohort.parquet"]

@@ -12,7 +12,7 @@ import readmit
 from readmit import api
 from readmit.features.late_coding import awaits_coding, coded_late, uncoded, without_partial_coding
 from readmit.features.spec import ANY_DIAGNOSIS, Coding
-from readmit.scoring.folder import load_model
+from readmit.scoring.saved import load_model
 
 ROW = pl.int_range(pl.len())
 CODING = ["DX1", "DX2", "PROC1", "MS_DRG", "DRGWeight"]

@@ -4,10 +4,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from readmit import InputError
-from readmit.runtime.outputs import checksum, new_file
+from readmit.runtime.outputs import checksum, new_file, write_table
 
 
 def put(path, text, replaces=None):
@@ -53,3 +54,9 @@ def test_a_users_file_that_once_gave_way_is_theirs_when_they_put_it_back(tmp_pat
     path.write_text("mine")
     with pytest.raises(InputError, match="edited since"):
         put(path, "newer")
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["=1+1", "-5"])])
+def test_text_of_any_type_is_no_formula_in_a_csv_file(tmp_path, dtype):
+    write_table(pl.DataFrame({"ward": pl.Series(["=1+1", "-5"], dtype=dtype)}), tmp_path / "wards.csv")
+    assert pl.read_csv(tmp_path / "wards.csv")["ward"].to_list() == ["'=1+1", "-5"]

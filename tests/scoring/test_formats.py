@@ -18,7 +18,7 @@ from readmit.features.spec import BareRange, Coding, Definitions, Feature, Featu
 from readmit.models.storage import class_named
 from readmit.scoring.drivers import Driver
 from readmit.scoring.feed.profile import FeedProfile
-from readmit.scoring.folder import CLASSES, About
+from readmit.scoring.saved import CLASSES, About
 
 FORMATS = Path(__file__).parents[1] / "formats"
 MODELS = sorted(path.parent for path in FORMATS.rglob("model.json"))

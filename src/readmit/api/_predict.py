@@ -13,11 +13,10 @@ from readmit.core.errors import InputError
 from readmit.core.settings import Data, Study
 from readmit.core.settings_layers import Layer
 from readmit.runtime.outputs import TABLES, new_file, write_table
-from readmit.scoring.folder import load_model
 from readmit.scoring.new_data import source_for
 from readmit.scoring.one_table import score_table
 from readmit.scoring.predictions import Predictions, Question, predictions_for
-from readmit.scoring.saved import SavedModel
+from readmit.scoring.saved import SavedModel, load_model
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from readmit.models.outside import named_estimators
 from readmit.report.validation import write_report
 from readmit.runtime.outputs import write_table
 from readmit.runtime.workers import Workers
-from readmit.scoring.folder import save_model
+from readmit.scoring.saved import save_model
 from readmit.training.audit import audit
 from readmit.training.dataset import Dataset
 from readmit.training.saving import saved_model, where_for_scoring

@@ -16,7 +16,7 @@ from readmit.evaluation.review import Review, review_validation
 from readmit.evaluation.validation import validate_on
 from readmit.report.validation import write_report
 from readmit.runtime.outputs import new_folder, write_table
-from readmit.scoring.folder import load_model, save_model
+from readmit.scoring.saved import load_model, save_model
 from readmit.training.saving import recalibrated
 
 

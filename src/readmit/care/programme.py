@@ -10,7 +10,7 @@ import sqlalchemy as sql
 from readmit.care import causes, tasks, trial
 from readmit.care.call_list import CallList, Entry
 from readmit.care.memory import Memory, MemoryCache, recall
-from readmit.care.rules import Rules, has_real_dates, latest_rules, note_rules
+from readmit.care.rules import Rules, has_real_dates, latest_rules, note_rules, with_eligibility
 from readmit.care.store import Store, StoreError, facts, increase_revision, revision_of, scores
 from readmit.care.store.last_list import (
     DAY,
@@ -28,7 +28,6 @@ from readmit.core.clock import today
 from readmit.core.records import Records
 from readmit.core.settings import Study
 from readmit.ingest.source import Source
-from readmit.scoring.eligibility import with_eligibility
 from readmit.scoring.feed.check import is_accepted, stop_unless_accepted
 from readmit.scoring.saved import SavedModel
 from readmit.scoring.whereabouts import CURRENT_DAYS, last_ed_visits

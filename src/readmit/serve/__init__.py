@@ -17,9 +17,8 @@ from readmit.core.errors import InputError
 from readmit.core.log import log
 from readmit.core.settings import Study
 from readmit.core.settings_layers import Layer
-from readmit.scoring.folder import load_model
 from readmit.scoring.new_data import source_for
-from readmit.scoring.saved import SavedModel
+from readmit.scoring.saved import SavedModel, load_model
 from readmit.serve import fhir, health, json_api, oidc, pages, sign_in
 from readmit.serve.access import Access, Sessions, read_clients
 from readmit.serve.address import Address

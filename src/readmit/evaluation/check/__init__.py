@@ -17,14 +17,17 @@ from readmit.core.settings import Data, Study
 from readmit.core.settings_layers import Layer
 from readmit.evaluation.check.columns import TableView, inferred_tables, known_tables, rows_of
 from readmit.evaluation.check.contents import (
+    DEATHS,
     History,
+    Periods,
     SystemView,
     TestView,
     a_few_histories,
+    by_period,
     commonest_codes,
     commonest_tests,
+    followed,
 )
-from readmit.evaluation.check.months import DEATHS, Periods, by_period, followed
 from readmit.features.fitting import fit_spec
 from readmit.features.lab_tests import note_other_units
 from readmit.ingest.infer.findings import Question, TableReading

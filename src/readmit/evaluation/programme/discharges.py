@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import polars as pl
 
 from readmit.care.calls import NEXT_MORNING
-from readmit.care.rules import Rules
+from readmit.care.rules import Rules, passing
 from readmit.care.store.history import Span, TeamWork
 from readmit.cohort import Cohort, build_cohort
 from readmit.cohort.follow_up import end_of_follow_up, last_day
@@ -21,7 +21,6 @@ from readmit.core.settings import Study
 from readmit.core.settings_layers import Layer
 from readmit.evaluation.subgroups import NOT_RECORDED, levels_of
 from readmit.features.build import build_inputs
-from readmit.scoring.eligibility import passing
 from readmit.scoring.saved import SavedModel
 from readmit.training.dataset import groups_of
 

@@ -5,6 +5,7 @@ from datetime import date
 import polars as pl
 
 from readmit.care.calls import OUTCOMES
+from readmit.care.rules import passing
 from readmit.care.store.history import TeamWork
 from readmit.codes.titles import title
 from readmit.cohort import Cohort
@@ -13,7 +14,6 @@ from readmit.core.settings import Study
 from readmit.core.settings_layers import Layer
 from readmit.evaluation.programme.discharges import calls_by_row, followed_cohort, match_to_stays
 from readmit.features.fitting import fit_spec
-from readmit.scoring.eligibility import passing
 from readmit.training.saving import where_for_scoring
 
 
