@@ -1,17 +1,11 @@
-"""The default model on simulated hospitals: python ensemble.py [release] [parts] [--seeds N].
+"""The default model on simulated hospitals: python ensemble.py [accuracy] [parts] [--seeds N].
 
-`release` trains it beside that of 0.2.0 on 5,000 and 30,000 patients, tries both on 100,000 others, and shows its
-calibration. `parts` leaves out each part in turn. Every figure is a mean over both mechanisms and the seeds.
+`accuracy` trains it on 5,000 and 30,000 patients, tries it on 100,000 others, and shows its calibration.
+`parts` leaves out each part in turn. Every figure is a mean over both mechanisms and the seeds.
 """
 
 import argparse
-import io
 import itertools
-import json
-import os
-import subprocess
-import sys
-import tarfile
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
@@ -31,25 +25,8 @@ from readmit.models.landmarks import at_home
 from readmit.scoring.new_data import source_for
 from readmit.training.dataset import followed_cohort, outcome_of
 
-ROOT, RELEASE = Path(__file__).parents[1], "7d16ad0"
 MECHANISMS, SIZES, TEST_PATIENTS = ("additive", "interacting"), (5000, 30_000), 100_000
 QUICK = {"report": {"later_period": False, "without_weather": False}}
-THE_RELEASE = f"""
-import json, sys, numpy as np, readmit
-from readmit import metrics
-from readmit.evaluation.validation import score_with_outcomes
-from readmit.features.inputs import Rows
-from readmit.models.daily.ahead import Ahead
-from readmit.models.daily.landmarks import Landmarks
-from readmit.scoring.new_data import source_for
-train, test, out = sys.argv[1:]
-saved = readmit.run(train, out, models="ensemble", settings={QUICK}).model.saved
-data, scores = score_with_outcomes(saved, source_for(saved, test))
-rows = Rows(scores.features.for_models(), data.outcome)
-days = Landmarks.at(rows, np.random.default_rng(0).integers(1, 30, (len(scores), 1)))
-daily = Ahead.of(saved.model, saved.update, days.inputs(rows), days.days_home, scores.curves[days.row]).risk()
-print(json.dumps([metrics.auroc(*rows.outcome, scores.curves.risk(30)), metrics.auroc(*days.outcome, daily)]))
-"""
 WITHOUT = {
     "nothing": ({}, {}),
     "the trees": ({"members": ["network"]}, {}),
@@ -98,24 +75,20 @@ def calibration(model, discharges):
         yield (day, is_coded), [metrics.observed_expected(*outcome.take(rows), risk[rows]) for rows in groups]
 
 
-def beside_the_release(folder, seeds):
-    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=ROOT))) as old:
-        old.extractall(folder, filter="data")
-    ratios, environment = defaultdict(list), os.environ | {"PYTHONPATH": str(folder / "src")}
-    print("\npatients | at discharge: 0.2.0 | now | gain | on daily lists: 0.2.0 | now | gain")
+def accuracy(folder, seeds):
+    ratios = defaultdict(list)
+    print("\npatients | AUROC at discharge | on daily lists")
     for patients in SIZES:
-        then, now = [], []
+        figures = []
         for train, test in trainings(folder, patients, seeds):
-            program = [sys.executable, "-c", THE_RELEASE, train, test, folder / "then"]
-            then.append(json.loads(subprocess.check_output(program, env=environment, stderr=subprocess.DEVNULL)))
-            saved = readmit.run(train, folder / "now", models="ensemble", settings=QUICK).model.saved
+            saved = readmit.run(train, folder / "run", models="ensemble", settings=QUICK).model.saved
             data, scores = score_with_outcomes(saved, source_for(saved, test))
             discharges = Rows(scores.features.for_models(), data.outcome)
-            now.append(aurocs(saved.model, discharges))
-            for key, row in calibration(saved.model, discharges) if patients == max(SIZES) else ():
-                ratios[key].append(row)
-        figures = [f"{a:.4f} | {b:.4f} | {b - a:+.4f}" for a, b in zip(np.mean(then, 0), np.mean(now, 0), strict=True)]
-        print(patients, *figures, sep=" | ", flush=True)
+            figures.append(aurocs(saved.model, discharges))
+            if patients == max(SIZES):
+                for key, row in calibration(saved.model, discharges):
+                    ratios[key].append(row)
+        print(patients, *(f"{auroc:.4f}" for auroc in np.mean(figures, 0)), sep=" | ", flush=True)
     print("\ndays at home | coded | observed / expected (lowest to highest run): overall | fifths from the lowest risk")
     for (day, is_coded), rows in ratios.items():
         cells = (f"{np.mean(each):.2f} ({min(each):.2f}-{max(each):.2f})" for each in zip(*rows, strict=True))
@@ -143,9 +116,9 @@ def parts(folder, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("jobs", nargs="*", default=["release", "parts"])
+    parser.add_argument("jobs", nargs="*", default=["accuracy", "parts"])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for job in options.jobs:
-            {"release": beside_the_release, "parts": parts}[job](Path(scratch), options.seeds)
+            {"accuracy": accuracy, "parts": parts}[job](Path(scratch), options.seeds)
