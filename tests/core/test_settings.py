@@ -64,9 +64,10 @@ def test_the_settings_of_a_run_of_0_2_0_ask_nothing_that_it_did_not(tmp_path):
     assert readmit.prepare(folder / "study.toml").table().equals(before)
 
 
-def test_a_meaning_given_with_set_overrides_a_list_of_dispositions_in_the_file(tmp_path):
+@pytest.mark.parametrize("published", ['"ub04"', '["ub04"]'])
+def test_a_meaning_given_with_set_overrides_a_list_of_dispositions_in_the_file(tmp_path, published):
     """In UB-04, 62 is a rehabilitation unit. As a transfer, A's stay is no index."""
     write(tmp_path, admissions=stays("A,03-01,03-05,62", "B,03-01,03-05,01", "C,04-01,04-03,01", columns="disposition"))
-    (tmp_path / "study.toml").write_text('[admissions]\ndispositions = ["ub04"]')
+    (tmp_path / "study.toml").write_text(f"[admissions]\ndispositions = {published}")
     data = readmit.prepare(tmp_path, {"admissions": {"dispositions": {"62": "transfer"}}})
     assert data.table()["patient_id"].to_list() == ["B"]

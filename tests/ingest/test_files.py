@@ -142,12 +142,18 @@ def test_deaths_under_an_unknown_heading_are_not_taken_for_discharges(tmp_path):
     assert table["patient_id", "disposition"].rows() == [("A", "home")]
 
 
-def test_parquets_durations_and_bytes_are_read_as_text(tmp_path):
+def test_parquets_durations_are_read_as_days_and_its_bytes_as_text(tmp_path):
     rows = pl.read_csv(stays("A,01-05,01-09", "B,02-05,02-09").encode())
-    rows = rows.with_columns(pl.col("patient_id").cast(pl.Binary), wait=timedelta(hours=2), token=pl.lit(b"\xff\x00"))
+    rows = rows.with_columns(pl.col("patient_id").cast(pl.Binary), wait=timedelta(hours=6), token=pl.lit(b"\xff\x00"))
     rows.write_parquet(tmp_path / "admissions.parquet")
     admissions = find_source(tmp_path, {"features": {"keep": ["wait", "token"]}}).records().admissions
-    assert admissions["patient_id", "wait", "token"].rows() == [("A", "2:00:00", "ff00"), ("B", "2:00:00", "ff00")]
+    assert admissions["patient_id", "wait", "token"].rows() == [("A", 0.25, "ff00"), ("B", 0.25, "ff00")]
+
+
+def test_ids_in_bytes_stay_apart_where_they_would_decode_to_spaces():
+    ids = [(5_000_000 + number).to_bytes(8, "big") for number in range(600)]
+    rows = pl.DataFrame({"patient_id": ids, "admit": "2020-01-05", "discharge": "2020-01-09"})
+    assert find_source({"admissions": rows}).records().admissions["patient_id"].n_unique() == 600
 
 
 def test_one_table_is_refused_where_records_are_needed():

@@ -58,6 +58,11 @@ def test_other_layouts_and_their_markers(tmp_path, text, expected):
     assert weather(tmp_path)["max_temp", "min_temp"].rows() == expected
 
 
+def test_every_raw_file_in_a_list_is_read(tmp_path):
+    write(tmp_path, first="USW00025333,20191231,TMAX,105,,,W,", second="USW00025333,20200101,TMAX,20,,,W,")
+    assert weather(tmp_path, {"file": ["first.csv", "second.csv"]})["max_temp"].to_list() == [10.5, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -1,8 +1,12 @@
 """JSON has types and no stray lines, so nothing in it is cleaned away as it would be in a file."""
 
+import polars as pl
 import pytest
+from helpers import QUICK, of_patients, tables_of, write
 from pytest import approx
 from requests_of import as_tables, client_of
+
+import readmit
 
 
 @pytest.fixture(scope="module")
@@ -48,3 +52,28 @@ def test_true_and_false_are_1_and_0(client, tables):
     as_booleans = scored(client, with_cells(tables, emergency=False, planned=True, lives_alone=True))
     as_numbers = scored(client, with_cells(tables, emergency=0, planned=1, lives_alone=1))
     assert risks(as_booleans) == approx(risks(as_numbers))
+
+
+def test_a_hospitals_own_codes_mean_in_a_request_what_they_did_in_training(hospital, tmp_path):
+    plain = of_patients(tables_of(hospital), [f"P{number:07}" for number in range(500)])
+    del plain["weather"]
+    in_own_codes = plain | {
+        "patients": plain["patients"].with_columns(pl.col("sex").replace({"M": "1", "F": "2"})),
+        "events": plain["events"].with_columns(pl.col("system").replace("atc", "MED"), status=pl.row_index() % 2),
+        "measurements": plain["measurements"].with_columns(specimen=pl.lit("S1")),
+    }
+    meanings = {
+        "patients": {"sexes": {"1": "M", "2": "F"}},
+        "events": {"statuses": {"0": "cancelled", "1": "final"}, "systems": {"MED": "atc"}},
+        "measurements": {"specimens": {"S1": "blood"}},
+    }
+    records = write(tmp_path / "records", **in_own_codes)
+    run = readmit.run(records, tmp_path / "run", models="cox", folds=2, settings=QUICK | meanings, workers=1)
+    from_files = readmit.predict(run.folder, records).filter(patient_id="P0000001")
+    from_a_request = scored(client_of(run.model.saved), as_tables(records, "P0000001"))
+    assert risks(from_a_request) == approx(from_files["risk_30"].to_list())
+
+
+def test_a_status_that_training_never_had_is_not_guessed_at(client, tables):
+    results = [row | {"status": 0} for row in tables["measurements"]]
+    assert client.post("/api/score", json=tables | {"measurements": results}).status_code == 422

@@ -48,7 +48,7 @@ def init(data: str | Path, ask: Ask | None = None, table: Layer | None = None) -
     out = (place if place.is_dir() else place.parent) / "study.toml"
     earlier = out.read_bytes() if out.is_file() else b""
     source = Source(place, Study.of({"table": table or {}}), None if url else format_of(place), url)
-    if source.study.table.model_fields_set and not source.is_one_table():
+    if source.study.table.model_fields_set and not source.is_one_table:
         raise InputError("--time, --event, --positive and --id are for one table. Name its file, or leave them out.")
     if source.study.table.positive:
         source.subjects()  # A mistake in these must not be written down.
@@ -106,7 +106,7 @@ def _check_in_full(path: Path, url: str | None) -> list[str]:
     """Read every row, of which the inference saw only the first. Return any problem, or else add `coded_later`."""
     try:
         source = find_source(path, {"data": url})
-        data = source.subjects() if source.is_one_table() else source.records()
+        data = source.subjects() if source.is_one_table else source.records()
     except InputError as error:
         return [str(error)]
     if isinstance(data, Records) and (headers := _coded_later(data, source.study)):

@@ -40,6 +40,8 @@ def _with_table(earlier: Any, table: Layer) -> Any:
     """Lays a table of settings over what an earlier layer had under the same name."""
     if isinstance(earlier, Mapping):
         return merged(earlier, table)
+    if isinstance(earlier, str):  # The name of one published list is short for a list of that one.
+        earlier = [earlier]
     if not isinstance(earlier, list) or not earlier:
         return merged(table)
     if not isinstance(earlier[-1], Mapping):  # As in dispositions = ["ub04"], where the last entry has the last word.

@@ -62,7 +62,7 @@ class Source:
         """Read every table. Raises `InputError` if the data is one table of subjects, or a question is still open."""
         if self.inference:
             self.inference.require_answers()
-        elif self.is_one_table():
+        elif self.is_one_table:
             raise InputError("This is one table of subjects, and this command needs records of admissions.")
         if self.frames:
             return to_records(own_tables.read_frames(self._named_frames, self.study), self.study, self.saved, workers)
@@ -81,9 +81,14 @@ class Source:
         """Read the data as one table with a row for each subject."""
         return read_subjects(self.frames.get(UNNAMED_FRAME, self.path), self.study, self.saved, with_outcome)
 
+    @cached_property
     def is_one_table(self) -> bool:
-        """Return whether this is one table of subjects. A single file or frame may instead be the admissions."""
-        return self._is_one_table
+        """Whether this is one table of subjects. A single file or frame may instead be the admissions."""
+        if UNNAMED_FRAME not in self.frames and (self.format or self.url or self.path.is_dir()):
+            return False
+        if self.saved:
+            return self.saved.is_one_table
+        return holds_subjects(self.frames.get(UNNAMED_FRAME, self.path), self.study)
 
     @contextmanager
     def sampler(self) -> Iterator["Sampler | None"]:
@@ -95,18 +100,10 @@ class Source:
 
             with connect(self.url) as database:
                 yield None if self._is_omop(database) else Sampler(self.path, database)
-        elif self.format or self.is_one_table():
+        elif self.format or self.is_one_table:
             yield None
         else:
             yield Sampler(self.path, frames=self._named_frames)
-
-    @cached_property
-    def _is_one_table(self) -> bool:
-        if UNNAMED_FRAME not in self.frames and (self.format or self.url or self.path.is_dir()):
-            return False
-        if self.saved:
-            return self.saved.is_one_table
-        return holds_subjects(self.frames.get(UNNAMED_FRAME, self.path), self.study)
 
     @property
     def _named_frames(self) -> dict[str, pl.DataFrame]:
@@ -148,7 +145,7 @@ class Source:
 def find_source(data: Data, settings: Layer | None = None, saved: Schema | None = None) -> Source:
     """Locate the data, and infer how to read it, unless a `saved` schema says that or `infer` is off."""
     source = locate(data, settings, saved)
-    if source.study.table.positive and not saved and not source.is_one_table():
+    if source.study.table.positive and not saved and not source.is_one_table:
         raise InputError("--positive (table.positive) is for one table, and this is a set of records. Name one file.")
     if saved:
         warn_of_periods(source.study, saved)

@@ -18,7 +18,7 @@ def source_for(saved: SavedModel, data: Data, settings: Layer | None = None, may
     A `cohort.where` in the settings may add a period to those rules, or any rule if it `may_narrow`.
     """
     source = find_source(data, settings, saved.schema)
-    if source.is_one_table() == saved.from_records:
+    if source.is_one_table == saved.from_records:
         kind = "records" if saved.from_records else "one table"
         raise InputError(f"This model was trained on {kind}, and this data is not. Give it the same kind of data.")
     study, asked = study_for(saved, source.study), Study.of(settings or {}).cohort

@@ -12,8 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from readmit.core.errors import InputError
 from readmit.core.log import Log
-from readmit.core.records import STREAMS
-from readmit.core.settings import AdmissionsSettings, FileSettings, WeatherSettings
+from readmit.core.settings import (
+    AdmissionsSettings,
+    EventsSettings,
+    FileSettings,
+    MeasurementsSettings,
+    WeatherSettings,
+)
 from readmit.ingest.parsing.table import Table, table_of_rows
 from readmit.ingest.standard import Tables
 from readmit.scoring.predictions import Predictions, Question
@@ -32,6 +37,8 @@ class Problem(BaseModel):
 
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {status: {"model": Problem} for status in (400, 401, 413, 422, 429)}
+MEANINGS = {"classes", "types", "statuses", "sexes", "systems", "specimens", "sites"}
+"""The settings that give a meaning to each of a hospital's own codes."""
 EXAMPLE: dict[str, Any] = {
     "admissions": [
         {
@@ -119,25 +126,42 @@ def routes(scorer: Scorer) -> APIRouter:
 
 
 def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
-    log = Log()
+    log, study = Log(), scorer.study
 
     def table(section: str, rows: Sequence[Row], settings: FileSettings) -> Table:
         _check_size(section, rows)
         return table_of_rows(section, section, rows, settings, log)
 
-    # Codes mean what they did in training.
-    meanings = {"dispositions", "classes", "types", "statuses", "procedure_system"}
-    stays = AdmissionsSettings(**scorer.study.admissions.model_dump(include=meanings))
-    tables = Tables(
-        table("admissions", request.admissions, stays),
-        [table("patients", request.patients, FileSettings())] if request.patients else [],
-        weather=[table("weather", request.weather, WeatherSettings())] if request.weather else [],
-    )
-    for section in STREAMS:
+    own_lists = study.admissions.model_dump(include={"dispositions", "procedure_system"})
+    stays = AdmissionsSettings(**own_lists, **_meanings([study.admissions]))
+    tables = Tables(table("admissions", request.admissions, stays))
+    if request.patients:
+        tables.patients = [table("patients", request.patients, FileSettings(**_meanings(study.patients)))]
+    if request.weather:
+        tables.weather = [table("weather", request.weather, WeatherSettings(**_meanings(study.weather)))]
+    for section, kind in {"events": EventsSettings, "measurements": MeasurementsSettings}.items():
         rows = getattr(request, section)
         if rows is not None:  # An empty list says that there are none, and None says nothing.
-            setattr(tables, section, [table(section, rows, FileSettings()) if rows else tables.none_of(section)])
+            settings = kind(**_meanings(getattr(study, section)))
+            setattr(tables, section, [table(section, rows, settings) if rows else tables.none_of(section)])
     return tables
+
+
+def _meanings(of_files: Sequence[FileSettings]) -> dict[str, Any]:
+    """Return what the hospital's own codes mean in these files, so that they mean the same in a request.
+
+    A request has one table in place of the files. A code that they read in different ways is given no meaning.
+    """
+    found: dict[tuple[str, str], set[str]] = {}
+    for settings in of_files:
+        for name, codes in settings.model_dump(include=MEANINGS).items():
+            for code, meaning in codes.items():
+                found.setdefault((name, code), set()).add(meaning)
+    meanings: dict[str, Any] = {}
+    for (name, code), each in found.items():
+        if len(each) == 1:
+            meanings.setdefault(name, {})[code] = each.pop()
+    return meanings
 
 
 def _check_size(section: str, rows: Sequence[Row]) -> None:

@@ -147,7 +147,7 @@ class Dataset:
 
 
 def prepare_dataset(source: Source, workers: Workers = IN_THIS_PROCESS) -> Dataset:
-    if source.is_one_table():
+    if source.is_one_table:
         return from_subjects(source.subjects(), source.study)
     return from_records(source.records(workers), source.study, workers)
 

@@ -108,7 +108,7 @@ def review_reading(data: Data, settings: Layer | None, scratch: Path) -> Check:
         check.study = source.study
         if inference := source.inference:
             check.questions, check.tables = inference.questions, inferred_tables(inference.tables, None)
-        if source.is_one_table():
+        if source.is_one_table:
             _add_subjects(check, source.subjects())
         else:
             _add_records(check, source.records(Workers(scratch)), inference.tables if inference else None)

@@ -23,7 +23,9 @@ LONGEST_CORRECTION = pl.duration(days=90)
 def statuses_of(table: Table) -> pl.Series:
     """Return each row's standard status. The column may instead hold the dates on which rows were cancelled."""
     cells, own_statuses = table.cells["status"], getattr(table.settings, "statuses", {})
-    if holds_dates(cells) or (not own_statuses and holds_only_placeholders(cells)):
+    is_new_in_scoring = table.saved is not None and table.saved.column("status") is None
+    may_be_dates = not own_statuses and not is_new_in_scoring
+    if holds_dates(cells) or (may_be_dates and holds_only_placeholders(cells)):
         return has_a_date(cells).replace_strict({True: "cancelled", False: "final"})
     meaning = status_meaning(own_statuses, of_results=table.section == "measurements")
     return read_statuses(cells, meaning, table.where("status"), table.section)

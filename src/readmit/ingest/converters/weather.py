@@ -18,6 +18,7 @@ from readmit.ingest.converters.own_columns import read_own_columns
 from readmit.ingest.names import is_among
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.file_types import open_bytes
+from readmit.ingest.parsing.files import name_of_files
 from readmit.ingest.parsing.number_columns import read_numbers
 from readmit.ingest.parsing.opening import open_table
 from readmit.ingest.parsing.parts import FILE, ROW
@@ -51,15 +52,23 @@ def read_weather(tables: list[Table], study: Study, saved: Schema | None) -> pl.
     return weather
 
 
-def open_raw_ghcn(path: Path, settings: WeatherSettings, log: Log) -> Table | None:
-    """Open a raw file of NOAA's GHCN-Daily, which has no header. For any other file, return None."""
-    if not path.is_file():
+def open_raw_ghcn(paths: list[Path], settings: WeatherSettings, log: Log) -> Table | None:
+    """Open raw files of NOAA's GHCN-Daily, which have no header. If the files are of another kind, return None."""
+    raw = [path for path in paths if _is_raw_ghcn(path)]
+    if not raw:
         return None
+    if raw != paths:
+        raise InputError(f"{raw[0].name} is a raw file of GHCN-Daily. Give the other files a [[weather]] of their own.")
+    row = pl.int_range(1, pl.len() + 1).alias(ROW)
+    parts = [_raw_ghcn(path).with_columns(pl.lit(path.name).alias(FILE), row) for path in paths]
+    return open_table("weather", name_of_files(paths), parts, settings.model_copy(update={"unit": "tenths"}), log)
+
+
+def _is_raw_ghcn(path: Path) -> bool:
+    if not path.is_file():
+        return False
     with open_bytes(path) as stream:
-        if not re.match(RAW_GHCN, stream.read(32)):
-            return None
-    days = _raw_ghcn(path).with_columns(pl.lit(path.name).alias(FILE), pl.int_range(1, pl.len() + 1).alias(ROW))
-    return open_table("weather", path.name, [days], settings.model_copy(update={"unit": "tenths"}), log)
+        return bool(re.match(RAW_GHCN, stream.read(32)))
 
 
 def temperature_columns(table: Table) -> dict[str, str]:

@@ -102,7 +102,7 @@ def named_files(section: str, folder: Path, settings: FileSettings, log: Log) ->
 
 def open_files(section: str, paths: list[Path], settings: FileSettings, log: Log) -> Table:
     """Open files, or folders of them, as one table. If they are many, the later ones are left for workers."""
-    if isinstance(settings, WeatherSettings) and (raw := open_raw_ghcn(paths[0], settings, log)):
+    if isinstance(settings, WeatherSettings) and (raw := open_raw_ghcn(paths, settings, log)):
         return raw
     reader = TableReader(known_names(section, settings.columns), settings.sheet)
     files = files_in(paths)

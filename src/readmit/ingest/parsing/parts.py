@@ -77,18 +77,22 @@ def checked_names(path: Path | str, header: Sequence[str]) -> list[str]:
 
 
 def with_plain_types(part: pl.DataFrame) -> pl.DataFrame:
-    """Turn columns of durations and of bytes into text, which is how a CSV file would hold them."""
-    durations = [values.per_value(column, str) for column in part if column.dtype == pl.Duration]
+    """Turn columns of durations into days, which is how a spreadsheet holds them, and columns of bytes into text."""
+    durations = [column.dt.total_days(fractional=True) for column in part if column.dtype == pl.Duration]
     binary = [values.per_value(column, _bytes_as_text) for column in part if column.dtype == pl.Binary]
     return part.with_columns(*durations, *binary) if durations or binary else part
 
 
 def _bytes_as_text(cell: bytes) -> str:
-    """Decode bytes that are text, as some programs write it. Others, such as a UUID's, become hexadecimal digits."""
+    """Decode bytes that are printable text, as some programs write it. Any others become hexadecimal digits.
+
+    The bytes of a numeric id may happen to decode. Cleaned of their control characters, two such ids could be alike.
+    """
     try:
-        return cell.decode()
+        text = cell.decode()
     except UnicodeDecodeError:
         return cell.hex()
+    return text if text.isprintable() else cell.hex()
 
 
 TABLES = ("admissions", "patients", "events", "measurements", "weather", "titles")
