@@ -17,6 +17,7 @@ import readmit
 from readmit import InputError, api
 
 DATE, SYSTEM, ADMIT = pl.col("date"), pl.col("system"), pl.col("admit")
+LATELY_FOR_SOME = (DATE > "2024-11") & (pl.col("code") == "NA") & pl.col("patient_id").str.contains("[0-2]$")
 BROKEN = {
     "short events": ("events", lambda t: t.filter(DATE >= "2023"), r"atc events go back 7\d\d days"),
     "stale events": ("events", lambda t: t.filter(DATE < "2024-10"), "events stop 9\\d days before"),
@@ -29,6 +30,16 @@ BROKEN = {
         "measurements",
         lambda t: t.with_columns(value=pl.col("value").cast(float, strict=False) * 88, unit=None),
         "code or unit changed|lab_.*unit seems",
+    ),
+    "impossible values from some patients": (
+        "measurements",
+        lambda t: t.with_columns(value=pl.when(LATELY_FOR_SOME).then(pl.col("value") + "000").otherwise("value")),
+        r"Sodium, \d+% are impossible",
+    ),
+    "an unknown unit from some patients": (
+        "measurements",
+        lambda t: t.with_columns(unit=pl.when(LATELY_FOR_SOME).then(pl.lit("cups")).otherwise("unit")),
+        r"Sodium, \d+% are impossible or in a unit that cannot be converted",
     ),
     "half of the events": ("events", lambda t: t.gather_every(2), "events"),
     "short admissions": ("admissions", lambda t: t.filter(ADMIT >= "2024-06"), "admissions go back"),

@@ -25,7 +25,7 @@ NO_REASON = "No single factor stands out"
 
 
 class Why(NamedTuple):
-    """A patient's main reasons, and what has raised their risk since they were last on a list."""
+    """A patient's main reasons, and what has raised their risk since yesterday, or since before a day in the ED."""
 
     reasons: list[str]
     news: list[str]
@@ -183,7 +183,7 @@ def days_before(day: date, days: int) -> date:
 
 
 def _risks(scores: Scores) -> pl.DataFrame:
-    """Each patient's risk, and its change since they were last on a list."""
+    """Each patient's risk, and its change since the last day before today that was not spent in the ED."""
     schema = {"days_home": pl.Int64, "risk": pl.Float64, "change": pl.Float64, "days_since_listed": pl.Int64}
     if not len(scores):
         return pl.DataFrame(schema=schema)

@@ -305,9 +305,9 @@ def _cohort_filter_for_scoring(where: str, schema: Schema) -> str | None:
 
 
 def _feed_as_in_format_3(feed: Json) -> Json:
-    """Format 2 knew nothing of seasons, open stays or the order of ids."""
+    """Format 2 knew nothing of seasons, open stays, lost results or the order of ids."""
     without_rows = {"events": feed.pop("without_events"), "patients": feed.pop("without_person")}
-    unknown = {"seasons": {}, "tables_of_every_id": [], "has_open_stays": False, "overdue": 0}
+    unknown = {"seasons": {}, "tables_of_every_id": [], "has_open_stays": False, "overdue": 0, "lost_results": {}}
     return feed | unknown | {"without_rows": without_rows}
 
 

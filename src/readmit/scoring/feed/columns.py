@@ -1,5 +1,6 @@
 """Changes in what the columns hold."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -10,9 +11,9 @@ from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding, is_blank_until_coded
 from readmit.features.spec import Feature
-from readmit.scoring.feed.changes import ON_EVERY_WARD, Change, Changes, is_nearly_none
+from readmit.scoring.feed.changes import ON_EVERY_WARD, Change, Changes, is_more_common, is_nearly_none
 from readmit.scoring.feed.extract import LATE_CODING_DAYS, Extract
-from readmit.scoring.feed.profile import Scale, numbers_with_a_unit
+from readmit.scoring.feed.profile import FeedProfile, Scale, numbers_with_a_unit
 from readmit.scoring.feed.seasons import ALL_YEAR
 from readmit.scoring.feed.streams import stream_of_test
 from readmit.scoring.saved import SavedModel
@@ -22,6 +23,8 @@ OTHER_UNIT = 1.5
 """The smallest factor between two units of one measure that can be told from another mix of patients."""
 
 STALE_WEATHER_DAYS = 7
+MORE_LOST, LOST_WITHIN_DAYS = 0.05, (LATEST_DAYS, 60, math.inf)
+"""A rise in the share of lost results that counts, and the spans of days in which it is looked for."""
 
 
 def changes(saved: SavedModel, extract: Extract, shifted: Collection[str], for_a_day: bool) -> Changes:
@@ -36,6 +39,8 @@ def changes(saved: SavedModel, extract: Extract, shifted: Collection[str], for_a
         yield from _stale_weather(saved, extract)
     yield from new_categories(saved, table.filter(latest))
     yield from _tests_that_have_gone(saved, extract, same_mix=not shifted)
+    if saved.feed and saved.feed.lost_results:
+        yield from _results_that_are_lost(saved.feed, extract, same_mix=not shifted)
 
 
 def shifted_features(saved: SavedModel, sample: Inputs) -> set[str]:
@@ -146,6 +151,24 @@ def _tests_that_have_gone(saved: SavedModel, extract: Extract, same_mix: bool) -
                 f"{share:.0%} had in training. Its rows may have stopped, or its code or unit changed."
             )
             yield Change(stream_of_test(test), text)
+
+
+def _results_that_are_lost(profile: FeedProfile, extract: Extract, same_mix: bool) -> Changes:
+    """Tests of which many numbers are now impossible or cannot be converted, as when one site's unit has changed."""
+    for test, numbers in extract.latest_numbers().items():
+        usual = profile.lost_results[test.name]
+        if usual and not same_mix:  # Training's lost results may all have been this ward's.
+            continue
+        days_ago = (extract.today - numbers["date"]).dt.total_days()
+        for days in LOST_WITHIN_DAYS:
+            is_lost = numbers["is_lost"].filter(days_ago <= days).to_numpy()
+            if is_more_common(is_lost, usual, by=MORE_LOST):
+                text = (
+                    f"Of the latest results of {test.label}, {is_lost.mean():.0%} are impossible or in a unit that "
+                    f"cannot be converted, against {usual:.0%} in training. Its unit seems to have changed for some."
+                )
+                yield Change(stream_of_test(test), text, "unit")
+                break
 
 
 def _stale_weather(saved: SavedModel, extract: Extract) -> Changes:

@@ -17,6 +17,8 @@ from readmit.core.records import ADMIT, DISCHARGE, Records
 from readmit.features import kernels
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
+from readmit.features.lab_tests import assigned_to_tests
+from readmit.features.lab_tests.corrections import IS_A_RESULT
 from readmit.features.lab_tests.results import tests_of
 from readmit.features.spec import FeatureSpec, LabTest
 from readmit.scoring.feed.changes import CHANCE, LEAST_EXPECTED
@@ -220,6 +222,27 @@ class Extract:
         """The recent discharges of whom the patients' tables say nothing."""
         described = self.records.patients.filter(pl.any_horizontal(pl.exclude("patient_id").is_not_null()))
         return ~self.recent.indexes["patient_id"].is_in(described["patient_id"].implode()).to_numpy()
+
+    def latest_numbers(self) -> dict[LabTest, pl.DataFrame]:
+        """For each test, the `date` of each recent patient's latest number, and whether it `is_lost` to the model.
+
+        It is lost if its unit cannot be converted, or if its value is impossible in that unit.
+        """
+        if self.records.measurements is None or not self.tests:
+            return {}
+        rows = self.records.measurements.filter(
+            pl.col("patient_id").is_in(self.recent.indexes["patient_id"].implode()),
+            pl.col("code").is_in([code for test in self.tests for code in test.codes]),
+            pl.col("value").is_not_null(),
+            IS_A_RESULT,
+        )
+        numbers = rows.collect().sort("date", "value").with_row_index("place")
+        kept = assigned_to_tests(numbers, self.spec.definitions.tests)["place"]
+        numbers = numbers.select("patient_id", "code", "date", is_lost=~pl.col("place").is_in(kept.implode()))
+        return {
+            test: numbers.filter(pl.col("code").is_in(test.codes)).unique("patient_id", keep="last")
+            for test in self.tests
+        }
 
     def deaths_at_home(self) -> tuple[int, float]:
         """Deaths of patients who last went home in the past year, and the years that all such patients have had since.

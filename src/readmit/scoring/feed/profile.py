@@ -80,6 +80,7 @@ class FeedProfile:
         has_open_stays: Whether the patients who were still in hospital were in the records.
         overdue: The share of stays that were open though they should have ended, as in `Census`.
         deaths_a_year: The rate of deaths for each patient at home after a discharge.
+        lost_results: By test, the share of recent patients whose latest number was lost, as in `latest_numbers`.
     """
 
     last_month: date | None
@@ -94,6 +95,7 @@ class FeedProfile:
     overdue: float
     deaths_a_year: float
     scales: dict[str, Scale]
+    lost_results: dict[str, float]
 
     @classmethod
     def fit(
@@ -130,6 +132,9 @@ class FeedProfile:
             overdue=_share(census.overdue_in_the_year),
             deaths_a_year=deaths / years if privacy.are_groups(np.array(deaths)) and years else 0.0,
             scales=_scales(inputs),
+            lost_results={
+                test.name: _share(numbers["is_lost"].to_numpy()) for test, numbers in extract.latest_numbers().items()
+            },
         )
 
     def season_in(self, extract: Extract, stream: str) -> Season:
