@@ -2,7 +2,7 @@ from datetime import date
 
 import polars as pl
 import pytest
-from helpers import page_text, subjects, write
+from helpers import page_text, stays, subjects, write
 
 from readmit.evaluation.replication import smtlr
 from readmit.ingest.source import find_source
@@ -58,7 +58,10 @@ def test_smtlr_keeps_to_its_protocol(hospital, tmp_path):
 
 def test_smtlr_needs_events(tmp_path, command):
     write(tmp_path, trial=pl.concat(subjects(50), how="horizontal"))
-    assert "needs coded events" in command("replicate", "smtlr", tmp_path / "trial.csv", "--out", tmp_path / "out").err
+    one_table = command("replicate", "smtlr", tmp_path / "trial.csv", "--out", tmp_path / "out")
+    assert "needs records of admissions" in one_table.err
+    records = write(tmp_path / "records", admissions=stays("A,01-01,01-05"))
+    assert "needs coded events" in command("replicate", "smtlr", records, "--out", tmp_path / "out").err
 
 
 @pytest.mark.parametrize(
