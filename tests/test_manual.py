@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from helpers import stays, write
+import polars as pl
+from helpers import page_text, stays, write
+
+from readmit import api
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -25,6 +28,15 @@ def test_the_tutorials_commands_work_and_print_what_it_shows(command, tmp_path, 
     assert set(re.search(r"(?s)```toml\n(.*?)```", tutorial)[1].splitlines()) <= set(
         Path("export", "study.toml").read_text(encoding="utf-8").splitlines()
     )
+
+
+def test_the_demo_leaves_a_run_and_a_store_with_calls_in_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("readmit.training.train._offered_models", lambda data: ["cox"])
+    run = api.demo(tmp_path / "demo", patients=500)
+    api.worklist(run.folder, run.folder / "records", tmp_path / "list.csv")
+    api.impact(run.folder, run.folder / "records", tmp_path / "impact")
+    assert "Simulated records" in page_text(run.report)
+    assert pl.read_csv(tmp_path / "impact" / "programme.csv")["attempts"].sum() > 0
 
 
 def test_each_step_in_the_architecture_names_files_that_hold_its_functions():

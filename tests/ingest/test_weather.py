@@ -5,7 +5,7 @@ from helpers import stays, write
 from pytest import approx
 
 import readmit
-from readmit import InputError
+from readmit import InputError, api
 from readmit.ingest.source import find_source
 
 DLY = "USW00025333202001{}" + "{:5}   " * 2 + "-9999   " * 29
@@ -56,6 +56,15 @@ def test_downloads_as_they_are(public_data, tmp_path, name, unit, day, expected)
 def test_other_layouts_and_their_markers(tmp_path, text, expected):
     write(tmp_path, weather=text)
     assert weather(tmp_path)["max_temp", "min_temp"].rows() == expected
+
+
+def test_a_download_under_its_own_name_is_found_and_its_unit_is_asked_for(tmp_path):
+    days = "\n".join(f"X,2020-01-{day:02},{40 + day},{30 + day}" for day in range(1, 29))
+    write(tmp_path, admissions=stays("A,01-01,01-05"), noaa=f"STATION,DATE,TMAX,TMIN\n{days}")
+    asked = []
+    api.init(tmp_path, ask=lambda question: asked.append(question.setting) or "F")
+    assert asked == ["unit"]
+    assert find_source(tmp_path).records().weather["max_temp"][0] == approx(5)
 
 
 def test_every_raw_file_in_a_list_is_read(tmp_path):

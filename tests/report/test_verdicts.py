@@ -72,6 +72,13 @@ def test_a_quarter_with_few_returns_is_no_verdict_and_no_ground_to_recalibrate(m
         readmit.validate(model, records("sound", 33, 0), tmp_path / "new", True, followed_to())
 
 
+def test_a_site_whose_patients_are_ranked_by_chance_is_named(model, tmp_path):
+    is_there = pl.col("site") == "South"
+    shuffled = {name: pl.when(is_there).then(pl.col(name).shuffle(0)).otherwise(name) for name in ("age", "frailty")}
+    page = validate(model, changed(records("sound", 1000, 0), **shuffled), tmp_path / "check")
+    assert re.findall(r"Site: (\w+) is ranked less well", page.text) == ["South"]
+
+
 def test_an_error_that_everybody_shares_is_no_groups_fault(model, tmp_path):
     page = validated(model, tmp_path / "check", "too low", 3000, seed=0)
     assert page.instruction == "Recalibrate this model: its risks are too low."

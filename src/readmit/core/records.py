@@ -177,6 +177,3 @@ class Subjects:
     @property
     def features(self) -> pl.DataFrame:
         return self.table.drop("patient_id", "time", "event", strict=False)
-
-    def contents(self) -> set[str]:
-        return set(self.features.columns)
