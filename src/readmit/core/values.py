@@ -25,6 +25,8 @@ _NUMBER_BY_MARK = {
     ",": re.compile(r"-?([0-9]+|[1-9][0-9]{0,2}(\.[0-9]{3})+)(,[0-9]+)?(e[+-]?[0-9]+)?"),
 }
 _THOUSANDS_BY_MARK = {".": ",", ",": "."}
+_ACCOUNTANTS_MINUS = re.compile(r"^(\((?P<bracketed>.*)\)|(?P<leading>[0-9]+[.,][0-9.,]+)-)$")
+"""A number in brackets, or with its minus behind it. A whole number such as 4- may be a grade, and does not count."""
 _AMONG_SYMBOLS = re.compile(r"'?(?:[<>≤≥]=?)? ?\+?(?P<sign>-?)[$€£]? ?(?P<digits>.*?) ?[%$€£]?")
 """A number with any sign of a limit, a currency or a percentage around it."""
 
@@ -73,8 +75,8 @@ def readings(cell: Any) -> dict[str, float]:
     """Returns the cell's number under each decimal mark that can read it. `<0.01` is read as its limit.
 
     Examples:
-        >>> readings("1,234"), readings("(2.5)")
-        ({'.': 1234.0, ',': 1.234}, {'.': -2.5})
+        >>> readings("1,234"), readings("(2.5)"), readings("2.5-"), readings("4-")
+        ({'.': 1234.0, ',': 1.234}, {'.': -2.5}, {'.': -2.5}, {})
     """
     written = _bare_number(cell)
     by_mark = {}
@@ -91,7 +93,7 @@ def _bare_number(cell: Any) -> str:
     written = (lower(cell) or "").replace("−", "-")
     if written.replace(".", "", 1).isdecimal():
         return written
-    written = re.sub(r"^\((.*)\)$", r"-\1", written)  # An accountant's brackets mean minus.
+    written = _ACCOUNTANTS_MINUS.sub(r"-\g<bracketed>\g<leading>", written)
     parts = _AMONG_SYMBOLS.fullmatch(written) if len(written) <= LONGEST_NUMBER else None
     return re.sub(r"(?<=\d)[ '](?=\d{3})", "", parts["sign"] + parts["digits"]) if parts else ""
 
