@@ -150,8 +150,23 @@ def test_parquets_durations_are_read_as_days_and_its_bytes_as_text(tmp_path):
     assert admissions["patient_id", "wait", "token"].rows() == [("A", 0.25, "ff00"), ("B", 0.25, "ff00")]
 
 
-def test_ids_in_bytes_stay_apart_where_they_would_decode_to_spaces():
-    ids = [(5_000_000 + number).to_bytes(8, "big") for number in range(600)]
+def test_text_in_bytes_is_cleaned_like_any_other():
+    ids = [b"A", "A\N{NO-BREAK SPACE}".encode(), b"A\r", b"A\0\0"]
+    days = [f"2020-0{month}-05" for month in range(1, 5)]
+    rows = pl.DataFrame({"patient_id": ids, "admit": days, "discharge": days})
+    assert find_source({"admissions": rows}).records().admissions["patient_id"].to_list() == ["A"] * 4
+
+
+def test_ages_in_days_stop_the_command():
+    ages = [timedelta(20_000 + number) for number in range(30)]
+    rows = pl.DataFrame({"patient_id": range(30), "admit": "2020-01-05", "discharge": "2020-01-09", "age": ages})
+    with pytest.raises(InputError, match="cannot be ages in years"):
+        find_source({"admissions": rows}).records()
+
+
+@pytest.mark.parametrize("order", ["big", "little"])
+def test_ids_in_bytes_stay_apart_where_they_would_decode_to_spaces(order):
+    ids = [(5_000_000 + number).to_bytes(8, order) for number in range(600)]
     rows = pl.DataFrame({"patient_id": ids, "admit": "2020-01-05", "discharge": "2020-01-09"})
     assert find_source({"admissions": rows}).records().admissions["patient_id"].n_unique() == 600
 

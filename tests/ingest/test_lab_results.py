@@ -158,7 +158,7 @@ def test_hba1c_follows_the_master_equation():
 
 
 def test_a_test_of_format_2_takes_only_the_units_that_it_took_then():
-    old = LabTest("lab_white_cells", "White cells", None, "WBC", "10*9/L", "White cells")
+    old = LabTest("lab_white_cells", "White cells", None, "WBC", "10*9/L", "White cells", has_format_2_units=True)
     assert (old.conversion_from("/mm3").factor, old.conversion_from("G/L")) == (approx(0.001), None)
     assert replace(old, has_format_2_units=False).conversion_from("G/L").factor == approx(1)
 

@@ -1,5 +1,7 @@
 """JSON has types and no stray lines, so nothing in it is cleaned away as it would be in a file."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 from helpers import QUICK, of_patients, tables_of, write
@@ -72,6 +74,14 @@ def test_a_hospitals_own_codes_mean_in_a_request_what_they_did_in_training(hospi
     from_files = readmit.predict(run.folder, records).filter(patient_id="P0000001")
     from_a_request = scored(client_of(run.model.saved), as_tables(records, "P0000001"))
     assert risks(from_a_request) == approx(from_files["risk_30"].to_list())
+
+
+def test_a_code_that_two_files_read_differently_is_refused(finished_run, tables):
+    saved = finished_run.model.saved
+    two_files = {"events": [{"systems": {"1": "icd10"}}, {"systems": {"1": "atc"}}]}
+    client = client_of(replace(saved, schema=replace(saved.schema, reading=saved.schema.reading | two_files)))
+    answer = client.post("/api/score", json=with_cells(tables, system=1))
+    assert (answer.status_code, "icd10 in one of the model's files and atc" in answer.text) == (422, True)
 
 
 def test_a_status_that_training_never_had_is_not_guessed_at(client, tables):

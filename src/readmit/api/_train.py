@@ -87,8 +87,8 @@ def _check_before_training(data: Dataset) -> None:
     log.info("%s rows of %s patients", f"{len(data.X):,}", f"{data.patients:,}")
     if better := data.better_horizon:
         log.info("A horizon of %g is too early for this data. Try --horizon %g.", data.study.run.horizon, better)
-    where_for_scoring(data.study.cohort.where, data.origin.schema)
-    Capacity.of(data)
+    where_for_scoring(data.study.cohort.where, data.origin.schema)  # Refuses a filter that cannot be saved.
+    Capacity.of(data)  # Refuses more calls than there are discharges.
 
 
 def _write_tables(run: Run, data: Dataset, folder: Path) -> None:

@@ -21,10 +21,9 @@ from readmit.core.privacy import Count, Published
 from readmit.core.records import Records
 from readmit.core.settings import CohortSettings
 from readmit.evaluation.margins import Margin, Verdict
-from readmit.metrics.intervals import UNKNOWN, Estimate
+from readmit.metrics.intervals import UNKNOWN, Z_95, Estimate
 from readmit.metrics.population import incidence_and_variance
 
-Z = 1.959964
 MOST_MISSING = 0.05
 
 
@@ -235,7 +234,7 @@ def _arm(patients: pl.DataFrame, horizon: float) -> ArmResult:
     risk, variance = UNKNOWN, math.nan
     if privacy.are_groups(np.array([case.sum(), (~case).sum()])).all():
         value, variance = incidence_and_variance(outcome, horizon)
-        margin = Z * math.sqrt(variance)
+        margin = Z_95 * math.sqrt(variance)
         low, high = np.clip([value - margin, value + margin], 0, 1).tolist()
         risk = Estimate(value, low, high)
     size = privacy.publish([Count(patients.height, patients.height)])[0]
@@ -245,7 +244,7 @@ def _arm(patients: pl.DataFrame, horizon: float) -> ArmResult:
 
 def _difference(listed: ArmResult, held_out: ArmResult) -> Estimate:
     value = listed.risk.value - held_out.risk.value
-    margin = Z * math.sqrt(listed.variance + held_out.variance)
+    margin = Z_95 * math.sqrt(listed.variance + held_out.variance)
     return Estimate(value, value - margin, value + margin)
 
 

@@ -16,7 +16,7 @@ from readmit.core.privacy import Count
 from readmit.evaluation.evidence import CHECKED, Check, can_be_judged, estimate_of
 from readmit.evaluation.margins import EVENTS_TO_JUDGE, GROUP_LEVEL, GROUP_RANKING, LEVEL, Verdict, is_far_short, worst
 from readmit.metrics.accuracy import mean_of, top_share
-from readmit.metrics.intervals import UNKNOWN, Draws, Estimate, mean_over, resample
+from readmit.metrics.intervals import UNKNOWN, Z_95, Draws, Estimate, mean_over, resample
 from readmit.metrics.population import Statistic, Status, status
 from readmit.training.dataset import Dataset
 from readmit.training.folds import AT_HORIZON
@@ -124,7 +124,7 @@ def _contrasts(
     expected = {level: float(risk[rows & is_followed].sum()) for level, rows in members.items()}
     has_enough = [level for level in members if max(observed[level], expected[level]) >= EVENTS_TO_JUDGE]
     judged = {level: measures[level] for level in has_enough if level in measures}
-    widening = NormalDist().inv_cdf(1 - 0.025 * USUAL_LEVELS / max(len(judged), USUAL_LEVELS)) / 1.96
+    widening = NormalDist().inv_cdf(1 - 0.025 * USUAL_LEVELS / max(len(judged), USUAL_LEVELS)) / Z_95
     risks = _against_the_rest(judged, partial(_risks, widening=widening), _oddest_risks)
     if rest := [each for level, each in judged.items() if risks.get(level, Contrast()).verdict != "bad"]:
         usual = _mean("observed_expected", rest).value

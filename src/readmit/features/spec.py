@@ -102,7 +102,7 @@ class LabTest:
     false_units: tuple[str, ...] = ()
     bare_ranges: tuple[BareRange, ...] = ()
     possible: tuple[float, float] | None = None
-    has_format_2_units: bool = True
+    has_format_2_units: bool = False
 
     @property
     def codes(self) -> tuple[str, ...]:

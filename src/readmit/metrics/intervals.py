@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +15,8 @@ Key = TypeVar("Key", bound=Hashable)
 RESAMPLES = 300
 AT_ONCE = 30
 """Resamples are computed in blocks of so many, which bounds the memory."""
+Z_95 = NormalDist().inv_cdf(0.975)
+"""The 95% interval of a normal estimate reaches so many standard errors to each side."""
 
 
 class Estimate(NamedTuple):

@@ -12,11 +12,10 @@ from readmit.core.arrays import Array
 from readmit.core.curves import Curves
 from readmit.features.encoding import Encoding
 from readmit.features.inputs import Inputs, Rows
+from readmit.metrics.intervals import Z_95
 from readmit.metrics.population import causes_of
 from readmit.models.base import CurveModel, Model, Penalty, estimator
 from readmit.models.hazards import Breslow, RiskSets, newton
-
-Z = float(special.ndtri(0.975))  # For 95% intervals
 
 
 @estimator
@@ -93,8 +92,8 @@ def _coefficient_table(encoding: Encoding, weights: Array, covariance: Array) ->
             coefficient=coefficient,
             standard_error=error,
             hazard_ratio=np.exp(coefficient),
-            low=np.exp(coefficient - Z * error),
-            high=np.exp(coefficient + Z * error),
+            low=np.exp(coefficient - Z_95 * error),
+            high=np.exp(coefficient + Z_95 * error),
             p=2 * special.ndtr(-np.abs(coefficient / error)),
         ).fill_nan(None)
 

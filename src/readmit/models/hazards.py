@@ -116,7 +116,8 @@ def newton(X: Array, sets: RiskSets, ridge: float) -> tuple[Array, Array]:
     last_gain = np.inf
     for _ in range(100):
         gradient = (expected - sets.case) @ X + ridge * weights
-        old_curvature_serves = TOLERANCE < gradient @ inverse @ gradient < last_gain / 4
+        gain_by_old_curvature = gradient @ inverse @ gradient
+        old_curvature_serves = TOLERANCE < gain_by_old_curvature < last_gain / 4
         if not old_curvature_serves:
             curvature = sets.curvature(X, score, expected) + ridge * np.eye(len(weights))
             inverse = np.linalg.pinv(curvature, rcond=1e-10, hermitian=True)

@@ -10,15 +10,19 @@ from fastapi import APIRouter, Depends, Request, Response, Security
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
+from readmit.codes import words
 from readmit.core.errors import InputError
 from readmit.core.log import Log
+from readmit.core.schema import Schema
 from readmit.core.settings import (
     AdmissionsSettings,
     EventsSettings,
     FileSettings,
     MeasurementsSettings,
     WeatherSettings,
+    one_or_more,
 )
+from readmit.ingest.names import is_among
 from readmit.ingest.parsing.table import Table, table_of_rows
 from readmit.ingest.standard import Tables
 from readmit.scoring.predictions import Predictions, Question
@@ -37,8 +41,16 @@ class Problem(BaseModel):
 
 
 PROBLEMS: dict[int | str, dict[str, Any]] = {status: {"model": Problem} for status in (400, 401, 413, 422, 429)}
-MEANINGS = {"classes", "types", "statuses", "sexes", "systems", "specimens", "sites"}
-"""The settings that give a meaning to each of a hospital's own codes."""
+COLUMN_OF_MEANINGS = {
+    "classes": "class",
+    "types": "emergency",
+    "statuses": "status",
+    "sexes": "sex",
+    "systems": "system",
+    "specimens": "specimen",
+    "sites": "station",
+}
+"""Each setting that gives meanings to a hospital's own codes, and the column that holds those codes."""
 EXAMPLE: dict[str, Any] = {
     "admissions": [
         {
@@ -128,40 +140,51 @@ def routes(scorer: Scorer) -> APIRouter:
 def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
     log, study = Log(), scorer.study
 
-    def table(section: str, rows: Sequence[Row], settings: FileSettings) -> Table:
-        _check_size(section, rows)
-        return table_of_rows(section, section, rows, settings, log)
-
-    own_lists = study.admissions.model_dump(include={"dispositions", "procedure_system"})
-    stays = AdmissionsSettings(**own_lists, **_meanings([study.admissions]))
-    tables = Tables(table("admissions", request.admissions, stays))
-    if request.patients:
-        tables.patients = [table("patients", request.patients, FileSettings(**_meanings(study.patients)))]
-    if request.weather:
-        tables.weather = [table("weather", request.weather, WeatherSettings(**_meanings(study.weather)))]
-    for section, kind in {"events": EventsSettings, "measurements": MeasurementsSettings}.items():
+    def table(section: str, kind: type[FileSettings], **settings: Any) -> Table:
         rows = getattr(request, section)
-        if rows is not None:  # An empty list says that there are none, and None says nothing.
-            settings = kind(**_meanings(getattr(study, section)))
-            setattr(tables, section, [table(section, rows, settings) if rows else tables.none_of(section)])
+        _check_size(section, rows)
+        meanings = _meanings(section, one_or_more(getattr(study, section)), rows, scorer.saved.schema)
+        return table_of_rows(section, section, rows, kind(**meanings, **settings), log)
+
+    lists = study.admissions.model_dump(include={"dispositions", "procedure_system"})
+    tables = Tables(table("admissions", AdmissionsSettings, **lists))
+    if request.patients:
+        tables.patients = [table("patients", FileSettings)]
+    if request.weather:
+        tables.weather = [table("weather", WeatherSettings)]
+    # An empty list says that there are no such rows, and None says nothing.
+    if request.events is not None:
+        tables.events = [table("events", EventsSettings) if request.events else tables.none_of("events")]
+    if request.measurements is not None:
+        results = table("measurements", MeasurementsSettings) if request.measurements else None
+        tables.measurements = [results or tables.none_of("measurements")]
     return tables
 
 
-def _meanings(of_files: Sequence[FileSettings]) -> dict[str, Any]:
-    """Return what the hospital's own codes mean in these files, so that they mean the same in a request.
+def _meanings(section: str, of_files: Sequence[FileSettings], rows: Sequence[Row], schema: Schema) -> dict[str, Any]:
+    """Return what the hospital's own codes mean in its files, so that they mean the same in a request.
 
-    A request has one table in place of the files. A code that they read in different ways is given no meaning.
+    A request has one table in place of several files, so it may not use a code that they read in different ways.
     """
-    found: dict[tuple[str, str], set[str]] = {}
+    meanings: dict[str, dict[str, str]] = {}
     for settings in of_files:
-        for name, codes in settings.model_dump(include=MEANINGS).items():
+        for name, codes in settings.model_dump(include=set(COLUMN_OF_MEANINGS)).items():
+            column = COLUMN_OF_MEANINGS[name]
             for code, meaning in codes.items():
-                found.setdefault((name, code), set()).add(meaning)
-    meanings: dict[str, Any] = {}
-    for (name, code), each in found.items():
-        if len(each) == 1:
-            meanings.setdefault(name, {})[code] = each.pop()
+                first = meanings.setdefault(name, {}).setdefault(code, meaning)
+                if first != meaning and words.spelling(code) in _values_of(column, section, rows, schema):
+                    raise InputError(
+                        f"In `{section}`, the {column} '{code}' is {first} in one of the model's files and {meaning} "
+                        "in another. Send the one that is meant."
+                    )
     return meanings
+
+
+def _values_of(column: str, section: str, rows: Sequence[Row], schema: Schema) -> set[str]:
+    """Return the spellings in a standard column, which a request may send under its header in training."""
+    headers = [column, *(each.header for each in schema.columns(section) if each.name == column)]
+    sent = {name for name in {name for row in rows for name in row} if is_among(name, headers)}
+    return {words.spelling(str(row[name])) for row in rows for name in sent if row.get(name) is not None}
 
 
 def _check_size(section: str, rows: Sequence[Row]) -> None:

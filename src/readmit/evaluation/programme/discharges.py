@@ -130,7 +130,8 @@ def _under_the_rules(
         recent_to = day + timedelta(within_days)
         while_recent = passed(episode, day, recent_to)
         to_the_deadline = passed(episode, day, contact_by or recent_to)
-        rows.append((any(while_recent), all(to_the_deadline), contact_by if to_the_deadline[0] else None))
+        was_eligible_at_discharge = to_the_deadline[0]
+        rows.append((any(while_recent), all(to_the_deadline), contact_by if was_eligible_at_discharge else None))
     schema = {"eligible": pl.Boolean, "stayed_eligible": pl.Boolean, "contact_by": pl.Date}
     return pl.DataFrame(rows, schema, orient="row")
 

@@ -17,7 +17,7 @@ from readmit.core.privacy import Count, Published
 from readmit.evaluation.margins import GROUP_LEVEL
 from readmit.evaluation.programme.discharges import LATEST_RECORDED, Discharges, calls_by_row, match_to_stays
 from readmit.evaluation.subgroups import OTHERS
-from readmit.metrics.intervals import Estimate
+from readmit.metrics.intervals import Z_95, Estimate
 
 ELIGIBLE = pl.col("eligible")
 STEPS = {
@@ -204,4 +204,4 @@ def _risk_ratio(cases: float, size: float, other_cases: float, others: float) ->
     other_cases, others = other_cases + 0.5, others + 0.5
     ratio = (cases / size) / (other_cases / others)
     error = np.sqrt(1 / cases - 1 / (size + 0.5) + 1 / other_cases - 1 / others)
-    return Estimate(ratio, ratio * np.exp(-1.96 * error), ratio * np.exp(1.96 * error))
+    return Estimate(ratio, ratio * np.exp(-Z_95 * error), ratio * np.exp(Z_95 * error))

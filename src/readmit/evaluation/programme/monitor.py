@@ -19,7 +19,7 @@ from readmit.evaluation.programme.cusum import Chart, Charts, DaysAtRisk, charts
 from readmit.evaluation.programme.discharges import Discharges, calls_by_row, match_to_stays
 from readmit.evaluation.subgroups import members_of
 from readmit.metrics import auroc
-from readmit.metrics.intervals import UNKNOWN, Estimate
+from readmit.metrics.intervals import UNKNOWN, Z_95, Estimate
 from readmit.scoring.saved import SavedModel
 
 Action = Literal["nothing", "wait", "recalibrate", "retrain"]
@@ -253,7 +253,7 @@ def _auroc(stays: pl.DataFrame, cases: int, horizon: int) -> Estimate:
         return UNKNOWN
     among_cases, among_controls = area / (2 - area) - area**2, 2 * area**2 / (1 + area) - area**2
     variance = (area * (1 - area) + (cases - 1) * among_cases + (controls - 1) * among_controls) / (cases * controls)
-    margin = 1.96 * float(np.sqrt(variance))
+    margin = Z_95 * float(np.sqrt(variance))
     return Estimate(area, max(area - margin, 0.0), min(area + margin, 1.0))
 
 

@@ -172,7 +172,7 @@ class News:
         yield Block("overdue", systems, codes.overdue)
 
         change = results.latest - results.at_discharge
-        was_measured = 1
+        was_measured = 1  # A constant term, which only the fading sets apart from having no result.
         terms = (was_measured, results.latest, *_beyond(results.latest, self.usual_sd), change, np.maximum(change, 0))
         for days in self.fading_days:
             for term in terms:

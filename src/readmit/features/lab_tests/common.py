@@ -76,7 +76,6 @@ def _plain_test(rows: pl.DataFrame, titles: dict[str, str]) -> LabTest:
         code=code,
         analyte=analyte.name if analyte and not specimen else None,
         other_codes=tuple(codes[1:]),
-        has_format_2_units=False,
     )
 
 

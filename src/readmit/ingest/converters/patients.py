@@ -18,6 +18,7 @@ from readmit.ingest.parsing.number_columns import read_numbers, without_plus
 from readmit.ingest.parsing.table import Table
 from readmit.ingest.schema import describe_columns
 
+FEW_AGES = 5
 SEXES = {"f": "F", "female": "F", "woman": "F", "w": "F", "m": "M", "male": "M", "man": "M"}
 LIFE_DATES = ("birth_date", "death_date", "second_death_date", "followed_until")
 MOST_DISAGREEING = 0.05
@@ -55,7 +56,7 @@ def join_dates_of_death(table: Table) -> None:
 
 
 def read_ages(table: Table) -> pl.Series:
-    """Return the ages in years. Impossible ones become blanks, and mostly unreadable ones stop the command."""
+    """Return the ages in years. A few impossible ones become blanks, and mostly unusable ones stop the command."""
     age = read_numbers(table, "age")
     if age.count() < values.text(table.cells["age"]).count() / 2:
         example = table.cells["age"].filter(age.is_null()).drop_nulls()[0]
@@ -64,6 +65,11 @@ def read_ages(table: Table) -> pl.Series:
             "or rename the column (to age_band, say) to use it as categories."
         )
     impossible = ~age.is_between(0, 125).fill_null(True)
+    if impossible.sum() > max(age.count() / 2, FEW_AGES):
+        raise InputError(
+            f"In {table.where('age')}, most values cannot be ages in years, such as {age.filter(impossible)[0]:g}. "
+            "Convert them to years, or give the dates of birth in their place."
+        )
     table.log.note(f"{table.where('age')}, ages outside 0 to 125 read as blank", int(impossible.sum()))
     return age.set(impossible, None)
 

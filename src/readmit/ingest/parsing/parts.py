@@ -79,20 +79,25 @@ def checked_names(path: Path | str, header: Sequence[str]) -> list[str]:
 def with_plain_types(part: pl.DataFrame) -> pl.DataFrame:
     """Turn columns of durations into days, which is how a spreadsheet holds them, and columns of bytes into text."""
     durations = [column.dt.total_days(fractional=True) for column in part if column.dtype == pl.Duration]
-    binary = [values.per_value(column, _bytes_as_text) for column in part if column.dtype == pl.Binary]
+    binary = [_bytes_as_text(column) for column in part if column.dtype == pl.Binary]
     return part.with_columns(*durations, *binary) if durations or binary else part
 
 
-def _bytes_as_text(cell: bytes) -> str:
-    """Decode bytes that are printable text, as some programs write it. Any others become hexadecimal digits.
+def _bytes_as_text(column: pl.Series) -> pl.Series:
+    """Decode a column of text that was written as bytes. Any other, such as a number's or a UUID's, becomes hex digits.
 
-    The bytes of a numeric id may happen to decode. Cleaned of their control characters, two such ids could be alike.
+    A few of those may happen to decode, and would be alike once cleaned. So the whole column goes one way.
     """
-    try:
-        text = cell.decode()
-    except UnicodeDecodeError:
-        return cell.hex()
-    return text if text.isprintable() else cell.hex()
+    distinct = column.drop_nulls().unique().to_list()
+    if sum(map(_is_text, distinct)) < 0.9 * len(distinct):
+        return column.bin.encode("hex")
+    return values.per_value(column, lambda cell: cell.decode(errors="backslashreplace"))
+
+
+def _is_text(cell: bytes) -> bool:
+    """Text may have any kind of space in it, and be padded with zero bytes."""
+    text = cell.rstrip(b"\0").decode(errors="surrogateescape")
+    return "".join(text.split()).isprintable()
 
 
 TABLES = ("admissions", "patients", "events", "measurements", "weather", "titles")

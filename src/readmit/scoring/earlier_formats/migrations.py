@@ -97,11 +97,12 @@ def from_format_1(description: Json, files: dict[str, bytes]) -> Json:
 def from_format_2(description: Json, files: dict[str, bytes]) -> Json:
     """Returns the description in format 3.
 
-    The laboratory tests lack some fields, whose defaults are what format 2 did. So the model goes on reading results as
-    it was trained to.
+    The model goes on reading results as it was trained to. The fields that its tests lack default to what it did.
     """
     about = description["about"]
     about["schema"] = _with_filters_for_scoring(about["schema"] | {"results_as_in_format_2": True})
+    for test in about["spec"]["definitions"].get("tests", ()):
+        test["has_format_2_units"] = True
     if about["feed"]:
         about["feed"] = _feed_as_in_format_3(about["feed"])
     fitted = _as_in_format_3(description["fitted"])

@@ -17,7 +17,8 @@ from readmit.scoring.feed.extract import Extract
 from readmit.scoring.feed.streams import table_of, wholes_of
 from readmit.scoring.saved import SavedModel
 
-LEAST_PATIENTS = 5
+FEWEST_CHECKED = 5
+"""The rows of fewer patients than this are not compared with training's."""
 MOST_SHOWN = 3
 
 
@@ -72,12 +73,12 @@ def missing_from(saved: SavedModel, present: set[str], for_a_day: bool = False) 
 
 def _changes_in_rows(saved: SavedModel, records: Records, cohort: Cohort, day: date | None) -> Changes:
     """Only the tables that the model uses are checked. The stays are checked even if none of them has a discharge."""
-    if cohort.stays["patient_id"].n_unique() < LEAST_PATIENTS:
+    if cohort.stays["patient_id"].n_unique() < FEWEST_CHECKED:
         return
     profile, for_a_day = saved.feed, day is not None
     real_dates = not saved.schema.cohort["shifted_dates"]
     extract = Extract(records, cohort, saved.spec, saved.tests_used, real_dates)
-    has_discharges = extract.recent.indexes.height >= LEAST_PATIENTS
+    has_discharges = extract.recent.indexes.height >= FEWEST_CHECKED
     shifted = columns.shifted_features(saved, extract.sample) if has_discharges else set()
     changes: list[Change] = []
     if day and real_dates:

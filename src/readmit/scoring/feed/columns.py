@@ -157,12 +157,12 @@ def _results_that_are_lost(profile: FeedProfile, extract: Extract, same_mix: boo
     """Tests of which many numbers are now impossible or cannot be converted, as when one site's unit has changed."""
     for test, numbers in extract.latest_numbers().items():
         usual = profile.lost_results[test.name]
-        if usual and not same_mix:  # Training's lost results may all have been this ward's.
-            continue
+        # Among other patients the share may rise by itself, as when training's lost results were all one ward's.
+        least_rise = MORE_LOST if same_mix else min(MORE_LOST + 2 * usual, (1 - usual) / 2)
         days_ago = (extract.today - numbers["date"]).dt.total_days()
         for days in LOST_WITHIN_DAYS:
             is_lost = numbers["is_lost"].filter(days_ago <= days).to_numpy()
-            if is_more_common(is_lost, usual, by=MORE_LOST):
+            if is_more_common(is_lost, usual, by=least_rise):
                 text = (
                     f"Of the latest results of {test.label}, {is_lost.mean():.0%} are impossible or in a unit that "
                     f"cannot be converted, against {usual:.0%} in training. Its unit seems to have changed for some."
