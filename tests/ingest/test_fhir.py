@@ -268,3 +268,13 @@ def test_a_result_comes_with_its_specimen_and_status():
     [results] = tables_of((Entry(None, each) for each in resources), Study(), Log()).measurements
     assert results.cells["specimen"].to_list() == ["urine", "urine", "blood", None]
     assert results.cells["status"].to_list() == ["corrected", "final", "final", "final"]
+
+
+@pytest.mark.parametrize(("code", "specimen"), [("2", "urine"), ("122575003", "urine"), ("77", "77")])
+def test_a_specimen_that_has_only_a_code_is_not_taken_for_blood(code, specimen):
+    tube = {"resourceType": "Specimen", "id": "t", "type": {"coding": [{"code": code}]}}
+    sodium = result({"value": 40}, ("urn:lab", "NA"), subject={"reference": "Patient/A"})
+    resources = [stay(), tube, sodium | {"specimen": {"reference": "Specimen/t"}}]
+    study = Study.of({"measurements": {"specimens": {"2": "urine"}}})
+    [results] = tables_of((Entry(None, each) for each in resources), study, Log()).measurements
+    assert results.cells["specimen"].to_list() == [specimen]

@@ -4,6 +4,7 @@ import re
 import zipfile
 from datetime import datetime, timedelta
 
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -174,3 +175,21 @@ def test_ids_in_bytes_stay_apart_where_they_would_decode_to_spaces(order):
 def test_one_table_is_refused_where_records_are_needed():
     with pytest.raises(InputError, match="one table of subjects, and this command needs records of admissions"):
         find_source(pl.DataFrame({"time": [3, 5], "event": [0, 1]})).records()
+
+
+@pytest.mark.parametrize("day_numbers", [None, "sas"])
+def test_day_numbers_beside_the_admissions_are_not_taken_as_excels_if_they_could_be_sass(tmp_path, day_numbers):
+    write(tmp_path, admissions=stays("A,01-05,01-09"), events="patient_id,date,system,code\nA,21915,icd10,I50.9")
+    source = find_source(tmp_path, {"admissions": {"day_numbers": day_numbers}})
+    if day_numbers:
+        assert str(source.records().events.collect()["date"][0]) == "2020-01-01"
+    else:
+        with pytest.raises(InputError, match="1959 if Excel counted them and in 2020 if SAS did"):
+            source.records()
+
+
+def test_a_column_of_pandas_periods_in_parquet_is_named(tmp_path):
+    rows = pl.read_csv(stays("A,01-05,01-09").encode()).to_pandas()
+    rows.assign(month=pd.Period("2020-01")).to_parquet(tmp_path / "admissions.parquet")
+    with pytest.raises(InputError, match="column 'month' has a type"):
+        find_source(tmp_path).records()

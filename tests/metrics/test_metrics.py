@@ -129,3 +129,9 @@ def test_ibs_takes_thousands_of_curves_that_count_from_a_day_at_home():
     """Nobody comes back, and every risk is 0.2 from the start."""
     curves = Curves(np.array([0.0, 100]), np.full((1, 2000, 2), 0.2), reach=np.full(2000, 80))
     assert metrics.ibs(np.full(2000, 60), np.zeros(2000), curves, until=50) == approx(0.2**2)
+
+
+def test_percentages_are_refused_where_more_than_their_order_counts():
+    assert metrics.auroc([5, 40], [1, 0], [80, 20]) == 1
+    with pytest.raises(ValueError, match="not percentages"):
+        metrics.brier([5, 40], [1, 0], [80, 20])

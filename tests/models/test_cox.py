@@ -10,6 +10,7 @@ from lifelines import CoxPHFitter
 from lifelines.datasets import load_gbsg2
 from pytest import approx
 
+from readmit import InputError
 from readmit.metrics import aalen_johansen
 from readmit.models import Cox
 from readmit.models.hazards import RiskSets
@@ -69,3 +70,17 @@ def test_thinned_curves_keep_to_the_population():
     assert len(curves.times) <= 200
     for cause in (1, 2):
         assert curves.risk(days, cause).mean(axis=0) == approx(aalen_johansen(*y).risk(days, cause)[0], abs=0.01)
+
+
+def test_durations_count_in_days_whatever_their_unit():
+    X, y = subjects(200)
+    in_hours = y.with_columns(time=pl.duration(hours=24 * pl.col("time").cast(int)))
+    risk = Cox().fit(X, y).predict_curves(X).risk(30)
+    assert Cox().fit(X, in_hours).predict_curves(X).risk(np.timedelta64(720, "h")) == approx(risk)
+
+
+@pytest.mark.parametrize("changed", [pl.col("group") == "low", pl.col("group").alias("a")])
+def test_a_column_of_another_type_than_in_training_is_refused(changed):
+    X, y = subjects(200)
+    with pytest.raises(InputError, match="Give it as it was then"):
+        Cox().fit(X, y).predict(X.with_columns(changed))

@@ -56,7 +56,10 @@ def test_true_and_false_are_1_and_0(client, tables):
     assert risks(as_booleans) == approx(risks(as_numbers))
 
 
-def test_a_hospitals_own_codes_mean_in_a_request_what_they_did_in_training(hospital, tmp_path):
+@pytest.fixture(scope="module")
+def own_codes(hospital, tmp_path_factory):
+    """Records with codes of their own for sexes, statuses, a system and a specimen, and a run on them."""
+    tmp_path = tmp_path_factory.mktemp("own-codes")
     plain = of_patients(tables_of(hospital), [f"P{number:07}" for number in range(500)])
     del plain["weather"]
     in_own_codes = plain | {
@@ -71,9 +74,29 @@ def test_a_hospitals_own_codes_mean_in_a_request_what_they_did_in_training(hospi
     }
     records = write(tmp_path / "records", **in_own_codes)
     run = readmit.run(records, tmp_path / "run", models="cox", folds=2, settings=QUICK | meanings, workers=1)
+    return records, run
+
+
+def test_a_hospitals_own_codes_mean_in_a_request_what_they_did_in_training(own_codes):
+    records, run = own_codes
     from_files = readmit.predict(run.folder, records).filter(patient_id="P0000001")
     from_a_request = scored(client_of(run.model.saved), as_tables(records, "P0000001"))
     assert risks(from_a_request) == approx(from_files["risk_30"].to_list())
+
+
+def test_a_specimens_code_without_a_meaning_is_refused(own_codes):
+    records, run = own_codes
+    tables = with_cells(as_tables(records, "P0000001"), specimen="S2")
+    answer = client_of(run.model.saved).post("/api/score", json=tables)
+    assert (answer.status_code, "the specimen 's2', which is not known" in answer.text) == (422, True)
+
+
+@pytest.mark.parametrize(("table", "column"), [("events", "status"), ("measurements", "specimen")])
+def test_files_that_have_lost_a_status_or_a_specimen_are_refused(own_codes, tmp_path, table, column):
+    records, run = own_codes
+    tables = tables_of(records)
+    with pytest.raises(readmit.InputError, match=f"missing here: {table}.{column}"):
+        readmit.predict(run.folder, write(tmp_path, **tables | {table: tables[table].drop(column)}))
 
 
 def test_a_code_that_two_files_read_differently_is_refused(finished_run, tables):

@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     @classmethod
     def of(cls, time: ArrayLike, event: ArrayLike) -> "Outcome":
         """Builds an outcome from a caller's arrays, and refuses any that cannot be times or event codes."""
-        time, event = np.asarray(time, dtype=float), np.asarray(event, dtype=float)
+        time, event = as_days(time), np.asarray(event, dtype=float)
         if time.ndim != 1 or time.shape != event.shape:
             raise ValueError("time and event must be flat and of one length.")
         if not (np.isfinite(time) & (time >= 0)).all():
@@ -36,6 +36,14 @@ class Outcome(NamedTuple):
     def cases(self, horizon: float) -> Array:
         """Returns which rows were readmitted by the horizon."""
         return (self.event == READMITTED) & (self.time <= horizon)
+
+
+def as_days(times: ArrayLike) -> Array:
+    """Returns a caller's times as numbers. Durations become days, whatever their unit, and dates are refused."""
+    given = np.asarray(times)
+    if given.dtype.kind == "M":
+        raise ValueError("A time must be a number of days or a duration, and not a date.")
+    return np.asarray(given / np.timedelta64(1, "D") if given.dtype.kind == "m" else given, dtype=float)
 
 
 def ratio(top: ArrayLike, bottom: ArrayLike, otherwise: float = np.nan) -> Array:

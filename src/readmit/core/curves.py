@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from readmit.core.arrays import DIED, READMITTED, Array, ratio
+from readmit.core.arrays import DIED, READMITTED, Array, as_days, ratio
 from readmit.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ class Curves:
         """The chance of readmission on or before a day, shaped (rows,). For several days it is (rows, days)."""
         if cause not in self.causes:
             raise InputError(f"The training data had no event {cause}, so the model has no curve for it.")
+        days = as_days(days)
         risk = self._at(self.incidence[self.causes.index(cause)], days)
         if self.reach is None:
             return risk
@@ -78,7 +79,7 @@ class Curves:
 
     def risk_each(self, days: ArrayLike) -> Array:
         """The chance of readmission by a day that differs from row to row."""
-        days = np.broadcast_to(days, len(self))
+        days = np.broadcast_to(as_days(days), len(self))
         risk = self._at(self.incidence[0], days, rows=np.arange(len(self)))
         return risk if self.reach is None else np.where(self.reach < days, np.nan, risk)
 
@@ -196,7 +197,7 @@ class Curves:
         def knot(at: Array) -> Array:
             return values.take(at, axis=1) if rows is None else values[rows, at]
 
-        days = np.asarray(days, dtype=float)
+        days = as_days(days)
         self._check(days)
         before = np.searchsorted(self.times, days, side="right") - 1
         if self.steps:

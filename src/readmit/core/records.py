@@ -157,9 +157,13 @@ class Records:
         )
 
     def contents(self) -> set[str]:
-        """Names the optional tables, and the columns of admissions and patients, that these records came with."""
+        """Names the optional tables and the columns that these records came with.
+
+        A column of admissions or patients goes by its own name, as it may move between them. Others are "table.column".
+        """
         tables = {name for name in (*STREAMS, "weather") if getattr(self, name) is not None}
-        return tables | {column.name for column in self.schema.columns("admissions", "patients")}
+        of_streams = {f"{stream}.{column.name}" for stream in STREAMS for column in self.schema.columns(stream)}
+        return tables | of_streams | {column.name for column in self.schema.columns("admissions", "patients")}
 
 
 @dataclass(frozen=True)

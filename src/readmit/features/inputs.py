@@ -45,6 +45,7 @@ class Inputs:
             # The labels of a category may be numbers.
             columns = (column.astype("string") if column.dtype == "category" else column for _, column in X.items())
             X = pl.DataFrame([pl.Series(str(column.name), column) for column in columns])
+        X = X.with_columns(pl.col(pl.Duration).dt.total_days(fractional=True))
         return cls(X, np.arange(X.height), FeatureSpec.of_table(X))
 
     @property

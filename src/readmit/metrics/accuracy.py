@@ -15,6 +15,7 @@ from readmit.metrics.population import (
     censoring_survival,
     checked,
     incidence_and_variance,
+    probabilities,
 )
 
 IBS_POINTS = 101
@@ -28,7 +29,7 @@ def brier(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 3
         >>> round(brier([5, 20, 30, 30], [1, 1, 0, 0], [0.8, 0.4, 0.2, 0.1], horizon=30), 4)
         0.1125
     """
-    return at_horizon(brier_of, time, event, risk, horizon)
+    return at_horizon(brier_of, time, event, probabilities(risk), horizon)
 
 
 def ibs(time: ArrayLike, event: ArrayLike, curves: Curves, until: float) -> float:
@@ -97,7 +98,7 @@ def net_benefit(
 
     To allow for censoring, the share of cases among the flagged is Aalen-Johansen's (Vickers et al. 2008).
     """
-    outcome, risk = checked(time, event, risk)
+    outcome, risk = checked(time, event, probabilities(risk))
 
     def benefit(threshold: float) -> float:
         flagged = risk >= threshold

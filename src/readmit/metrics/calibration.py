@@ -6,7 +6,15 @@ from scipy import special, stats
 
 from readmit.core.arrays import Array, ratio
 from readmit.metrics.accuracy import mean_of
-from readmit.metrics.population import Statistic, Status, at_horizon, checked, incidence_and_variance, not_estimable
+from readmit.metrics.population import (
+    Statistic,
+    Status,
+    at_horizon,
+    checked,
+    incidence_and_variance,
+    not_estimable,
+    probabilities,
+)
 
 NEWTON_STEPS = 100
 LARGEST_STEP = 5
@@ -15,12 +23,12 @@ LARGEST_STEP = 5
 
 def calibration_slope(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
     """The slope of a censoring-weighted logistic regression on the logit of the risk. Under 1: too extreme."""
-    return at_horizon(calibration_slope_of, time, event, risk, horizon)
+    return at_horizon(calibration_slope_of, time, event, probabilities(risk), horizon)
 
 
 def observed_expected(time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float = 30) -> float:
     """The observed cumulative incidence at the horizon over the mean predicted risk. Under 1: risks too high."""
-    return at_horizon(observed_expected_of, time, event, risk, horizon)
+    return at_horizon(observed_expected_of, time, event, probabilities(risk), horizon)
 
 
 def one_calibration_p(
@@ -30,7 +38,7 @@ def one_calibration_p(
 
     Equal risks share a group, and there are fewer groups if one of them would have no case or no control.
     """
-    outcome, risk = checked(time, event, risk)
+    outcome, risk = checked(time, event, probabilities(risk))
     highest_first = np.sort(risk)[::-1]
     for count in range(min(groups, len(risk)), 0, -1):
         members = _groups_by_risk(risk, highest_first, count)

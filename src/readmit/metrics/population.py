@@ -120,6 +120,14 @@ def checked(time: ArrayLike, event: ArrayLike, risk: ArrayLike) -> tuple[Outcome
     return outcome, risk
 
 
+def probabilities(risk: ArrayLike) -> Array:
+    """Returns a caller's risks, for a metric that needs more than their order, and refuses any outside 0 to 1."""
+    risk = np.asarray(risk, dtype=float)
+    if ((risk < -1e-6) | (risk > 1 + 1e-6)).any():
+        raise ValueError("risk must hold probabilities from 0 to 1, and not percentages or scores.")
+    return risk
+
+
 def at_horizon(
     measure: Callable[[Status, Array], Statistic], time: ArrayLike, event: ArrayLike, risk: ArrayLike, horizon: float
 ) -> float:

@@ -158,6 +158,8 @@ class Encoding:
         matrix[:, len(self.numbers) : start] = np.isnan(matrix[:, had_blanks])
 
         for name, levels in self.levels.items():
+            if table[name].dtype == pl.Boolean and {"true", "false"}.isdisjoint(levels):
+                raise InputError(f"{name} held words in training, and holds booleans here. Give it as it was then.")
             words = table[name].cast(pl.String)
             words = words.fill_null(BLANK) if words.has_nulls() else words
             level = words.cast(pl.Enum(levels), strict=False).to_physical().to_numpy()
@@ -261,7 +263,10 @@ def _clip_outliers(values: Array) -> None:
 
 def _floats(column: pl.Series) -> Array:
     if column.dtype not in (pl.Float64, pl.Float32, pl.Int64):  # A needless cast costs more than scoring one patient.
-        column = column.cast(pl.Float64, strict=False)
+        numbers = column.cast(pl.Float64, strict=False)
+        if column.count() and not numbers.count():
+            raise InputError(f"{column.name} held numbers in training, and holds words here. Give it as it was then.")
+        column = numbers
     return column.to_numpy().astype(float, copy=False)
 
 

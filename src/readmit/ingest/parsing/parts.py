@@ -78,6 +78,8 @@ def checked_names(path: Path | str, header: Sequence[str]) -> list[str]:
 
 def with_plain_types(part: pl.DataFrame) -> pl.DataFrame:
     """Turn columns of durations into days, which is how a spreadsheet holds them, and columns of bytes into text."""
+    if unknown := [name for name, dtype in part.schema.items() if isinstance(dtype, pl.BaseExtension)]:
+        raise InputError(f"The column '{unknown[0]}' has a type of pandas's or Arrow's own. Save it as text or dates.")
     durations = [column.dt.total_days(fractional=True) for column in part if column.dtype == pl.Duration]
     binary = [_bytes_as_text(column) for column in part if column.dtype == pl.Binary]
     return part.with_columns(*durations, *binary) if durations or binary else part

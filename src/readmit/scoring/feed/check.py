@@ -36,7 +36,7 @@ def check_feed(
     """
     present = records.contents()
     if records.sparse:  # A request may leave out anything but the long tables.
-        present |= {name.partition(".")[2] or name for name in saved.needs if name not in STREAMS}
+        present |= {_as_in_contents(name) for name in saved.needs if name not in STREAMS}
     missing = missing_from(saved, present, for_a_day=day is not None)
     return accepted_changes(missing, _changes_in_rows(saved, records, cohort, day), accept, other_population)
 
@@ -59,16 +59,23 @@ def missing_from(saved: SavedModel, present: set[str], for_a_day: bool = False) 
     present = present | {name.removesuffix("_recorded") for name in present}
     for name in saved.needs:
         table, _, column = name.partition(".")
-        if (column or table) in present:
+        if _as_in_contents(name) in present or (column and table in STREAMS and table not in present):
             continue
         if not column:
             yield Change(name, f"The model was trained with {table}, which these records lack.", "missing table")
         elif column != "death_date":
             header = next((each.header for each in saved.schema.columns(table) if each.name == column), column)
             then = f", which was '{header}' then" if header != column else ""
-            yield Change(name, f"The model was trained with a column that is missing here: {column}{then}.")
+            missing = name if table in STREAMS else column
+            yield Change(name, f"The model was trained with a column that is missing here: {missing}{then}.")
         elif for_a_day:
             yield Change(name, "The column death_date is missing, so patients who have died would be listed.")
+
+
+def _as_in_contents(need: str) -> str:
+    """The name that `Records.contents` gives to a table or column that a model needs."""
+    table, _, column = need.partition(".")
+    return column if column and table not in STREAMS else need
 
 
 def _changes_in_rows(saved: SavedModel, records: Records, cohort: Cohort, day: date | None) -> Changes:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from readmit.codes import words
 from readmit.codes.dispositions import UNIT, UNKNOWN, Lists, disposition_meaning, is_a_unit
 from readmit.codes.encounters import class_meaning, type_meaning
-from readmit.codes.lab.analytes import specimen_meaning
 from readmit.codes.systems import system_named_in
 from readmit.core.errors import InputError
 from readmit.core.settings import AdmissionsSettings, one_or_more
@@ -90,11 +89,10 @@ def without_placeholders(concept: Any) -> dict[str, Any]:
     return {"text": text(concept, "text"), "coding": list(filter(is_real, items(concept, "coding")))}
 
 
-def specimen_in(concept: Any) -> str | None:
-    """Name a specimen by its words, or else by a code such as HL7's UR. Unknown words stay as they are."""
-    wordings = list(wordings_of(concept))
-    meaning = _first_meaning([*wordings, *(text(each, "code") for each in codings(concept))], specimen_meaning({}))
-    return meaning or next(iter(wordings), None)
+def specimen_in(concept: Any, meaning: words.Meaning) -> str | None:
+    """Name a specimen by its words, or else by a code such as HL7's UR. One that is not known stays as it is given."""
+    given = [*wordings_of(concept), *filter(None, (text(each, "code") for each in codings(concept)))]
+    return _first_meaning(given, meaning) or next(iter(given), None)
 
 
 @lru_cache(2**10)

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from readmit.codes import words
 from readmit.codes.lab.analytes import specimen_meaning
 from readmit.ingest.formats.fhir.concepts import (
     Code,
@@ -104,6 +105,7 @@ class ResourceReader:
     """It reads one resource at a time. `stays_in_utc` gathers whether each stay's time was written in UTC."""
 
     encounters: EncounterReader
+    specimens: words.Meaning
     zone: ZoneInfo | None
     stays_in_utc: list[bool] = field(default_factory=list)
 
@@ -118,7 +120,7 @@ class ResourceReader:
         if kind == "Observation":
             return self._observation(resource)
         if kind == "Specimen":
-            return Specimen(specimen_in(at(resource, "type")))
+            return Specimen(specimen_in(at(resource, "type"), self.specimens))
         if kind == "Medication":
             return Event(_drug(at(resource, "code")))
         return self._event(kind, resource) if kind in EVENTS else kind
@@ -190,7 +192,8 @@ class ResourceReader:
         subject, encounter = text(resource, "subject.reference"), text(resource, "encounter.reference")
         issued, status = self.time(resource, "issued"), STATUSES.get(text(resource, "status") or "")
         specimen = text(resource, "specimen.reference")
-        kind = specimen_in(at(_contained(resource, specimen), "type")) or _known_specimen(at(resource, "specimen"))
+        contained = specimen_in(at(_contained(resource, specimen), "type"), self.specimens)
+        kind = contained or _known_specimen(at(resource, "specimen"))
         return Observation(subject, encounter, date, issued, results, status, specimen, kind)
 
     def _event(self, kind: str, resource: Any) -> Event:

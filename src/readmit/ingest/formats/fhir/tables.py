@@ -1,11 +1,13 @@
 """Resources into the standard tables, with their references followed. One that cannot be used is counted."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
+from readmit.codes.lab.analytes import specimen_meaning
 from readmit.codes.procedures import procedure_name
 from readmit.core.errors import InputError
 from readmit.core.log import Log
@@ -114,7 +116,8 @@ class _Resources:
 def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
     """Turn resources into the standard tables. Raises `NoStayError` if there is no stay among them."""
     zone = ZoneInfo(study.fhir.timezone) if study.fhir.timezone else None
-    reader, resources = ResourceReader(EncounterReader(study.admissions), zone), _Resources(log)
+    reader = ResourceReader(EncounterReader(study.admissions), specimen_meaning(own_specimens(study)), zone)
+    resources = _Resources(log)
     for entry in entries:
         resources.add(entry, reader)
     resources.merged = _merges(resources)
@@ -134,6 +137,13 @@ def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
         [table_of_rows("events", "coded resources", events, FileSettings(), log)] if events else [],
         measurements=[table_of_rows("measurements", "Observation", results, FileSettings(), log)] if results else [],
     )
+
+
+def own_specimens(study: Study) -> dict[str, str]:
+    """Return the meanings of the hospital's own codes for specimens, as far as its tables agree on them."""
+    pairs = {pair for table in study.measurements for pair in table.specimens.items()}
+    meanings_each = Counter(code for code, _ in pairs)
+    return {code: meaning for code, meaning in pairs if meanings_each[code] == 1}
 
 
 def _merges(resources: _Resources) -> dict[str, str]:
