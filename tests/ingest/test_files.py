@@ -143,19 +143,10 @@ def test_deaths_under_an_unknown_heading_are_not_taken_for_discharges(tmp_path):
     assert table["patient_id", "disposition"].rows() == [("A", "home")]
 
 
-def test_parquets_durations_are_read_as_days_and_its_bytes_as_text(tmp_path):
-    rows = pl.read_csv(stays("A,01-05,01-09", "B,02-05,02-09").encode())
-    rows = rows.with_columns(pl.col("patient_id").cast(pl.Binary), wait=timedelta(hours=6), token=pl.lit(b"\xff\x00"))
+def test_parquets_durations_are_read_as_days(tmp_path):
+    rows = pl.read_csv(stays("A,01-05,01-09").encode()).with_columns(wait=timedelta(hours=6))
     rows.write_parquet(tmp_path / "admissions.parquet")
-    admissions = find_source(tmp_path, {"features": {"keep": ["wait", "token"]}}).records().admissions
-    assert admissions["patient_id", "wait", "token"].rows() == [("A", 0.25, "ff00"), ("B", 0.25, "ff00")]
-
-
-def test_text_in_bytes_is_cleaned_like_any_other():
-    ids = [b"A", "A\N{NO-BREAK SPACE}".encode(), b"A\r", b"A\0\0"]
-    days = [f"2020-0{month}-05" for month in range(1, 5)]
-    rows = pl.DataFrame({"patient_id": ids, "admit": days, "discharge": days})
-    assert find_source({"admissions": rows}).records().admissions["patient_id"].to_list() == ["A"] * 4
+    assert find_source(tmp_path, {"features": {"keep": ["wait"]}}).records().admissions["wait"][0] == 0.25
 
 
 def test_ages_in_days_stop_the_command():
@@ -165,31 +156,20 @@ def test_ages_in_days_stop_the_command():
         find_source({"admissions": rows}).records()
 
 
-@pytest.mark.parametrize("order", ["big", "little"])
-def test_ids_in_bytes_stay_apart_where_they_would_decode_to_spaces(order):
-    ids = [(5_000_000 + number).to_bytes(8, order) for number in range(600)]
-    rows = pl.DataFrame({"patient_id": ids, "admit": "2020-01-05", "discharge": "2020-01-09"})
-    assert find_source({"admissions": rows}).records().admissions["patient_id"].n_unique() == 600
-
-
-def test_one_table_is_refused_where_records_are_needed():
-    with pytest.raises(InputError, match="one table of subjects, and this command needs records of admissions"):
-        find_source(pl.DataFrame({"time": [3, 5], "event": [0, 1]})).records()
-
-
 @pytest.mark.parametrize("day_numbers", [None, "sas"])
 def test_day_numbers_beside_the_admissions_are_not_taken_as_excels_if_they_could_be_sass(tmp_path, day_numbers):
-    write(tmp_path, admissions=stays("A,01-05,01-09"), events="patient_id,date,system,code\nA,21915,icd10,I50.9")
+    write(tmp_path, admissions=stays("A,01-05,01-09"), events="patient_id,date,code\nA,21915,I50.9\nA,99999,I10")
     source = find_source(tmp_path, {"admissions": {"day_numbers": day_numbers}})
     if day_numbers:
-        assert str(source.records().events.collect()["date"][0]) == "2020-01-01"
+        assert str(source.records().events.collect()["date"].min()) == "2020-01-01"
     else:
-        with pytest.raises(InputError, match="1959 if Excel counted them and in 2020 if SAS did"):
+        with pytest.raises(InputError, match="1959 if Excel counted them and around 2020 if SAS did"):
             source.records()
 
 
-def test_a_column_of_pandas_periods_in_parquet_is_named(tmp_path):
+@pytest.mark.parametrize(("cell", "held"), [(pd.Period("2020-01"), "a type of pandas's"), (b"\x00\x20", "bytes")])
+def test_a_column_in_parquet_that_could_only_be_guessed_at_is_named(tmp_path, cell, held):
     rows = pl.read_csv(stays("A,01-05,01-09").encode()).to_pandas()
-    rows.assign(month=pd.Period("2020-01")).to_parquet(tmp_path / "admissions.parquet")
-    with pytest.raises(InputError, match="column 'month' has a type"):
+    rows.assign(odd=cell).to_parquet(tmp_path / "admissions.parquet")
+    with pytest.raises(InputError, match=f"column 'odd' holds {held}"):
         find_source(tmp_path).records()

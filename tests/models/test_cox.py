@@ -79,7 +79,7 @@ def test_durations_count_in_days_whatever_their_unit():
     assert Cox().fit(X, in_hours).predict_curves(X).risk(np.timedelta64(720, "h")) == approx(risk)
 
 
-@pytest.mark.parametrize("changed", [pl.col("group") == "low", pl.col("group").alias("a")])
+@pytest.mark.parametrize("changed", [pl.col("group") == "low", pl.col("group").rank(), pl.col("group").alias("a")])
 def test_a_column_of_another_type_than_in_training_is_refused(changed):
     X, y = subjects(200)
     with pytest.raises(InputError, match="Give it as it was then"):

@@ -39,7 +39,12 @@ BROKEN = {
     "an unknown unit from some patients": (
         "measurements",
         lambda t: t.with_columns(unit=pl.when(LATELY_FOR_SOME).then(pl.lit("cups")).otherwise("unit")),
-        r"Sodium, \d+% are impossible or in a unit that cannot be converted",
+        r"Sodium, \d+% are impossible, or in a unit",
+    ),
+    "a new specimen from some patients": (
+        "measurements",
+        lambda t: t.with_columns(specimen=pl.when(LATELY_FOR_SOME).then(pl.lit("PLASV")).otherwise(pl.lit("serum"))),
+        "Results of NA have the specimen 'plasv'",
     ),
     "half of the events": ("events", lambda t: t.gather_every(2), "events"),
     "short admissions": ("admissions", lambda t: t.filter(ADMIT >= "2024-06"), "admissions go back"),

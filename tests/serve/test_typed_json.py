@@ -86,16 +86,16 @@ def test_a_hospitals_own_codes_mean_in_a_request_what_they_did_in_training(own_c
 
 def test_a_specimens_code_without_a_meaning_is_refused(own_codes):
     records, run = own_codes
-    tables = with_cells(as_tables(records, "P0000001"), specimen="S2")
+    tables = with_cells(as_tables(records, "P0000001"), specimen="PLASV")
     answer = client_of(run.model.saved).post("/api/score", json=tables)
-    assert (answer.status_code, "the specimen 's2', which is not known" in answer.text) == (422, True)
+    assert (answer.status_code, "the specimen 'plasv'" in answer.text) == (422, True)
 
 
 @pytest.mark.parametrize(("table", "column"), [("events", "status"), ("measurements", "specimen")])
 def test_files_that_have_lost_a_status_or_a_specimen_are_refused(own_codes, tmp_path, table, column):
     records, run = own_codes
     tables = tables_of(records)
-    with pytest.raises(readmit.InputError, match=f"missing here: {table}.{column}"):
+    with pytest.raises(readmit.InputError, match=f"missing from {table}: '{column}'"):
         readmit.predict(run.folder, write(tmp_path, **tables | {table: tables[table].drop(column)}))
 
 
@@ -104,7 +104,15 @@ def test_a_code_that_two_files_read_differently_is_refused(finished_run, tables)
     two_files = {"events": [{"systems": {"1": "icd10"}}, {"systems": {"1": "atc"}}]}
     client = client_of(replace(saved, schema=replace(saved.schema, reading=saved.schema.reading | two_files)))
     answer = client.post("/api/score", json=with_cells(tables, system=1))
-    assert (answer.status_code, "icd10 in one of the model's files and atc" in answer.text) == (422, True)
+    assert (answer.status_code, "several meanings in the model's files" in answer.text) == (422, True)
+
+
+def test_a_code_that_one_file_redefines_and_another_leaves_standard_is_refused(finished_run, tables):
+    saved = finished_run.model.saved
+    two_files = {"measurements": [{}, {"statuses": {"C": "cancelled"}}]}
+    client = client_of(replace(saved, schema=replace(saved.schema, reading=saved.schema.reading | two_files)))
+    corrected = [row | {"status": "C"} for row in tables["measurements"]]
+    assert "cancelled, corrected" in client.post("/api/score", json=tables | {"measurements": corrected}).text
 
 
 def test_a_status_that_training_never_had_is_not_guessed_at(client, tables):

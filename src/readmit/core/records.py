@@ -102,6 +102,7 @@ class Records:
         contacts: What the worklist shows of each patient, such as a name. Nothing else may read it.
         sparse: Whether a column that is left out just means that it is blank, as in a request to the server.
         today: The hospital's day when they were read. Any later date has yet to come.
+        is_published: Whether they came in a published format, whose reader itself leaves out what was cancelled.
     """
 
     admissions: pl.DataFrame
@@ -118,6 +119,7 @@ class Records:
     spellings: dict[str, dict[str, str]] = field(default_factory=dict)
     contacts: pl.DataFrame | None = None
     today: date = field(default_factory=date.today)
+    is_published: bool = False
 
     def as_written(self, column: str, category: str | None) -> str | None:
         """Returns a category of this column as the file spelt it."""
@@ -157,13 +159,9 @@ class Records:
         )
 
     def contents(self) -> set[str]:
-        """Names the optional tables and the columns that these records came with.
-
-        A column of admissions or patients goes by its own name, as it may move between them. Others are "table.column".
-        """
+        """Names the optional tables, and the columns of admissions and patients, that these records came with."""
         tables = {name for name in (*STREAMS, "weather") if getattr(self, name) is not None}
-        of_streams = {f"{stream}.{column.name}" for stream in STREAMS for column in self.schema.columns(stream)}
-        return tables | of_streams | {column.name for column in self.schema.columns("admissions", "patients")}
+        return tables | {column.name for column in self.schema.columns("admissions", "patients")}
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,10 @@ class Inputs:
             # The labels of a category may be numbers.
             columns = (column.astype("string") if column.dtype == "category" else column for _, column in X.items())
             X = pl.DataFrame([pl.Series(str(column.name), column) for column in columns])
-        X = X.with_columns(pl.col(pl.Duration).dt.total_days(fractional=True))
+        # Times count in days, whatever their own unit.
+        X = X.with_columns(
+            pl.col(pl.Duration).dt.total_days(fractional=True), pl.col(pl.Datetime).dt.epoch("s") / 86_400
+        )
         return cls(X, np.arange(X.height), FeatureSpec.of_table(X))
 
     @property

@@ -70,12 +70,13 @@ class Source:
             from readmit.ingest.parsing.database import connect
 
             with connect(self.url) as database:
-                return to_records(self._tables_in_database(database), self.study, self.saved, workers)
+                records = to_records(self._tables_in_database(database), self.study, self.saved, workers)
+                return replace(records, is_published=self._is_omop(database))
         records = to_records(self._tables_in_files(), self.study, self.saved, workers)
         if self.path.is_dir():
             may_hold_more = not (self.format or self.inference)
             own_tables.account_for_unread(self.path, self.study, records.log, may_hold_more)
-        return records
+        return replace(records, is_published=self.format is not None)
 
     def subjects(self, with_outcome: bool = True) -> Subjects:
         """Read the data as one table with a row for each subject."""

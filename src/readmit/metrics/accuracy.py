@@ -99,6 +99,7 @@ def net_benefit(
     To allow for censoring, the share of cases among the flagged is Aalen-Johansen's (Vickers et al. 2008).
     """
     outcome, risk = checked(time, event, probabilities(risk))
+    thresholds = probabilities(thresholds)
 
     def benefit(threshold: float) -> float:
         flagged = risk >= threshold

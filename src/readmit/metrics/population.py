@@ -124,7 +124,7 @@ def probabilities(risk: ArrayLike) -> Array:
     """Returns a caller's risks, for a metric that needs more than their order, and refuses any outside 0 to 1."""
     risk = np.asarray(risk, dtype=float)
     if ((risk < -1e-6) | (risk > 1 + 1e-6)).any():
-        raise ValueError("risk must hold probabilities from 0 to 1, and not percentages or scores.")
+        raise ValueError("Risks and thresholds must be probabilities from 0 to 1, and not percentages or scores.")
     return risk
 
 

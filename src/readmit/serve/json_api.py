@@ -11,7 +11,7 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel, ConfigDict, Field
 
 from readmit.codes import words
-from readmit.core.errors import InputError
+from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
 from readmit.core.schema import Schema
 from readmit.core.settings import (
@@ -23,6 +23,7 @@ from readmit.core.settings import (
     one_or_more,
 )
 from readmit.ingest.names import is_among
+from readmit.ingest.own_codes import meanings_in
 from readmit.ingest.parsing.table import Table, table_of_rows
 from readmit.ingest.standard import Tables
 from readmit.scoring.predictions import Predictions, Question
@@ -166,18 +167,19 @@ def _meanings(section: str, of_files: Sequence[FileSettings], rows: Sequence[Row
 
     A request has one table in place of several files, so it may not use a code that they read in different ways.
     """
-    meanings: dict[str, dict[str, str]] = {}
-    for settings in of_files:
-        for name, codes in settings.model_dump(include=set(COLUMN_OF_MEANINGS)).items():
-            column = COLUMN_OF_MEANINGS[name]
-            for code, meaning in codes.items():
-                first = meanings.setdefault(name, {}).setdefault(code, meaning)
-                if first != meaning and words.spelling(code) in _values_of(column, section, rows, schema):
-                    raise InputError(
-                        f"In `{section}`, the {column} '{code}' is {first} in one of the model's files and {meaning} "
-                        "in another. Send the one that is meant."
-                    )
-    return meanings
+    agreed: dict[str, dict[str, str]] = {}
+    for setting, column in COLUMN_OF_MEANINGS.items():
+        if not all(hasattr(file, setting) for file in of_files):
+            continue
+        for code, meanings in meanings_in(of_files, setting).items():
+            if len(meanings) == 1:
+                agreed.setdefault(setting, {})[code] = meanings.pop()
+            elif words.spelling(code) in _values_of(column, section, rows, schema):
+                raise InputError(
+                    f"In `{section}`, the {column} '{code}' has several meanings in the model's files: "
+                    f"{listed(sorted(meanings))}. Send the one that is meant."
+                )
+    return agreed
 
 
 def _values_of(column: str, section: str, rows: Sequence[Row], schema: Schema) -> set[str]:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from readmit.codes.lab.analytes import code_and_specimen
 from readmit.core.errors import InputError, listed
 from readmit.core.records import Records
 from readmit.core.settings import Study
@@ -74,24 +73,9 @@ class Scorer:
                 )
         if any(reason.startswith(NO_ENCOUNTER) for _, reason in records.log.left_out):
             raise InputError("Rows are given under an encounter id that no row of admissions has. Spell it as there.")
-        self._require_known_specimens(records)
         if records.weather is None and self.live:  # A client seldom has the weather, so the server's stands in.
             return replace(records, weather=self.live.snapshot.scored.records.weather)
         return records
-
-    def _require_known_specimens(self, records: Records) -> None:
-        """Refuse a result of one of the model's tests whose specimen is a code without a meaning. It may be blood."""
-        if records.measurements is None:
-            return
-        known = {code for test in self.saved.spec.definitions.tests for code in test.codes}
-        used = {code_and_specimen(code)[0] for test in self.saved.tests_used for code in test.codes}
-        for code in sorted(set(records.measurements.select("code").unique().collect()["code"]) - known):
-            test, specimen = code_and_specimen(code)
-            if test in used and any(map(str.isdigit, specimen)):
-                raise InputError(
-                    f"A result of {test} has the specimen '{specimen}', which is not known. Send it in words, or give "
-                    "its meaning in measurements.specimens."
-                )
 
     def _check_and_audit(self, scores: Scores, caller: Caller) -> None:
         self._require_main_inputs(scores.missing)

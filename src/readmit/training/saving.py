@@ -34,13 +34,12 @@ def saved_model(trained: Trained, data: Dataset) -> SavedModel:
     records = data.origin if isinstance(data.origin, Records) else None
     titles = common_titles(records.titles, data.X) if records else {}
     schema = replace(data.origin.schema, cohort=_cohort_rules(data))
-    tables = _tables_needed(trained.model, data)
     saved = SavedModel(
         name=trained.chosen,
         model=trained.model,
         schema=schema,
         spec=spec,
-        needs=(*tables, *_columns_needed(schema, spec), *_qualifiers(schema, ["admissions", *tables])),
+        needs=(*_tables_needed(trained.model, data), *_columns_needed(schema, spec)),
         assumed=_assumed(profile, spec),
         titles=titles,
         baselines=trained.baselines,
@@ -125,17 +124,6 @@ def _columns_needed(schema: Schema, spec: FeatureSpec) -> list[str]:
         if column.name in sources - {"admit", "discharge"}
     ]
     return list(dict.fromkeys(columns))
-
-
-def _qualifiers(schema: Schema, tables: list[str]) -> list[str]:
-    """The columns without which cancelled rows would count, and tests of urine would pass for tests of blood."""
-    names = (
-        f"{table}.{column.name}"
-        for table in tables
-        for column in schema.columns(table)
-        if column.role == "standard" and column.name in ("status", "specimen")
-    )
-    return list(dict.fromkeys(names))
 
 
 def _assumed(profile: Encoding, spec: FeatureSpec) -> dict[str, float | str]:

@@ -18,7 +18,7 @@ IN_SPECIMEN = " @in "
 """What joins a test's code to a specimen other than blood. Codes are in capitals, so none holds this by chance."""
 SPECIMEN_CODES = {  # The long numbers are SNOMED CT's.
     BLOOD: "s p b se pl ser plas serplas bld bldv blda bldc wb ppp sst edta "
-    "119297000 119361006 119364003 122552005 122554006 122555007 258580003",
+    "119297000 119361006 119364003 122552005 122554006 122555007 258580003 445295009",
     "urine": "u ur urn 122575003",
     "spinal fluid": "csf lcr lcs 258450006",
     "stool": "stl 119339001",

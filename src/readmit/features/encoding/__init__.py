@@ -23,6 +23,7 @@ OUTLIER_RANGES = 3
 """An outlier lies further outside the middle 90% of the values than so many times their range."""
 BENDS = (0.005, 0.15, 0.5, 0.85, 0.995)
 BEND_NAMES = ("low", "above the median", "high")
+TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,9 +159,9 @@ class Encoding:
         matrix[:, len(self.numbers) : start] = np.isnan(matrix[:, had_blanks])
 
         for name, levels in self.levels.items():
-            if table[name].dtype == pl.Boolean and {"true", "false"}.isdisjoint(levels):
-                raise InputError(f"{name} held words in training, and holds booleans here. Give it as it was then.")
             words = table[name].cast(pl.String)
+            if table[name].dtype not in TEXT and words.count() and not words.is_in(levels).any():
+                raise InputError(f"{name} has another type than in training. Give it as it was then.")
             words = words.fill_null(BLANK) if words.has_nulls() else words
             level = words.cast(pl.Enum(levels), strict=False).to_physical().to_numpy()
             rows = np.flatnonzero(~np.isnan(level))
@@ -264,7 +265,7 @@ def _clip_outliers(values: Array) -> None:
 def _floats(column: pl.Series) -> Array:
     if column.dtype not in (pl.Float64, pl.Float32, pl.Int64):  # A needless cast costs more than scoring one patient.
         numbers = column.cast(pl.Float64, strict=False)
-        if column.count() and not numbers.count():
+        if numbers.count() < column.count():
             raise InputError(f"{column.name} held numbers in training, and holds words here. Give it as it was then.")
         column = numbers
     return column.to_numpy().astype(float, copy=False)

@@ -87,28 +87,27 @@ def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
             f"In {table.where(name)}, dates such as {example} are text and the others are not. A spreadsheet does that "
             "when it opens dates in another order than its own, and swaps their days and months. Use the original file."
         )
-    if name in ("admit", "date", "death_date") and dates.serials and not table.day_numbers:
+    if name in ("admit", "date", "known", "death_date") and dates.serials and not table.day_numbers:
         _check_not_from_sas(table, name, dates)
 
 
 def _check_not_from_sas(table: Table, name: str, dates: DateColumn) -> None:
-    """Day numbers are taken as Excel's only if, as SAS's, they would end in the future."""
-    in_excel = [each[ORDERS[0]] for each in dates.readings.values() if each]
-    if not in_excel:
+    """Day numbers are taken as Excel's only if, as SAS's, most of them would lie in the future."""
+    days = sorted(each[ORDERS[0]] for each in dates.readings.values() if ORDERS[0] in each)
+    if not days:
         return
-    last = max(in_excel)
-    in_sas = last + (DAY_ZERO["sas"] - DAY_ZERO["excel"])
+    in_excel = days[(len(days) - 1) // 2]
+    in_sas = in_excel + (DAY_ZERO["sas"] - DAY_ZERO["excel"])
     if in_sas.year > date.today().year + 1:
         return
     problem = (
-        f"In {table.where(name)}, dates are numbers of days, which end in {last.year} if Excel counted them "
-        f"and in {in_sas.year} if SAS did."
+        f"In {table.where(name)}, dates are numbers of days, which lie around {in_excel.year} if Excel counted them "
+        f"and around {in_sas.year} if SAS did."
     )
     remedy = 'Set admissions.day_numbers to "sas" or "excel". It holds for every table.'
-    if name != "admit":
-        raise InputError(problem, f"{remedy} If neither year is right, write the dates as in 2021-12-31.")
-    if not table.saved:
+    if name == "admit":  # The inference asks this as a question.
         raise AmbiguousError(problem, remedy, "day_numbers", ("sas", "excel"))
+    raise InputError(problem, f"{remedy} If neither year is right, write the dates as in 2021-12-31.")
 
 
 def _given_order(table: Table, name: str, dates: DateColumn) -> str | None:

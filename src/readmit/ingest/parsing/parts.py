@@ -10,7 +10,6 @@ from typing import Any
 
 import polars as pl
 
-from readmit.core import values
 from readmit.core.errors import InputError, nearest
 from readmit.core.values import normalise_name
 
@@ -77,29 +76,13 @@ def checked_names(path: Path | str, header: Sequence[str]) -> list[str]:
 
 
 def with_plain_types(part: pl.DataFrame) -> pl.DataFrame:
-    """Turn columns of durations into days, which is how a spreadsheet holds them, and columns of bytes into text."""
-    if unknown := [name for name, dtype in part.schema.items() if isinstance(dtype, pl.BaseExtension)]:
-        raise InputError(f"The column '{unknown[0]}' has a type of pandas's or Arrow's own. Save it as text or dates.")
+    """Turn durations into days, as a spreadsheet holds them, and refuse types that could only be guessed at."""
+    for name, dtype in part.schema.items():
+        if isinstance(dtype, pl.Binary | pl.BaseExtension):
+            held = "bytes" if dtype == pl.Binary else "a type of pandas's or Arrow's own"
+            raise InputError(f"The column '{name}' holds {held}. Save it as text or dates, or leave it out.")
     durations = [column.dt.total_days(fractional=True) for column in part if column.dtype == pl.Duration]
-    binary = [_bytes_as_text(column) for column in part if column.dtype == pl.Binary]
-    return part.with_columns(*durations, *binary) if durations or binary else part
-
-
-def _bytes_as_text(column: pl.Series) -> pl.Series:
-    """Decode a column of text that was written as bytes. Any other, such as a number's or a UUID's, becomes hex digits.
-
-    A few of those may happen to decode, and would be alike once cleaned. So the whole column goes one way.
-    """
-    distinct = column.drop_nulls().unique().to_list()
-    if sum(map(_is_text, distinct)) < 0.9 * len(distinct):
-        return column.bin.encode("hex")
-    return values.per_value(column, lambda cell: cell.decode(errors="backslashreplace"))
-
-
-def _is_text(cell: bytes) -> bool:
-    """Text may have any kind of space in it, and be padded with zero bytes."""
-    text = cell.rstrip(b"\0").decode(errors="surrogateescape")
-    return "".join(text.split()).isprintable()
+    return part.with_columns(durations) if durations else part
 
 
 TABLES = ("admissions", "patients", "events", "measurements", "weather", "titles")

@@ -308,7 +308,8 @@ def _cohort_filter_for_scoring(where: str, schema: Schema) -> str | None:
 def _feed_as_in_format_3(feed: Json) -> Json:
     """Format 2 knew nothing of seasons, open stays, lost results or the order of ids."""
     without_rows = {"events": feed.pop("without_events"), "patients": feed.pop("without_person")}
-    unknown = {"seasons": {}, "tables_of_every_id": [], "has_open_stays": False, "overdue": 0, "lost_results": {}}
+    unknown = {"seasons": {}, "tables_of_every_id": [], "has_open_stays": False, "overdue": 0}
+    unknown |= {"lost_results": {}, "has_unknown_specimens": False}
     return feed | unknown | {"without_rows": without_rows}
 
 

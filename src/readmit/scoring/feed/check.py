@@ -6,14 +6,16 @@ out chance, and a change far beyond what another mix of patients would make, unl
 
 from collections.abc import Collection
 from datetime import date
+from itertools import chain
 
+from readmit.codes.lab.analytes import code_and_specimen
 from readmit.cohort import Cohort
 from readmit.core.errors import InputError
 from readmit.core.records import STREAMS, Records
 from readmit.features.ignored_codes import spelling
 from readmit.scoring.feed import columns, history, stays, volumes
 from readmit.scoring.feed.changes import Change, Changes
-from readmit.scoring.feed.extract import Extract
+from readmit.scoring.feed.extract import Extract, in_unknown_specimens
 from readmit.scoring.feed.streams import table_of, wholes_of
 from readmit.scoring.saved import SavedModel
 
@@ -36,8 +38,12 @@ def check_feed(
     """
     present = records.contents()
     if records.sparse:  # A request may leave out anything but the long tables.
-        present |= {_as_in_contents(name) for name in saved.needs if name not in STREAMS}
-    missing = missing_from(saved, present, for_a_day=day is not None)
+        present |= {name.partition(".")[2] or name for name in saved.needs if name not in STREAMS}
+    missing = chain(
+        missing_from(saved, present, for_a_day=day is not None),
+        _lost_qualifiers(saved, records),
+        _new_specimens(saved, records),
+    )
     return accepted_changes(missing, _changes_in_rows(saved, records, cohort, day), accept, other_population)
 
 
@@ -59,23 +65,43 @@ def missing_from(saved: SavedModel, present: set[str], for_a_day: bool = False) 
     present = present | {name.removesuffix("_recorded") for name in present}
     for name in saved.needs:
         table, _, column = name.partition(".")
-        if _as_in_contents(name) in present or (column and table in STREAMS and table not in present):
+        if (column or table) in present:
             continue
         if not column:
             yield Change(name, f"The model was trained with {table}, which these records lack.", "missing table")
         elif column != "death_date":
             header = next((each.header for each in saved.schema.columns(table) if each.name == column), column)
             then = f", which was '{header}' then" if header != column else ""
-            missing = name if table in STREAMS else column
-            yield Change(name, f"The model was trained with a column that is missing here: {missing}{then}.")
+            yield Change(name, f"The model was trained with a column that is missing here: {column}{then}.")
         elif for_a_day:
             yield Change(name, "The column death_date is missing, so patients who have died would be listed.")
 
 
-def _as_in_contents(need: str) -> str:
-    """The name that `Records.contents` gives to a table or column that a model needs."""
-    table, _, column = need.partition(".")
-    return column if column and table not in STREAMS else need
+def _lost_qualifiers(saved: SavedModel, records: Records) -> Changes:
+    """Tables without the column that said, in training, which rows were cancelled or which tests were of urine."""
+    if records.sparse or records.is_published:
+        return
+    for table in records.schema.tables:
+        if table.section != "admissions" and table.section not in saved.needs:
+            continue
+        in_training = saved.schema.table_like(table.section, table.name, [column.header for column in table.columns])
+        for column in in_training.with_role("standard"):
+            if column.name in ("status", "specimen") and not table.column(column.name):
+                text = f"The model was trained with a column that is missing from {table.name}: '{column.header}'."
+                yield Change(f"{table.section}.{column.name}", text)
+
+
+def _new_specimens(saved: SavedModel, records: Records) -> Changes:
+    """Results of the model's tests in a specimen that has no meaning. They would go unused, and may be of blood.
+
+    If training's records had such specimens too, a file may have a few. `lost_results` then guards against many.
+    """
+    if saved.feed and saved.feed.has_unknown_specimens and not records.sparse:
+        return
+    if codes := in_unknown_specimens(records, saved.spec, saved.tests_used):
+        test, specimen = code_and_specimen(codes[0])
+        text = f"Results of {test} have the specimen '{specimen}'. Give its meaning in measurements.specimens."
+        yield Change("measurements.specimens", text)
 
 
 def _changes_in_rows(saved: SavedModel, records: Records, cohort: Cohort, day: date | None) -> Changes:

@@ -1,12 +1,12 @@
 """Changes in what the columns hold."""
 
-import math
 from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
 from readmit.core.arrays import Array
+from readmit.core.privacy import SMALLEST_GROUP
 from readmit.features.encoding import BLANK
 from readmit.features.inputs import Inputs
 from readmit.features.late_coding import awaits_coding, is_blank_until_coded
@@ -23,8 +23,8 @@ OTHER_UNIT = 1.5
 """The smallest factor between two units of one measure that can be told from another mix of patients."""
 
 STALE_WEATHER_DAYS = 7
-MORE_LOST, LOST_WITHIN_DAYS = 0.05, (LATEST_DAYS, 60, math.inf)
-"""A rise in the share of lost results that counts, and the spans of days in which it is looked for."""
+MORE_LOST = 0.05
+"""The least rise in the share of lost results that counts."""
 
 
 def changes(saved: SavedModel, extract: Extract, shifted: Collection[str], for_a_day: bool) -> Changes:
@@ -154,18 +154,16 @@ def _tests_that_have_gone(saved: SavedModel, extract: Extract, same_mix: bool) -
 
 
 def _results_that_are_lost(profile: FeedProfile, extract: Extract, same_mix: bool) -> Changes:
-    """Tests of which many numbers are now impossible or cannot be converted, as when one site's unit has changed."""
-    for test, numbers in extract.latest_numbers().items():
+    """Tests of which many numbers can no longer be used, as when one site's unit has changed."""
+    for test, spans in extract.lost_results().items():
         usual = profile.lost_results[test.name]
         # Among other patients the share may rise by itself, as when training's lost results were all one ward's.
         least_rise = MORE_LOST if same_mix else min(MORE_LOST + 2 * usual, (1 - usual) / 2)
-        days_ago = (extract.today - numbers["date"]).dt.total_days()
-        for days in LOST_WITHIN_DAYS:
-            is_lost = numbers["is_lost"].filter(days_ago <= days).to_numpy()
-            if is_more_common(is_lost, usual, by=least_rise):
+        for is_lost in spans:
+            if is_lost.sum() >= SMALLEST_GROUP and is_more_common(is_lost, usual, by=least_rise):
                 text = (
-                    f"Of the latest results of {test.label}, {is_lost.mean():.0%} are impossible or in a unit that "
-                    f"cannot be converted, against {usual:.0%} in training. Its unit seems to have changed for some."
+                    f"Of the latest results of {test.label}, {is_lost.mean():.0%} are impossible, or in a unit or a "
+                    f"specimen that is not known, against {usual:.0%} in training. Its unit may have changed for some."
                 )
                 yield Change(stream_of_test(test), text, "unit")
                 break

@@ -9,11 +9,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from readmit.codes.lab.analytes import code_and_specimen, specimen_meaning
 from readmit.codes.systems import token_of
 from readmit.cohort import Cohort
 from readmit.cohort.follow_up import last_day
 from readmit.core.arrays import Array
 from readmit.core.records import ADMIT, DISCHARGE, Records
+from readmit.core.settings import one_or_more
 from readmit.features import kernels
 from readmit.features.build import build_inputs
 from readmit.features.inputs import Inputs
@@ -44,6 +46,7 @@ CODING_DAYS, LATE_CODING_DAYS = 14, 30
 
 CODED_LATE = ("icd9", "icd10", "icd9proc", "icd10pcs", "cci", "diagnosis", "procedure")
 LONG_WEEKEND_DAYS, QUIET_DAYS = 4, 10
+LOST_WITHIN_DAYS = (14, 60, math.inf)
 NEIGHBOURS = 100
 """A run of patients without rows is compared with at least so many before them."""
 
@@ -223,26 +226,37 @@ class Extract:
         described = self.records.patients.filter(pl.any_horizontal(pl.exclude("patient_id").is_not_null()))
         return ~self.recent.indexes["patient_id"].is_in(described["patient_id"].implode()).to_numpy()
 
-    def latest_numbers(self) -> dict[LabTest, pl.DataFrame]:
-        """For each test, the `date` of each recent patient's latest number, and whether it `is_lost` to the model.
+    def lost_results(self) -> dict[LabTest, list[Array]]:
+        """For each test and each span of `LOST_WITHIN_DAYS`, whether each recent patient's latest number is lost.
 
-        It is lost if its unit cannot be converted, or if its value is impossible in that unit.
+        It is lost to the model if its value is impossible, or if its unit or its specimen is not understood.
         """
         if self.records.measurements is None or not self.tests:
             return {}
+        unknown = self.unknown_specimens
+        codes = {
+            test: [*test.codes, *(code for code in unknown if code_and_specimen(code)[0] in test.codes)]
+            for test in self.tests
+        }
         rows = self.records.measurements.filter(
             pl.col("patient_id").is_in(self.recent.indexes["patient_id"].implode()),
-            pl.col("code").is_in([code for test in self.tests for code in test.codes]),
+            pl.col("code").is_in([code for test in self.tests for code in codes[test]]),
             pl.col("value").is_not_null(),
             IS_A_RESULT,
         )
         numbers = rows.collect().sort("date", "value").with_row_index("place")
         kept = assigned_to_tests(numbers, self.spec.definitions.tests)["place"]
-        numbers = numbers.select("patient_id", "code", "date", is_lost=~pl.col("place").is_in(kept.implode()))
-        return {
-            test: numbers.filter(pl.col("code").is_in(test.codes)).unique("patient_id", keep="last")
-            for test in self.tests
-        }
+        days_ago = (self.today - pl.col("date")).dt.total_days()
+        numbers = numbers.with_columns(days_ago=days_ago, is_lost=~pl.col("place").is_in(kept.implode()))
+        lost = {}
+        for test in self.tests:
+            latest = numbers.filter(pl.col("code").is_in(codes[test])).unique("patient_id", keep="last")
+            lost[test] = [latest["is_lost"].filter(latest["days_ago"] <= days).to_numpy() for days in LOST_WITHIN_DAYS]
+        return lost
+
+    @cached_property
+    def unknown_specimens(self) -> list[str]:
+        return in_unknown_specimens(self.records, self.spec, self.tests)
 
     def deaths_at_home(self) -> tuple[int, float]:
         """Deaths of patients who last went home in the past year, and the years that all such patients have had since.
@@ -253,6 +267,25 @@ class Extract:
         days = (self.today - episodes["discharge"]).dt.total_days()
         in_the_year = days.is_between(0, SAMPLE_DAYS)
         return episodes.filter(in_the_year)["_died"].count(), float(days.filter(in_the_year).sum()) / 365
+
+
+def in_unknown_specimens(records: Records, spec: FeatureSpec, tests: Sequence[LabTest]) -> list[str]:
+    """The codes of these tests in a specimen that neither readmit, the settings nor the model's training knows."""
+    if records.measurements is None or not any(
+        each.name == "specimen" for each in records.schema.columns(MEASUREMENTS)
+    ):
+        return []
+    settings = one_or_more(records.schema.reading.get(MEASUREMENTS))
+    own_words = {meaning.lower() for each in settings for meaning in each.get("specimens", {}).values()}
+    learnt = {code for test in spec.definitions.tests for code in test.codes}
+    used = {code_and_specimen(code)[0] for test in tests for code in test.codes}
+    codes = records.measurements.select("code").unique().collect(engine="streaming")["code"]
+    unknown = []
+    for code in sorted(set(codes) - learnt):
+        test, specimen = code_and_specimen(code)
+        if test in used and specimen and specimen not in own_words and not specimen_meaning({})(specimen):
+            unknown.append(code)
+    return unknown
 
 
 def _stream_of_code(name: str) -> str:

@@ -80,7 +80,8 @@ class FeedProfile:
         has_open_stays: Whether the patients who were still in hospital were in the records.
         overdue: The share of stays that were open though they should have ended, as in `Census`.
         deaths_a_year: The rate of deaths for each patient at home after a discharge.
-        lost_results: By test, the share of recent patients whose latest number was lost, as in `latest_numbers`.
+        lost_results: By test, the highest share of patients whose latest number was lost, as in `Extract.lost_results`.
+        has_unknown_specimens: Whether any test that the model uses also came in a specimen that has no meaning.
     """
 
     last_month: date | None
@@ -96,6 +97,7 @@ class FeedProfile:
     deaths_a_year: float
     scales: dict[str, Scale]
     lost_results: dict[str, float]
+    has_unknown_specimens: bool
 
     @classmethod
     def fit(
@@ -132,9 +134,8 @@ class FeedProfile:
             overdue=_share(census.overdue_in_the_year),
             deaths_a_year=deaths / years if privacy.are_groups(np.array(deaths)) and years else 0.0,
             scales=_scales(inputs),
-            lost_results={
-                test.name: _share(numbers["is_lost"].to_numpy()) for test, numbers in extract.latest_numbers().items()
-            },
+            lost_results={test.name: _highest_share(spans) for test, spans in extract.lost_results().items()},
+            has_unknown_specimens=bool(extract.unknown_specimens),
         )
 
     def season_in(self, extract: Extract, stream: str) -> Season:
@@ -214,6 +215,11 @@ def _share(member: Array) -> float:
     if not privacy.splits_safely(member, np.arange(len(member))):
         return float(member.mean() > 0.5)
     return round(float(member.mean()), 3) if len(member) else 0.0
+
+
+def _highest_share(spans: list[Array]) -> float:
+    """The highest share of lost results in any of the spans. A few patients' count as none, here and in the check."""
+    return max((_share(is_lost) for is_lost in spans if is_lost.sum() >= privacy.SMALLEST_GROUP), default=0.0)
 
 
 def _scales(inputs: Inputs) -> dict[str, Scale]:

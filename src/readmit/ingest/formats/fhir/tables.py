@@ -1,6 +1,5 @@
 """Resources into the standard tables, with their references followed. One that cannot be used is counted."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -25,6 +24,7 @@ from readmit.ingest.formats.fhir.resources import (
     ResourceReader,
     Specimen,
 )
+from readmit.ingest.own_codes import meanings_in
 from readmit.ingest.parsing.table import table_of_rows
 from readmit.ingest.standard import Tables
 
@@ -116,7 +116,7 @@ class _Resources:
 def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
     """Turn resources into the standard tables. Raises `NoStayError` if there is no stay among them."""
     zone = ZoneInfo(study.fhir.timezone) if study.fhir.timezone else None
-    reader = ResourceReader(EncounterReader(study.admissions), specimen_meaning(own_specimens(study)), zone)
+    reader = ResourceReader(EncounterReader(study.admissions), specimen_meaning(_own_specimens(study)), zone)
     resources = _Resources(log)
     for entry in entries:
         resources.add(entry, reader)
@@ -139,11 +139,10 @@ def tables_of(entries: Iterable[Entry], study: Study, log: Log) -> Tables:
     )
 
 
-def own_specimens(study: Study) -> dict[str, str]:
-    """Return the meanings of the hospital's own codes for specimens, as far as its tables agree on them."""
-    pairs = {pair for table in study.measurements for pair in table.specimens.items()}
-    meanings_each = Counter(code for code, _ in pairs)
-    return {code: meaning for code, meaning in pairs if meanings_each[code] == 1}
+def _own_specimens(study: Study) -> dict[str, str]:
+    """Return the meanings of the hospital's own codes. One that its files disagree on becomes an unknown specimen."""
+    meanings = meanings_in(study.measurements, "specimens")
+    return {code: each.pop() if len(each) == 1 else f"ambiguous {code}" for code, each in meanings.items()}
 
 
 def _merges(resources: _Resources) -> dict[str, str]:
