@@ -95,8 +95,9 @@ def test_a_specimens_code_without_a_meaning_is_refused(own_codes):
 def test_files_that_have_lost_a_status_or_a_specimen_are_refused(own_codes, tmp_path, table, column):
     records, run = own_codes
     tables = tables_of(records)
-    with pytest.raises(readmit.InputError, match=f"missing from {table}: '{column}'"):
-        readmit.predict(run.folder, write(tmp_path, **tables | {table: tables[table].drop(column)}))
+    for lost in (tables[table].drop(column), tables[table].with_columns(pl.lit(None).alias(column))):
+        with pytest.raises(readmit.InputError, match=f"missing or blank in {table}: '{column}'"):
+            readmit.predict(run.folder, write(tmp_path, **tables | {table: lost}))
 
 
 def test_a_code_that_two_files_read_differently_is_refused(finished_run, tables):

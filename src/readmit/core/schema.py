@@ -11,6 +11,8 @@ from readmit.core.values import normalise_name
 
 Role = Literal["standard", "diagnoses", "procedures", "feature", "ignored", "identifying"]
 ColumnType = Literal["text", "date", "number", "flag", "category", "code"]
+QUALIFIERS = ("status", "specimen")
+"""The columns without which cancelled rows would count, and tests of urine would pass for tests of blood."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Column:
         unit: What its numbers had written after them, such as g/dL.
         blank_markers: Numbers such as -999 that are too far from its values to be one.
         codes_a_cell: For a column of codes, how many of a cell's are used.
+        filled_share: For one of the `QUALIFIERS`, the share of the table's first rows that had a value, in tenths.
     """
 
     name: str
@@ -42,6 +45,7 @@ class Column:
     unit: str | None = None
     blank_markers: tuple[float, ...] = ()
     codes_a_cell: int = 1
+    filled_share: float | None = None
 
     @property
     def feature_names(self) -> list[str]:

@@ -11,7 +11,7 @@ import polars as pl
 
 from readmit.codes import systems
 from readmit.core import privacy, sql, values
-from readmit.core.schema import Column, ColumnType, Role, Schema, TableSchema
+from readmit.core.schema import QUALIFIERS, Column, ColumnType, Role, Schema, TableSchema
 from readmit.core.settings import Study
 from readmit.ingest.converters.own_columns import as_categories
 from readmit.ingest.identifying import holds_labels, identifies
@@ -46,6 +46,10 @@ def with_standard_columns(table: Table, study: Study, saved: Schema | None) -> T
     table.record_columns(
         replace(_as_saved(table, name) or Column(name, name), header=headers[name]) for name in headers
     )
+    for name in QUALIFIERS:
+        if name in headers and table.cells.height:
+            filled_share = round(values.text(table.cells[name]).count() / table.cells.height, 1)
+            table.record_columns([replace(table.column(name), filled_share=filled_share)])
     if saved and not saved.results_as_in_format_2 and chosen.get("status") != "":
         refuse_new_statuses(table)
         table.check_a_batch = refuse_new_statuses

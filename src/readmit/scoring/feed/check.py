@@ -12,6 +12,7 @@ from readmit.codes.lab.analytes import code_and_specimen
 from readmit.cohort import Cohort
 from readmit.core.errors import InputError
 from readmit.core.records import STREAMS, Records
+from readmit.core.schema import QUALIFIERS, Column
 from readmit.features.ignored_codes import spelling
 from readmit.scoring.feed import columns, history, stays, volumes
 from readmit.scoring.feed.changes import Change, Changes
@@ -86,9 +87,14 @@ def _lost_qualifiers(saved: SavedModel, records: Records) -> Changes:
             continue
         in_training = saved.schema.table_like(table.section, table.name, [column.header for column in table.columns])
         for column in in_training.with_role("standard"):
-            if column.name in ("status", "specimen") and not table.column(column.name):
-                text = f"The model was trained with a column that is missing from {table.name}: '{column.header}'."
+            if column.name in QUALIFIERS and _is_lost(column, table.column(column.name)):
+                text = f"A column that training had is missing or blank in {table.name}: '{column.header}'."
                 yield Change(f"{table.section}.{column.name}", text)
+
+
+def _is_lost(then: Column, now: Column | None) -> bool:
+    """Some exports fill a status only where a row was cancelled, so blanks count only if training had hardly any."""
+    return now is None or (then.filled_share == 1 and now.filled_share == 0)
 
 
 def _new_specimens(saved: SavedModel, records: Records) -> Changes:
