@@ -167,6 +167,16 @@ def test_day_numbers_beside_the_admissions_are_not_taken_as_excels_if_they_could
             source.records()
 
 
+@pytest.mark.parametrize(
+    ("column", "day", "day_numbers", "message"),
+    [("followed_until", 23700, None, "around 2024 if SAS did"), ("death_date", 43900, "sas", "seem to be Excel's")],
+)
+def test_a_patients_day_numbers_that_are_sixty_years_out_stop_the_command(tmp_path, column, day, day_numbers, message):
+    write(tmp_path, admissions=stays("A,01-05,01-09"), patients=f"patient_id,{column}\nA,{day}")
+    with pytest.raises(InputError, match=message):
+        find_source(tmp_path, {"admissions": {"day_numbers": day_numbers}}).records()
+
+
 @pytest.mark.parametrize(("cell", "held"), [(pd.Period("2020-01"), "a type of pandas's"), (b"\x00\x20", "bytes")])
 def test_a_column_in_parquet_that_could_only_be_guessed_at_is_named(tmp_path, cell, held):
     rows = pl.read_csv(stays("A,01-05,01-09").encode()).to_pandas()

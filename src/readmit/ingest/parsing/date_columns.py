@@ -26,6 +26,9 @@ CLOCKS = (
 SHARE_OF_A_DAY = r"^(?:0|\d{5})?[.,](\d+)$"
 """A spreadsheet writes a time as a fraction of a day, with or without the day's number."""
 MINUTES_A_DAY = 24 * 60
+RECENT_DATES = ("admit", "discharge", "date", "known", "death_date", "second_death_date", "followed_until")
+"""The standard columns whose dates lie in the last `RECENT_YEARS`, as dates of birth need not."""
+RECENT_YEARS = 30
 
 
 def read_dates(table: Table, names: Sequence[str], needed: Collection[str] = ()) -> None:
@@ -87,18 +90,23 @@ def _check_unspoilt(table: Table, name: str, dates: DateColumn) -> None:
             f"In {table.where(name)}, dates such as {example} are text and the others are not. A spreadsheet does that "
             "when it opens dates in another order than its own, and swaps their days and months. Use the original file."
         )
-    if name in ("admit", "date", "known", "death_date") and dates.serials and not table.day_numbers:
-        _check_not_from_sas(table, name, dates)
+    if name in RECENT_DATES and dates.serials:
+        _check_day_numbers(table, name, dates)
 
 
-def _check_not_from_sas(table: Table, name: str, dates: DateColumn) -> None:
-    """Day numbers are taken as Excel's only if, as SAS's, most of them would lie in the future."""
+def _check_day_numbers(table: Table, name: str, dates: DateColumn) -> None:
+    """Excel's and SAS's day numbers are sixty years apart, so the middle of a column's days says which it may be."""
     days = sorted(each[ORDERS[0]] for each in dates.readings.values() if ORDERS[0] in each)
     if not days:
         return
-    in_excel = days[(len(days) - 1) // 2]
-    in_sas = in_excel + (DAY_ZERO["sas"] - DAY_ZERO["excel"])
-    if in_sas.year > date.today().year + 1:
+    middle, apart, next_year = days[(len(days) - 1) // 2], DAY_ZERO["sas"] - DAY_ZERO["excel"], date.today().year + 1
+    in_excel, in_sas = (middle - apart, middle) if table.day_numbers == "sas" else (middle, middle + apart)
+    if table.day_numbers == "sas" and next_year - RECENT_YEARS < in_excel.year <= next_year:
+        raise InputError(
+            f"In {table.where(name)}, dates lie around {in_sas.year} as SAS's day numbers, and seem to be Excel's. "
+            "Write them as in 2021-12-31."
+        )
+    if table.day_numbers or in_sas.year > next_year:
         return
     problem = (
         f"In {table.where(name)}, dates are numbers of days, which lie around {in_excel.year} if Excel counted them "
