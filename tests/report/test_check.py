@@ -96,7 +96,7 @@ def test_questions_come_first_and_each_column_has_its_evidence(small, tmp_path, 
     admit = SimpleNamespace(column="admit", meaning="admit", evidence="It comes first.")
     tables = [table("admissions.csv", "admissions", admit), table("events.csv", "events"), table("titles.csv", "skip")]
     inference = SimpleNamespace(questions=[question] * is_open, tables=tables)
-    inferred = SimpleNamespace(study=source.study, inference=inference, is_one_table=lambda: False, records=records)
+    inferred = SimpleNamespace(study=source.study, inference=inference, is_one_table=False, records=records)
     monkeypatch.setattr("readmit.evaluation.check.find_source", lambda *_: inferred)
     with pytest.raises(InputError, match="One question") if is_open else nullcontext():
         api.check(small, tmp_path / "out")
