@@ -6,7 +6,7 @@ import polars as pl
 
 from readmit.codes.dispositions import STILL_IN
 from readmit.cohort.procedures import with_procedures
-from readmit.core.records import ADMIT, DISCHARGE, Records
+from readmit.core.records import ADMIT, DISCHARGE, PRINCIPAL_DIAGNOSIS, Records
 from readmit.core.settings import CohortSettings
 
 KINDS = {
@@ -165,7 +165,7 @@ def _with_episode_parts(stays: pl.DataFrame) -> pl.DataFrame:
         stays = stays.with_columns(pl.when(is_first).then("_is_planned"))
     return stays.with_columns(
         pl.when(is_on_first_day).then(pl.col("emergency", "planned")),
-        _first_diagnosis=pl.when(is_first).then(pl.format("{}:{}", "_system", "_code")),
+        _first_diagnosis=pl.when(is_first).then(PRINCIPAL_DIAGNOSIS),
         _ended=pl.when(~IS_INTERIM_BILL).then(DISCHARGE),
         _last_day=pl.coalesce(DISCHARGE, ADMIT),
         _last_night_in=pl.when(DISCHARGE.is_null()).then(ADMIT).when(IS_INTERIM_BILL).then(DISCHARGE - ONE_DAY),

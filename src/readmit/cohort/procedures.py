@@ -4,7 +4,7 @@ import polars as pl
 
 from readmit.core import values
 from readmit.core.errors import InputError
-from readmit.core.records import ADMIT, DISCHARGE, EVENTS, Records
+from readmit.core.records import ADMIT, DISCHARGE, EVENTS, PRINCIPAL_DIAGNOSIS, Records
 from readmit.core.value_sets import DIAGNOSES, PROCEDURES, Name, ValueSets
 
 SURE_TO_HAVE_PROCEDURES = 200
@@ -83,7 +83,7 @@ def _with_cms_lists(
     stays: pl.DataFrame, procedures: pl.DataFrame, records: Records, value_sets: ValueSets
 ) -> pl.DataFrame:
     """Adds `_is_planned`, by the Planned Readmission Algorithm, `_has_excluded_diagnosis` and `_has_icd_procedure`."""
-    principal = pl.when(pl.col("_system").is_in(DIAGNOSES)).then(pl.format("{}:{}", "_system", "_code"))
+    principal = pl.when(pl.col("_system").is_in(DIAGNOSES)).then(PRINCIPAL_DIAGNOSIS)
     diagnosis = stays.select(principal).to_series()
     is_in_icd = _systems_of(procedures["code"]).is_in(PROCEDURES)
     records.log.note("Procedures in a system that CMS's lists do not know", int((~is_in_icd).sum()))

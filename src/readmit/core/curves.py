@@ -148,7 +148,7 @@ class Curves:
 
         Days still count from the discharge: `given_home(7).risk(30)` covers days 8 to 30.
         """
-        days = np.broadcast_to(as_days(days), len(self)).astype(float)
+        days = np.broadcast_to(as_days(days), len(self))
         times = np.union1d(self.times, days)
         incidence = np.stack([self._at(cause, times) for cause in self.incidence])
         so_far = incidence[:, np.arange(len(self)), np.searchsorted(times, days), None]

@@ -86,6 +86,8 @@ BELOW_LIMIT, ABOVE_LIMIT = "below the limit", "above the limit"
 STREAMS = ("events", "measurements")
 """The two long tables, which have many dated rows for each patient."""
 ADMIT, DISCHARGE = pl.col("admit").dt.date(), pl.col("discharge").dt.date()
+PRINCIPAL_DIAGNOSIS = pl.format("{}:{}", "_system", "_code")
+"""That of a stay or an episode in a cohort, as in "icd10:I509", even if it was coded after the discharge."""
 KNOWN_AT_DISCHARGE = ("discharge", "disposition", "diagnosis", "_procedures", "_to_unit", AS_WRITTEN["disposition"])
 
 
@@ -135,6 +137,10 @@ class Records:
         """Returns these records with `change` applied to each long table."""
         changed: dict[str, Any] = {name: change(rows) for name, rows in self.streams.items()}
         return replace(self, **changed)
+
+    def patients_of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Returns the row of `patients` for each of these rows, in their order. It is blank where there is none."""
+        return rows.select("patient_id").join(self.patients, on="patient_id", how="left", maintain_order="left")
 
     def only(self, patient_ids: pl.Series) -> "Records":
         """Returns the records of these patients alone, all in memory."""

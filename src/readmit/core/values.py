@@ -37,6 +37,11 @@ def normalise_name(name: str) -> str:
     return re.sub(r"[\s_\-.#:/()\ufeff\u200b]+", "", _without_accents(name)).casefold()
 
 
+def is_among(name: str, names: Iterable[str]) -> bool:
+    """Returns whether a column's name is one of these, whatever its case and spacing."""
+    return normalise_name(name) in map(normalise_name, names)
+
+
 def header_words(header: str) -> list[str]:
     """Splits a header into plain words: "PatientPrénom_2" gives patient and prenom."""
     plain = unicodedata.normalize("NFC", _without_accents(header))

@@ -51,7 +51,7 @@ def build_inputs(records: Records, cohort: Cohort, spec: FeatureSpec, workers: W
     records = without_ignored_events(records, spec)
     cohort = without_ignored_diagnoses(cohort, spec)
     ids = cohort.indexes.select("patient_id")
-    people = ids.join(records.patients, on="patient_id", how="left", maintain_order="left")
+    people = records.patients_of(ids)
     is_used = {"events": "events" in spec.timeline_sources, "measurements": bool(spec.definitions.tests)}
     streams = {name: rows for name, rows in records.streams.items() if is_used[name]}
     share_of_patients = ids.n_unique() / cohort.stays["patient_id"].n_unique()

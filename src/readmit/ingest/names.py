@@ -185,11 +185,6 @@ def reserved_names(features: FeatureSettings, saved: TableSchema | None = None) 
     return set(map(normalise_name, [*features.ignore, *features.categories, *features.numbers, *in_training]))
 
 
-def is_among(name: str, names: Iterable[str]) -> bool:
-    """Return whether a column's name is one of these, whatever its case and spacing."""
-    return normalise_name(name) in map(normalise_name, names)
-
-
 def standard_headers(table: Table, chosen: Mapping[str, str], reserved: Collection[str] = ()) -> dict[str, str]:
     """Return each standard column's header: as `chosen` in the settings, as in training, or by its usual names.
 

@@ -19,13 +19,13 @@ from readmit.core.log import Log
 from readmit.core.records import Subjects
 from readmit.core.schema import Column, Schema
 from readmit.core.settings import Study, TableSettings, one_or_more
-from readmit.core.values import normalise_name
+from readmit.core.values import is_among, normalise_name
 from readmit.ingest.converters.ids import read_patient_ids
 from readmit.ingest.converters.own_columns import drop_identifying, meaning_of, read_own_columns
 from readmit.ingest.infer.columns.codes import proved_diagnoses
 from readmit.ingest.infer.headers import ID, NameMatch, has_any, name_match
 from readmit.ingest.infer.profiles import MOST_LABELS, Profile
-from readmit.ingest.names import COLUMNS, REQUIRED, candidates, is_among, known_names
+from readmit.ingest.names import COLUMNS, REQUIRED, candidates, known_names
 from readmit.ingest.parsing.date_columns import holds_dates
 from readmit.ingest.parsing.file_types import sheets_of
 from readmit.ingest.parsing.files import first_rows, read_parts

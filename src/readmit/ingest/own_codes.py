@@ -14,7 +14,8 @@ def meanings_in(files: Sequence[FileSettings], setting: str) -> dict[str, set[st
     A file that does not define a code gives it its standard meaning, if it has one.
     """
     codes = {words.spelling(code): code for file in files for code in getattr(file, setting)}
-    return {code: set(filter(None, (_meaning(file, setting)(code) for file in files))) for code in codes.values()}
+    by_file = [_meaning(file, setting) for file in files] if codes else []
+    return {code: set(filter(None, (meaning(code) for meaning in by_file))) for code in codes.values()}
 
 
 def _meaning(file: FileSettings, setting: str) -> words.Meaning:

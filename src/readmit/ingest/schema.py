@@ -13,12 +13,13 @@ from readmit.codes import systems
 from readmit.core import privacy, sql, values
 from readmit.core.schema import QUALIFIERS, Column, ColumnType, Role, Schema, TableSchema
 from readmit.core.settings import Study
+from readmit.core.values import is_among
 from readmit.ingest.converters.own_columns import as_categories
 from readmit.ingest.identifying import holds_labels, identifies
 from readmit.ingest.infer.columns.codes import system_of
 from readmit.ingest.infer.columns.corrections import refuse_new_statuses
 from readmit.ingest.infer.profiles import Profile
-from readmit.ingest.names import DATES, OFTEN_OWN, is_among, reserved_names, standard_headers
+from readmit.ingest.names import DATES, OFTEN_OWN, reserved_names, standard_headers
 from readmit.ingest.parsing import number_columns as numbers
 from readmit.ingest.parsing.date_columns import date_columns, date_order, holds_dates
 from readmit.ingest.parsing.dates import ORDERS, DateColumn

@@ -16,9 +16,10 @@ from readmit.core.records import Records, Subjects
 from readmit.core.schema import Schema
 from readmit.core.settings import Data, OmopSettings, Study
 from readmit.core.settings_layers import Layer, merged, read_toml
+from readmit.core.values import is_among
 from readmit.ingest.filters import warn_of_periods, without_periods
 from readmit.ingest.formats import desynpuf, fhir, hdhi, meds, mimic, omop, own_tables, synthea
-from readmit.ingest.names import is_among, known_names
+from readmit.ingest.names import known_names
 from readmit.ingest.one_table import holds_subjects, read_subjects
 from readmit.ingest.parsing import urls
 from readmit.ingest.parsing.parts import as_polars, named_frames, numbered_categories
@@ -70,8 +71,9 @@ class Source:
             from readmit.ingest.parsing.database import connect
 
             with connect(self.url) as database:
-                records = to_records(self._tables_in_database(database), self.study, self.saved, workers)
-                return replace(records, is_published=self._is_omop(database))
+                is_omop = self._is_omop(database)
+                records = to_records(self._tables_in_database(database, is_omop), self.study, self.saved, workers)
+                return replace(records, is_published=is_omop)
         records = to_records(self._tables_in_files(), self.study, self.saved, workers)
         if self.path.is_dir():
             may_hold_more = not (self.format or self.inference)
@@ -115,8 +117,8 @@ class Source:
             return self._with_named_files(self.format.read(self.path, self.study))
         return own_tables.read(self.path, self.study)
 
-    def _tables_in_database(self, database: "Database") -> Tables:
-        if self._is_omop(database):
+    def _tables_in_database(self, database: "Database", is_omop: bool) -> Tables:
+        if is_omop:
             return self._with_named_files(omop.read_database(database, self.study))
         return own_tables.read(self.path, self.study, database)
 

@@ -198,9 +198,8 @@ def patient_ranks(patient: Array, outcome: Outcome, horizon: float, seed: int) -
     Patients are ranked by their readmissions within the horizon, then by all their readmissions, then at random.
     """
     patients, patient = np.unique(patient, return_inverse=True)
-    is_readmitted = outcome.event == READMITTED
-    readmissions = np.bincount(patient, is_readmitted)
-    early_readmissions = np.bincount(patient, is_readmitted & (outcome.time <= horizon))
+    readmissions = np.bincount(patient, outcome.event == READMITTED)
+    early_readmissions = np.bincount(patient, outcome.cases(horizon))
     tie_break = np.random.default_rng(seed).permutation(len(patients))
     order = np.lexsort((tie_break, -readmissions, -early_readmissions))
     return np.argsort(order)[patient]

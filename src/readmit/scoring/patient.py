@@ -10,7 +10,7 @@ import polars as pl
 from readmit.codes.titles import KINDS, title
 from readmit.core.arrays import Array
 from readmit.core.log import Log
-from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, Records
+from readmit.core.records import ABOVE_LIMIT, BELOW_LIMIT, PRINCIPAL_DIAGNOSIS, Records
 from readmit.features.lab_tests import with_tests
 from readmit.features.spec import LabTest
 from readmit.scoring.reasons.findings import RECENT_DAYS, as_result
@@ -83,7 +83,7 @@ def find_patient(worklist: Worklist, records: Records, patient_id: str, asked: f
     cohort, titles, as_of = worklist.scores.cohort, worklist.scores.titles, worklist.as_of
     assert cohort
     known = theirs.known_on(as_of)
-    columns = pl.col("admit", "discharge").dt.date(), "disposition", "site", pl.format("{}:{}", "_system", "_code")
+    columns = pl.col("admit", "discharge").dt.date(), "disposition", "site", PRINCIPAL_DIAGNOSIS
     stays = [
         Stay(admit, discharge, went, records.as_written("site", site), code and title(code, titles))
         for admit, discharge, went, site, code in cohort.stays.filter(patient_id=patient_id).select(*columns).rows()

@@ -22,7 +22,7 @@ from readmit.core.settings import (
     WeatherSettings,
     one_or_more,
 )
-from readmit.ingest.names import is_among
+from readmit.core.values import is_among
 from readmit.ingest.own_codes import meanings_in
 from readmit.ingest.parsing.table import Table, table_of_rows
 from readmit.ingest.standard import Tables
@@ -157,8 +157,10 @@ def _tables(request: ScoreRequest, scorer: Scorer) -> Tables:
     if request.events is not None:
         tables.events = [table("events", EventsSettings) if request.events else tables.none_of("events")]
     if request.measurements is not None:
-        results = table("measurements", MeasurementsSettings) if request.measurements else None
-        tables.measurements = [results or tables.none_of("measurements")]
+        results = (
+            table("measurements", MeasurementsSettings) if request.measurements else tables.none_of("measurements")
+        )
+        tables.measurements = [results]
     return tables
 
 
@@ -185,7 +187,8 @@ def _meanings(section: str, of_files: Sequence[FileSettings], rows: Sequence[Row
 def _values_of(column: str, section: str, rows: Sequence[Row], schema: Schema) -> set[str]:
     """Return the spellings in a standard column, which a request may send under its header in training."""
     headers = [column, *(each.header for each in schema.columns(section) if each.name == column)]
-    sent = {name for name in {name for row in rows for name in row} if is_among(name, headers)}
+    names = {name for row in rows for name in row}
+    sent = [name for name in names if is_among(name, headers)]
     return {words.spelling(str(row[name])) for row in rows for name in sent if row.get(name) is not None}
 
 

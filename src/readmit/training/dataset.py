@@ -245,7 +245,7 @@ def own_columns(records: Records, cohort: Cohort, names: Sequence[str]) -> list[
     if not names:
         return []
     indexes, wanted = cohort.indexes, set(map(normalise_name, names))
-    people = indexes.select("patient_id").join(records.patients, on="patient_id", how="left", maintain_order="left")
+    people = records.patients_of(indexes)
     present = (name for name in dict.fromkeys([*indexes.columns, *people.columns]) if normalise_name(name) in wanted)
     return [column for name in present if (column := own_column(indexes, people, [name])) is not None]
 

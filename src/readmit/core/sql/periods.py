@@ -25,7 +25,7 @@ from readmit.core.sql.parsing import (
     tests_of,
     texts_of,
 )
-from readmit.core.values import header_words, normalise_name
+from readmit.core.values import header_words, is_among, normalise_name
 
 YEAR = re.compile(r"(?<!\d)(19[1-9]\d|2[0-2]\d\d)(\d\d){0,2}(?!\d)")
 """As in 2023, '2023-06%' and 20230630. Placeholders such as 1900-01-01 and 9999-12-31 have none."""
@@ -115,7 +115,7 @@ class Calendar:
     def is_of_time(self, name: str, rule: Node) -> bool:
         """Whether this column of the rule places a row in the calendar, as a date of birth does not."""
         words = header_words(name)
-        if _is_among(name, self.births) or not BIRTH_WORDS.isdisjoint(words):
+        if is_among(name, self.births) or not BIRTH_WORDS.isdisjoint(words):
             return False
         is_named_so = not CALENDAR_WORDS.isdisjoint(words) and SPAN_WORDS.isdisjoint(words)
         if is_named_so or self._is_known_date(name):
@@ -126,7 +126,7 @@ class Calendar:
     def _is_own(self, name: str, rule: Node) -> bool:
         """Whether a column is one of the row's own dates, or holds years. The end of a row's validity is neither."""
         is_of_years = not YEAR_WORDS.isdisjoint(header_words(name)) and self.is_of_time(name, rule)
-        return is_of_years or _is_among(name, [*OWN_DATES, *self.own])
+        return is_of_years or is_among(name, [*OWN_DATES, *self.own])
 
     def _is_a_period(self, rule: Node) -> bool:
         """Whether a rule bounds the row's own dates, and tests nothing but those dates.
@@ -152,7 +152,7 @@ class Calendar:
         return bool(test.find(exp.Month, exp.Quarter)) or not SEASONS.isdisjoint([*parts, *header_words(names[0])])
 
     def _is_known_date(self, name: str) -> bool:
-        return _is_among(name, [*OWN_DATES, *self.own, *self.dates]) and not _is_among(name, self.births)
+        return is_among(name, [*OWN_DATES, *self.own, *self.dates]) and not is_among(name, self.births)
 
     def _is_a_bound(self, test: Node) -> bool:
         """Whether a test compares one of the row's own dates with a fixed day, or with today."""
@@ -253,7 +253,3 @@ def _values_of(test: Node) -> list[exp.Literal]:
 def _is_a_day(literal: exp.Literal, may_be_a_day_number: bool) -> bool:
     is_a_day_number = may_be_a_day_number and not literal.is_string and float(literal.name) >= LEAST_DAY_NUMBER
     return is_a_day_number or bool(YEAR.search(literal.name))
-
-
-def _is_among(name: str, names: Collection[str]) -> bool:
-    return normalise_name(name) in map(normalise_name, names)

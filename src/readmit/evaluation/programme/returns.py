@@ -9,7 +9,7 @@ from readmit.care.rules import passing
 from readmit.care.store.history import TeamWork
 from readmit.codes.titles import title
 from readmit.cohort import Cohort
-from readmit.core.records import Records
+from readmit.core.records import PRINCIPAL_DIAGNOSIS, Records
 from readmit.core.settings import Study
 from readmit.core.settings_layers import Layer
 from readmit.evaluation.programme.discharges import calls_by_row, followed_cohort, match_to_stays
@@ -31,14 +31,14 @@ def returns_of(cohort: Cohort, records: Records, within_days: float, since: date
 
     Of a return with transfers, the id, site and diagnosis are those of its first stay, which say why the patient came.
     """
-    diagnosis = pl.format("{}:{}", "_system", "_code")
     site = pl.col("site").replace(records.spellings.get("site", {}))
     is_planned = cohort.planned_column
     first_stays = cohort.stays.drop_nulls("_episode").unique("_episode", keep="first")
-    came_with = first_stays.select("_episode", return_encounter_id="encounter_id", return_site=site, after=diagnosis)
-    later = cohort.episodes.join(
-        came_with, "_episode"
-    ).select(
+    came_with = first_stays.select(
+        "_episode", return_encounter_id="encounter_id", return_site=site, after=PRINCIPAL_DIAGNOSIS
+    )
+    episodes = cohort.episodes.join(came_with, "_episode")
+    later = episodes.select(
         "patient_id",
         pl.col("_episode") - 1,  # A return is joined to the episode before it.
         *came_with.columns[1:],
@@ -47,7 +47,7 @@ def returns_of(cohort: Cohort, records: Records, within_days: float, since: date
         return_discharge="discharge",
     )
     indexes = cohort.indexes.select(
-        "patient_id", "_episode", "encounter_id", "admit", "discharge", site, before=diagnosis
+        "patient_id", "_episode", "encounter_id", "admit", "discharge", site, before=PRINCIPAL_DIAGNOSIS
     )
     pairs = indexes.join(later.cast({"_episode": indexes["_episode"].dtype}), ["patient_id", "_episode"])
     pairs = pairs.with_columns(days=(pl.col("return_admit") - pl.col("discharge")).dt.total_days())

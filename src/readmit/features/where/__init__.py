@@ -101,7 +101,7 @@ def cohort_filter(
     if missing := [name for name in names.values() if name not in table.columns]:
         raise InputError(f"{setting} needs the column {missing[0]}, which these records lack. Add it.")
 
-    people = indexes.select("patient_id").join(records.patients, on="patient_id", how="left", maintain_order="left")
+    people = records.patients_of(indexes)
     columns = {}
     for written, name in names.items():
         columns[written] = NamedColumn(

@@ -11,8 +11,7 @@ from readmit.core.errors import InputError
 from readmit.core.records import AS_WRITTEN, STANDARD_WORDS
 from readmit.core.schema import Column
 from readmit.core.settings import Study
-from readmit.core.values import normalise_name
-from readmit.ingest.names import is_among
+from readmit.core.values import is_among, normalise_name
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.number_columns import holds_numbers, read_measures
 from readmit.ingest.parsing.table import Table

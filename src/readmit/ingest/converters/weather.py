@@ -13,9 +13,8 @@ from readmit.core.errors import InputError, listed
 from readmit.core.log import Log
 from readmit.core.schema import Schema
 from readmit.core.settings import Study, WeatherSettings
-from readmit.core.values import normalise_name
+from readmit.core.values import is_among, normalise_name
 from readmit.ingest.converters.own_columns import read_own_columns
-from readmit.ingest.names import is_among
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.file_types import open_bytes
 from readmit.ingest.parsing.files import name_of_files

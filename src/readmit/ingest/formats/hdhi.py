@@ -6,7 +6,7 @@ import polars as pl
 
 from readmit.core.log import Log
 from readmit.core.settings import AdmissionsSettings, FileSettings, Study
-from readmit.ingest.names import is_among
+from readmit.core.values import is_among
 from readmit.ingest.parsing.date_columns import read_dates
 from readmit.ingest.parsing.files import read_parts, table_files
 from readmit.ingest.parsing.opening import open_table

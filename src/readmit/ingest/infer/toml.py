@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from readmit.core.errors import listed
+from readmit.core.settings import SIMULATED_STUDY_TOML
 from readmit.core.settings_layers import VERSION
 from readmit.ingest.infer.findings import Inference, Question, TableReading, quoted
 from readmit.ingest.names import COLUMNS
@@ -19,7 +20,7 @@ def opening(simulated: bool, data: str | None = None) -> str:
     """Return the first lines of the file."""
     lines = ["# How readmit reads these records. Every setting is in docs/settings.md.", f"version = {VERSION}"]
     if simulated:
-        lines.append("simulated = true  # Reports say so.")
+        lines.append(SIMULATED_STUDY_TOML.decode().rstrip())
     if data:
         lines.append(f"data = {quoted(data)}")
     return _text(lines)

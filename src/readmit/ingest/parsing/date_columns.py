@@ -8,6 +8,7 @@ import polars as pl
 
 from readmit.core import values
 from readmit.core.errors import AmbiguousError, InputError, listed
+from readmit.ingest.names import DATES
 from readmit.ingest.parsing.dates import DAY_ZERO, ORDERS, DateColumn
 from readmit.ingest.parsing.table import Table
 
@@ -26,7 +27,7 @@ CLOCKS = (
 SHARE_OF_A_DAY = r"^(?:0|\d{5})?[.,](\d+)$"
 """A spreadsheet writes a time as a fraction of a day, with or without the day's number."""
 MINUTES_A_DAY = 24 * 60
-RECENT_DATES = ("admit", "discharge", "date", "known", "death_date", "second_death_date", "followed_until")
+RECENT_DATES = set(DATES) - {"birth_date"}
 """The standard columns whose dates lie in the last `RECENT_YEARS`, as dates of birth need not."""
 RECENT_YEARS = 30
 
@@ -99,8 +100,10 @@ def _check_day_numbers(table: Table, name: str, dates: DateColumn) -> None:
     days = sorted(each[ORDERS[0]] for each in dates.readings.values() if ORDERS[0] in each)
     if not days:
         return
-    middle, apart, next_year = days[(len(days) - 1) // 2], DAY_ZERO["sas"] - DAY_ZERO["excel"], date.today().year + 1
-    in_excel, in_sas = (middle - apart, middle) if table.day_numbers == "sas" else (middle, middle + apart)
+    middle_number = days[(len(days) - 1) // 2] - DAY_ZERO[table.day_numbers or "excel"]
+    in_excel = DAY_ZERO["excel"] + middle_number
+    in_sas = DAY_ZERO["sas"] + middle_number
+    next_year = date.today().year + 1
     if table.day_numbers == "sas" and next_year - RECENT_YEARS < in_excel.year <= next_year:
         raise InputError(
             f"In {table.where(name)}, dates lie around {in_sas.year} as SAS's day numbers, and seem to be Excel's. "

@@ -16,7 +16,7 @@ from readmit.core.schema import QUALIFIERS, Column
 from readmit.features.ignored_codes import spelling
 from readmit.scoring.feed import columns, history, stays, volumes
 from readmit.scoring.feed.changes import Change, Changes
-from readmit.scoring.feed.extract import Extract, in_unknown_specimens
+from readmit.scoring.feed.extract import Extract
 from readmit.scoring.feed.streams import table_of, wholes_of
 from readmit.scoring.saved import SavedModel
 
@@ -40,12 +40,14 @@ def check_feed(
     present = records.contents()
     if records.sparse:  # A request may leave out anything but the long tables.
         present |= {name.partition(".")[2] or name for name in saved.needs if name not in STREAMS}
+    real_dates = not saved.schema.cohort["shifted_dates"]
+    extract = Extract(records, cohort, saved.spec, saved.tests_used, real_dates)
     missing = chain(
         missing_from(saved, present, for_a_day=day is not None),
         _lost_qualifiers(saved, records),
-        _new_specimens(saved, records),
+        _new_specimens(saved, extract),
     )
-    return accepted_changes(missing, _changes_in_rows(saved, records, cohort, day), accept, other_population)
+    return accepted_changes(missing, _changes_in_rows(saved, extract, day), accept, other_population)
 
 
 def accepted_changes(
@@ -97,26 +99,25 @@ def _is_lost(then: Column, now: Column | None) -> bool:
     return now is None or (then.filled_share == 1 and now.filled_share == 0)
 
 
-def _new_specimens(saved: SavedModel, records: Records) -> Changes:
+def _new_specimens(saved: SavedModel, extract: Extract) -> Changes:
     """Results of the model's tests in a specimen that has no meaning. They would go unused, and may be of blood.
 
     If training's records had such specimens too, a file may have a few. `lost_results` then guards against many.
     """
-    if saved.feed and saved.feed.has_unknown_specimens and not records.sparse:
+    if saved.feed and saved.feed.has_unknown_specimens and not extract.records.sparse:
         return
-    if codes := in_unknown_specimens(records, saved.spec, saved.tests_used):
+    if codes := extract.unknown_specimens:
         test, specimen = code_and_specimen(codes[0])
         text = f"Results of {test} have the specimen '{specimen}'. Give its meaning in measurements.specimens."
         yield Change("measurements.specimens", text)
 
 
-def _changes_in_rows(saved: SavedModel, records: Records, cohort: Cohort, day: date | None) -> Changes:
+def _changes_in_rows(saved: SavedModel, extract: Extract, day: date | None) -> Changes:
     """Only the tables that the model uses are checked. The stays are checked even if none of them has a discharge."""
-    if cohort.stays["patient_id"].n_unique() < FEWEST_CHECKED:
+    if extract.cohort.stays["patient_id"].n_unique() < FEWEST_CHECKED:
         return
     profile, for_a_day = saved.feed, day is not None
-    real_dates = not saved.schema.cohort["shifted_dates"]
-    extract = Extract(records, cohort, saved.spec, saved.tests_used, real_dates)
+    real_dates = extract.real_dates
     has_discharges = extract.recent.indexes.height >= FEWEST_CHECKED
     shifted = columns.shifted_features(saved, extract.sample) if has_discharges else set()
     changes: list[Change] = []
@@ -128,7 +129,7 @@ def _changes_in_rows(saved: SavedModel, records: Records, cohort: Cohort, day: d
         changes += volumes.changes(profile, extract, same_mix=not shifted)
     if profile and real_dates and has_discharges and not shifted:
         changes += history.losses_from_the_past(profile, extract, for_a_day)
-    unused = {table for table in STREAMS if table not in saved.needs or table not in records.streams}
+    unused = {table for table in STREAMS if table not in saved.needs or table not in extract.records.streams}
     yield from (change for change in changes if table_of(change.name) not in unused)
     if has_discharges:
         yield from columns.changes(saved, extract, shifted, for_a_day)

@@ -256,7 +256,22 @@ class Extract:
 
     @cached_property
     def unknown_specimens(self) -> list[str]:
-        return in_unknown_specimens(self.records, self.spec, self.tests)
+        """The codes of the tests in a specimen that neither readmit, the settings nor the model's training knows."""
+        results, schema = self.records.measurements, self.records.schema
+        if results is None or not any(column.name == "specimen" for column in schema.columns(MEASUREMENTS)):
+            return []
+        settings = one_or_more(schema.reading.get(MEASUREMENTS))
+        own_words = {meaning.lower() for each in settings for meaning in each.get("specimens", {}).values()}
+        standard_meaning = specimen_meaning({})
+        learnt = {code for test in self.spec.definitions.tests for code in test.codes}
+        used = {code_and_specimen(code)[0] for test in self.tests for code in test.codes}
+        codes = results.select("code").unique().collect(engine="streaming")["code"]
+        unknown = []
+        for code in sorted(set(codes) - learnt):
+            test, specimen = code_and_specimen(code)
+            if test in used and specimen and specimen not in own_words and not standard_meaning(specimen):
+                unknown.append(code)
+        return unknown
 
     def deaths_at_home(self) -> tuple[int, float]:
         """Deaths of patients who last went home in the past year, and the years that all such patients have had since.
@@ -267,25 +282,6 @@ class Extract:
         days = (self.today - episodes["discharge"]).dt.total_days()
         in_the_year = days.is_between(0, SAMPLE_DAYS)
         return episodes.filter(in_the_year)["_died"].count(), float(days.filter(in_the_year).sum()) / 365
-
-
-def in_unknown_specimens(records: Records, spec: FeatureSpec, tests: Sequence[LabTest]) -> list[str]:
-    """The codes of these tests in a specimen that neither readmit, the settings nor the model's training knows."""
-    if records.measurements is None or not any(
-        each.name == "specimen" for each in records.schema.columns(MEASUREMENTS)
-    ):
-        return []
-    settings = one_or_more(records.schema.reading.get(MEASUREMENTS))
-    own_words = {meaning.lower() for each in settings for meaning in each.get("specimens", {}).values()}
-    learnt = {code for test in spec.definitions.tests for code in test.codes}
-    used = {code_and_specimen(code)[0] for test in tests for code in test.codes}
-    codes = records.measurements.select("code").unique().collect(engine="streaming")["code"]
-    unknown = []
-    for code in sorted(set(codes) - learnt):
-        test, specimen = code_and_specimen(code)
-        if test in used and specimen and specimen not in own_words and not specimen_meaning({})(specimen):
-            unknown.append(code)
-    return unknown
 
 
 def _stream_of_code(name: str) -> str:
